@@ -64,6 +64,17 @@ fn every_workload_runs_on_a_server_of_its_own() {
 }
 
 #[test]
+fn overload_and_flood_check_their_turns_and_give_their_times() {
+    let output = Sandbox::bare().run(&loadtest(&["overload", "flood"]));
+    output.success();
+    let [overload, flood] = &output.json_lines()[..] else { panic!("{}", output.stdout) };
+    assert_passed(overload, "overload", 2);
+    assert_passed(flood, "flood", 9);
+    assert!(overload["figures"]["health_at_worst_ms"].is_number(), "{overload}");
+    assert!(flood["figures"]["delay_beside_output_p99_ms"].is_number(), "{flood}");
+}
+
+#[test]
 fn every_protocol_passes_the_turn_workload() {
     let sandbox = Sandbox::bare();
     let runs = Protocol::ALL.map(|protocol| sandbox.spawn(&loadtest(&["turn", "--protocol", protocol.name()])));
@@ -148,6 +159,9 @@ fn bad_flags_and_a_dead_server_are_named() {
     check(&["loadtest", "--pid", "1"], "need --attach or --server");
     check(&["loadtest", "-m", "a/b"], "scripted model");
     check(&["loadtest", "--server", &sandbox.dead_url], "cannot reach the server");
+    check(&["loadtest", "endure", "--node", &sandbox.dead_url], "--model-port");
+    check(&["loadtest", "--node", &sandbox.dead_url, "--model-port", "0"], "endure alone");
+    check(&["loadtest", "endure", "--node", &sandbox.dead_url, "--model-port", "0"], "cannot reach the server");
     check(&["demo", "--attach"], "takes neither --attach");
 }
 

@@ -8,6 +8,7 @@ mod scripted_model;
 
 mod tools;
 
+mod endurance;
 mod loadtest;
 
 mod permissions;

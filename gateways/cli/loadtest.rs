@@ -2,14 +2,17 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use serde_json::{Value, json};
-use tidecode_loadtest::agent::Api;
-use tidecode_loadtest::model::Protocol;
+use serde_json::Value;
+use tidecode_client::Client;
+use tidecode_loadtest::agent::{Api, Nodes, Requests};
+use tidecode_loadtest::endure::{Endure, Subject, Trial};
+use tidecode_loadtest::model::{PROVIDER, Protocol};
 use tidecode_loadtest::workload::{Rig, Workload};
 use tidecode_loadtest::{Report, Server, Tree};
 
@@ -22,33 +25,50 @@ const TURNS_MAX: u64 = 1000;
 /// As many as a turn may make by default.
 const REQUESTS_MAX: u64 = 200;
 const SECONDS_MAX: f64 = 3600.0;
+const RATE_MAX: u64 = 10_000;
 const ERRORS_SHOWN: usize = 10;
 
 /// Measure a server under load, with a scripted model
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  tidecode loadtest\n  tidecode loadtest streams --sessions 1000 --json\n  tidecode loadtest turn --attach"
+    after_help = "Examples:\n  tidecode loadtest\n  tidecode loadtest streams --sessions 1000 --json\n  tidecode loadtest turn --attach\n  tidecode loadtest endure --sessions 500 --seconds 1800"
 )]
 pub struct Loadtest {
     /// The workloads to run
     #[arg(value_enum, value_name = "WORKLOAD", default_values = ["turn", "streams", "long"])]
     workloads: Vec<Kind>,
 
-    /// Sessions at once [default: 32 for turn, 200 for streams, 1000 for parked]
+    /// Sessions at once [default: 32 for turn, 200 for streams, 1000 for parked, 5000 for overload, 20 for flood, 100 for endure]
     #[arg(long, value_name = "N", value_parser = count(1, SESSIONS_MAX))]
     sessions: Option<usize>,
 
-    /// Turns in each session of the turn workload
+    /// Turns in each session of turn and endure
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = count(1, TURNS_MAX))]
     turns: usize,
 
-    /// How long turn repeats, and how long each stream lasts
+    /// How long each stream lasts, and how long turn, overload and endure go on
     #[arg(long, default_value = "5", value_parser = seconds)]
     seconds: Duration,
 
     /// Model requests in the long turn
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = count(2, REQUESTS_MAX))]
     requests: usize,
+
+    /// Turns a second that endure aims for
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = count(1, RATE_MAX))]
+    rate: usize,
+
+    /// Picks the faults of endure
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    /// Run endure on this node of a cluster, with the token in TIDECODE_SERVER_TOKEN; repeat for each node
+    #[arg(long = "node", value_name = "URL", requires = "model_port")]
+    nodes: Vec<String>,
+
+    /// The scripted model's port on 127.0.0.1, which the config of each --node must name [default: any]
+    #[arg(long, value_name = "PORT")]
+    model_port: Option<u16>,
 
     /// The protocol between the server and the model
     #[arg(long, default_value = "chat", value_parser = protocol())]
@@ -63,7 +83,7 @@ pub struct Loadtest {
     json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Kind {
     /// Turns of a read, a command and 200 deltas: throughput and CPU
     Turn,
@@ -73,6 +93,19 @@ enum Kind {
     Long,
     /// Turns that wait on an approval: memory
     Parked,
+    /// Five times the turns that the server can serve: refusals, health and recovery
+    Overload,
+    /// Streams beside a session that floods the server: delay
+    Flood,
+    /// Turns amid faults of the provider and the clients: right endings, and no leaks
+    Endure,
+}
+
+/// A workload that drives one server, or the one that drives any number.
+#[derive(Clone, Copy)]
+enum Job {
+    Measure(Workload),
+    Endure(Endure),
 }
 
 fn count(min: u64, max: u64) -> RangedU64ValueParser<usize> {
@@ -94,7 +127,13 @@ impl Loadtest {
         if global.model.is_some() {
             return Err(Usage::error("loadtest uses only its scripted model, so it takes no --model"));
         }
-        if !global.is_attached() && (self.pid.is_some() || global.server_token_env.is_some()) {
+        if !self.nodes.is_empty() && (self.workloads != [Kind::Endure] || global.attach || global.server.is_some()) {
+            return Err(Usage::error("--node goes with the workload endure alone, and without --attach or --server"));
+        }
+        if global.is_attached() && self.workloads.contains(&Kind::Flood) {
+            return Err(Usage::error("flood starts a server of its own; drop --attach or --server"));
+        }
+        if !global.is_attached() && self.nodes.is_empty() && (self.pid.is_some() || global.server_token_env.is_some()) {
             return Err(Usage::error("--pid and --server-token-env need --attach or --server"));
         }
         if let Some(pid) = self.pid.filter(|pid| Tree(*pid).memory().is_none()) {
@@ -103,13 +142,16 @@ impl Loadtest {
         let mut stop = Stop::new(None)?;
         let mut failed = false;
         for kind in &self.workloads {
-            let workload = self.workload(*kind);
-            writeln!(io::stderr(), "Running {workload}, with a scripted model")?;
-            let rig = Rig::new()?;
-            let report = if global.is_attached() {
-                self.on_attached_server(global, workload, &rig, &mut stop).await?
-            } else {
-                stop.guard(self.on_own_server(workload, &rig)).await?
+            let (job, rig) = (self.job(*kind), Rig::on_port(self.model_port.unwrap_or(0))?);
+            let name = match job {
+                Job::Measure(workload) => workload.to_string(),
+                Job::Endure(endure) => endure.to_string(),
+            };
+            writeln!(io::stderr(), "Running {name}, with a scripted model")?;
+            let report = match job {
+                Job::Endure(endure) if !self.nodes.is_empty() => self.on_nodes(global, endure, &rig, &mut stop).await?,
+                _ if global.is_attached() => self.on_attached_server(global, job, &rig, &mut stop).await?,
+                _ => stop.guard(self.on_own_server(job, &rig)).await?,
             };
             failed |= !report.errors.is_empty();
             writeln!(io::stdout(), "{}", if self.json { serde_json::to_string(&report)? } else { table(&report) })?;
@@ -117,48 +159,98 @@ impl Loadtest {
         Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
-    fn workload(&self, kind: Kind) -> Workload {
+    fn job(&self, kind: Kind) -> Job {
         let sessions = |default| self.sessions.unwrap_or(default);
-        match kind {
-            Kind::Turn => Workload::Turn { sessions: sessions(32), turns: self.turns, at_least: self.seconds },
-            Kind::Streams => Workload::Streams { sessions: sessions(200), duration: self.seconds },
+        let Self { turns, rate, seed, seconds: duration, .. } = *self;
+        Job::Measure(match kind {
+            Kind::Turn => Workload::Turn { sessions: sessions(32), turns, at_least: duration },
+            Kind::Streams => Workload::Streams { sessions: sessions(200), duration },
             Kind::Long => Workload::Long { requests: self.requests },
             Kind::Parked => Workload::Parked { sessions: sessions(1000) },
+            Kind::Overload => Workload::Overload { sessions: sessions(5000), duration },
+            Kind::Flood => Workload::Flood { sessions: sessions(20), duration },
+            Kind::Endure => return Job::Endure(Endure { sessions: sessions(100), turns, rate, duration, seed }),
+        })
+    }
+
+    fn config(&self, job: Job, rig: &Rig) -> Value {
+        let mut config = rig.config(self.protocol);
+        if let Job::Endure(_) = job {
+            // Short enough that the server is the one to give up on a model that stalls.
+            let options = &mut config["provider"][PROVIDER]["options"];
+            options["idleTimeoutMs"] = 2000.into();
+            options["retryDelayMs"] = 100.into();
         }
+        config
     }
 
     /// Each workload gets a fresh server, so that none inherits another's memory.
-    async fn on_own_server(&self, workload: Workload, rig: &Rig) -> Result<Report> {
-        rig.scratch.configure(&rig.config(self.protocol))?;
+    async fn on_own_server(&self, job: Job, rig: &Rig) -> Result<Report> {
+        rig.scratch.configure(&self.config(job, rig))?;
         let server = Server::tidecode(&std::env::current_exe()?, &rig.scratch).await?;
-        workload.run(rig, &Api::of(&server).await?, Some(server.child.tree)).await
+        let tree = Some(server.child.tree);
+        match job {
+            Job::Measure(workload) => workload.run(rig, &Api::of(&server).await?, tree).await,
+            Job::Endure(endure) => {
+                let subject = Subject { tree, data: Some(rig.scratch.data.clone()) };
+                Trial::new(endure, &Nodes::new([server.requests()?]), subject).run(rig).await
+            }
+        }
     }
 
     /// The scratch project's own config brings the model, so none of the server's settings change.
-    async fn on_attached_server(
-        &self,
-        global: &Global,
-        workload: Workload,
-        rig: &Rig,
-        stop: &mut Stop,
-    ) -> Result<Report> {
+    async fn on_attached_server(&self, global: &Global, job: Job, rig: &Rig, stop: &mut Stop) -> Result<Report> {
         let client = connect(global).await?;
         if client.directory().is_none() {
             bail!("the server must share this machine's files and loopback; run loadtest where the server runs");
         }
         let client = client.in_directory(rig.scratch.project.clone());
-        rig.scratch.write("tidecode.json", rig.config(self.protocol).to_string())?;
-        let requests = client.clone();
-        let api = Api::connect(move |method, path| requests.request(method, path)).await?;
-        let trust = async |trusted: bool| client.put::<Value>("/project/trust", &json!({ "trusted": trusted })).await;
-        trust(true).await.context("the server cannot use the scratch project")?;
-
-        let report = stop.guard(workload.run(rig, &api, self.pid.map(Tree))).await;
-        if let Err(error) = api.delete_sessions().await.and(trust(false).await.map_err(Into::into)) {
-            writeln!(io::stderr(), "tidecode: sessions titled \"Load test\" may remain on the server: {error}")?;
+        rig.scratch.write("tidecode.json", self.config(job, rig).to_string())?;
+        client.set_trust(true).await.context("the server cannot use the scratch project")?;
+        let run = async {
+            match job {
+                Job::Endure(endure) => self.endure(endure, Nodes::new([requests(client.clone())]), rig, stop).await,
+                Job::Measure(workload) => {
+                    let api = Api::connect(requests(client.clone())).await?;
+                    let report = stop.guard(workload.run(rig, &api, self.pid.map(Tree))).await;
+                    warn_of_sessions(api.delete_sessions().await)?;
+                    report
+                }
+            }
+        };
+        let report = run.await;
+        if let Err(error) = client.set_trust(false).await {
+            writeln!(io::stderr(), "tidecode: the server still trusts the scratch project: {error}")?;
         }
         report
     }
+
+    /// The nodes' own config brings the model, and the sessions work in the nodes' own directory.
+    async fn on_nodes(&self, global: &Global, endure: Endure, rig: &Rig, stop: &mut Stop) -> Result<Report> {
+        let mut nodes = Vec::new();
+        for url in &self.nodes {
+            let server_dir = Some(global.server_dir.clone().unwrap_or_default());
+            nodes.push(requests(connect(&Global { server: Some(url.clone()), server_dir, ..global.clone() }).await?));
+        }
+        self.endure(endure, Nodes::new(nodes), rig, stop).await
+    }
+
+    async fn endure(&self, endure: Endure, nodes: Nodes, rig: &Rig, stop: &mut Stop) -> Result<Report> {
+        let trial = Trial::new(endure, &nodes, Subject { tree: self.pid.map(Tree), data: None });
+        let report = stop.guard(trial.run(rig)).await;
+        warn_of_sessions(trial.delete_open_sessions().await)?;
+        report
+    }
+}
+
+fn requests(client: Client) -> Requests {
+    Arc::new(move |method, path| client.request(method, path))
+}
+
+fn warn_of_sessions(deleted: Result<()>) -> io::Result<()> {
+    let warn =
+        |error| writeln!(io::stderr(), "tidecode: sessions titled \"Load test\" may remain on the server: {error}");
+    deleted.or_else(warn)
 }
 
 fn table(report: &Report) -> String {

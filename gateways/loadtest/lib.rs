@@ -4,6 +4,7 @@
 //! the same code measures other agents.
 
 pub mod agent;
+pub mod endure;
 pub mod model;
 mod report;
 mod scratch;

@@ -3,12 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use reqwest::RequestBuilder;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::ChildStdout;
 
+use crate::agent::{Requests, loopback_client};
 use crate::{Scratch, Tree};
 
 const START_MAX: Duration = Duration::from_secs(60);
@@ -76,6 +79,14 @@ impl Server {
         let mut server = Self { url: String::new(), token: None, child, stdout: BufReader::new(stdout).lines() };
         server.url = server.read_after("listening on ").await?;
         Ok(server)
+    }
+
+    /// They work in the directory where the server started.
+    pub fn requests(&self) -> Result<Requests> {
+        let (client, url, token) = (loopback_client()?, self.url.clone(), self.token.clone());
+        Ok(Arc::new(move |method, path| {
+            token.iter().fold(client.request(method, format!("{url}{path}")), RequestBuilder::bearer_auth)
+        }))
     }
 
     async fn read_after(&mut self, marker: &str) -> Result<String> {

@@ -26,6 +26,15 @@ impl Tree {
         self.members().iter().filter_map(pss).map(|kilobytes| kilobytes * 1024).reduce(|sum, bytes| sum + bytes)
     }
 
+    pub fn processes(self) -> Option<usize> {
+        Some(self.members().len()).filter(|count| *count > 0)
+    }
+
+    /// Of the root alone.
+    pub fn descriptors(self) -> Option<usize> {
+        Some(fs::read_dir(format!("/proc/{}/fd", self.0)).ok()?.count())
+    }
+
     /// Kills every process in the tree. The root must be a child that has not been reaped, so that its id is still its own.
     pub fn kill(self) {
         let descendants = self.members().into_iter().skip(1).map(|stat| stat.id);

@@ -5,14 +5,15 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, stream};
-use reqwest::{Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use super::{Agent, Turns, loopback_client, read_fields};
+use super::nodes::refusal;
+use super::{Agent, Requests, Turns, read_fields};
 use crate::Server;
 use crate::model::{MODEL, PROVIDER};
 
@@ -20,7 +21,15 @@ const ANSWER_MAX: Duration = Duration::from_secs(120);
 const RECONNECT_DELAY: Duration = Duration::from_millis(10);
 const DELETES_AT_ONCE: usize = 16;
 
-type Requests = Arc<dyn Fn(Method, &str) -> RequestBuilder + Send + Sync>;
+/// The server answered 429.
+#[derive(Debug)]
+pub struct Overloaded(String);
+
+impl std::fmt::Display for Overloaded {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 pub struct Api {
     requests: Requests,
@@ -30,9 +39,7 @@ pub struct Api {
 }
 
 impl Api {
-    /// `requests` makes a request for a path, with the token and the project's directory.
-    pub async fn connect(requests: impl Fn(Method, &str) -> RequestBuilder + Send + Sync + 'static) -> Result<Self> {
-        let requests: Requests = Arc::new(requests);
+    pub async fn connect(requests: Requests) -> Result<Self> {
         let events = send(requests(Method::GET, "/event")).await?;
         let turns = Turns::default();
         let follower = tokio::spawn(follow(events, Arc::clone(&requests), turns.clone()));
@@ -41,11 +48,7 @@ impl Api {
 
     /// Works in the directory where the server started.
     pub async fn of(server: &Server) -> Result<Self> {
-        let (client, url, token) = (loopback_client()?, server.url.clone(), server.token.clone());
-        Self::connect(move |method, path| {
-            token.iter().fold(client.request(method, format!("{url}{path}")), RequestBuilder::bearer_auth)
-        })
-        .await
+        Self::connect(server.requests()?).await
     }
 
     /// Deletes the sessions that this driver created.
@@ -79,25 +82,35 @@ impl Agent for Api {
     }
 
     async fn prompt(&self, session: &str, text: &str) -> Result<()> {
-        // The model is named, so that no setting of the server can send the load to a real one.
-        let model = json!({ "providerID": PROVIDER, "modelID": MODEL });
-        let prompt = json!({ "model": model, "parts": [{ "type": "text", "text": text }] });
-        self.post(&format!("/session/{session}/prompt_async"), prompt).await.map(drop)
+        self.post(&format!("/session/{session}/prompt_async"), prompt_body(text)).await.map(drop)
     }
 
     async fn approve(&self, ask: &str) -> Result<()> {
         self.post(&format!("/permission/{ask}/reply"), json!({ "reply": "once" })).await.map(drop)
     }
+
+    fn requests(&self) -> Option<Requests> {
+        Some(Arc::clone(&self.requests))
+    }
+}
+
+/// The model is named, so that no setting of the server can send the load to a real one.
+pub fn prompt_body(text: &str) -> Value {
+    json!({ "model": { "providerID": PROVIDER, "modelID": MODEL }, "parts": [{ "type": "text", "text": text }] })
 }
 
 /// Errors leave out the URL, so that the same fault in many sessions is counted as one kind.
-async fn send(request: RequestBuilder) -> Result<Response> {
+pub async fn send(request: RequestBuilder) -> Result<Response> {
     let response = tokio::time::timeout(ANSWER_MAX, request.send()).await.context("the server does not answer")?;
     let response = response.map_err(reqwest::Error::without_url).context("cannot reach the server")?;
     let status = response.status();
     if !status.is_success() {
-        let body: Value = response.json().await.unwrap_or_default();
-        bail!("the server answered {status}: {}", body["data"]["message"].as_str().unwrap_or("no reason given"));
+        let refusal = refusal(status, &response.json().await.unwrap_or_default());
+        return Err(if status == StatusCode::TOO_MANY_REQUESTS {
+            anyhow!(Overloaded(refusal))
+        } else {
+            anyhow!(refusal)
+        });
     }
     Ok(response)
 }

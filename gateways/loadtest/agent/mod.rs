@@ -2,15 +2,24 @@
 
 mod api;
 mod direct;
+mod nodes;
 mod turns;
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
-use reqwest::{Client, Response};
+use reqwest::{Client, Method, RequestBuilder, Response};
 
 pub use api::Api;
+pub(crate) use api::{Overloaded, prompt_body, send};
 pub(crate) use direct::Direct;
+pub use nodes::Nodes;
+pub(crate) use nodes::SILENCE_MAX;
 pub use turns::Turns;
 pub(crate) use turns::stamp;
+
+/// Makes a request for a path, with the token and the project's directory.
+pub type Requests = Arc<dyn Fn(Method, &str) -> RequestBuilder + Send + Sync>;
 
 /// A driver starts turns, and tells [`Turns`] what the agent says about them.
 pub trait Agent {
@@ -25,6 +34,11 @@ pub trait Agent {
     fn approve(&self, _ask: &str) -> impl Future<Output = Result<()>> {
         async { bail!("this driver answers no asks") }
     }
+
+    /// For an agent that serves the HTTP API.
+    fn requests(&self) -> Option<Requests> {
+        None
+    }
 }
 
 /// reqwest builds no client without this, even for plain HTTP.
@@ -34,7 +48,7 @@ pub fn install_cryptography() {
 }
 
 /// For plain HTTP on this machine.
-fn loopback_client() -> reqwest::Result<Client> {
+pub(crate) fn loopback_client() -> reqwest::Result<Client> {
     install_cryptography();
     Client::builder().tls_certs_only([]).no_proxy().pool_idle_timeout(std::time::Duration::from_secs(2)).build()
 }

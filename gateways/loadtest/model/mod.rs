@@ -56,8 +56,14 @@ impl ScriptedModel {
 
     /// Like [`Self::new`], but keeps no requests.
     pub fn unrecorded(script: impl FnMut(&Request) -> Reply + Send + 'static) -> io::Result<Self> {
+        Self::on_port(0, script)
+    }
+
+    /// Like [`Self::unrecorded`], on this port of 127.0.0.1.
+    pub fn on_port(port: u16, script: impl FnMut(&Request) -> Reply + Send + 'static) -> io::Result<Self> {
         let socket = TcpSocket::new_v4()?;
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        socket.set_reuseaddr(port != 0)?;
+        socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
         let address = socket.local_addr()?;
         let shared =
             Arc::new(Shared { script: Mutex::new(Box::new(script)), log: Mutex::default(), changed: Condvar::new() });

@@ -1,6 +1,8 @@
 //! The workloads. Each scripts the model, drives the agent, checks every reply and reports what it cost.
 
+mod flood;
 mod long;
+mod overload;
 mod parked;
 pub mod script;
 mod streams;
@@ -17,13 +19,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Overloaded, Requests};
 use crate::model::{MODEL, PROVIDER, Protocol, Reply, ScriptedModel};
 use crate::{Report, Scratch, Tree, usage};
 
 /// With no sign of life for this long, the turns in flight have failed.
 const STALL_MAX: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
+const REFUSED_WAIT: Duration = Duration::from_millis(100);
 /// How many sessions are set up at once, where that is not what is measured.
 const SETUP_AT_ONCE: usize = 32;
 /// Time for work that an agent defers, such as storing deltas, to be done and counted.
@@ -40,6 +43,10 @@ pub enum Workload {
     Long { requests: usize },
     /// Every session waits on an approval, and then gets it.
     Parked { sessions: usize },
+    /// Turns like those of `Turn`, offered five times as fast as they are served, to whichever sessions are idle.
+    Overload { sessions: usize, duration: Duration },
+    /// Streams like those of `Streams`, beside one session that sends all it can.
+    Flood { sessions: usize, duration: Duration },
     /// The memory of a server that has run one turn.
     Idle,
 }
@@ -52,10 +59,15 @@ pub struct Rig {
 
 impl Rig {
     pub fn new() -> Result<Self> {
+        Self::on_port(0)
+    }
+
+    /// With the model on this port; 0 is any.
+    pub fn on_port(port: u16) -> Result<Self> {
         // Each stream holds a socket or two. If the limit cannot be raised, the errors will say so.
         let limit = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        let model = ScriptedModel::unrecorded(|_| Reply::empty()).context("cannot start the scripted model")?;
+        let model = ScriptedModel::on_port(port, |_| Reply::empty()).context("cannot start the scripted model")?;
         Ok(Self { model, scratch: Scratch::new().context("cannot make a scratch folder; check TMPDIR")? })
     }
 
@@ -64,7 +76,8 @@ impl Rig {
         let mut config = self.model.config(protocol);
         config["small_model"] = format!("{PROVIDER}/{MODEL}").into();
         config["enabled_providers"] = json!([PROVIDER]);
-        config["permission"] = json!({ "read": "allow", "bash": { "echo *": "allow", "printf *": "ask" } });
+        let commands = json!({ "echo *": "allow", "seq *": "allow", "sleep *": "allow", "printf *": "ask" });
+        config["permission"] = json!({ "read": "allow", "edit": { "loadtest-*": "allow" }, "bash": commands });
         config
     }
 }
@@ -73,7 +86,10 @@ impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Turn { sessions, turns, .. } => write!(f, "{}, {sessions} sessions x {turns}", self.name()),
-            Self::Streams { sessions, .. } | Self::Parked { sessions } => {
+            Self::Streams { sessions, .. }
+            | Self::Overload { sessions, .. }
+            | Self::Flood { sessions, .. }
+            | Self::Parked { sessions } => {
                 write!(f, "{}, {sessions} sessions", self.name())
             }
             Self::Long { requests } => write!(f, "{}, {requests} requests", self.name()),
@@ -89,6 +105,8 @@ impl Workload {
             Self::Streams { .. } => "streams",
             Self::Long { .. } => "long",
             Self::Parked { .. } => "parked",
+            Self::Overload { .. } => "overload",
+            Self::Flood { .. } => "flood",
             Self::Idle => "idle",
         }
     }
@@ -96,9 +114,7 @@ impl Workload {
     /// Runs after one turn that is not measured. `tree` is the agent's process, if it is known. A turn that fails is
     /// counted in the report; an error means that the workload could not run.
     pub async fn run(self, rig: &Rig, agent: &impl Agent, tree: Option<Tree>) -> Result<Report> {
-        let bar = ProgressBar::new(0).with_prefix(self.name());
-        bar.set_style(ProgressStyle::with_template("{prefix}: {msg} {wide_bar} {pos}/{len}")?);
-        let run = Run { rig, agent, tree, bar, prompts: Cell::new(0) };
+        let run = Run { rig, agent, tree, bar: progress_bar(self.name())?, prompts: Cell::new(0) };
         let work = async {
             let mut report = Report::new(self.name());
             let warm_up = turn::warm_up(&run).await;
@@ -113,6 +129,8 @@ impl Workload {
                 Self::Streams { sessions, duration } => streams::run(&run, sessions, duration, &mut report).await?,
                 Self::Long { requests } => long::run(&run, requests, &mut report).await?,
                 Self::Parked { sessions } => parked::run(&run, sessions, &mut report).await?,
+                Self::Overload { sessions, duration } => overload::run(&run, sessions, duration, &mut report).await?,
+                Self::Flood { sessions, duration } => flood::run(&run, sessions, duration, &mut report).await?,
                 Self::Idle => {
                     tokio::time::sleep(SETTLE).await;
                     report.count(warm_up);
@@ -125,6 +143,11 @@ impl Workload {
         run.bar.finish_and_clear();
         report
     }
+}
+
+pub(crate) fn progress_bar(name: &'static str) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{prefix}: {msg} {wide_bar} {pos}/{len}")?;
+    Ok(ProgressBar::new(0).with_prefix(name).with_style(style))
 }
 
 /// What the workloads share while one runs.
@@ -150,7 +173,7 @@ impl<A: Agent> Run<'_, A> {
     }
 
     /// Sends a prompt. What it returns waits for the turn's end, and checks that the reply has `deltas` right words.
-    async fn start(&self, session: &str, deltas: usize) -> Result<impl Future<Output = Result<()>> + use<A>> {
+    async fn offer(&self, session: &str, deltas: usize) -> Result<impl Future<Output = Result<()>> + use<A>> {
         let task = self.prompts.replace(self.prompts.get() + 1);
         let outcome = self.agent.turns().expect(session).map_err(|reason| anyhow!(reason))?;
         if let Err(error) = self.agent.prompt(session, &script::prompt(task)).await {
@@ -158,6 +181,23 @@ impl<A: Agent> Run<'_, A> {
             return Err(error);
         }
         Ok(async move { script::check(task, deltas, &outcome.await?.map_err(|reason| anyhow!(reason))?) })
+    }
+
+    /// Like [`Self::offer`], but waits for a server that is overloaded.
+    async fn start(&self, session: &str, deltas: usize) -> Result<impl Future<Output = Result<()>> + use<A>> {
+        let began = Instant::now();
+        loop {
+            match self.offer(session, deltas).await {
+                Err(error) if error.is::<Overloaded>() && began.elapsed() < STALL_MAX => {
+                    tokio::time::sleep(REFUSED_WAIT).await;
+                }
+                started => return started,
+            }
+        }
+    }
+
+    fn requests(&self) -> Result<Requests> {
+        self.agent.requests().context("this workload needs the HTTP API")
     }
 
     async fn turn(&self, session: &str, deltas: usize) -> Result<()> {
@@ -199,7 +239,7 @@ impl<A: Agent> Run<'_, A> {
 }
 
 /// Runs `background` until `work` is done.
-async fn alongside<T>(work: impl Future<Output = T>, background: impl Future<Output = Infallible>) -> T {
+pub(crate) async fn alongside<T>(work: impl Future<Output = T>, background: impl Future<Output = Infallible>) -> T {
     tokio::select! {
         result = work => result,
         never = background => match never {},

@@ -29,7 +29,7 @@ impl Task {
         let mut messages = request.messages();
         // Agents add messages of their own in the user's name.
         let start = messages.iter().rposition(|message| message.role == Role::User && message.text.contains(MARKER))?;
-        let number = messages[start].text.split_once(MARKER)?.1.split_once('.')?.0.parse().ok()?;
+        let number = messages[start].text.rsplit_once(MARKER)?.1.split_once('.')?.0.parse().ok()?;
         let results = messages.drain(start..).filter(|message| message.role == Role::Tool);
         Some(Self { number, results: results.map(|message| message.text).collect() })
     }

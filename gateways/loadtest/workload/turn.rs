@@ -11,7 +11,7 @@ use super::{Cost, Run, SETTLE, alongside};
 use crate::agent::Agent;
 use crate::{Better, Report, percentile};
 
-const DELTAS: usize = 200;
+pub const DELTAS: usize = 200;
 const NOTE: &str = "The tide turns twice a day.";
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 

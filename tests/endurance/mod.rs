@@ -1,0 +1,3 @@
+//! Long runs amid faults, overload, and a machine that runs out of something.
+
+mod soak;
