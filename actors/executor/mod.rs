@@ -179,7 +179,8 @@ impl Order {
             Verdict::Ask(approval) => return Ok(CallUpdate::Ask(approval)),
             Verdict::Deny(reason) => return Err(Outcome::stopped(Detail::Denied, reason)),
         };
-        let env = cancel.run_until_cancelled(self.hooks_before(is_command)).await.ok_or_else(not_run)??;
+        let mut env = self.setup.project.config.exec.forwarded();
+        env.extend(cancel.run_until_cancelled(self.hooks_before(is_command)).await.ok_or_else(not_run)??);
         let _permit = match is_command {
             true => Some(cancel.run_until_cancelled(self.engine.load.commands.acquire()).await.ok_or_else(not_run)?),
             false => None,

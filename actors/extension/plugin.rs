@@ -61,7 +61,7 @@ impl Plugin {
         let found = tokio::task::spawn_blocking(move || plugin::find(&paths, &wanted)).await;
         let file = found.map_err(|error| error.to_string())?.map_err(|error| error.0)?;
         let command = Command::new([file], project.directory.clone(), &project.secret_variables());
-        let link = Link::start(&arbiter, command.without_secrets());
+        let link = Link::start(&arbiter, command);
         let params = json!({ "version": PROTOCOL_VERSION, "directory": project.directory, "options": options });
         let manifest = link.request("initialize", params, START_WAIT).await.and_then(|answer| {
             Manifest::deserialize(answer).map_err(|error| format!("its answer to `initialize` is wrong: {error}"))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 use tidecode_engine::config::{CommandLine, GatewayConfig, McpConfig};
-use tidecode_engine::exec::is_named_like_a_secret;
+use tidecode_engine::exec::is_secret_variable;
 use tidecode_engine::permission::simple_words;
 use tidecode_engine::session::SessionId;
 
@@ -69,7 +69,7 @@ impl Launch {
 
 /// `text` without `secrets`, and without those of the environment, which config may have put in it.
 pub fn redact(text: &str, secrets: &[&str]) -> String {
-    let variables = std::env::vars_os().filter(|(name, _)| is_named_like_a_secret(name));
+    let variables = std::env::vars_os().filter(|(name, value)| is_secret_variable(name, value));
     let values: Vec<String> = variables.filter_map(|(_, value)| value.into_string().ok()).collect();
     let secrets = secrets.iter().copied().chain(values.iter().map(String::as_str));
     secrets

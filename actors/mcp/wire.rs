@@ -35,7 +35,7 @@ pub async fn attend(
     let talk = Talk { timeout: launch.timeout, relist, stop, listed, greeted: Cell::new(false) };
     let reason = match &launch.transport {
         Transport::Stdio { argv, cwd, env, hidden_env } => {
-            let command = Command::new(argv, cwd.clone(), hidden_env).without_secrets().with_env(env);
+            let command = Command::new(argv, cwd.clone(), hidden_env).with_env(env);
             let (mut process, stdout, stdin) = match Companion::start(&command) {
                 Ok(started) => started,
                 Err(error) => return error.to_string(),

@@ -197,7 +197,7 @@ impl Server {
     fn command(&self, program: &Path, file: &Path, port: u16, key: &SecretString) -> io::Result<Command> {
         let flags = ["--host", "127.0.0.1", "--port", &port.to_string(), "--jinja", "--model"].map(OsString::from);
         let argv = [program.into()].into_iter().chain(flags).chain([std::path::absolute(file)?.into()]);
-        let command = Command::new(argv, std::env::current_dir()?, &[]).without_secrets();
+        let command = Command::new(argv, std::env::current_dir()?, &[]);
         let mut command = command.with_env([("LLAMA_API_KEY", key.expose_secret())]);
         for (name, default) in [("LLAMA_ARG_CTX_SIZE", CONTEXT_TOKENS), ("LLAMA_ARG_N_PARALLEL", 1)] {
             command.env.entry(name.into()).or_insert_with(|| default.to_string().into());

@@ -8,6 +8,8 @@ pub struct ExecConfig {
     pub provider: ExecProvider,
     /// Lets confined commands reach the network.
     pub network: bool,
+    /// Variables that commands and hooks get although they hold secrets.
+    pub env_from: Vec<String>,
     /// By default `docker` if its engine answers, or else `podman`.
     pub container_program: Option<String>,
     pub container_image: String,
@@ -21,6 +23,7 @@ impl Default for ExecConfig {
         Self {
             provider: ExecProvider::Local,
             network: false,
+            env_from: Vec::new(),
             container_program: None,
             container_image: "docker.io/library/debian:stable-slim".into(),
             e2b_template: "code-interpreter-v1".into(),
@@ -31,6 +34,11 @@ impl Default for ExecConfig {
 }
 
 impl ExecConfig {
+    /// Those of `env_from` that are set, with their values.
+    pub fn forwarded(&self) -> Vec<(String, String)> {
+        self.env_from.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect()
+    }
+
     /// Whether a command can reach nothing but the project.
     pub fn confines(&self) -> bool {
         self.provider.encloses() && !self.network

@@ -5,12 +5,24 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 const OWN_PREFIXES: [&str; 3] = ["TIDECODE_", "TINYCODE_", "TIDEBREAK_"];
-const OWN_SECRETS: [&str; 5] = ["TOKEN", "KEY", "SECRET", "PASSWORD", "DATABASE_URL"];
-const SECRET_SUFFIXES: [&str; 4] = ["_API_KEY", "_TOKEN", "_SECRET", "_PASSWORD"];
+/// tidecode's own variables that lead to secrets, whatever their values look like.
+const OWN_SECRETS: [&str; 2] = ["DATABASE_URL", "AUTH_TOKENS_FILE"];
+const SECRET_PARTS: [&str; 6] = ["SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "API_KEY", "PRIVATE_KEY"];
+const SECRET_ENDINGS: [&str; 9] =
+    ["KEY", "TOKEN", "CREDENTIALS", "_PASS", "_PWD", "_AUTH", "_PAT", "_COOKIE", "_WEBHOOK_URL"];
 
-pub fn is_named_like_a_secret(variable: &OsStr) -> bool {
-    let name = variable.to_string_lossy().to_ascii_uppercase();
-    SECRET_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+/// Whether a variable holds a secret, by its name or by a password in its value. No child inherits one.
+pub fn is_secret_variable(name: &OsStr, value: &OsStr) -> bool {
+    let (name, value) = (name.to_string_lossy().to_ascii_uppercase(), value.to_string_lossy());
+    let own = OWN_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
+    let mut authorities = value.split("://").skip(1).filter_map(|rest| rest.split('/').next());
+    let mut settings = value.split([';', ' ', '?', '&']).filter_map(|setting| setting.split_once('='));
+    own.is_some_and(|name| OWN_SECRETS.contains(&name))
+        || SECRET_PARTS.iter().any(|part| name.contains(part))
+        || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || name.contains("_TOKEN_")
+        || authorities.any(|authority| authority.rsplit_once('@').is_some_and(|(login, _)| login.contains(':')))
+        || settings.any(|(key, _)| key.eq_ignore_ascii_case("password"))
 }
 
 /// Has no `Debug`, because its environment may hold keys.
@@ -24,21 +36,16 @@ pub struct Command {
 }
 
 impl Command {
-    /// Inherits this process's environment, but for the `hidden` variables and tidecode's own secrets.
+    /// Inherits this process's environment, but for secrets and the `hidden` variables.
     pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>, cwd: PathBuf, hidden: &[String]) -> Self {
-        let inherited = std::env::vars_os().filter(|(name, _)| {
-            let name = name.to_string_lossy();
-            let own = OWN_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-            let secret = own && OWN_SECRETS.iter().any(|suffix| name.ends_with(suffix));
-            !secret && !hidden.iter().any(|hidden| *hidden == name)
-        });
+        let inherited = std::env::vars_os()
+            .filter(|(name, value)| !is_secret_variable(name, value) && !hidden.iter().any(|hidden| name == &**hidden));
         Self { argv: argv.into_iter().map(Into::into).collect(), cwd, env: inherited.collect() }
     }
 
-    /// Also drops every variable that is named like a secret, for a program that someone else wrote.
-    pub fn without_secrets(mut self) -> Self {
-        self.env.retain(|name, _| !is_named_like_a_secret(name));
-        self
+    /// The names of this process's variables that it does not get.
+    pub fn withheld(&self) -> impl Iterator<Item = String> {
+        std::env::vars_os().filter_map(|(name, _)| (!self.env.contains_key(&name)).then(|| name.into_string().ok())?)
     }
 
     pub fn with_env<N: Into<OsString>, V: Into<OsString>>(mut self, vars: impl IntoIterator<Item = (N, V)>) -> Self {

@@ -12,7 +12,7 @@ mod spawn;
 
 pub use capture::{Capture, Limits};
 pub use child::Child;
-pub use command::{Command, is_named_like_a_secret};
+pub use command::{Command, is_secret_variable};
 pub use companion::Companion;
 pub use jobs::{Jobs, Look};
 pub use process_id::{ProcessId, end_group};

@@ -115,6 +115,11 @@ async fn foreground(
         }
     }
     notes.iter().for_each(|note| add_note(&mut outcome.output, note));
+    let is_missed =
+        |name: &String| request.line.contains(name) || ending != Ending::Exited(0) && outcome.output.contains(name);
+    if let Some(name) = request.local.withheld().find(is_missed) {
+        add_note(&mut outcome.output, format_args!("{name} is withheld, unless the user lists it in exec.env_from"));
+    }
     Ok(outcome)
 }
 

@@ -7,6 +7,7 @@ mod denies;
 mod hooks;
 mod instructions;
 mod plugins;
+mod secrets;
 mod subagents;
 
 use std::path::PathBuf;

@@ -117,7 +117,7 @@ fn g7_every_tool_gets_a_valid_and_unique_name() {
 #[test]
 fn e8_a_server_inherits_only_the_secrets_that_are_forwarded_by_name() {
     let mut sandbox = obedient();
-    for name in ["OPENAI_API_KEY", "GITHUB_TOKEN", "APP_SECRET", "DB_PASSWORD", "TIDECODE_SERVER_TOKEN"] {
+    for name in ["OPENAI_API_KEY", "GITHUB_TOKEN", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "TIDECODE_SERVER_TOKEN"] {
         sandbox.set_env(name, "secret-value");
     }
     let mut config = server(&[]);

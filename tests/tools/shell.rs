@@ -90,26 +90,6 @@ fn d5_a_heredoc_in_a_pipeline_runs_as_under_bash() {
 }
 
 #[test]
-fn e8_a_command_inherits_no_provider_key_or_server_token() {
-    let mut sandbox = obedient();
-    let secrets = [
-        "ANTHROPIC_API_KEY",
-        "OPENAI_API_KEY",
-        "TIDECODE_AUTH_TOKEN",
-        "TIDEBREAK_SERVER_TOKEN",
-        "OWN_KEY",
-        "IN_CONFIG",
-    ];
-    for name in secrets {
-        sandbox.set_env(name, "secret-0123456789-0123456789-0123456789");
-    }
-    sandbox.set_env("PLAIN", "kept").allow_all().configure(json!({ "provider": { PROVIDER: { "env": ["OWN_KEY"] } } }));
-    sandbox.provider_options(json!({ "apiKey": "{env:IN_CONFIG}" }));
-    let env = Agent::in_sandbox(sandbox).bash("env");
-    assert!(env.contains("PLAIN=kept") && !env.contains("secret-"), "{env}");
-}
-
-#[test]
 fn a_job_gives_its_output_once_and_only_to_its_session() {
     let agent = Agent::new();
     let command = "echo one; echo $$ > started; until [ -e go ]; do sleep 0.02; done; echo two; exit 4";

@@ -120,7 +120,7 @@ fn not_run(reason: impl std::fmt::Display) -> String {
 
 /// Runs a program to see whether it works. An error has what it printed.
 async fn probe(argv: &[&str]) -> Result<(), String> {
-    let command = Command::new(argv, "/".into(), &[]).without_secrets();
+    let command = Command::new(argv, "/".into(), &[]);
     let mut running = Running::start(&command, PROBE_OUTPUT).map_err(|error| error.to_string())?;
     let run = Run::unwatched(ReadFilter::everything());
     match running.finish(PROBE_TIMEOUT, &run).await.map_err(|error| error.to_string())? {

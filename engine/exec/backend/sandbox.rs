@@ -1,6 +1,6 @@
 //! Commands under bubblewrap: this machine's programs, with its files read-only and only the project writable.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use futures::future::LocalBoxFuture;
@@ -31,17 +31,6 @@ const EMPTIED: [&str; 2] = ["/run", "/var/tmp"];
 /// Some systems keep programs and name servers under `/run`.
 const KEPT: [&str; 3] =
     ["/run/current-system", "/run/systemd/resolve/stub-resolv.conf", "/run/systemd/resolve/resolv.conf"];
-/// How the names of variables with credentials end.
-const CREDENTIAL_ENDINGS: [&str; 8] = ["KEY", "TOKEN", "PASSWORD", "PASSWD", "PASSPHRASE", "_PASS", "_PWD", "_AUTH"];
-
-/// Wider than the rule for servers that the user chose, as these commands may run without anyone having seen them.
-fn is_credential(name: &OsStr, value: &OsStr) -> bool {
-    let (name, value) = (name.to_string_lossy().to_ascii_uppercase(), value.to_string_lossy());
-    let mut authorities = value.split("://").skip(1).filter_map(|rest| rest.split('/').next());
-    name.contains("SECRET")
-        || CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || authorities.any(|authority| authority.rsplit_once('@').is_some_and(|(login, _)| login.contains(':')))
-}
 
 pub struct Sandbox {
     site: Site,
@@ -124,9 +113,7 @@ impl Backend for Sandbox {
         Box::pin(async {
             let home = self.ready().await.map_err(not_run)?;
             let mounts = Mounts::plan(&self.site, request, &run.readable).await.map_err(not_run)?;
-            let mut command = request.local.clone();
-            command.env.retain(|name, value| !is_credential(name, value));
-            command = command.with_env(request.env.clone()).with_env([("TMPDIR", "/tmp")]);
+            let mut command = request.local.clone().with_env([("TMPDIR", "/tmp")]);
             command.argv = self.arguments(&mounts, home, request);
             Running::start(&command, request.limits).map(Started::Enclosed).map_err(not_run)
         })
