@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, Addr, AsyncContext, Context};
+use actix::{Actor, Addr, AsyncContext, Context, Recipient};
 use futures::StreamExt;
 use futures::future::join_all;
-use tidecode_engine::config::Paths;
+use tidecode_engine::config::{Paths, SelfHost};
 use tidecode_engine::exec::Jobs;
 use tidecode_engine::exec::backend::Remotes;
 use tidecode_engine::session::machine::Identity;
 use tidecode_engine::session::{
     self, Answer, AskId, Command, Event, MessageId, Prompt, Record, Removal, Seq, SessionId, Settings, State, Summary,
 };
-use tidecode_engine::store::{self, Connection, Database, Presence, Row, Rows, SessionQuery};
+use tidecode_engine::store::{self, Connection, Database, Presence, Row, Rows, SessionQuery, postgres, sqlite};
 use tidecode_engine::workspace::Snapshots;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -27,8 +27,9 @@ use crate::hub::{Hub, Subscribe};
 use crate::journal::{Journal, Writer};
 use crate::load::Load;
 use crate::mcp::Mcp;
+use crate::node::{Membership, Node};
 use crate::projects::Projects;
-use crate::registry::{Everyone, Registry, Route};
+use crate::registry::{Changed, Everyone, Registry, Route};
 use crate::session::{Reply, Request};
 use crate::{Broadcast, Dialect, Error, Providers, Stats, Watch, executor, watch};
 
@@ -60,7 +61,9 @@ pub struct Parts {
     pub(crate) paths: Paths,
     pub(crate) me: Identity,
     pub(crate) presence: Arc<Presence>,
-    pub(crate) database: Database,
+    pub(crate) database: Arc<Database>,
+    self_host: Option<SelfHost>,
+    membership: Option<Membership>,
     pub(crate) snapshots: Snapshots,
     pub(crate) journal: Writer,
     pub(crate) registry: Addr<Registry>,
@@ -84,21 +87,56 @@ impl Deref for Engine {
     }
 }
 
+struct Opened {
+    database: Arc<Database>,
+    /// For the Journal.
+    connection: Connection,
+    presence: Arc<Presence>,
+    membership: Option<Membership>,
+}
+
+impl Opened {
+    fn sqlite(paths: &Paths, role: Role) -> Result<Self, Error> {
+        let (database, mut connection) = Database::open(&paths.data)?;
+        if role == Role::Local {
+            sqlite::keep_log_short(&mut connection)?;
+        }
+        let presence = Arc::new(Presence::announce(&paths.data)?);
+        Ok(Self { database: Arc::new(database), connection, presence, membership: None })
+    }
+
+    fn postgres(profile: &SelfHost, role: Role, changes: &Recipient<Changed>) -> Result<Self, Error> {
+        if role == Role::Local {
+            return Err(Error::Invalid(
+                "under the self_host profile a command works through a server, as one of its users: \
+                 give --server URL, with your token in TIDECODE_SERVER_TOKEN"
+                    .into(),
+            ));
+        }
+        let presence = Arc::new(Presence::node()?);
+        let address = postgres::Address::new(&profile.database_url, presence.id())?;
+        let (database, connection) = Database::open_postgres(address.clone())?;
+        let membership = Node::join(address, Arc::clone(&presence), changes.clone())?;
+        Ok(Self { database: Arc::new(database), connection, presence, membership: Some(membership) })
+    }
+}
+
 impl Engine {
     /// Opens the data directory. Needs a running actix system.
     pub async fn start(Options { paths, role }: Options) -> Result<Self, Error> {
         let load = Arc::new(Load::from_env()?);
         let mcp = Mcp::start(&paths.data)?;
         paths.create_data()?;
-        let (database, mut connection) = Database::open(&paths.data)?;
-        if role == Role::Local {
-            store::keep_log_short(&mut connection)?;
-        }
-        let presence = Arc::new(Presence::announce(&paths.data)?);
+        let self_host = SelfHost::from_env(&paths)?;
         let registry = Context::<Registry>::new();
+        let changes = registry.address().recipient();
+        let Opened { database, connection, presence, membership } = match &self_host {
+            None => Opened::sqlite(&paths, role)?,
+            Some(profile) => Opened::postgres(profile, role, &changes)?,
+        };
         let engine = Self(Arc::new(Parts {
             me: Identity { process: Arc::clone(presence.id()), server: role == Role::Server },
-            journal: Journal::start(connection, Arc::clone(&presence), registry.address().recipient()),
+            journal: Journal::start(Arc::clone(&database), connection, Arc::clone(&presence), changes),
             registry: registry.address(),
             hub: Hub::default().start(),
             projects: Projects::default().start(),
@@ -112,6 +150,8 @@ impl Engine {
             paths,
             presence,
             database,
+            self_host,
+            membership,
             snapshots: Snapshots::default(),
             load,
         }));
@@ -123,6 +163,15 @@ impl Engine {
         &self.0.paths
     }
 
+    pub fn self_host(&self) -> Option<&SelfHost> {
+        self.0.self_host.as_ref()
+    }
+
+    /// An error while the database is away. Work that has begun waits for it, so a gateway refuses new work.
+    pub fn check_database(&self) -> Result<(), Error> {
+        self.membership.as_ref().map_or(Ok(()), Membership::check)
+    }
+
     pub fn providers(&self) -> &Providers {
         &self.0.providers
     }
@@ -131,10 +180,10 @@ impl Engine {
         self.load.stats()
     }
 
-    /// Runs `work` on the blocking pool, with a connection of its own.
+    /// Runs `work` on the blocking pool, with a connection of its own. It runs again if that is lost.
     pub async fn store<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Connection) -> Result<T, store::Error> + Send + 'static,
+        work: impl FnMut(&mut Connection) -> Result<T, store::Error> + Send + 'static,
     ) -> Result<T, Error> {
         let engine = self.clone();
         Ok(tokio::task::spawn_blocking(move || engine.database.with(work)).await.map_err(Error::lost)??)
@@ -177,7 +226,7 @@ impl Engine {
         records.iter().for_each(|record| rows.push(record));
         let create = move |connection: &mut Connection| {
             store::journal::create(connection, &summary, &rows)?;
-            store::blobs::share(connection, &summary.id, &blobs).map(|()| summary)
+            store::blobs::share(connection, &summary.id, &blobs).map(|()| summary.clone())
         };
         let summary = self.journal.write(create).await?;
         self.registry.do_send(Route(summary.id.clone(), Request::Wake { seq: None, since: summary.created }));
@@ -315,6 +364,10 @@ impl Engine {
         futures::join!(self.providers().shutdown(), self.mcp.shutdown(), self.remotes.end_all());
         self.plugins.shutdown().await;
         self.presence.leave();
+        self.database.close();
+        if let Some(membership) = &self.membership {
+            membership.leave().await;
+        }
     }
 
     async fn tell_everyone(&self, message: Everyone) {

@@ -71,6 +71,19 @@ impl Handler<Emptied> for Hub {
     }
 }
 
+/// Events may have passed this process by. Watchers are dropped, and told of the gap when they return.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Forget;
+
+impl Handler<Forget> for Hub {
+    type Result = ();
+
+    fn handle(&mut self, _: Forget, _: &mut Context<Self>) {
+        *self = Self::default();
+    }
+}
+
 #[derive(Message)]
 #[rtype(result = "Broadcast")]
 pub struct Subscribe {

@@ -22,6 +22,8 @@ mod load;
 
 pub mod mcp;
 
+mod node;
+
 mod projects;
 
 pub mod provider;

@@ -51,7 +51,9 @@ impl Handler<Load> for Projects {
         let known = self.loaded.get(&key).map(|(loaded, _)| Arc::clone(loaded));
         let (owner, paths, was_known) = (engine.clone(), engine.paths().clone(), known.is_some());
         let fresh = async move {
-            engine.store(move |connection| Ok(refresh(connection, &paths, (directory, trust), known))).await?
+            engine
+                .store(move |connection| Ok(refresh(connection, &paths, (directory.clone(), trust), known.clone())))
+                .await?
         };
         Box::pin(fresh.into_actor(self).map(move |fresh, projects, _| {
             let (mut loaded, always) = fresh?;

@@ -6,11 +6,11 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, Addr, Arbiter, ArbiterHandle, AsyncContext, Context, Handler, Message, WrapFuture};
-use tidecode_engine::session::SessionId;
+use tidecode_engine::session::{Millis, Seq, SessionId};
 use tidecode_engine::store::claims;
 use tokio::sync::oneshot;
 
-use crate::journal::Changed;
+use crate::hub::Forget;
 use crate::session::{Request, Session};
 use crate::{Dialect, Engine};
 
@@ -18,6 +18,8 @@ use crate::{Dialect, Engine};
 const SWEEP: Duration = Duration::from_secs(2);
 /// Keeps a session that fails at once, as on a full disk, from being rebuilt in a tight loop.
 const REBUILD_AFTER: Duration = Duration::from_millis(500);
+/// An event's time is taken a little before it is committed, and perhaps on another machine.
+const COMMIT_LAG_MS: Millis = 2_000;
 
 pub struct Registry {
     engine: Engine,
@@ -138,20 +140,58 @@ impl Handler<Everyone> for Registry {
     }
 }
 
+/// Another process has committed.
+#[derive(Default, Message)]
+#[rtype(result = "()")]
+pub struct Changed {
+    /// Each with its last event.
+    pub sessions: Vec<(SessionId, Seq)>,
+    /// A command waits in their inbox, or they are deleted.
+    pub touched: Vec<SessionId>,
+    pub abandoned: Vec<SessionId>,
+    pub missed: Option<Missed>,
+    /// Events from this time on may be news.
+    pub since: Millis,
+}
+
+/// Why the lists may be short.
+#[derive(PartialEq, Eq)]
+pub enum Missed {
+    News,
+    /// This process was taken for dead.
+    Claims,
+}
+
+impl Changed {
+    pub fn after(last_look: Millis) -> Self {
+        Self { since: last_look.saturating_sub(COMMIT_LAG_MS), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sessions.is_empty() && self.touched.is_empty() && self.abandoned.is_empty() && self.missed.is_none()
+    }
+}
+
 impl Handler<Changed> for Registry {
     type Result = ();
 
-    fn handle(&mut self, Changed { sessions, with_letters, since }: Changed, _: &mut Context<Self>) {
+    fn handle(&mut self, Changed { sessions, mut touched, abandoned, missed, since }: Changed, _: &mut Context<Self>) {
+        if missed == Some(Missed::Claims) {
+            self.engine.hub.do_send(Forget);
+        }
+        touched.retain(|id| self.open.contains_key(id));
+        if missed.is_some() {
+            touched = self.open.keys().cloned().collect();
+        }
         for (id, seq) in sessions {
             if self.broadcast.is_some() || self.open.contains_key(&id) {
                 self.send(&id, Request::Wake { seq: Some(seq), since });
             }
         }
-        for id in with_letters {
-            if self.open.contains_key(&id) {
-                self.send(&id, Request::wake());
-            }
+        if !self.engine.closing.is_cancelled() {
+            touched.extend(abandoned);
         }
+        touched.iter().for_each(|id| self.send(id, Request::wake()));
     }
 }
 

@@ -79,8 +79,9 @@ impl Engine {
             )));
         }
         let save = move |connection: &mut Connection| {
+            settings::lock(connection)?;
             let mut saved = config(connection)?;
-            merge_patch(&mut saved, patch);
+            merge_patch(&mut saved, patch.clone());
             match check_saved(&saved) {
                 Ok(_) => settings::put(connection, CONFIG, &saved.to_string()).map(Ok),
                 Err(error) => Ok(Err(error)),
@@ -108,12 +109,13 @@ impl Engine {
         self.journal.write(set).await
     }
 
-    pub(crate) async fn remember(&self, root: &Path, mut rules: Vec<Rule>) -> Result<(), Error> {
+    pub(crate) async fn remember(&self, root: &Path, rules: Vec<Rule>) -> Result<(), Error> {
         let root = root.to_owned();
         let save = move |connection: &mut Connection| {
+            settings::lock(connection)?;
             let mut saved = always(connection, &root)?;
-            rules.retain(|rule| !saved.contains(rule));
-            saved.append(&mut rules);
+            let new: Vec<_> = rules.iter().filter(|rule| !saved.contains(rule)).cloned().collect();
+            saved.extend(new);
             settings::put(connection, &always_key(&root), &serde_json::to_string(&saved)?)
         };
         self.journal.write(save).await

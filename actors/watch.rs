@@ -12,6 +12,7 @@ use tidecode_engine::session::{Record, Seq, SessionId, State};
 use tidecode_engine::store;
 use tokio::sync::mpsc;
 
+use crate::workspace::blocking;
 use crate::{Engine, Error};
 
 /// A gateway's way of writing events. Declare it as a `static`: dialects are told apart by address.
@@ -136,8 +137,8 @@ pub(crate) fn replay(
     (after, head): (Seq, Seq),
 ) -> impl Stream<Item = Result<Chunk, Error>> {
     const PAGE_ROWS: i64 = 256;
-    let page = move |mut state: State, connection: &mut store::Connection| {
-        let rows = store::journal::read(connection, state.id(), state.seq, PAGE_ROWS)?;
+    let page = move |mut state: State, engine: &Engine| -> Result<_, store::Error> {
+        let rows = engine.database.with(|it| store::journal::read(it, state.id(), state.seq, PAGE_ROWS))?;
         let (first, mut bytes) = (state.seq.max(after) + 1, Vec::new());
         let records = store::Row::decode(&rows, state.seq)?;
         let more = records.last().is_some_and(|last| last.seq < head);
@@ -154,7 +155,7 @@ pub(crate) fn replay(
         let engine = engine.clone();
         async move {
             let Some(state) = state else { return Ok(None) };
-            engine.store(move |connection| page(state, connection)).await
+            Ok::<_, Error>(blocking(move || page(state, &engine)).await??)
         }
     });
     pages.try_filter(|chunk| std::future::ready(!chunk.bytes.is_empty()))

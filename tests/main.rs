@@ -23,6 +23,7 @@ mod http;
 
 mod commands;
 mod sessions;
+mod store;
 
 mod extensions;
 mod workspace;

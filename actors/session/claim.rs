@@ -17,10 +17,10 @@ const OWNER_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Inbox {
-    /// The last command that this actor has carried out.
-    read: i64,
-    /// The same, until the database has been told.
-    pub drained: Option<i64>,
+    /// The commands that this actor has carried out, and that were still there at the last look.
+    opened: Vec<i64>,
+    /// Those of which the database has not been told.
+    pub drained: Vec<i64>,
     /// What waited there at the last look, for another process.
     waiting: Vec<Command>,
     posted: Vec<Posted>,
@@ -88,7 +88,7 @@ impl Session {
         let presence = engine.presence.clone();
         let look = move |connection: &mut store::Connection| {
             let Some(standing) = claims::look(connection, &presence, &id, after)? else { return Ok(None) };
-            let mut base = (after == 0).then(|| Box::new(State::new(id)));
+            let mut base = (after == 0).then(|| Box::new(State::new(id.clone())));
             let rest = match &mut base {
                 Some(state) => Row::fold(&standing.rows, since, state)?,
                 None => &standing.rows,
@@ -190,9 +190,9 @@ impl Session {
     }
 
     fn open_letters(&mut self, letters: Vec<Letter>) {
-        let read = self.inbox.read;
-        for (number, letter) in letters.into_iter().filter(|(number, _)| *number > read) {
-            (self.inbox.read, self.inbox.drained) = (number, Some(number));
+        let opened = std::mem::replace(&mut self.inbox.opened, letters.iter().map(|(number, _)| *number).collect());
+        for (number, letter) in letters.into_iter().filter(|(number, _)| !opened.contains(number)) {
+            self.inbox.drained.push(number);
             self.inputs.push_back(match serde_json::from_str(&letter) {
                 Ok(command) => Input::Command(command),
                 Err(error) => {
@@ -202,12 +202,21 @@ impl Session {
         }
     }
 
-    pub(super) fn read_inbox(&mut self, context: &mut Context<Self>) {
-        let (engine, id) = (self.engine.clone(), self.id().clone());
-        let letters = async move { engine.store(move |connection| claims::letters(connection, &id)).await };
+    /// For the holder of the claim: reads the inbox, and sees whether the claim is still good.
+    pub(super) fn check_in(&mut self, context: &mut Context<Self>) {
+        let (engine, Some(claim)) = (self.engine.clone(), self.claim.clone()) else { return };
+        let look = move |connection: &mut store::Connection| {
+            let letters = claims::letters(connection, &claim.session)?;
+            Ok(claim.is_good(connection)?.then_some(letters))
+        };
+        let letters = async move { engine.store(look).await };
         context.wait(letters.into_actor(self).map(|letters, session, context| {
-            // On an error they stay where they are, and are read again before the claim is let go.
-            session.open_letters(letters.unwrap_or_default());
+            match letters {
+                Ok(Some(letters)) => session.open_letters(letters),
+                Ok(None) => return session.fail(None, context),
+                // They stay where they are, and are read again before the claim is let go.
+                Err(_) => {}
+            }
             session.settle(context);
         }));
     }
@@ -221,11 +230,11 @@ impl Session {
         if command.is_done(self.state()) {
             return drop(reply.send(Ok(before)));
         }
-        let id = self.id().clone();
-        let posted = self.engine.journal.write(move |it| claims::post(it, &id, &command).map(|()| command));
+        let (id, letter) = (self.id().clone(), command.clone());
+        let posted = self.engine.journal.write(move |connection| claims::post(connection, &id, &letter));
         context.wait(posted.into_actor(self).map(move |posted, session, context| {
             match posted {
-                Ok(command) => session.inbox.posted.push(Posted { command, before, time: Instant::now(), reply }),
+                Ok(()) => session.inbox.posted.push(Posted { command, before, time: Instant::now(), reply }),
                 Err(error) => drop(reply.send(Err(error))),
             }
             // The owner may have let go in the meantime.
@@ -235,15 +244,12 @@ impl Session {
 
     pub(super) fn release(&mut self, context: &mut Context<Self>) {
         let Some(claim) = self.claim.clone() else { return };
-        let drained = self.inbox.drained.take();
-        let released = self.engine.journal.write(move |connection| claims::release(connection, &claim, drained));
+        let drained = std::mem::take(&mut self.inbox.drained);
+        let released = self.engine.journal.write(move |connection| claims::release(connection, &claim, &drained));
         context.wait(released.into_actor(self).map(|letters, session, context| {
             match letters {
                 Ok(letters) if letters.is_empty() => (session.claim, session.used) = (None, Instant::now()),
-                Ok(letters) => {
-                    session.inbox.drained = Some(session.inbox.read);
-                    session.open_letters(letters);
-                }
+                Ok(letters) => session.open_letters(letters),
                 Err(error) => return session.fail(Some(error), context),
             }
             session.settle(context);

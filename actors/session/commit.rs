@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix::{ActorFutureExt, AsyncContext, Context, WrapFuture};
 use tidecode_engine::session::{Millis, Seq, now};
-use tidecode_engine::store::journal::{self, Append};
+use tidecode_engine::store::journal::Append;
 
 use super::{Session, Then};
 use crate::Error;
@@ -57,11 +57,11 @@ impl Session {
             claim: claim.clone(),
             rows: std::mem::take(&mut self.out.rows),
             summary: self.out.take_relisting().then(|| Box::new(state.summary.clone())),
-            drained: self.inbox.drained.take(),
+            drained: std::mem::take(&mut self.inbox.drained),
         };
         let seq = state.seq;
         (self.commits.in_flight, self.commits.run_due) = (true, false);
-        let appended = self.engine.journal.write(move |connection| journal::append(connection, &append));
+        let appended = self.engine.journal.append(append);
         context.spawn(appended.into_actor(self).map(move |appended, session, context| {
             session.commits.in_flight = false;
             match appended {

@@ -123,7 +123,7 @@ impl Handler<Request> for Session {
             Request::Drain(done) => self.shut_down(Input::Drain, done, context),
             Request::Cut(done) => self.shut_down(Input::Cut, done, context),
             Request::Wake { seq: Some(seq), .. } if seq <= self.state().seq && !self.awaits_other_process() => {}
-            Request::Wake { seq: None, .. } if self.claim.is_some() => self.read_inbox(context),
+            Request::Wake { seq: None, .. } if self.claim.is_some() => self.check_in(context),
             request => {
                 self.used = Instant::now();
                 if self.claim.is_some() { self.serve(request, context) } else { self.catch_up(request, context) }

@@ -3,6 +3,7 @@
 use diesel::dsl::{exists, not};
 use diesel::prelude::*;
 
+use super::postgres::Lock;
 use super::schema::{blob_uses, blobs, sessions};
 use super::{Connection, Error};
 use crate::session::{BlobId, Blobs, SessionId};
@@ -14,12 +15,12 @@ pub fn get(connection: &mut Connection, id: &BlobId) -> Result<Vec<u8>, Error> {
 
 /// Stores nothing for a session that has been deleted, since nothing would ever free it.
 pub fn put(connection: &mut Connection, session: &SessionId, new: &Blobs) -> Result<(), Error> {
-    if !has_session(connection, session)? {
+    if !may_add(connection, session)? {
         return Ok(());
     }
     for (id, bytes) in new.iter() {
         let row = (blobs::id.eq(id.as_str()), blobs::bytes.eq(bytes));
-        diesel::insert_into(blobs::table).values(row).on_conflict_do_nothing().execute(connection)?;
+        execute_on_either!(diesel::insert_into(blobs::table).values(row).on_conflict_do_nothing(), &mut *connection)?;
         add_use(connection, session, id)?;
     }
     Ok(())
@@ -27,7 +28,7 @@ pub fn put(connection: &mut Connection, session: &SessionId, new: &Blobs) -> Res
 
 /// Lets a session use blobs that another has stored.
 pub fn share(connection: &mut Connection, session: &SessionId, ids: &[BlobId]) -> Result<(), Error> {
-    if ids.is_empty() || !has_session(connection, session)? {
+    if ids.is_empty() || !may_add(connection, session)? {
         return Ok(());
     }
     ids.iter().try_for_each(|id| add_use(connection, session, id))
@@ -35,6 +36,7 @@ pub fn share(connection: &mut Connection, session: &SessionId, ids: &[BlobId]) -
 
 /// Frees what only this session used.
 pub(super) fn release(connection: &mut Connection, session: &str) -> Result<(), Error> {
+    Lock::FreeingBlobs.take(connection)?;
     let uses = || blob_uses::table.filter(blob_uses::session.eq(session));
     let used: Vec<String> = uses().select(blob_uses::blob).load(connection)?;
     diesel::delete(uses()).execute(connection)?;
@@ -45,12 +47,13 @@ pub(super) fn release(connection: &mut Connection, session: &str) -> Result<(), 
     Ok(())
 }
 
-fn has_session(connection: &mut Connection, session: &SessionId) -> Result<bool, Error> {
+fn may_add(connection: &mut Connection, session: &SessionId) -> Result<bool, Error> {
+    Lock::AddingBlobs.take(connection)?;
     Ok(diesel::select(exists(sessions::table.find(session.as_str()))).get_result(connection)?)
 }
 
 fn add_use(connection: &mut Connection, session: &SessionId, id: &BlobId) -> Result<(), Error> {
     let row = (blob_uses::session.eq(session.as_str()), blob_uses::blob.eq(id.as_str()));
-    diesel::insert_into(blob_uses::table).values(row).on_conflict_do_nothing().execute(connection)?;
+    execute_on_either!(diesel::insert_into(blob_uses::table).values(row).on_conflict_do_nothing(), connection)?;
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! One writer per session: who has it, how it changes hands, and the inbox through which others reach it.
 
-use diesel::dsl::sql;
+use diesel::dsl::{self, Filter, Find, sql};
 use diesel::prelude::*;
 use diesel::sql_types::Bool;
 
@@ -13,6 +13,20 @@ use crate::session::{Command, Millis, Seq, SessionId};
 pub struct Claim {
     pub session: SessionId,
     pub epoch: i64,
+}
+
+type Held = dsl::And<dsl::Eq<sessions::epoch, i64>, dsl::IsNotNull<sessions::owner>>;
+
+impl Claim {
+    /// The session's row, for as long as the claim is good.
+    pub(super) fn row(&self) -> Filter<Find<sessions::table, &str>, Held> {
+        let held = sessions::epoch.eq(self.epoch).and(sessions::owner.is_not_null());
+        sessions::table.find(self.session.as_str()).filter(held)
+    }
+
+    pub fn is_good(&self, connection: &mut Connection) -> Result<bool, Error> {
+        Ok(self.row().count().get_result::<i64>(connection)? == 1)
+    }
 }
 
 /// A command in an inbox, with its number.
@@ -30,12 +44,18 @@ pub struct Standing {
 
 /// `None` if there is no such session.
 pub fn look(connection: &mut Connection, me: &Presence, id: &SessionId, after: Seq) -> Result<Option<Standing>, Error> {
+    // PostgreSQL refuses to compare such text.
+    if id.as_str().contains('\0') {
+        return Ok(None);
+    }
+    // The inbox comes first: a command that leaves it meanwhile is then among the rows.
+    let inbox = letters(connection, id)?;
     let row = sessions::table.find(id.as_str()).select((sessions::owner, sessions::epoch, sessions::seq));
     let Some((owner, epoch, seq)) = row.first::<(Option<String>, i64, i64)>(connection).optional()? else {
         return Ok(None);
     };
     let rows = if seq as Seq > after { journal::read(connection, id, after, i64::MAX)? } else { Vec::new() };
-    Ok(Some(Standing { taken: is_taken(me, owner), rows, inbox: letters(connection, id)?, epoch }))
+    Ok(Some(Standing { taken: is_taken(me, owner), rows, inbox, epoch }))
 }
 
 /// A claim of this very process counts as free: only a session's one actor asks, and it has none.
@@ -50,9 +70,10 @@ pub fn take(
     id: &SessionId,
     after: Seq,
 ) -> Result<Option<(Standing, Option<Claim>)>, Error> {
+    let is_locked = lock_if_free(connection, me, id)?;
     let Some(standing) = look(connection, me, id, after)? else { return Ok(None) };
-    if standing.taken {
-        return Ok(Some((standing, None)));
+    if standing.taken || !is_locked {
+        return Ok(Some((Standing { taken: true, ..standing }, None)));
     }
     let claim = Claim { session: id.clone(), epoch: standing.epoch + 1 };
     let taken = (sessions::owner.eq(&**me.id()), sessions::epoch.eq(claim.epoch));
@@ -60,13 +81,24 @@ pub fn take(
     Ok(Some((standing, Some(claim))))
 }
 
+/// Waits for no other node, so nodes that take over the same sessions in any order cannot deadlock.
+fn lock_if_free(connection: &mut Connection, me: &Presence, id: &SessionId) -> Result<bool, Error> {
+    let Connection::Postgres(connection) = connection else { return Ok(true) };
+    let free = sessions::table.find(id.as_str()).filter(sessions::owner.is_null().or(sessions::owner.eq(&**me.id())));
+    Ok(!free.select(sessions::epoch).for_no_key_update().skip_locked().load::<i64>(connection)?.is_empty())
+}
+
 /// Lets go, unless the inbox holds commands: those come back, and the claim stays. Needs a transaction.
-pub fn release(connection: &mut Connection, claim: &Claim, drained: Option<i64>) -> Result<Vec<Letter>, Error> {
-    clear_inbox(connection, &claim.session, drained)?;
-    let letters = letters(connection, &claim.session)?;
+pub fn release(connection: &mut Connection, claim: &Claim, drained: &[i64]) -> Result<Vec<Letter>, Error> {
+    let mut letters = letters(connection, &claim.session)?;
+    // Once the claim is lost, the inbox is the next holder's.
+    if !letters.is_empty() && !claim.is_good(connection)? {
+        return Ok(Vec::new());
+    }
+    clear_inbox(connection, drained)?;
+    letters.retain(|(number, _)| !drained.contains(number));
     if letters.is_empty() {
-        let held = sessions::table.find(claim.session.as_str()).filter(sessions::epoch.eq(claim.epoch));
-        diesel::update(held).set(sessions::owner.eq(None::<String>)).execute(connection)?;
+        diesel::update(claim.row()).set(sessions::owner.eq(None::<String>)).execute(connection)?;
     }
     Ok(letters)
 }
@@ -83,10 +115,10 @@ pub fn letters(connection: &mut Connection, id: &SessionId) -> Result<Vec<Letter
     Ok(letters.select((inbox::id, inbox::command)).load(connection)?)
 }
 
-pub(super) fn clear_inbox(connection: &mut Connection, id: &SessionId, through: Option<i64>) -> Result<(), Error> {
-    if let Some(through) = through {
-        let read = inbox::table.filter(inbox::session.eq(id.as_str())).filter(inbox::id.le(through));
-        diesel::delete(read).execute(connection)?;
+/// Each by its number, since in PostgreSQL a lower number may be committed later.
+pub(super) fn clear_inbox(connection: &mut Connection, drained: &[i64]) -> Result<(), Error> {
+    for number in drained {
+        diesel::delete(inbox::table.find(number)).execute(connection)?;
     }
     Ok(())
 }
@@ -109,9 +141,11 @@ pub fn changed(connection: &mut Connection, me: &Presence, since: Millis) -> Res
 
 /// The sessions that have work and no live process to do it.
 pub fn abandoned(connection: &mut Connection, me: &Presence) -> Result<Vec<SessionId>, Error> {
-    let others = sessions::owner.is_null().or(sessions::owner.ne(&**me.id()));
-    let busy = sessions::table.filter(sql::<Bool>("busy")).filter(others).select((sessions::id, sessions::owner));
-    let mut busy = busy.load::<(String, Option<String>)>(connection)?;
+    let busy = sessions::table.filter(sql::<Bool>("busy")).select((sessions::id, sessions::owner));
+    let mut busy: Vec<(String, Option<String>)> = match connection {
+        Connection::Postgres(connection) => busy.filter(sessions::owner.is_null()).load(connection)?,
+        Connection::Sqlite(connection) => busy.filter(sessions::owner.is_not(&**me.id())).load(connection)?,
+    };
     let mut taken = std::collections::HashMap::new();
     busy.retain(|(_, owner)| !*taken.entry(owner.clone()).or_insert_with(|| is_taken(me, owner.clone())));
     Ok(busy.iter().map(|(id, _)| id.as_str().into()).chain(with_letters(connection)?).collect())

@@ -1,76 +1,135 @@
-//! Opening the database, and connections to it.
+//! Connections to either database, and work that outlasts the loss of one.
 
-use std::fmt::Display;
-use std::fs::{File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use diesel::connection::SimpleConnection;
-use diesel::migration::MigrationSource;
 use diesel::r2d2::{ManageConnection, NopErrorHandler, Pool};
-use diesel::sql_types::{BigInt, Text};
-use diesel::sqlite::Sqlite;
-use diesel::{Connection as _, QueryableByName, RunQueryDsl, SqliteConnection};
-use diesel_migrations::MigrationHarness;
+use diesel::{PgConnection, SqliteConnection};
 use scheduled_thread_pool::ScheduledThreadPool;
 
-use super::Error;
+use super::{Error, postgres, sqlite};
 
-pub type Connection = SqliteConnection;
+#[derive(diesel::MultiConnection)]
+pub enum Connection {
+    Postgres(PgConnection),
+    Sqlite(SqliteConnection),
+}
 
-const FILE_NAME: &str = "tidecode.db";
-const POOL_CONNECTIONS_MAX: u32 = 4;
-const POOL_WAIT: Duration = Duration::from_secs(30);
-/// `journal_size_limit` cuts the write-ahead log back after a burst.
-const PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608";
+const SQLITE_POOL: (u32, Duration) = (4, Duration::from_secs(30));
+/// The wait is short because it also bounds the pause between the pool's tries to connect.
+const POSTGRES_POOL: (u32, Duration) = (8, Duration::from_secs(1));
+const RECONNECT_AFTER: Duration = Duration::from_millis(100);
 
 pub struct Database {
-    file: Opener,
-    pool: OnceLock<Pool<Opener>>,
+    location: Location,
+    pool: OnceLock<Pool<Location>>,
+    closed: AtomicBool,
+}
+
+#[derive(Clone)]
+enum Location {
+    File(PathBuf),
+    Server(postgres::Address),
 }
 
 impl Database {
-    /// Creates or migrates the database in `data`. The connection is for the journal's writer.
+    /// Creates or migrates the SQLite database in `data`. The connection is for the journal's writer.
     pub fn open(data: &Path) -> Result<(Self, Connection), Error> {
-        let file = Opener(data.join(FILE_NAME));
-        // The data directory may be one that others can enter. SQLite reports whatever else is wrong here.
-        let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&file.0);
-        let opened = file.connect().and_then(|mut connection| migrate(&mut connection, data).map(|()| connection));
-        let connection = opened.map_err(|error| failed(&file.0, error))?;
-        Ok((Self { file, pool: OnceLock::new() }, connection))
+        let (file, connection) = sqlite::open(data)?;
+        Ok((Self::at(Location::File(file)), Connection::Sqlite(connection)))
     }
 
-    /// Lends a connection from the pool.
-    pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Error>) -> Result<T, Error> {
-        let pool = self.pool.get_or_init(|| {
+    /// The same for a PostgreSQL database, which must exist.
+    pub fn open_postgres(address: postgres::Address) -> Result<(Self, Connection), Error> {
+        let mut connection = address.connect()?;
+        postgres::migrate(&mut connection)?;
+        Ok((Self::at(Location::Server(address)), Connection::Postgres(connection)))
+    }
+
+    fn at(location: Location) -> Self {
+        Self { location, pool: OnceLock::new(), closed: AtomicBool::new(false) }
+    }
+
+    /// Lends a connection from the pool. While PostgreSQL is away this waits, and runs `work` again.
+    pub fn with<T>(&self, mut work: impl FnMut(&mut Connection) -> Result<T, Error>) -> Result<T, Error> {
+        loop {
+            match (self.pool().get(), &self.location) {
+                (Ok(mut connection), _) => {
+                    let result = work(&mut connection);
+                    if !is_lost(&mut connection) {
+                        return result;
+                    }
+                }
+                (Err(error), Location::File(path)) => return Err(Error::at(path, error)),
+                (Err(_), Location::Server(_)) => {}
+            }
+            self.pause()?;
+        }
+    }
+
+    /// Runs `work` in a transaction. While PostgreSQL is away this waits, and runs it again on a new connection.
+    /// The commit may have gone through before the loss, so `work` must be safe to repeat.
+    pub fn write(
+        &self,
+        connection: &mut Connection,
+        work: &mut dyn FnMut(&mut Connection) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        loop {
+            let result = transaction(connection, work);
+            if result.is_ok() || !is_lost(connection) {
+                return result;
+            }
+            *connection = loop {
+                self.pause()?;
+                if let Ok(connection) = self.location.connect() {
+                    break connection;
+                }
+            };
+        }
+    }
+
+    /// From now on nothing waits for a database that is away.
+    pub fn close(&self) {
+        self.closed.store(true, Ordering::Relaxed);
+    }
+
+    fn pause(&self) -> Result<(), Error> {
+        if self.closed.load(Ordering::Relaxed) {
+            return Err(Error("tidecode shut down while the database was away; send the request again".into()));
+        }
+        std::thread::sleep(RECONNECT_AFTER);
+        Ok(())
+    }
+
+    fn pool(&self) -> &Pool<Location> {
+        self.pool.get_or_init(|| {
+            let (size, wait) = if matches!(self.location, Location::File(_)) { SQLITE_POOL } else { POSTGRES_POOL };
             Pool::builder()
-                .max_size(POOL_CONNECTIONS_MAX)
+                .max_size(size)
                 .min_idle(Some(0))
                 .idle_timeout(None)
                 .max_lifetime(None)
                 .test_on_check_out(false)
-                .connection_timeout(POOL_WAIT)
+                .connection_timeout(wait)
                 .error_handler(Box::new(NopErrorHandler))
                 .thread_pool(Arc::new(ScheduledThreadPool::new(1)))
-                .build_unchecked(self.file.clone())
-        });
-        work(&mut *pool.get().map_err(|error| failed(&self.file.0, error))?)
+                .build_unchecked(self.location.clone())
+        })
     }
 }
 
-#[derive(Clone)]
-struct Opener(PathBuf);
-
-impl ManageConnection for Opener {
+impl ManageConnection for Location {
     type Connection = Connection;
     type Error = Error;
 
     fn connect(&self) -> Result<Connection, Error> {
-        let mut connection = Connection::establish(utf8(&self.0)?).map_err(|error| Error(error.to_string()))?;
-        connection.batch_execute(PRAGMAS)?;
-        Ok(connection)
+        match self {
+            Self::File(path) => sqlite::connect(path).map(Connection::Sqlite),
+            Self::Server(address) => address.connect().map(Connection::Postgres),
+        }
     }
 
     fn is_valid(&self, _: &mut Connection) -> Result<(), Error> {
@@ -78,49 +137,23 @@ impl ManageConnection for Opener {
     }
 
     fn has_broken(&self, connection: &mut Connection) -> bool {
-        diesel::r2d2::R2D2Connection::is_broken(connection)
+        is_lost(connection)
     }
 }
 
-fn migrate(connection: &mut Connection, data: &Path) -> Result<(), Error> {
-    let migrations = MigrationSource::<Sqlite>::migrations(&tidecode_migrations::SQLITE);
-    let known = migrations.map_err(|error| Error(error.to_string()))?.len() as i64;
-    let is_current = |connection: &mut Connection| match pragma(connection, "user_version")? {
-        found if found > known => Err(Error(format!(
-            "it was written by a newer tidecode (storage format {found}, and this one knows {known}); upgrade tidecode"
-        ))),
-        found => Ok(found == known),
-    };
-    if is_current(connection)? {
-        return Ok(());
-    }
-    // SQLite does not make a second process wait its turn to switch on the write-ahead log.
-    let turn = File::open(data).and_then(|folder| folder.lock().map(|()| folder));
-    let _turn = turn.map_err(|error| failed(data, error))?;
-    if is_current(connection)? {
-        return Ok(());
-    }
-    connection.batch_execute("PRAGMA journal_mode = WAL")?;
-    // Diesel's own, so that each migration's transaction nests in it.
-    connection.immediate_transaction(|connection| {
-        connection.run_pending_migrations(tidecode_migrations::SQLITE).map_err(|error| Error(error.to_string()))?;
-        Ok(connection.batch_execute(&format!("PRAGMA user_version = {known}"))?)
-    })
+fn is_lost(connection: &mut Connection) -> bool {
+    let Connection::Postgres(connection) = connection else { return false };
+    // This reads the socket without waiting, which fails once it is closed.
+    connection.notifications_iter().any(|notification| notification.is_err())
 }
 
-/// For a process that may be short-lived. The first to open the database reads the whole write-ahead log,
-/// so this keeps it to half a megabyte, at the cost of more frequent checkpoints.
-pub fn keep_log_short(connection: &mut Connection) -> Result<(), Error> {
-    Ok(connection.batch_execute("PRAGMA wal_autocheckpoint = 128")?)
-}
-
-/// A transaction that writes.
-pub fn transaction<T>(
+fn transaction(
     connection: &mut Connection,
-    work: impl FnOnce(&mut Connection) -> Result<T, Error>,
-) -> Result<T, Error> {
-    connection.batch_execute("BEGIN IMMEDIATE")?;
-    let done = work(connection).and_then(|value| Ok(connection.batch_execute("COMMIT").map(|()| value)?));
+    work: &mut dyn FnMut(&mut Connection) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let begin = if matches!(connection, Connection::Sqlite(_)) { "BEGIN IMMEDIATE" } else { "BEGIN" };
+    connection.batch_execute(begin)?;
+    let done = work(connection).and_then(|()| Ok(connection.batch_execute("COMMIT")?));
     if done.is_err() {
         // After a full disk SQLite has rolled back already, and says so; the first error is the one to report.
         let _ = connection.batch_execute("ROLLBACK");
@@ -128,42 +161,25 @@ pub fn transaction<T>(
     done
 }
 
-/// A number that changes whenever another connection commits.
-pub fn outside_version(connection: &mut Connection) -> Result<i64, Error> {
-    pragma(connection, "data_version")
-}
-
-fn pragma(connection: &mut Connection, name: &str) -> Result<i64, Error> {
-    #[derive(QueryableByName)]
-    struct Value {
-        #[diesel(sql_type = BigInt)]
-        value: i64,
+/// Whether a database of storage format `found` needs no migration. A newer one is refused.
+pub(super) fn is_current(found: i64, known: usize) -> Result<bool, Error> {
+    if found > known as i64 {
+        return Err(Error(format!(
+            "it was written by a newer tidecode (storage format {found}, and this one knows {known}); upgrade tidecode"
+        )));
     }
-    Ok(diesel::sql_query(format!("SELECT {name} AS value FROM pragma_{name}")).get_result::<Value>(connection)?.value)
+    Ok(found == known as i64)
 }
 
 /// Writes a consistent copy to a new file, while others go on writing.
 pub fn backup(connection: &mut Connection, path: &Path) -> Result<(), Error> {
-    let name = utf8(path)?;
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).map_err(|error| failed(path, error))?;
-    let copied = diesel::sql_query("VACUUM INTO ?").bind::<Text, _>(name).execute(connection).map_err(Error::from);
-    let synced = copied.and_then(|_| File::open(path).and_then(|file| file.sync_all()).map_err(|it| failed(path, it)));
-    synced.inspect_err(|_| drop(std::fs::remove_file(path)))
-}
-
-fn utf8(path: &Path) -> Result<&str, Error> {
-    path.to_str().ok_or_else(|| failed(path, "the path is not UTF-8"))
-}
-
-pub(super) fn failed(path: &Path, cause: impl Display) -> Error {
-    Error(format!("{}: {cause}", path.display()))
-}
-
-/// Reads the whole file, looking for damage.
-pub fn check(connection: &mut Connection) -> Result<(), Error> {
-    let first_fault = diesel::dsl::sql::<Text>("(SELECT quick_check FROM pragma_quick_check LIMIT 1)");
-    match diesel::select(first_fault).get_result::<String>(connection)?.as_str() {
-        "ok" => Ok(()),
-        fault => Err(Error(format!("the database is damaged: {fault}; restore it from a backup"))),
+    match connection {
+        Connection::Postgres(_) => Err(Error("the database is PostgreSQL; back it up with pg_dump".into())),
+        Connection::Sqlite(connection) => sqlite::backup(connection, path),
     }
+}
+
+/// Looks for damage in a file. A server looks after its own.
+pub fn check(connection: &mut Connection) -> Result<(), Error> {
+    if let Connection::Sqlite(connection) = connection { sqlite::check(connection) } else { Ok(()) }
 }

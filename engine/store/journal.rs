@@ -3,6 +3,7 @@
 use diesel::prelude::*;
 
 use super::claims::{self, Claim};
+use super::postgres::batch;
 use super::schema::{events, sessions};
 use super::sessions::Listing;
 use super::{Connection, Error, Row, Rows};
@@ -13,8 +14,8 @@ pub struct Append {
     pub rows: Rows,
     /// Where what lists show has changed.
     pub summary: Option<Box<Summary>>,
-    /// The commands of the inbox up to this one have been carried out.
-    pub drained: Option<i64>,
+    /// The commands of the inbox that have been carried out.
+    pub drained: Vec<i64>,
 }
 
 pub fn create(connection: &mut Connection, summary: &Summary, rows: &Rows) -> Result<(), Error> {
@@ -25,36 +26,60 @@ pub fn create(connection: &mut Connection, summary: &Summary, rows: &Rows) -> Re
         sessions::seq.eq(last_seq(rows)),
         sessions::epoch.eq(0),
     );
-    diesel::insert_into(sessions::table).values((fixed, Listing::of(summary)?)).execute(connection)?;
-    insert(connection, &summary.id, rows)
+    let values = (fixed, Listing::of(summary)?);
+    execute_on_either!(diesel::insert_into(sessions::table).values(values).on_conflict_do_nothing(), &mut *connection)?;
+    insert(connection, &rows.rows.iter().map(|row| (summary.id.as_str(), row)).collect::<Vec<_>>())
 }
 
-/// False, with nothing written, if the claim is no longer good.
-pub fn append(connection: &mut Connection, append: &Append) -> Result<bool, Error> {
-    let Append { claim, rows, summary, drained } = append;
-    let held = sessions::table.find(claim.session.as_str()).filter(sessions::epoch.eq(claim.epoch));
-    let seq = sessions::seq.eq(last_seq(rows));
-    let updated = match summary {
-        Some(summary) => diesel::update(held).set((seq, Listing::of(summary)?)).execute(connection)?,
-        None => diesel::update(held).set(seq).execute(connection)?,
+/// For each append, whether its claim was still good. If not, nothing of it is written.
+pub fn append(connection: &mut Connection, appends: &[Append]) -> Result<Vec<bool>, Error> {
+    let advances = appends.iter().map(|Append { claim, rows, summary, .. }| {
+        Ok(Advance { claim, seq: last_seq(rows), listing: summary.as_deref().map(Listing::of).transpose()? })
+    });
+    let advances = advances.collect::<Result<Vec<_>, Error>>()?;
+    let held = match connection {
+        Connection::Postgres(connection) => batch::advance(connection, &advances)?,
+        Connection::Sqlite(connection) => advances.iter().map(|it| it.run(connection)).collect::<Result<_, _>>()?,
     };
-    if updated == 0 {
-        return Ok(false);
+    let mut rows = Vec::new();
+    for (append, _) in appends.iter().zip(&held).filter(|(_, held)| **held) {
+        rows.extend(append.rows.rows.iter().map(|row| (append.claim.session.as_str(), row)));
+        claims::clear_inbox(connection, &append.drained)?;
     }
-    insert(connection, &claim.session, rows)?;
-    claims::clear_inbox(connection, &claim.session, *drained)?;
-    Ok(true)
+    insert(connection, &rows).map(|()| held)
+}
+
+/// What an append changes in its session's row.
+pub(super) struct Advance<'a> {
+    pub claim: &'a Claim,
+    pub seq: i64,
+    pub listing: Option<Listing>,
+}
+
+impl Advance<'_> {
+    fn run(&self, connection: &mut SqliteConnection) -> QueryResult<bool> {
+        let (held, seq) = (diesel::update(self.claim.row()), sessions::seq.eq(self.seq));
+        let updated = match &self.listing {
+            Some(listing) => held.set((seq, listing)).execute(connection)?,
+            None => held.set(seq).execute(connection)?,
+        };
+        Ok(updated == 1)
+    }
 }
 
 fn last_seq(rows: &Rows) -> i64 {
     rows.rows.last().map_or(0, |row| row.seq)
 }
 
-fn insert(connection: &mut Connection, session: &SessionId, rows: &Rows) -> Result<(), Error> {
+fn insert(connection: &mut Connection, rows: &[(&str, &Row)]) -> Result<(), Error> {
+    let connection = match connection {
+        Connection::Postgres(connection) => return batch::insert(connection, rows),
+        Connection::Sqlite(connection) => connection,
+    };
     // One statement a row: its text never changes, so it is prepared once.
-    for row in &rows.rows {
+    for (session, row) in rows {
         let values = (
-            events::session.eq(session.as_str()),
+            events::session.eq(session),
             events::seq.eq(row.seq),
             events::time.eq(row.time),
             events::kind.eq(row.kind),

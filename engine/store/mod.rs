@@ -1,17 +1,29 @@
-//! The database: the journal, and the few tables beside it. Everything here blocks.
+//! The database: the journal, and the few tables beside it, in SQLite or PostgreSQL. Everything here blocks.
+
+/// Runs a statement that diesel has for each database, but not for both at once.
+macro_rules! execute_on_either {
+    ($statement:expr, $connection:expr) => {
+        match $connection {
+            Connection::Postgres(connection) => $statement.execute(connection),
+            Connection::Sqlite(connection) => $statement.execute(connection),
+        }
+    };
+}
 
 pub mod blobs;
 pub mod claims;
 mod database;
 pub mod journal;
+pub mod postgres;
 mod presence;
 mod rows;
 mod schema;
 mod search;
 pub mod sessions;
 pub mod settings;
+pub mod sqlite;
 
-pub use database::{Connection, Database, backup, check, keep_log_short, outside_version, transaction};
+pub use database::{Connection, Database, backup, check};
 pub use presence::Presence;
 pub use rows::{Row, Rows};
 pub use search::{Hit, search};
@@ -21,6 +33,12 @@ pub use sessions::SessionQuery;
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
+
+impl Error {
+    fn at(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
+        Self(format!("{}: {cause}", path.display()))
+    }
+}
 
 impl From<diesel::result::Error> for Error {
     fn from(error: diesel::result::Error) -> Self {

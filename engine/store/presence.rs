@@ -1,4 +1,4 @@
-//! Which processes are alive. Each holds a lock on a file of its own, which the system frees when it dies.
+//! Which processes are alive. With SQLite, each holds a lock on a file of its own, which the system frees when it dies.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
@@ -7,29 +7,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Error;
-use super::database::failed;
 
 /// A younger file may be one that its process has made and not yet locked.
 const LEFTOVER_AGE: Duration = Duration::from_secs(60);
 
 pub struct Presence {
     id: Arc<str>,
-    folder: PathBuf,
-    _lock: File,
+    /// The folder of all the files, and this process's lock. A node has a lease instead.
+    files: Option<(PathBuf, File)>,
 }
 
 impl Presence {
     pub fn announce(data: &Path) -> Result<Self, Error> {
-        let folder = data.join("processes");
+        let (id, folder) = (new_id()?, data.join("processes"));
         let announce = || -> io::Result<_> {
-            let id = format!("{}-{:016x}", std::process::id(), getrandom::u64().map_err(io::Error::other)?);
             fs::create_dir_all(&folder)?;
             let lock = File::create_new(folder.join(&id))?;
-            lock.lock()?;
-            Ok((id, lock))
+            lock.lock().map(|()| lock)
         };
-        let (id, lock) = announce().map_err(|error| failed(&folder, error))?;
-        Ok(Self { id: id.into(), folder, _lock: lock })
+        let lock = announce().map_err(|error| Error::at(&folder, error))?;
+        Ok(Self { id: id.into(), files: Some((folder, lock)) })
+    }
+
+    /// For PostgreSQL, where a dead node's claims are freed with its lease, so that every owner counts as alive.
+    pub fn node() -> Result<Self, Error> {
+        Ok(Self { id: format!("tidecode-{}", new_id()?).into(), files: None })
     }
 
     pub fn id(&self) -> &Arc<str> {
@@ -38,15 +40,16 @@ impl Presence {
 
     /// In doubt it says yes: two writers would be worse than a wait.
     pub fn is_alive(&self, process: &str) -> bool {
-        match File::open(self.folder.join(process)) {
+        self.files.as_ref().is_none_or(|(folder, _)| match File::open(folder.join(process)) {
             Ok(file) => matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock | TryLockError::Error(_))),
             Err(error) => error.kind() != ErrorKind::NotFound,
-        }
+        })
     }
 
     /// Removes the files of processes that were killed.
     pub fn sweep(&self) {
-        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+        let Some((folder, _)) = &self.files else { return };
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
             if age.is_some_and(|age| age > LEFTOVER_AGE) && !self.is_alive(&entry.file_name().to_string_lossy()) {
                 let _ = fs::remove_file(entry.path());
@@ -56,6 +59,13 @@ impl Presence {
 
     /// From now on others take this process for dead.
     pub fn leave(&self) {
-        let _ = fs::remove_file(self.folder.join(&*self.id));
+        if let Some((folder, _)) = &self.files {
+            let _ = fs::remove_file(folder.join(&*self.id));
+        }
     }
+}
+
+fn new_id() -> Result<String, Error> {
+    let random = getrandom::u64().map_err(|error| Error(format!("the system gives no random numbers: {error}")))?;
+    Ok(format!("{}-{random:016x}", std::process::id()))
 }

@@ -5,6 +5,7 @@ diesel::table! {
         id -> Text,
         directory -> Text,
         parent -> Nullable<Text>,
+        user_name -> Nullable<Text>,
         title -> Text,
         updated -> BigInt,
         archived -> Bool,

@@ -35,12 +35,12 @@ pub struct SessionQuery {
 #[derive(AsChangeset, Insertable)]
 #[diesel(table_name = sessions, treat_none_as_default_value = false)]
 pub(super) struct Listing {
-    title: String,
-    updated: i64,
-    archived: bool,
-    busy: bool,
-    waiting: bool,
-    summary: String,
+    pub title: String,
+    pub updated: i64,
+    pub archived: bool,
+    pub busy: bool,
+    pub waiting: bool,
+    pub summary: String,
 }
 
 impl Listing {
@@ -71,12 +71,15 @@ pub fn list(connection: &mut Connection, query: &SessionQuery) -> Result<Vec<Sum
     let at_work = query.busy || query.waiting;
     if let Some(directory) = &query.directory {
         // The plus sign keeps SQLite to the far smaller index of sessions at work.
-        let column = sql::<diesel::sql_types::Text>(if at_work { "+directory" } else { "directory" });
+        let is_hinted = at_work && matches!(connection, Connection::Sqlite(_));
+        let column = sql::<diesel::sql_types::Text>(if is_hinted { "+directory" } else { "directory" });
         rows = rows.filter(column.eq(directory.to_string_lossy().into_owned()));
     }
     if let Some(folder) = &query.within {
         let folder = folder.to_string_lossy().into_owned();
-        let below = sessions::directory.like(format!("{}/%", literal(&folder))).escape('\\');
+        // `0` follows `/`. LIKE would pass over letter case in SQLite.
+        let stem = folder.trim_end_matches('/');
+        let below = sessions::directory.ge(format!("{stem}/")).and(sessions::directory.lt(format!("{stem}0")));
         rows = rows.filter(sessions::directory.eq(folder).or(below));
     }
     if let Some(parent) = &query.parent {
@@ -123,9 +126,9 @@ pub fn count_busy(connection: &mut Connection) -> Result<u64, Error> {
 /// Needs a transaction. It also fences whoever has the claim.
 pub fn delete(connection: &mut Connection, id: &SessionId) -> Result<(), Error> {
     let id = id.as_str();
+    // First, so that no other node appends between these statements.
+    diesel::delete(sessions::table.find(id)).execute(connection)?;
     diesel::delete(events::table.filter(events::session.eq(id))).execute(connection)?;
     diesel::delete(inbox::table.filter(inbox::session.eq(id))).execute(connection)?;
-    super::blobs::release(connection, id)?;
-    diesel::delete(sessions::table.find(id)).execute(connection)?;
-    Ok(())
+    super::blobs::release(connection, id)
 }

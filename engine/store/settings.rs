@@ -2,6 +2,7 @@
 
 use diesel::prelude::*;
 
+use super::postgres::Lock;
 use super::schema::settings;
 use super::{Connection, Error};
 
@@ -9,9 +10,14 @@ pub fn get(connection: &mut Connection, name: &str) -> Result<Option<String>, Er
     Ok(settings::table.find(name).select(settings::value).first(connection).optional()?)
 }
 
+/// Comes before a `get` whose value is to be changed and put back, so that no other node does so meanwhile.
+pub fn lock(connection: &mut Connection) -> Result<(), Error> {
+    Lock::Settings.take(connection)
+}
+
 pub fn put(connection: &mut Connection, name: &str, value: &str) -> Result<(), Error> {
     let insert = diesel::insert_into(settings::table).values((settings::name.eq(name), settings::value.eq(value)));
-    insert.on_conflict(settings::name).do_update().set(settings::value.eq(value)).execute(connection)?;
+    execute_on_either!(insert.on_conflict(settings::name).do_update().set(settings::value.eq(value)), connection)?;
     Ok(())
 }
 

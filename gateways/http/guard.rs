@@ -37,7 +37,8 @@ enum Proof {
 pub async fn guard(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::Result<ServiceResponse> {
     let app = App::of(request.request()).clone();
     let origin = request.headers().get(header::ORIGIN).filter(|origin| is_loopback_origin(origin)).cloned();
-    let mut response = match admit(&app, request.request()) {
+    let admitted = admit(&app, request.request());
+    let mut response = match admitted.and_then(|admitted| check_database(&app, request.path()).map(|()| admitted)) {
         Err(refusal) => request.into_response(refusal.error_response()),
         Ok(None) => {
             let answer = preflight(request.headers());
@@ -70,6 +71,11 @@ pub async fn guard(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::R
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("Retry-After"));
     }
     Ok(response)
+}
+
+/// An operator can still watch a node, and stop it, while its database is away.
+fn check_database(app: &App, path: &str) -> Result<(), ApiError> {
+    if matches!(path, "/metrics" | "/global/dispose") { Ok(()) } else { Ok(app.engine.check_database()?) }
 }
 
 /// `None` admits a CORS preflight, which carries no token.

@@ -5,6 +5,7 @@ mod kills;
 mod limits;
 mod machine;
 mod processes;
+mod self_host;
 mod storage;
 mod turns;
 

@@ -16,6 +16,7 @@
 //! Every wait panics after [`DEADLINE`] with what it saw. Processes are killed when dropped, and print their output
 //! if the test is failing.
 
+mod postgres;
 mod process;
 mod pty;
 mod sandbox;
@@ -23,6 +24,7 @@ mod server;
 
 use std::time::{Duration, Instant};
 
+pub use postgres::{ADMIN, Postgres, SECOND};
 pub use process::{Output, Process, is_running};
 pub use pty::{Pty, Seen};
 pub use reqwest::Method;

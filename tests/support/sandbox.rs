@@ -8,13 +8,14 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tidecode_loadtest::Scratch;
 
-use super::{Output, PROVIDER, Process, Protocol, Reply, Request, ScriptedModel, Server, parse};
+use super::{Output, PROVIDER, Postgres, Process, Protocol, Reply, Request, ScriptedModel, Server, parse};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tidecode");
 
 /// The folders (`root`, `home`, `project`, `config`, `data`) and `dead_url` are fields of its [`Scratch`].
 pub struct Sandbox {
     pub model: ScriptedModel,
+    pub(super) postgres: Option<Postgres>,
     scratch: Scratch,
 }
 
@@ -51,7 +52,7 @@ impl Sandbox {
 
     /// No config file: the test says how the binary finds the model.
     pub fn unconfigured(model: ScriptedModel) -> Self {
-        let mut sandbox = Self { model, scratch: Scratch::new().unwrap() };
+        let mut sandbox = Self { model, postgres: None, scratch: Scratch::new().unwrap() };
         sandbox.set_env("TIDECODE_KEYCHAIN_MOCK", "1").set_env("GIT_CONFIG_NOSYSTEM", "1");
         for role in ["AUTHOR", "COMMITTER"] {
             sandbox.set_env(&format!("GIT_{role}_NAME"), "Test");

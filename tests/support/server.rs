@@ -35,6 +35,7 @@ impl Server {
             Some(value?.to_string_lossy().into_owned())
         };
         let supplied = var("_NO_AUTH").map(|_| String::new()).or(var("_AUTH_TOKEN"));
+        let supplied = var("_AUTH_TOKENS_FILE").map(|_| super::ADMIN.1.to_owned()).or(supplied);
         let mut process = Process::spawn(command);
         let mut after = |prefix: &str| loop {
             if let Some(rest) = process.line().strip_prefix(prefix) {

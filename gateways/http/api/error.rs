@@ -75,7 +75,7 @@ impl From<Error> for ApiError {
             Error::NotFound(message) => Self::not_found(message),
             Error::Busy(message) => Self::new(StatusCode::CONFLICT, "SessionBusyError", message),
             Error::Overloaded(message) => Self::new(StatusCode::TOO_MANY_REQUESTS, "TooManyRequestsError", message),
-            Error::Unavailable(message) => Self::internal(message),
+            Error::Unavailable(message) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "UnavailableError", message),
         }
     }
 }
@@ -105,7 +105,7 @@ impl ResponseError for ApiError {
 
     fn error_response(&self) -> HttpResponse {
         let mut response = HttpResponse::build(self.status);
-        if self.status == StatusCode::TOO_MANY_REQUESTS {
+        if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
             response.insert_header((header::RETRY_AFTER, RETRY_AFTER_SECONDS));
         } else if self.status == StatusCode::UNAUTHORIZED {
             response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));

@@ -167,7 +167,7 @@ async fn backup(app: App, Directory(directory): Directory, Body(destination): Bo
     let path = directory.join(destination.path);
     let copy = move |connection: &mut store::Connection| {
         let size = |path: &Path| path.metadata().map_or(0, |file| file.len());
-        Ok(store::backup(connection, &path).map(|()| Backup { bytes: size(&path), path }))
+        Ok(store::backup(connection, &path).map(|()| Backup { bytes: size(&path), path: path.clone() }))
     };
     app.engine
         .store(copy)

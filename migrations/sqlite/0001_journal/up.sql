@@ -3,6 +3,7 @@ CREATE TABLE sessions (
     id        TEXT PRIMARY KEY NOT NULL,
     directory TEXT NOT NULL,
     parent    TEXT,
+    user_name TEXT, -- under the self_host profile
     title     TEXT NOT NULL, -- in lower case, for searching
     updated   BIGINT NOT NULL,
     archived  BOOLEAN NOT NULL,
@@ -42,3 +43,17 @@ CREATE TABLE settings (
     name  TEXT PRIMARY KEY NOT NULL,
     value TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- The bytes of snapshots, outputs and attachments, each stored once under its SHA-256.
+CREATE TABLE blobs (
+    id    TEXT PRIMARY KEY NOT NULL,
+    bytes BLOB NOT NULL
+);
+
+-- A blob lasts for as long as a session uses it.
+CREATE TABLE blob_uses (
+    session TEXT NOT NULL,
+    blob    TEXT NOT NULL,
+    PRIMARY KEY (session, blob)
+) WITHOUT ROWID;
+CREATE INDEX blob_uses_by_blob ON blob_uses (blob);

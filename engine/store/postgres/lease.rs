@@ -1,0 +1,98 @@
+//! A node's lease, on the database's clock, and what it hears of other nodes' writes.
+
+use std::time::Duration;
+
+use diesel::RunQueryDsl;
+use diesel::connection::SimpleConnection;
+use diesel::sql_types::{Double, Text};
+
+use super::Address;
+use crate::session::{Seq, SessionId};
+use crate::store::{Connection, Error};
+
+/// A node that has not been heard from for this long is taken for dead.
+pub const LEASE: Duration = Duration::from_secs(5);
+
+/// Ends the connections of nodes whose lease has run out, with whatever they hold, and then frees their claims.
+/// A row that such a connection still locks is left for the next time.
+const BURY: &str = "
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE usename = session_user AND application_name IN (SELECT id FROM nodes WHERE expires < now());
+    DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires < now() FOR UPDATE SKIP LOCKED)";
+
+pub enum Notice {
+    /// Up to this one.
+    Events(Seq),
+    /// A command waits in the inbox, or the session is deleted.
+    Touched,
+    /// The session has work and no owner.
+    Abandoned,
+}
+
+/// A connection that listens. After an error it is of no more use.
+pub struct Lease {
+    connection: Connection,
+    node: String,
+}
+
+impl Lease {
+    pub fn connect(address: &Address) -> Result<Self, Error> {
+        let mut connection = address.connect()?;
+        // Waiting long for a lock would cost this node its own lease.
+        connection.batch_execute("SET lock_timeout = '1s'; LISTEN tidecode")?;
+        Ok(Self { connection: Connection::Postgres(connection), node: address.node.clone() })
+    }
+
+    pub fn connection(&mut self) -> &mut Connection {
+        &mut self.connection
+    }
+
+    /// False if the node had no lease: it is new, or has been buried and its claims with it.
+    pub fn renew(&mut self) -> Result<bool, Error> {
+        let mut run = |statement| {
+            let statement = diesel::sql_query(statement).bind::<Text, _>(&self.node);
+            statement.bind::<Double, _>(LEASE.as_secs_f64()).execute(&mut self.connection)
+        };
+        let had_one = run("UPDATE nodes SET expires = now() + make_interval(secs => $2) WHERE id = $1")? == 1;
+        if !had_one {
+            run("INSERT INTO nodes VALUES ($1, now() + make_interval(secs => $2))")?;
+        }
+        Ok(had_one)
+    }
+
+    pub fn bury_the_dead(&mut self) -> Result<(), Error> {
+        Ok(self.connection.batch_execute(BURY)?)
+    }
+
+    /// Frees this node's claims at once.
+    pub fn end(mut self) -> Result<(), Error> {
+        diesel::sql_query("DELETE FROM nodes WHERE id = $1")
+            .bind::<Text, _>(self.node)
+            .execute(&mut self.connection)?;
+        Ok(())
+    }
+
+    /// What has come since the last call, without waiting.
+    pub fn notices(&mut self) -> Result<Vec<(SessionId, Notice)>, Error> {
+        let mut notices = Vec::new();
+        if let Connection::Postgres(connection) = &mut self.connection {
+            for notification in connection.notifications_iter() {
+                notices.extend(parse(&notification?.payload, &self.node));
+            }
+        }
+        Ok(notices)
+    }
+}
+
+/// The migration's triggers write these.
+fn parse(payload: &str, me: &str) -> Option<(SessionId, Notice)> {
+    let mut words = payload.splitn(3, ' ');
+    let (session, what, writer) = (words.next()?, words.next()?, words.next()?);
+    let notice = match what {
+        // The node that buries another takes its share of the work too.
+        "abandoned" => Notice::Abandoned,
+        _ if writer == me => return None,
+        _ => what.parse().map_or(Notice::Touched, Notice::Events),
+    };
+    Some((session.into(), notice))
+}

@@ -1,0 +1,256 @@
+//! The store's queries. Each case runs on SQLite, and with `--ignored self_host` on PostgreSQL.
+
+use std::path::Path;
+
+use tidecode_engine::session::{BlobId, Blobs, Command, Event, Record, SessionId, Settings, State};
+use tidecode_engine::store::claims::{self, Claim};
+use tidecode_engine::store::journal::{self, Append};
+use tidecode_engine::store::postgres::{Address, Lease};
+use tidecode_engine::store::{self, Connection, Database, Error, Presence, Row, Rows, SessionQuery};
+use tidecode_engine::store::{blobs, sessions, settings};
+
+use crate::support::Postgres;
+
+macro_rules! on_both {
+    ($($case:ident),* $(,)?) => {
+        mod sqlite {
+            $(#[test]
+            fn $case() {
+                let data = tempfile::tempdir().unwrap();
+                super::$case(&|| super::Process::on_sqlite(data.path()));
+            })*
+        }
+
+        mod self_host {
+            $(#[test]
+            #[ignore = "needs PostgreSQL"]
+            fn $case() {
+                let postgres = super::Postgres::shared();
+                super::$case(&|| super::Process::on_postgres(&postgres));
+            })*
+        }
+    };
+}
+
+on_both!(
+    events_come_back_as_they_were_from_any_number,
+    a_fenced_append_fails_alone,
+    a_claim_is_kept_while_commands_wait,
+    a_failed_transaction_leaves_nothing,
+    lists_filter_order_and_page,
+    a_blob_lasts_as_long_as_a_session_uses_it,
+    settings_changed_at_once_lose_nothing,
+    one_of_many_that_take_a_claim_at_once_gets_it,
+);
+
+/// What one process holds of the database.
+struct Process {
+    database: Database,
+    writer: Connection,
+    me: Presence,
+    lease: Option<Lease>,
+}
+
+type Start<'a> = &'a (dyn Fn() -> Process + Sync);
+
+impl Process {
+    fn on_sqlite(data: &Path) -> Self {
+        let (database, writer) = Database::open(data).unwrap();
+        Self { database, writer, me: Presence::announce(data).unwrap(), lease: None }
+    }
+
+    fn on_postgres(postgres: &Postgres) -> Self {
+        let me = Presence::node().unwrap();
+        let address = Address::new(&postgres.url.as_str().into(), me.id()).unwrap();
+        let mut lease = Lease::connect(&address).unwrap();
+        let (database, writer) = Database::open_postgres(address).unwrap();
+        lease.renew().unwrap();
+        Self { database, writer, me, lease: Some(lease) }
+    }
+
+    fn die(&mut self) {
+        self.me.leave();
+        self.lease.take().into_iter().for_each(|lease| lease.end().unwrap());
+    }
+
+    fn write<T>(&mut self, mut work: impl FnMut(&mut Connection, &Presence) -> Result<T, Error>) -> T {
+        let mut value = None;
+        self.database.write(&mut self.writer, &mut |it| work(it, &self.me).map(|done| value = Some(done))).unwrap();
+        value.unwrap()
+    }
+
+    fn create(&mut self, directory: &str, title: &str, time: u64) -> State {
+        let settings = Settings { title: Some(title.into()), ..Settings::default() };
+        let mut state = State::new(SessionId::generate());
+        let event = Event::SessionCreated { directory: directory.into(), parent: None, settings };
+        let rows = rows(&mut state, time, [event]);
+        self.write(|it, _| journal::create(it, &state.summary, &rows));
+        state
+    }
+
+    fn take(&mut self, state: &State) -> Option<Claim> {
+        self.write(|it, me| claims::take(it, me, state.id(), 0)).unwrap().1
+    }
+
+    fn append(&mut self, appends: &[Append]) -> Vec<bool> {
+        self.write(|it, _| journal::append(it, appends))
+    }
+
+    /// The text of each delta after `after`.
+    fn deltas(&self, state: &State, after: u64) -> Vec<String> {
+        let rows = self.database.with(|it| journal::read(it, state.id(), after, i64::MAX)).unwrap();
+        let text = |record: Record| if let Event::TextDelta { text } = record.event { Some(text) } else { None };
+        Row::decode(&rows, after).unwrap().into_iter().filter_map(text).collect()
+    }
+
+    fn titles(&self, query: SessionQuery) -> Vec<String> {
+        let listed = self.database.with(|it| sessions::list(it, &query)).unwrap();
+        listed.into_iter().map(|summary| summary.settings.title.unwrap()).collect()
+    }
+}
+
+fn rows(state: &mut State, time: u64, events: impl IntoIterator<Item = Event>) -> Rows {
+    let mut rows = Rows::default();
+    for event in events {
+        let record = Record { seq: state.seq + 1, time, event };
+        state.apply(&record);
+        rows.push(&record);
+    }
+    rows
+}
+
+fn saying(state: &mut State, claim: &Claim, texts: &[&str]) -> Append {
+    let rows = rows(state, 1, texts.iter().map(|text| Event::TextDelta { text: text.to_string() }));
+    Append { claim: claim.clone(), rows, summary: None, drained: Vec::new() }
+}
+
+fn events_come_back_as_they_were_from_any_number(start: Start) {
+    let (mut writer, reader) = (start(), start());
+    let mut state = writer.create("/a", "nul \0 'quote' 😀", 1);
+    let claim = writer.take(&state).unwrap();
+    let long = "é".repeat(1 << 20);
+    let texts = ["Plain", "\0", "'); DROP TABLE events; --", "\\x00 {a,\"b\"} NULL", "😀", &long];
+
+    assert_eq!(writer.append(&[saying(&mut state, &claim, &texts[..2])]), [true]);
+    assert_eq!(writer.append(&[saying(&mut state, &claim, &texts[2..])]), [true]);
+
+    for skipped in 0..=texts.len() {
+        assert!(reader.deltas(&state, 1 + skipped as u64) == texts[skipped..]);
+    }
+    assert_eq!(reader.titles(SessionQuery::default()), ["nul \0 'quote' 😀"]);
+    assert!(reader.database.with(|it| claims::look(it, &reader.me, &"no\0such".into(), 0)).unwrap().is_none());
+}
+
+fn a_fenced_append_fails_alone(start: Start) {
+    let (mut old, mut new) = (start(), start());
+    let (mut moved, mut other) = (old.create("/a", "moved", 1), old.create("/a", "other", 2));
+    let stale = old.take(&moved).unwrap();
+    assert!(new.take(&moved).is_none());
+    old.die();
+    let (fresh, own) = (new.take(&moved).unwrap(), new.take(&other).unwrap());
+
+    let late = saying(&mut moved, &stale, &["late"]);
+    moved.seq = 1;
+    let batch = [late, saying(&mut moved, &fresh, &["new"]), saying(&mut other, &own, &["own"])];
+    assert_eq!(new.append(&batch), [false, true, true]);
+
+    assert_eq!([new.deltas(&moved, 0), new.deltas(&other, 0)], [["new"], ["own"]]);
+    assert!(!old.write(|it, _| stale.is_good(it)));
+    new.write(|it, _| sessions::delete(it, other.id()));
+    assert_eq!(new.append(&[saying(&mut other, &own, &["gone"])]), [false]);
+    assert_eq!(new.deltas(&other, 0), [""; 0]);
+}
+
+fn a_claim_is_kept_while_commands_wait(start: Start) {
+    let (mut owner, mut other) = (start(), start());
+    let state = owner.create("/a", "a", 1);
+    let claim = owner.take(&state).unwrap();
+    (0..2).for_each(|_| other.write(|it, _| claims::post(it, state.id(), &Command::Abort)));
+
+    let letters = owner.write(|it, _| claims::release(it, &claim, &[]));
+    assert_eq!(letters.len(), 2);
+    // The later one alone, as when the earlier is committed after it.
+    assert_eq!(owner.write(|it, _| claims::release(it, &claim, &[letters[1].0])), letters[..1]);
+    assert!(other.take(&state).is_none());
+
+    assert_eq!(owner.write(|it, _| claims::release(it, &claim, &[letters[0].0])), []);
+    assert!(other.take(&state).is_some());
+    owner.write(|it, _| claims::post(it, state.id(), &Command::Abort));
+    let waiting = owner.write(|it, _| claims::letters(it, state.id()));
+    assert_eq!(owner.write(|it, _| claims::release(it, &claim, &[waiting[0].0])), []);
+    assert_eq!(owner.write(|it, _| claims::letters(it, state.id())), waiting);
+}
+
+fn a_failed_transaction_leaves_nothing(start: Start) {
+    let mut process = start();
+    let mut half = |it: &mut Connection| settings::put(it, "a", "1").and(Err(Error("on purpose".into())));
+    assert!(process.database.write(&mut process.writer, &mut half).is_err());
+    assert_eq!(process.write(|it, _| settings::get(it, "a")), None);
+}
+
+fn lists_filter_order_and_page(start: Start) {
+    let mut process = start();
+    let mut first = process.create("/w/a", "100% Éa", 1);
+    for (time, (directory, title)) in (2..).zip([("/w/a/b", "1000"), ("/w/A/b", "upper"), ("/w/a-b", "beside")]) {
+        process.create(directory, title, time);
+    }
+
+    let all = SessionQuery::default;
+    assert_eq!(process.titles(SessionQuery { limit: Some(2), offset: 1, ..all() }), ["upper", "1000"]);
+    assert_eq!(process.titles(SessionQuery { within: Some("/w/a".into()), ..all() }), ["1000", "100% Éa"]);
+    assert_eq!(process.titles(SessionQuery { directory: Some("/w/a".into()), ..all() }), ["100% Éa"]);
+    assert_eq!(process.titles(SessionQuery { directory: Some("/w/a".into()), busy: true, ..all() }), [""; 0]);
+    assert_eq!(process.titles(SessionQuery { search: Some("0% éA".into()), ..all() }), ["100% Éa"]);
+    assert_eq!(process.titles(SessionQuery { updated_before: Some(3), roots: true, ..all() }), ["1000", "100% Éa"]);
+
+    let claim = process.take(&first).unwrap();
+    let settings = Settings { title: Some("renamed".into()), ..Settings::default() };
+    let rows = rows(&mut first, 9, [Event::SessionUpdated { settings }]);
+    let summary = Some(Box::new(first.summary.clone()));
+    process.append(&[Append { claim: claim.clone(), rows, summary, drained: Vec::new() }]);
+    process.append(&[saying(&mut first, &claim, &["a nee", "dle"])]);
+    assert_eq!(process.titles(SessionQuery { search: Some("NAMED".into()), ..all() }), ["renamed"]);
+    let hits = process.database.with(|it| store::search(it, "NEEDLE", 10)).unwrap();
+    assert_eq!(hits.iter().map(|hit| &hit.session.id).collect::<Vec<_>>(), [first.id()]);
+}
+
+fn a_blob_lasts_as_long_as_a_session_uses_it(start: Start) {
+    let mut process = start();
+    let (first, second) = (process.create("/a", "a", 1), process.create("/a", "b", 2));
+    let bytes: Vec<u8> = (0..=255).collect();
+    let (id, mut new) = (BlobId::of(&bytes), Blobs::default());
+    new.add(bytes.clone());
+    (0..2).for_each(|_| process.write(|it, _| blobs::put(it, first.id(), &new)));
+    process.write(|it, _| blobs::share(it, second.id(), std::slice::from_ref(&id)));
+
+    process.write(|it, _| sessions::delete(it, first.id()));
+    assert_eq!(process.database.with(|it| blobs::get(it, &id)).unwrap(), bytes);
+    process.write(|it, _| sessions::delete(it, second.id()));
+    process.write(|it, _| blobs::put(it, second.id(), &new));
+    assert!(process.database.with(|it| blobs::get(it, &id)).is_err());
+}
+
+/// Runs `work` in four processes that all start at once, on a database that may still be empty.
+fn at_once<T: Send>(start: Start, work: impl Fn(Process) -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..4).map(|_| scope.spawn(|| work(start()))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+fn settings_changed_at_once_lose_nothing(start: Start) {
+    let add = |it: &mut Connection, _: &Presence| {
+        settings::lock(it)?;
+        let before = settings::get(it, "marks")?.unwrap_or_default();
+        settings::put(it, "marks", &(before + "x"))
+    };
+    at_once(start, |mut process| (0..10).for_each(|_| process.write(add)));
+    assert_eq!(start().write(|it, _| settings::get(it, "marks")), Some("x".repeat(40)));
+}
+
+fn one_of_many_that_take_a_claim_at_once_gets_it(start: Start) {
+    let mut creator = start();
+    let states: Vec<_> = (0..20).map(|time| creator.create("/a", "a", time)).collect();
+    let taken = at_once(start, |mut process| (states.iter().filter_map(|it| process.take(it)).count(), process));
+    assert_eq!(taken.iter().map(|(count, _)| count).sum::<usize>(), states.len());
+}
