@@ -76,8 +76,10 @@ impl Running {
 
     /// Waits until the command itself exits, whatever it left running. On a timeout or a cancel its group is ended.
     pub async fn finish(&mut self, timeout: Duration, run: &Run) -> io::Result<Ending> {
-        if let Some(id) = ProcessId::of(self.child.pid()) {
-            (run.report)(Progress::Spawned(id));
+        match ProcessId::of(self.child.pid()) {
+            Some(id) => (run.report)(Progress::Spawned(id)),
+            // Without `/proc`, as on macOS, nobody could find the command after a crash, so it dies with this process.
+            None => self.child.tether()?,
         }
         let deadline = Instant::now() + timeout;
         let mut reported = (0, 0);

@@ -15,8 +15,9 @@ use rustix::process::Pid;
 
 use super::Command;
 
+/// `POSIX_SPAWN_SETSID`. A new pipe is inheritable for a moment there, so all but the three streams are closed too.
 #[cfg(target_vendor = "apple")]
-const SETSID: c_short = 0x400;
+const SETSID: c_short = 0x400 | libc::POSIX_SPAWN_CLOEXEC_DEFAULT as c_short;
 #[cfg(not(target_vendor = "apple"))]
 const SETSID: c_short = libc::POSIX_SPAWN_SETSID;
 const FLAGS: c_short = SETSID | (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as c_short;

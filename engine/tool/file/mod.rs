@@ -28,7 +28,17 @@ const LINKS_MAX: u32 = 40;
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     let mut real = PathBuf::new();
     resolve(&mut real, &std::path::absolute(path)?, &mut 0)?;
-    Ok(real)
+    Ok(if cfg!(target_os = "macos") { as_stored(real) } else { real })
+}
+
+/// The path in the spelling that the disk has. Where names ignore letter case, `PRIVATE/x` would pass a rule on `private`.
+fn as_stored(real: PathBuf) -> PathBuf {
+    let stored = real.ancestors().find_map(|start| {
+        let mut stored = start.canonicalize().ok()?;
+        stored.extend(real.strip_prefix(start).ok()?);
+        Some(stored)
+    });
+    stored.unwrap_or(real)
 }
 
 fn resolve(real: &mut PathBuf, path: &Path, links: &mut u32) -> io::Result<()> {

@@ -66,7 +66,8 @@ impl Rig {
     pub fn on_port(port: u16) -> Result<Self> {
         // Each stream holds a socket or two. If the limit cannot be raised, the errors will say so.
         let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        // macOS names no maximum, and refuses more than this.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
         let model = ScriptedModel::on_port(port, |_| Reply::empty()).context("cannot start the scripted model")?;
         Ok(Self { model, scratch: Scratch::new().context("cannot make a scratch folder; check TMPDIR")? })
     }
