@@ -1,5 +1,7 @@
 //! Sessions, permissions, providers, tools and storage, with no actor or gateway.
 
+pub mod advice;
+
 pub mod config;
 
 pub mod exec;

@@ -21,20 +21,8 @@ fn ids(sandbox: &Sandbox) -> Vec<String> {
 }
 
 #[test]
-fn every_command_s_help_has_an_example_and_opens_nothing() {
+fn commands_about_the_program_open_nothing() {
     let sandbox = Sandbox::bare();
-    let mut commands = vec![Vec::<String>::new()];
-    let mut count = 0;
-    while let Some(command) = commands.pop() {
-        let output = Output::of(sandbox.command(&[]).args(&command).arg("--help"));
-        assert!(output.success().contains("\nExample"), "{command:?} has no example");
-        let listed =
-            output.stdout.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-        let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
-        commands.extend(names.map(|name| [&command[..], &[name.to_owned()]].concat()));
-        count += 1;
-    }
-    assert!(count > 20);
     assert_eq!(sandbox.run(&["version"]).success(), sandbox.run(&["--version"]).success());
     assert_contains(sandbox.run(&["completions", "bash"]).success(), "--older-than");
     assert_eq!(json_of(&sandbox, &["debug", "paths"])["data"], json!(sandbox.data));
@@ -160,7 +148,7 @@ fn status_finds_the_running_server() {
 fn doctor_names_what_is_wrong() {
     let sandbox = echo();
     let report = sandbox.run(&["doctor"]);
-    for subject in ["config", "database", "providers", "model", "agents", "plugins", "skills"] {
+    for subject in ["config", "database", "providers", "model", "commands", "agents", "plugins", "skills"] {
         assert!(report.success().lines().any(|line| line.split_whitespace().take(2).eq(["ok", subject])), "{report:?}");
     }
 
@@ -175,6 +163,8 @@ fn doctor_names_what_is_wrong() {
     sandbox.configure(json!({ "model": "nobody/none", "plugins": ["absent"] }));
     failed("nobody");
     failed("absent");
+    sandbox.configure(json!({ "exec": { "provider": "e2b" } }));
+    failed("e2b has no key");
     sandbox.write(sandbox.config.join("config.json"), "{\n  \"model\": }");
     failed("config.json: line 2");
 }

@@ -43,7 +43,9 @@ impl Engine {
             let status = self.mcp.status(&project, &server, Link::started).await;
             if let Some(reason) = status.diagnostic {
                 self.stop_mcp_server(&project, &server).await;
-                return Err(Error::Invalid(format!("MCP server {name} was not saved: {reason}")));
+                return Err(Error::Invalid(format!(
+                    "MCP server {name} was not saved: {reason}. Check its command or address, or save it untried with --disabled"
+                )));
             }
         }
         self.save_config(json!({ "mcp": { name: value } })).await

@@ -53,7 +53,8 @@ impl Layer {
     }
 
     pub fn environment() -> Result<Self, Error> {
-        let port = var("PORT").map(|port| port.parse::<u16>().map_or(Value::from(port), Value::from));
+        let bad_port = |port| Error(format!("TIDECODE_PORT is `{port}`; set it to a number from 0 to 65535"));
+        let port = var("PORT").map(|port| port.parse::<u16>().map_err(|_| bad_port(port))).transpose()?;
         let is_on =
             |value: &String| !["", "0", "false", "no", "off"].iter().any(|off| value.trim().eq_ignore_ascii_case(off));
         let provider = var("CONTAINER_EXECUTION_ENABLED").filter(is_on).map(|_| "docker");

@@ -47,7 +47,9 @@ impl Paths {
             return Err(Error::file(&self.data, format!("holds tidebreak.lock, so it is Tidebreak's data; {fix}")));
         }
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.data);
-        made.map_err(|error| Error::file(&self.data, format!("cannot create the data directory: {error}; {fix}")))
+        made.map_err(|error| Error::file(&self.data, format!("cannot create the data directory: {error}; {fix}")))?;
+        let writable = rustix::fs::access(&self.data, rustix::fs::Access::WRITE_OK);
+        writable.map_err(|error| Error::file(&self.data, format!("cannot write to the data directory: {error}; {fix}")))
     }
 
     /// `path` as config means it: `~` is the home directory, and a relative path starts at `base`.

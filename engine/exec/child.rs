@@ -33,7 +33,7 @@ impl Child {
         let pid = super::spawn::spawn(command, stdio).map_err(|error| {
             let program = command.argv.first().map(|program| program.to_string_lossy()).unwrap_or_default();
             let cause = if command.cwd.is_dir() {
-                error.to_string()
+                crate::advice::on_program(&error)
             } else {
                 format!("there is no folder {}", command.cwd.display())
             };

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use crate::advice;
 use crate::config::{Error, Paths};
 
 const PATH_PREFIX: &str = "tidecode-plugin-";
@@ -57,10 +58,11 @@ pub fn installed(paths: &Paths) -> BTreeMap<String, PathBuf> {
 /// Replaces any of the same name in one step, so one that is running goes on.
 pub fn install(paths: &Paths, name: &str, from: &Path) -> Result<PathBuf, Error> {
     check_name(name)?;
-    if !fs::metadata(from).map_err(|error| Error::file(from, error))?.is_file() {
+    let unreadable = |error| Error::file(from, advice::on_path(&error));
+    if !fs::metadata(from).map_err(unreadable)?.is_file() {
         return Err(Error::file(from, "is not a file: a plugin is one executable"));
     }
-    let mut source = File::open(from).map_err(|error| Error::file(from, error))?;
+    let mut source = File::open(from).map_err(unreadable)?;
     let (folder, file) = (folder(paths), folder(paths).join(name));
     let mut copy = || -> io::Result<()> {
         fs::create_dir_all(&folder)?;
@@ -69,7 +71,7 @@ pub fn install(paths: &Paths, name: &str, from: &Path) -> Result<PathBuf, Error>
         staged.as_file().set_permissions(Permissions::from_mode(0o755))?;
         Ok(staged.persist(&file).map(drop)?)
     };
-    copy().map_err(|error| Error::file(&file, error))?;
+    copy().map_err(|error| Error::file(&file, advice::on_path(&error)))?;
     Ok(file)
 }
 

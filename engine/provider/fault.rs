@@ -158,6 +158,9 @@ impl Fault {
                 model.key,
                 endpoint.address()
             ),
+            (FailureKind::RateLimited, _) if !self.retry => {
+                ". Check the account's credit and limits, or choose another model".into()
+            }
             _ => String::new(),
         };
         let message = format!("{} {}{fix}", endpoint.provider, what.trim_end_matches('.'));

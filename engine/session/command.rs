@@ -89,7 +89,8 @@ impl Command {
             }
             Self::Remove(Removal::One(id) | Removal::After(id)) | Self::Revert { to: Some(id), .. } => {
                 needs_idle(state)?;
-                let missing = || Refusal::NotFound(format!("the session has no message {id}"));
+                let missing =
+                    || Refusal::NotFound(format!("the session has no message {id}; `tidecode export` shows their ids"));
                 state.position(id).map(drop).ok_or_else(missing)
             }
             Self::Update(change) => change.check(),

@@ -15,8 +15,10 @@ use super::Error;
 use super::database::is_current;
 
 const FILE_NAME: &str = "tidecode.db";
-/// `journal_size_limit` cuts the write-ahead log back after a burst.
-const PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608";
+/// `journal_size_limit` cuts the write-ahead log back after a burst. Without `fullfsync`, macOS leaves a commit in the
+/// drive's cache.
+const PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; \
+                       PRAGMA journal_size_limit = 8388608";
 
 pub(super) fn open(data: &Path) -> Result<(PathBuf, SqliteConnection), Error> {
     let file = data.join(FILE_NAME);
@@ -70,7 +72,7 @@ fn pragma(connection: &mut SqliteConnection, name: &str) -> Result<i64, Error> {
 }
 
 pub(super) fn backup(connection: &mut SqliteConnection, path: &Path) -> Result<(), Error> {
-    let (name, failed) = (utf8(path)?, |error| Error::at(path, error));
+    let (name, failed) = (utf8(path)?, |error| Error::at(path, crate::advice::on_path(&error)));
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).map_err(failed)?;
     let copied = diesel::sql_query("VACUUM INTO ?").bind::<Text, _>(name).execute(connection).map_err(Error::from);
     let synced = copied.and_then(|_| File::open(path).and_then(|file| file.sync_all()).map_err(failed));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::{Folder, as_text};
+use crate::advice;
 use crate::tool::{Change, FileDiff, file};
 
 /// New files beyond so much are named without their content.
@@ -95,7 +96,8 @@ pub(super) fn git(directory: &Path, arguments: &[&str]) -> io::Result<String> {
     let mut git = Command::new("git");
     git.env_clear().envs(kept).current_dir(directory).stdin(Stdio::null());
     git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]).args(arguments);
-    let output = git.output().map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
+    let output =
+        git.output().map_err(|error| io::Error::other(format!("cannot run git: {}", advice::on_program(&error))))?;
     if !output.status.success() {
         return Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
     }

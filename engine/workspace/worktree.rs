@@ -39,7 +39,7 @@ pub fn create(directory: &Path, name: &str) -> io::Result<Checkout> {
     let _alone = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
     git(directory, &["rev-parse", "--verify", "HEAD"]).map_err(|error| {
         io::Error::other(format!(
-            "a worktree needs a git repository with a commit, which {} is not in: {error}",
+            "a worktree needs a git repository with a commit; make one in {}, or work without a worktree ({error})",
             directory.display()
         ))
     })?;
@@ -79,7 +79,8 @@ pub fn create(directory: &Path, name: &str) -> io::Result<Checkout> {
 }
 
 fn main_checkout(directory: &Path) -> io::Result<PathBuf> {
-    let list = git(directory, &["worktree", "list", "--porcelain"])?;
+    let list = git(directory, &["worktree", "list", "--porcelain"])
+        .map_err(|error| io::Error::other(format!("{error}; worktrees need git, and a folder in a repository")))?;
     let first = list.lines().next().and_then(|line| line.strip_prefix("worktree "));
     Path::new(first.ok_or_else(|| io::Error::other("git lists no worktree"))?).canonicalize()
 }

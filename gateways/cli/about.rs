@@ -1,10 +1,15 @@
 //! Commands that describe the program itself.
 
+use std::ffi::OsString;
+use std::fs;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::{Args, CommandFactory};
+use clap_mangen::Man;
+use tidecode_engine::advice;
 
 use super::output::Output;
 use super::{Cli, VERSION};
@@ -27,6 +32,7 @@ impl Version {
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode completions bash > ~/.local/share/bash-completion/completions/tidecode")]
 pub struct Completions {
+    /// The shell that will load the script
     shell: clap_complete::Shell,
 }
 
@@ -36,6 +42,55 @@ impl Completions {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "tidecode", &mut script);
         io::stdout().write_all(&script)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Write a man page for each command
+#[derive(Args)]
+#[command(after_help = "Example:\n  tidecode man-pages ~/.local/share/man/man1")]
+pub struct ManPages {
+    /// The folder to write them to, which is made if need be
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+impl ManPages {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut program = Cli::command().disable_help_subcommand(true);
+        program.build();
+        let folder = self.folder.display();
+        let written = fs::create_dir_all(&self.folder).and_then(|()| self.write(&program));
+        let count = written.map_err(|error| anyhow!("cannot write to {folder}: {}", advice::on_path(&error)))?;
+        writeln!(io::stdout(), "wrote {count} pages to {folder}")?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Writes the page of `command` and those of the commands under it, and counts them.
+    fn write(&self, command: &clap::Command) -> io::Result<usize> {
+        let man = Man::new(command.clone()).source(format!("tidecode {VERSION}"));
+        let mut page = Vec::new();
+        man.render(&mut page)?;
+        // What follows the options is always examples, whose lines must stay as they are.
+        let page = ["Example", "Examples"].iter().fold(String::from_utf8_lossy(&page).into_owned(), |page, label| {
+            page.replace(&format!(".SH EXTRA\n{label}:\n"), ".SH EXAMPLES\n.nf\n")
+        });
+        fs::write(self.folder.join(man.get_filename()), page)?;
+        let mut shown = command.get_subcommands().filter(|under| !under.is_hide_set());
+        shown.try_fold(1, |count, under| Ok(count + self.write(under)?))
+    }
+}
+
+/// Parse a command line and run nothing, so that examples can be tested
+#[derive(Args)]
+pub struct CheckUsage {
+    #[arg(last = true)]
+    words: Vec<OsString>,
+}
+
+impl CheckUsage {
+    pub fn run(self) -> Result<ExitCode> {
+        super::parse(&self.words).unwrap_or_else(|error| error.exit());
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -14,7 +14,9 @@ use super::connect::start_engine;
 
 /// Be an editor's agent, over the Agent Client Protocol on stdio
 #[derive(Args)]
-#[command(after_help = "Example, as the command in Zed's, JetBrains' or Neovim's agent settings:\n  tidecode acp")]
+#[command(
+    after_help = "Example:\n  tidecode acp   # as the agent's command in the settings of Zed, JetBrains or Neovim"
+)]
 pub struct Acp {}
 
 impl Acp {

@@ -11,7 +11,7 @@ use tidecode_engine::config::{Origin, Paths};
 
 use super::connect::current_directory;
 use super::output::{Output, columns, notify};
-use super::{Global, Usage, VERSION, connect, log};
+use super::{Global, Usage, VERSION, connect, log, waiting};
 
 /// A value as a cell of a table.
 fn plain(value: &Value) -> String {
@@ -54,7 +54,7 @@ impl Status {
     }
 }
 
-/// Check config, the database, providers, agents, plugins and skills
+/// Check config, the database, providers, commands, agents, plugins and skills
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode doctor --output-format json")]
 pub struct Doctor {
@@ -71,7 +71,8 @@ struct Check {
 
 impl Doctor {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
-        let checks: Vec<Check> = connect(global).await?.get("/global/doctor").await?;
+        let client = connect(global).await?;
+        let checks: Vec<Check> = waiting("checking", client.get("/global/doctor")).await?;
         let rows = checks.iter().map(|check| [&check.status, &check.name, &check.detail]);
         self.output.print(&json!({ "checks": checks }), || columns(rows))?;
         Ok(if checks.iter().any(|check| check.status == "fail") { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -150,7 +151,7 @@ impl Debug {
 
 /// Copy the database to a new file, even while it is in use
 #[derive(Args)]
-#[command(after_help = "Example:\n  tidecode backup ~/backups/tidecode-$(date +%F).db")]
+#[command(after_help = "Example:\n  tidecode backup ~/tidecode-$(date +%F).db")]
 pub struct Backup {
     /// Where to write it, on the server's machine
     path: PathBuf,
@@ -161,8 +162,8 @@ pub struct Backup {
 
 impl Backup {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
-        let backup: Value =
-            connect(global).await?.post("/global/backup", &json!({ "path": self.path.to_str() })).await?;
+        let (client, body) = (connect(global).await?, json!({ "path": self.path.to_str() }));
+        let backup: Value = waiting("copying the database", client.post("/global/backup", &body)).await?;
         self.output.print(&backup, || format!("wrote {} ({} bytes)", plain(&backup["path"]), backup["bytes"]))
     }
 }

@@ -17,7 +17,7 @@ use tidecode_http::{Options, Server};
 use tokio::sync::OnceCell;
 
 use super::log::Log;
-use super::{Global, Usage, VERSION};
+use super::{Global, Usage, VERSION, waiting};
 
 const LISTEN_FILE: &str = "listen.json";
 
@@ -78,7 +78,7 @@ pub async fn start_engine(paths: Paths, role: Role, directory: &Path) -> Result<
         log.set_level(level)?;
     }
     if role == Role::Server {
-        engine.start_filed_mcp_servers(directory).await?;
+        waiting("starting the MCP servers", engine.start_filed_mcp_servers(directory)).await?;
     }
     Ok(engine)
 }

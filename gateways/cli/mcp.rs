@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use clap::Args;
+use tidecode_engine::advice;
 use tidecode_engine::config::Paths;
 use tidecode_mcp::Workspace;
 
@@ -22,7 +23,7 @@ impl Mcp {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         global.refuse_attaching("`mcp` is a server itself")?;
         let workspace = Workspace::open(&self.workspace, &Paths::from_env()?.data)
-            .with_context(|| format!("cannot serve {}", self.workspace.display()))?;
+            .map_err(|error| anyhow!("cannot serve {}: {}", self.workspace.display(), advice::on_path(&error)))?;
         tidecode_mcp::serve(workspace).await?;
         Ok(ExitCode::SUCCESS)
     }

@@ -9,8 +9,8 @@ use tidecode_client::escape;
 use tidecode_engine::config::McpDefinition;
 use tidecode_http::mcp::{ServerList, ServerRow};
 
-use super::output::{Output, columns};
-use super::{Global, connect};
+use super::output::{Output, columns, notify};
+use super::{Global, connect, waiting};
 
 const ROUTE: &str = "/setup/mcp-servers";
 
@@ -91,15 +91,19 @@ impl McpServer {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
         let (list, notice): (ServerList, _) = match self.action {
-            Action::List => (client.get(ROUTE).await?, String::new()),
+            Action::List => (waiting("connecting to the MCP servers", client.get(ROUTE)).await?, String::new()),
             Action::Add(add) => {
                 let notice = format!("Added {}.\n", add.name);
-                (client.post(ROUTE, &add.definition(client.directory().is_some())?).await?, notice)
+                let definition = add.definition(client.directory().is_some())?;
+                (waiting("connecting to the MCP server", client.post(ROUTE, &definition)).await?, notice)
             }
             Action::Remove { name } => {
                 (client.delete(&format!("{ROUTE}/{}", escape(&name))).await?, format!("Removed {name}.\n"))
             }
         };
+        if list.servers.is_empty() && notice.is_empty() {
+            notify("there is no MCP server; `tidecode mcp-server add` adds one");
+        }
         self.output.print(&list, || notice + &columns(list.servers.iter().map(cells)))
     }
 }

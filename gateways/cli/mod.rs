@@ -1,75 +1,56 @@
 //! The command line. A command parses its flags, calls the engine through the client, and prints.
 
 mod about;
-
 mod acp;
-
 mod admin;
-
 mod connect;
-
 mod demo;
-
 mod exit;
-
 mod extensions;
-
 mod headless;
-
 mod init;
-
 mod loadtest;
-
 mod log;
-
 mod mcp;
-
 mod mcp_servers;
-
 mod models;
-
 mod output;
-
 mod outputs;
-
 mod print;
-
 mod providers;
-
 mod run;
-
 mod scripted;
-
 mod serve;
-
 mod sessions;
-
 mod settings;
-
 mod trust;
-
+mod tui;
+mod waiting;
 mod web;
 mod workspace;
 
-mod tui;
-
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::error::ErrorKind;
-use clap::{Args, Parser, Subcommand};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub use connect::connect;
 pub use exit::Usage;
+pub use waiting::waiting;
 
 const VERSION: &str = env!("TIDECODE_VERSION");
 
-const EXAMPLES: &str = "\
-With no command, `tidecode [DIR] [-c | -r NAME]` opens the terminal UI. Outside a terminal, `tidecode` alone serves.
+const EXAMPLES: &str = r#"Examples:
+  tidecode                                 # the terminal UI; outside a terminal, the server
+  tidecode . -c                            # the same, on that folder's latest session
+  tidecode demo                            # a whole turn, with no key or download
+  tidecode run -i "fix the failing test"   # one prompt, asking before edits and commands
+  tidecode -p "summarize README.md"        # one prompt, in Tidebreak's protocol"#;
 
-Example:
-  tidecode run \"fix the failing test\"";
+const PROMPT_TIP: &str = r#"to send a prompt, use 'tidecode run "PROMPT"'; to work in a folder, name one that exists"#;
 
 /// A coding-agent engine for servers, editors, terminals and pipelines
 #[derive(Parser)]
@@ -115,58 +96,52 @@ pub struct Global {
 enum Command {
     Tui(tui::Tui),
     Run(Box<run::Run>),
-    Trust(trust::Trust),
-
-    Agent(extensions::Agent),
-
-    Plugin(extensions::Plugin),
-
+    Web(web::Web),
+    Serve(serve::Serve),
+    Acp(acp::Acp),
     Demo(demo::Demo),
 
-    Loadtest(loadtest::Loadtest),
-
-    Acp(acp::Acp),
-
-    Settings(settings::Settings),
-
-    McpServer(mcp_servers::McpServer),
-
-    Mcp(mcp::Mcp),
-
-    Serve(serve::Serve),
-    Web(web::Web),
-    Status(admin::Status),
-
-    Session(sessions::Session),
-    Chat(sessions::Chat),
-    Export(sessions::Export),
-    Backup(admin::Backup),
-
+    Init(init::Init),
     Provider(providers::Provider),
     Providers(providers::Providers),
     Model(models::Model),
     Models(models::Models),
-    RehomeSecrets(providers::RehomeSecrets),
+    Settings(settings::Settings),
+    McpServer(mcp_servers::McpServer),
+    Plugin(extensions::Plugin),
+    Agent(extensions::Agent),
+    Trust(trust::Trust),
+
+    Session(sessions::Session),
+    Chat(sessions::Chat),
     Undo(workspace::Undo),
     Redo(workspace::Redo),
-    Output(outputs::Outputs),
     Attach(workspace::Attach),
+    Output(outputs::Outputs),
     Worktree(workspace::Worktrees),
+    Export(sessions::Export),
 
-    Init(init::Init),
+    Status(admin::Status),
     Doctor(admin::Doctor),
     Debug(admin::Debug),
-
+    Backup(admin::Backup),
+    RehomeSecrets(providers::RehomeSecrets),
+    Mcp(mcp::Mcp),
+    Loadtest(loadtest::Loadtest),
     Completions(about::Completions),
+    ManPages(about::ManPages),
     Version(about::Version),
 
+    #[command(hide = true)]
+    CheckUsage(about::CheckUsage),
     #[command(hide = true)]
     ScriptedModel(scripted::Scripted),
 }
 
 pub fn main() -> ExitCode {
     // Help and usage errors end here, before anything is opened.
-    let cli = parse();
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let cli = parse(&words).unwrap_or_else(|error| error.exit());
     let system = actix::System::new();
     let result = system.block_on(async {
         let result = dispatch(cli).await;
@@ -180,28 +155,29 @@ pub fn main() -> ExitCode {
 
 /// `tidecode DIR` and `tidecode -c` are read as if `tui` came first. Anything else that does not parse keeps its own
 /// error, which may suggest the command that was meant.
-fn parse() -> Cli {
-    Cli::try_parse().unwrap_or_else(|error| {
-        if !matches!(error.kind(), ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument) {
-            error.exit();
+fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
+    let after = |start: &[&str]| Cli::try_parse_from(start.iter().map(OsString::from).chain(words.iter().cloned()));
+    let mut error = match after(&["tidecode"]) {
+        Ok(cli) if cli.print.is_wanted() && cli.command.is_some() => {
+            let message = "-p and its flags take no command; put a command's own flags after its name";
+            return Err(Cli::command().error(ErrorKind::ArgumentConflict, message));
         }
-        let mut arguments: Vec<_> = std::env::args_os().collect();
-        arguments.insert(arguments.len().min(1), "tui".into());
-        match Cli::try_parse_from(arguments) {
-            Ok(Cli { command: Some(Command::Tui(tui)), print, global }) => {
-                Cli { command: Some(Command::Tui(tui.without_list())), print, global }
-            }
-            _ => error.exit(),
-        }
-    })
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument) => error,
+        parsed => return parsed,
+    };
+    if let Ok(Cli { command: Some(Command::Tui(tui)), print, global }) = after(&["tidecode", "tui"]) {
+        return Ok(Cli { command: Some(Command::Tui(tui.without_list())), print, global });
+    }
+    let names_a_command = words.iter().filter_map(|word| word.to_str()).any(Command::has_subcommand);
+    if error.kind() == ErrorKind::InvalidSubcommand && !names_a_command {
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![PROMPT_TIP.into()]));
+    }
+    Err(error)
 }
 
 async fn dispatch(cli: Cli) -> Result<ExitCode> {
     let global = &cli.global;
     if cli.print.is_wanted() {
-        if cli.command.is_some() {
-            return Err(Usage::error("-p and its flags take no command; put a command's own flags after its name"));
-        }
         return cli.print.run(global).await;
     }
     let default = || match tui::has_terminal() {
@@ -211,51 +187,39 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
     match cli.command.unwrap_or_else(default) {
         Command::Tui(command) => command.run(global).await,
         Command::Run(command) => command.run(global).await,
-        Command::Trust(command) => command.run(global).await,
-
-        Command::Agent(command) => command.run(global).await,
-
-        Command::Plugin(command) => command.run(global).await,
-
-        Command::Demo(command) => command.run(global).await,
-
-        Command::Loadtest(command) => command.run(global).await,
-
-        Command::Acp(command) => command.run(global).await,
-
-        Command::Settings(command) => command.run(global).await,
-
-        Command::McpServer(command) => command.run(global).await,
-
-        Command::Mcp(command) => command.run(global).await,
-
-        Command::Serve(command) => command.run(global).await,
         Command::Web(command) => command.run(global).await,
-        Command::Status(command) => command.run(global).await,
-
-        Command::Session(command) => command.run(global).await,
-        Command::Chat(command) => command.run(global).await,
-        Command::Export(command) => command.run(global).await,
-        Command::Backup(command) => command.run(global).await,
-
+        Command::Serve(command) => command.run(global).await,
+        Command::Acp(command) => command.run(global).await,
+        Command::Demo(command) => command.run(global).await,
+        Command::Init(command) => command.run(global).await,
         Command::Provider(command) => command.run(global).await,
         Command::Providers(command) => command.run(global).await,
         Command::Model(command) => command.run(global).await,
         Command::Models(command) => command.run(global).await,
-        Command::RehomeSecrets(command) => command.run(global),
+        Command::Settings(command) => command.run(global).await,
+        Command::McpServer(command) => command.run(global).await,
+        Command::Plugin(command) => command.run(global).await,
+        Command::Agent(command) => command.run(global).await,
+        Command::Trust(command) => command.run(global).await,
+        Command::Session(command) => command.run(global).await,
+        Command::Chat(command) => command.run(global).await,
         Command::Undo(command) => command.run(global).await,
         Command::Redo(command) => command.run(global).await,
-        Command::Output(command) => command.run(global).await,
         Command::Attach(command) => command.run(global).await,
+        Command::Output(command) => command.run(global).await,
         Command::Worktree(command) => command.run(global).await,
-
-        Command::Init(command) => command.run(global).await,
+        Command::Export(command) => command.run(global).await,
+        Command::Status(command) => command.run(global).await,
         Command::Doctor(command) => command.run(global).await,
         Command::Debug(command) => command.run(global).await,
-
+        Command::Backup(command) => command.run(global).await,
+        Command::RehomeSecrets(command) => command.run(global),
+        Command::Mcp(command) => command.run(global).await,
+        Command::Loadtest(command) => command.run(global).await,
         Command::Completions(command) => command.run(),
+        Command::ManPages(command) => command.run(),
         Command::Version(command) => command.run(),
-
+        Command::CheckUsage(command) => command.run(),
         Command::ScriptedModel(command) => command.run(),
     }
 }

@@ -7,8 +7,8 @@ use clap::{Args, Subcommand};
 use tidecode_engine::provider::ModelKey;
 use tidecode_http::setup::{ModelList, ModelRow, Role, RoleList, RoleRow, Selection};
 
-use super::output::{Output, columns};
-use super::{Global, Usage, connect};
+use super::output::{Output, columns, notify};
+use super::{Global, Usage, connect, waiting};
 
 /// List models, and choose the default ones
 #[derive(Args)]
@@ -47,7 +47,7 @@ impl Model {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         match self.action {
             Action::List => {
-                let list: ModelList = connect(global).await?.get("/setup/models").await?;
+                let list = models(global, "").await?;
                 let rows = list.models.iter().map(|row| {
                     [row.key.as_str(), if row.available { "available" } else { "unavailable" }, &row.display_name]
                 });
@@ -67,6 +67,11 @@ impl Model {
             }
         }
     }
+}
+
+async fn models(global: &Global, query: &str) -> Result<ModelList> {
+    let client = connect(global).await?;
+    Ok(waiting("asking the providers", client.get(&format!("/setup/models{query}"))).await?)
 }
 
 fn cells(row: &RoleRow) -> [String; 3] {
@@ -92,10 +97,10 @@ impl Models {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let query =
             self.provider.as_ref().map(|id| format!("?provider={}", tidecode_client::escape(id))).unwrap_or_default();
-        let mut list: ModelList = connect(global).await?.get(&format!("/setup/models{query}")).await?;
+        let mut list = models(global, &query).await?;
         list.models.retain(|row| row.available);
         if list.models.is_empty() {
-            eprintln!("tidecode: no model can be used now; `tidecode providers` says what each provider lacks");
+            notify("no model can be used now; `tidecode providers` says what each provider lacks");
         }
         let cells = |row: &ModelRow| {
             let tools = if row.tools == Some(false) { "cannot call tools" } else { "" };

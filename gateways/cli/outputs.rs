@@ -6,10 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use clap::{Args, Subcommand};
 use serde_json::json;
 use tidecode_client::{Client, escape};
+use tidecode_engine::advice;
 use tidecode_engine::tool::file::real_path;
 use tidecode_http::workspace::{Deliverable, Deliverables, OutputPreview, RevisionInfo, Revisions};
 
@@ -33,6 +34,7 @@ enum Action {
     #[command(after_help = "Example:\n  tidecode output list ses_1a2b3c")]
     List {
         /// The session's id
+        #[arg(value_name = "SESSION")]
         chat: String,
     },
 
@@ -69,6 +71,7 @@ enum Action {
 #[derive(Args)]
 struct Named {
     /// The session's id
+    #[arg(value_name = "SESSION")]
     chat: String,
 
     /// The output's id or file name
@@ -99,6 +102,9 @@ impl Outputs {
         match self.action {
             Action::List { chat } => {
                 let list: Deliverables = client.get(&Client::session_path(&chat.as_str().into(), "/output")).await?;
+                if list.deliverables.is_empty() {
+                    notify("the session has put no file in output/");
+                }
                 if list.truncated {
                     notify("there are more outputs; these are the newest");
                 }
@@ -111,7 +117,8 @@ impl Outputs {
             }
             Action::Export { version: Version { named, revision }, path } => {
                 let bytes = client.download(&named.route("/content", revision.as_deref())).await?;
-                replace(&path, &bytes).with_context(|| format!("cannot write {}", path.display()))?;
+                replace(&path, &bytes)
+                    .map_err(|error| anyhow!("cannot write {}: {}", path.display(), advice::on_path(&error)))?;
                 let written = json!({ "path": path.to_string_lossy(), "bytes": bytes.len() });
                 if output.output_format == Format::Text {
                     notify(&format!("wrote {} bytes to {}", bytes.len(), path.display()));

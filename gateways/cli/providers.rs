@@ -13,7 +13,7 @@ use tidecode_engine::provider::KeyStore;
 use tidecode_http::setup::{KeyRemoved, KeyStored, ProviderList, ProviderRow};
 
 use super::output::{Output, columns};
-use super::{Global, Usage, connect};
+use super::{Global, Usage, connect, waiting};
 
 /// More than any key, so that the server can say what is wrong with one that is too long.
 const STDIN_BYTES_MAX: u64 = 64 << 10;
@@ -39,6 +39,7 @@ enum Action {
     #[command(after_help = "Example:\n  tidecode provider set-key anthropic --from-env ANTHROPIC_KEY")]
     SetKey {
         /// A provider from `tidecode provider list`
+        #[arg(value_name = "PROVIDER")]
         kind: String,
 
         #[command(flatten)]
@@ -49,6 +50,7 @@ enum Action {
     #[command(after_help = "Example:\n  tidecode provider remove-key anthropic")]
     RemoveKey {
         /// A provider from `tidecode provider list`
+        #[arg(value_name = "PROVIDER")]
         kind: String,
     },
 }
@@ -147,7 +149,8 @@ pub struct Providers {
 
 impl Providers {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
-        let list: ProviderList = connect(global).await?.get("/setup/providers?probe=true").await?;
+        let client = connect(global).await?;
+        let list: ProviderList = waiting("asking the providers", client.get("/setup/providers?probe=true")).await?;
         let cells = |row: &ProviderRow| {
             let ready = || format!("ready, {} model{}", row.model_count, if row.model_count == 1 { "" } else { "s" });
             [row.kind.clone(), row.obstacle.clone().unwrap_or_else(ready), row.base_url.clone().unwrap_or_default()]

@@ -125,8 +125,9 @@ impl Serve {
         let port = self.port.or(config.port);
         let addresses = (host, port.unwrap_or(DEFAULT_PORT)).to_socket_addrs();
         let address = addresses.ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
-        let address =
-            address.with_context(|| format!("cannot listen on `{host}`: it is not an address or a known name"))?;
+        let address = address.with_context(|| {
+            format!("cannot listen on `{host}`: it is not an address or a known name; try --host 127.0.0.1")
+        })?;
         let listener = match tidecode_http::bind(address) {
             Err(error) if error.kind() == ErrorKind::AddrInUse && may_move => {
                 tidecode_http::bind((address.ip(), 0).into())

@@ -16,7 +16,7 @@ use tidecode_engine::session::{Activity, Millis, SessionId, Settings, Summary};
 use tidecode_engine::store::Hit;
 
 use super::output::{Output, columns, notify};
-use super::{Global, connect};
+use super::{Global, connect, waiting};
 
 /// The most that the server gives at once.
 const PAGE: usize = 1000;
@@ -43,6 +43,7 @@ enum Action {
     /// Delete sessions, with their subagents' sessions
     #[command(after_help = "Example:\n  tidecode session delete ses_1a2b3c")]
     Delete {
+        /// Ids from `tidecode session list`
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
@@ -50,6 +51,7 @@ enum Action {
     /// Find the sessions, of any directory, in which some text was written
     #[command(after_help = "Example:\n  tidecode session search \"race condition\"")]
     Search {
+        /// The text to find, in any letter case
         #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         text: String,
 
@@ -180,7 +182,8 @@ async fn delete(client: &Client, sessions: &[Summary]) -> Result<()> {
 }
 
 async fn search(client: &Client, text: &str, limit: usize, output: Output) -> Result<ExitCode> {
-    let hits: Vec<Hit> = client.get(&format!("/session/search?text={}&limit={limit}", escape(text))).await?;
+    let route = format!("/session/search?text={}&limit={limit}", escape(text));
+    let hits: Vec<Hit> = waiting("searching", client.get(&route)).await?;
     if hits.is_empty() {
         notify("no session holds that text");
     }
@@ -208,7 +211,7 @@ impl Prune {
         });
 
         if !self.dry_run {
-            delete(client, &sessions).await?;
+            waiting("deleting", delete(client, &sessions)).await?;
         }
         let ids: Vec<_> = sessions.iter().map(|summary| &summary.id).collect();
         let verb = if self.dry_run { "would delete" } else { "deleted" };

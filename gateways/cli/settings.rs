@@ -11,7 +11,7 @@ use tidecode_http::settings::{AllSettings, Credential, Selection, Service};
 
 use super::output::{Output, columns};
 use super::providers::KeyInput;
-use super::{Global, connect};
+use super::{Global, connect, waiting};
 
 /// Show settings, and set up web search and where commands run
 #[derive(Args)]
@@ -42,7 +42,9 @@ enum Subject {
 #[derive(Subcommand)]
 enum Change {
     /// Choose the provider, or turn the service off
-    #[command(after_help = "Example:\n  tidecode settings web-search select searxng --base-url http://localhost:8888")]
+    #[command(
+        after_help = "Examples:\n  tidecode settings exec select sandbox\n  tidecode settings web-search select searxng --base-url http://localhost:8888"
+    )]
     Select {
         /// A provider, or `off`
         provider: String,
@@ -53,7 +55,9 @@ enum Change {
     },
 
     /// Store a provider's key, from stdin or a variable
-    #[command(after_help = "Example:\n  tidecode settings web-search set-key exa --from-env EXA_KEY")]
+    #[command(
+        after_help = "Examples:\n  tidecode settings exec set-key e2b < key.txt\n  tidecode settings web-search set-key exa --from-env EXA_KEY"
+    )]
     SetKey {
         /// The provider that issued the key
         provider: String,
@@ -63,7 +67,9 @@ enum Change {
     },
 
     /// Remove a provider's stored key
-    #[command(after_help = "Example:\n  tidecode settings web-search remove-key exa")]
+    #[command(
+        after_help = "Examples:\n  tidecode settings exec remove-key e2b\n  tidecode settings web-search remove-key exa"
+    )]
     RemoveKey {
         /// The provider that issued the key
         provider: String,
@@ -90,7 +96,8 @@ impl Change {
         match self {
             Self::Select { provider, base_url } => {
                 let body = json!({ "provider": provider, "base_url": base_url });
-                let selection: Selection = connect(global).await?.put(&route, &body).await?;
+                let client = connect(global).await?;
+                let selection: Selection = waiting("checking that it works", client.put(&route, &body)).await?;
                 output.print(&selection, || format!("{service} is now {}.", describe(&selection)))
             }
             Self::SetKey { provider, key } => {

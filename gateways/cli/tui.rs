@@ -17,7 +17,7 @@ use super::{Global, Usage, connect, run};
 
 const MEMORY_FILE: &str = "terminal.json";
 
-/// Open the terminal UI on the list of sessions. Without `tui`, it opens on a new one
+/// Open the terminal UI on the list of sessions; `tidecode` alone opens a new one
 #[derive(Args, Default)]
 #[command(after_help = "Example:\n  tidecode tui --continue")]
 pub struct Tui {

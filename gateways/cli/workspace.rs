@@ -10,18 +10,20 @@ use clap::{Args, Subcommand};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tidecode_client::{Client, SessionFilter, escape};
+use tidecode_engine::advice;
 use tidecode_engine::session::{MessageId, SessionId, Summary};
 use tidecode_engine::workspace::attachments::{BYTES_MAX, check_size};
 use tidecode_engine::workspace::worktree::{self, Worktree};
 
 use super::output::{Output, columns, notify};
-use super::{Global, connect};
+use super::{Global, connect, waiting};
 
 /// Attach an image, a text file or a PDF to a session, for its next turn
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode attach ses_1a2b3c ./contract.pdf")]
 pub struct Attach {
     /// The session's id
+    #[arg(value_name = "SESSION")]
     chat: String,
 
     /// The file, of at most 16 MiB
@@ -35,7 +37,7 @@ pub struct Attach {
 pub fn read_attachment(path: &Path) -> Result<(String, Vec<u8>)> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(BYTES_MAX as u64 + 1).read_to_end(&mut bytes));
-    let checked = read.map_err(|error| error.to_string()).and_then(check_size);
+    let checked = read.map_err(|error| advice::on_path(&error)).and_then(check_size);
     checked.map_err(|reason| anyhow!("{} cannot be attached: {reason}", path.display()))?;
     Ok((path.file_name().unwrap_or_default().to_string_lossy().into_owned(), bytes))
 }
@@ -98,7 +100,8 @@ impl Undo {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
         let id = self.target.find(&client).await?.id;
-        let left = client.revert(&id, self.to.as_deref().map(MessageId::from).as_ref()).await?;
+        let to = self.to.as_deref().map(MessageId::from);
+        let left = waiting("undoing", client.revert(&id, to.as_ref())).await?;
         self.target.report(&id, &left, "Undone")
     }
 }
@@ -108,7 +111,7 @@ impl Redo {
         let client = connect(global).await?;
         let Summary { id, revert, .. } = self.target.find(&client).await?;
         revert.context("there is nothing to redo; a new prompt drops what was undone")?;
-        self.target.report(&id, &client.unrevert(&id).await?, "Redone")
+        self.target.report(&id, &waiting("redoing", client.unrevert(&id)).await?, "Redone")
     }
 }
 
@@ -147,6 +150,9 @@ impl Worktrees {
         match self.action {
             Action::List => {
                 let worktrees: Vec<Worktree> = client.get("/worktree").await?;
+                if worktrees.is_empty() {
+                    notify("this repository has no worktree of tidecode's; `tidecode run --worktree` makes one");
+                }
                 let row = |Worktree { name, directory, branch, unmerged }| {
                     [name, branch, unmerged.unwrap_or("merged".into()), directory.display().to_string()]
                 };

@@ -14,7 +14,7 @@ pub enum Error {
     /// The server ended a stream, because its store failed.
     #[error("{0}")]
     Failed(String),
-    #[error("the server's answer is not one that this version of tidecode understands")]
+    #[error("the server's answer cannot be read; check that it is a tidecode server of this version")]
     Malformed(#[from] serde_json::Error),
 }
 
@@ -47,8 +47,10 @@ impl Error {
 
     pub(crate) async fn refused(response: reqwest::Response) -> Self {
         let status = response.status();
-        let message =
-            response.json().await.map_or_else(|_| format!("the server answered {status}"), |body: Body| body.message);
+        let message = response.json().await.map_or_else(
+            |_| format!("the server answered {status}; check that the address is a tidecode server's"),
+            |body: Body| body.message,
+        );
         Self::Refused { status: status.as_u16(), message }
     }
 }

@@ -64,7 +64,10 @@ fn a7_the_provider_s_wait_is_kept_unless_it_is_days() {
     assert_eq!(wait(&[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")], json!({})), None);
     assert_eq!(wait(&[("x-should-retry", "false")], json!({})), None);
     let days = failure(&answer(429, &[("retry-after", "259200")], &json!({"error": "Limit reached"})), false);
-    assert_eq!(days.message, "acme answered 429 and takes no request for 3 days: Limit reached");
+    assert_eq!(
+        days.message,
+        "acme answered 429 and takes no request for 3 days: Limit reached. Check the account's credit and limits, or choose another model"
+    );
 }
 
 #[test]

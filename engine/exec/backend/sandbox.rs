@@ -48,8 +48,10 @@ impl Sandbox {
             probe(&[&BASE[..], &["/bin/sh", "-c", ":"]].concat()).await?;
             Ok(tokio::fs::canonicalize(&self.site.paths.home).await.ok())
         });
-        let unavailable =
-            |cause: String| format!("the sandbox needs bubblewrap on Linux, with user namespaces allowed ({cause})");
+        let unavailable = |cause: String| {
+            let fix = "install the package `bubblewrap`, or select another back end";
+            format!("the sandbox needs bubblewrap on Linux, with user namespaces allowed ({cause}); {fix}")
+        };
         ready.await.map(Option::as_deref).map_err(unavailable)
     }
 

@@ -31,11 +31,15 @@ impl Tick<'_> {
             calls.map(|call| call.tool.as_str()).collect::<Vec<_>>().join(", ")
         };
         if run >= length * stop_at {
-            let message =
-                format!("stopped a loop: the model repeated {} {stop_at} times with the same result", names());
+            let message = format!(
+                "stopped a loop: the model repeated {} {stop_at} times with the same result; tell it another way, or use another model",
+                names()
+            );
             self.stop(Failure::new(FailureKind::Limit, message));
         } else if recent.iter().take_while(|step| all_fail(step)).count() >= FAILING_STEPS_MAX {
-            let message = format!("stopped: every tool call failed for {FAILING_STEPS_MAX} steps in a row");
+            let message = format!(
+                "stopped: every tool call failed for {FAILING_STEPS_MAX} steps in a row; mend what their errors name, or use another model"
+            );
             self.stop(Failure::new(FailureKind::Limit, message));
         } else if run == length * warn_at {
             let message = format!("possible loop: the model repeated {} {warn_at} times with the same result", names());

@@ -132,7 +132,8 @@ impl Tick<'_> {
             PromptKind::Shell => self.start_shell_step(),
             PromptKind::Compact => self.compact_on_demand(),
             _ if turn.steps >= brief.max_steps => {
-                let message = format!("processor exceeded {} iterations", brief.max_steps);
+                let fix = "raise --max-iterations or the agent's `steps`, or send a prompt to go on";
+                let message = format!("processor exceeded {} iterations; {fix}", brief.max_steps);
                 self.stop(Failure::new(FailureKind::Limit, message));
             }
             _ => match over_budget(turn) {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use tokio::task::JoinHandle;
 
 use crate::cli::output::printable;
+use crate::cli::waiting::Waiting;
 
 /// Any pipe takes this much at once, so a short run needs no thread to write.
 const DIRECT_BYTES_MAX: usize = 4096;
@@ -35,12 +36,23 @@ pub struct Console {
     pending_bytes: usize,
     total_bytes: usize,
     writing: Option<JoinHandle<io::Result<()>>>,
+    waiting: Waiting,
+    /// The terminal has text on its last line, which the waiting line would overwrite.
+    line_is_open: bool,
 }
 
 impl Console {
     pub fn new() -> Self {
         let terminal = io::stdout().is_terminal();
-        Self { terminal, pending: Vec::new(), pending_bytes: 0, total_bytes: 0, writing: None }
+        Self {
+            terminal,
+            pending: Vec::new(),
+            pending_bytes: 0,
+            total_bytes: 0,
+            writing: None,
+            waiting: Waiting::new(),
+            line_is_open: false,
+        }
     }
 
     /// A pipe gets the text as it is, a terminal without the codes that it would obey.
@@ -76,6 +88,26 @@ impl Console {
         self.status(format_args!("tidecode: {message}"));
     }
 
+    /// Returns once the terminal has had nothing new for a moment.
+    pub async fn silence(&self) {
+        if self.line_is_open {
+            return std::future::pending().await;
+        }
+        self.waiting.due().await;
+    }
+
+    /// Says what the run waits for, until anything else is written.
+    pub fn show_waiting(&mut self, what: &str) {
+        let line = self.waiting.draw(what);
+        self.queue(Stream::Err, &line);
+    }
+
+    pub fn end_waiting(&mut self) {
+        if let Some(erase) = self.waiting.reset() {
+            self.queue(Stream::Err, erase);
+        }
+    }
+
     pub fn is_full(&self) -> bool {
         self.pending_bytes >= PENDING_BYTES_MAX
     }
@@ -101,6 +133,14 @@ impl Console {
     }
 
     fn push(&mut self, stream: Stream, text: &str) {
+        self.end_waiting();
+        if !text.is_empty() && (self.terminal || stream == Stream::Err) {
+            self.line_is_open = !text.ends_with('\n');
+        }
+        self.queue(stream, text);
+    }
+
+    fn queue(&mut self, stream: Stream, text: &str) {
         self.pending_bytes += text.len();
         match self.pending.last_mut() {
             Some((last, run)) if *last == stream => run.push_str(text),

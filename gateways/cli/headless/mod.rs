@@ -18,6 +18,7 @@ use clap::Args;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tidecode_client::JournalFrame;
+use tidecode_engine::advice;
 use tidecode_engine::provider::Effort;
 use tidecode_engine::session::{Answer, Ask, Event, PromptOptions};
 
@@ -115,8 +116,10 @@ impl Shared {
     pub fn options(&self, global: &Global) -> Result<PromptOptions> {
         let folder = |path: &PathBuf| match path.canonicalize() {
             Ok(real) if real.is_dir() => Ok(real),
-            Ok(_) => Err(Usage::error(format!("--add-dir {}: not a folder", path.display()))),
-            Err(error) => Err(Usage::error(format!("--add-dir {}: {error}", path.display()))),
+            Ok(_) => {
+                Err(Usage::error(format!("--add-dir {}: not a folder; name the folder that holds it", path.display())))
+            }
+            Err(error) => Err(Usage::error(format!("--add-dir {}: {}", path.display(), advice::on_path(&error)))),
         };
         Ok(PromptOptions {
             model: global.model_key()?,

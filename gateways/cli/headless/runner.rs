@@ -12,7 +12,7 @@ use super::schema::{REPAIRS_MAX, Schema};
 use super::turn::{Seen, Turn};
 use super::{Console, Halt, Input, Reason, Shared, Skin, Stop};
 use crate::cli::workspace::read_attachment;
-use crate::cli::{Global, Usage, connect};
+use crate::cli::{Global, Usage, connect, waiting};
 
 pub struct Runner<S> {
     pub skin: S,
@@ -77,7 +77,7 @@ impl<S: Skin> Runner<S> {
             }
             Ok((client, session))
         };
-        self.stop.guard(open).await
+        self.stop.guard(waiting("opening the session", open)).await
     }
 
     /// A mode outlasts the run that set it, which the user of a later run may not expect.
@@ -125,7 +125,10 @@ impl<S: Skin> Runner<S> {
         let prompt = Prompt::new(vec![Content::Text { text }], options.clone());
         options.attachments = None;
         let mut turn = Turn { client, session, prompt, skin, console, input, refusals, seen: Seen::default() };
-        if let Err(error) = stop.guard(turn.follow()).await {
+        turn.console.end_waiting();
+        let followed = stop.guard(turn.follow()).await;
+        turn.console.end_waiting();
+        if let Err(error) = followed {
             if error.is::<Halt>() && !matches!(stop.grace(turn.cancel()).await, Some(Ok(()))) {
                 turn.console.notice("the server did not confirm that the turn was cancelled");
             }

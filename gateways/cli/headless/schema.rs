@@ -6,6 +6,7 @@ use anyhow::Result;
 use boon::{Compiler, SchemaIndex, Schemas};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tidecode_engine::advice;
 
 use crate::cli::Usage;
 
@@ -23,7 +24,9 @@ pub struct Schema {
 impl Schema {
     pub fn load(path: &Path) -> Result<Self> {
         let compile = || -> Result<Self, Box<dyn std::error::Error>> {
-            let source: Value = serde_json::from_str(&super::input::text(&std::fs::read(path)?))?;
+            let bytes = std::fs::read(path).map_err(|error| advice::on_path(&error))?;
+            let source: Value = serde_json::from_str(&super::input::text(&bytes))
+                .map_err(|error| format!("{error}; the file must hold a JSON Schema"))?;
             let instruction = format!(
                 "When the work is done, your last message must be one JSON value and nothing else. \
                  It must fit this JSON Schema:\n{source}"

@@ -32,6 +32,7 @@ pub struct Turn<'a> {
 pub struct Seen {
     frames: Option<BoxStream<'static, Result<JournalFrame, tidecode_client::Error>>>,
     started: bool,
+    phase: Phase,
     /// Oldest first. Only the first is ever put to anybody.
     asks: VecDeque<Ask>,
     presented: bool,
@@ -42,6 +43,42 @@ pub struct Seen {
     pub usage: Usage,
     pub cost: f64,
     pub end: Option<Result<(), Failure>>,
+}
+
+/// What a silent turn waits for.
+#[derive(Clone, Copy, Default)]
+enum Phase {
+    #[default]
+    Start,
+    Model,
+    Thinking,
+    Writing,
+    Retry,
+    Calls,
+}
+
+impl Phase {
+    fn after(self, event: &Event) -> Self {
+        match event {
+            Event::TurnStarted { .. } | Event::StepStarted { .. } => Self::Model,
+            Event::ReasoningDelta { .. } => Self::Thinking,
+            Event::TextDelta { .. } | Event::ToolCallStarted { .. } => Self::Writing,
+            Event::RetryScheduled { .. } => Self::Retry,
+            Event::ToolCallRunning { .. } => Self::Calls,
+            _ => self,
+        }
+    }
+
+    fn words(self) -> &'static str {
+        match self {
+            Self::Start => "waiting for MCP servers, plugins or the model to start",
+            Self::Model => "waiting for the model",
+            Self::Thinking => "the model is thinking",
+            Self::Writing => "the model is writing",
+            Self::Retry => "trying the model again",
+            Self::Calls => "running",
+        }
+    }
 }
 
 impl Turn<'_> {
@@ -62,6 +99,7 @@ impl Turn<'_> {
             tokio::select! {
                 frame = self.seen.next() => self.take(frame)?,
                 line = self.input.line(), if listening => self.hear(line).await?,
+                () = self.console.silence(), if !listening => self.console.show_waiting(self.seen.phase.words()),
             }
         }
         Ok(())
@@ -98,6 +136,7 @@ impl Turn<'_> {
         if !seen.started {
             return Ok(());
         }
+        seen.phase = seen.phase.after(event);
         self.skin.show(&frame, self.console);
         seen.asks.extend(event.ask().cloned());
         if let Some(Ask { id, subject: Subject::Approval(approval), .. }) = event.ask() {

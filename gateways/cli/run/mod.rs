@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, ValueEnum};
 use tidecode_client::{Client, SessionFilter};
+use tidecode_engine::advice;
 use tidecode_engine::session::{SessionId, Settings, Summary, slug};
 use tidecode_engine::tool::ask::NEED_A_PERSON;
 
@@ -18,7 +19,7 @@ use super::{Global, Usage};
 use events::Line;
 use skin::{Answerer, Next, RunSkin};
 
-/// Run a prompt without the terminal interface
+/// Run a prompt without the terminal UI
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  tidecode run \"fix the failing test\" -i\n  git diff | tidecode run \"review this\""
@@ -144,7 +145,9 @@ impl Run {
             options.tools.extend(NEED_A_PERSON.map(|tool| (tool.to_owned(), false)));
         }
         let read = |path: &PathBuf| {
-            let unreadable = |error| Usage::error(format!("--append-system-prompt-file {}: {error}", path.display()));
+            let unreadable = |error| {
+                Usage::error(format!("--append-system-prompt-file {}: {}", path.display(), advice::on_path(&error)))
+            };
             std::fs::read(path).map(|bytes| headless::text(&bytes)).map_err(unreadable)
         };
         let from_file = self.append_system_prompt_file.as_ref().map(read).transpose()?;

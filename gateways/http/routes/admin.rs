@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tidecode_engine::config::Project;
+use tidecode_engine::config::{ExecProvider, Project};
 use tidecode_engine::extension::plugin;
 use tidecode_engine::session::{Summary, now};
 use tidecode_engine::store;
@@ -14,7 +14,7 @@ use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes, blocking};
 
 pub fn routes(api: &mut Routes) {
     api.get("/global/status", status, "Get the server's version, place and counts");
-    api.get("/global/doctor", doctor, "Check config, the database, providers, agents, plugins and skills");
+    api.get("/global/doctor", doctor, "Check config, the database, providers, commands, agents, plugins and skills");
     api.post("/global/backup", backup, "Copy the database to a new file on the server's machine");
 }
 
@@ -96,6 +96,7 @@ pub async fn doctor(app: App, Directory(directory): Directory) -> Json<Vec<Check
     let Ok(project) = project else { return Json(checks) };
     checks.extend(project.notices.iter().map(|notice| Check::warn("config", notice)));
     checks.extend(check_models(&app, &project).await);
+    checks.push(check_commands(&app, &project).await);
     let agents = project.agents(false).filter(|agent| !agent.hidden).map(|agent| &agent.name);
     checks.push(
         project
@@ -105,6 +106,14 @@ pub async fn doctor(app: App, Directory(directory): Directory) -> Json<Vec<Check
     checks.push(check_plugins(&app, &project).await.unwrap_or_else(|cause| Check::new("plugins", Err(cause))));
     checks.push(Check::list("skills", project.skills().map(|skill| &skill.name)));
     Json(checks)
+}
+
+async fn check_commands(app: &App, project: &Project) -> Check {
+    let selected = project.config.exec.provider;
+    match app.engine.backend(project).check().await {
+        Err(reason) if selected == ExecProvider::Off => Check::warn("commands", reason),
+        checked => Check::new("commands", checked.map(|()| selected.name().to_owned())),
+    }
 }
 
 /// Looks for each plugin that config lists, and starts none.
