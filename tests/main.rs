@@ -10,6 +10,7 @@ mod tools;
 
 mod endurance;
 mod loadtest;
+mod manual;
 
 mod permissions;
 
