@@ -1,6 +1,6 @@
 //! The actor that decides on every call of a project.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use actix::{Actor, Context, Handler, Message, ResponseFuture};
@@ -15,10 +15,7 @@ pub struct PermissionBroker {
 impl PermissionBroker {
     /// `always` are the allows that were saved for the project at `root`.
     pub fn new(root: PathBuf, paths: Paths, always: Vec<Rule>) -> Self {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let home = real(&paths.home).to_string_lossy().into_owned();
-        let places =
-            Places { directory: root.clone(), root, home, config: real(&paths.config), data: real(&paths.data) };
+        let places = Places::new(root, &paths);
         Self { places, always: Arc::new(always) }
     }
 }
@@ -44,15 +41,18 @@ impl Handler<Decide> for PermissionBroker {
     fn handle(&mut self, message: Decide, _: &mut Context<Self>) -> Self::Result {
         let Decide { config, directory, rights, intent, approved } = message;
         let policy = Policy { config, rights, always: Arc::clone(&self.always) };
-        let mut request = Request::new(intent, Places { directory, ..self.places.clone() });
-        Box::pin(async move {
-            if request.names_paths() {
-                match tokio::task::spawn_blocking(|| request.resolve_links()).await {
-                    Ok(resolved) => request = resolved,
-                    Err(error) => return Verdict::Deny(format!("The command's paths could not be checked: {error}")),
-                }
-            }
+        let request = Request::new(intent, Places { directory, ..self.places.clone() });
+        let names_paths = request.names_paths();
+        let judge = move || {
+            let request = policy.look(request);
             if approved { policy.confirm(request) } else { policy.decide(request) }
+        };
+        Box::pin(async move {
+            if !names_paths {
+                return judge();
+            }
+            let verdict = tokio::task::spawn_blocking(judge).await;
+            verdict.unwrap_or_else(|error| Verdict::Deny(format!("The command's paths could not be checked: {error}")))
         })
     }
 }

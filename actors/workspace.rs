@@ -21,6 +21,8 @@ const ATTACHMENTS_MAX: usize = 1_000;
 pub struct Reverted {
     pub summary: Summary,
     pub left: Vec<PathBuf>,
+    /// What the undone calls may have done that is not taken back.
+    pub uncovered: Vec<String>,
 }
 
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
@@ -64,10 +66,17 @@ impl Engine {
     }
 
     async fn move_to(&self, id: &SessionId, to: Option<MessageId>) -> Result<Reverted, Error> {
+        let (stood, directory) = self.read(id, |state| (state.standing(), state.summary.directory.clone())).await?;
+        let project = self.project(&directory, false).await.ok();
         let before = self.command(id, Command::Revert { to, left: Vec::new() }).await?;
-        let look = move |state: &State| Reverted {
-            summary: state.summary.clone(),
-            left: if state.seq > before { state.files.left.clone() } else { Vec::new() },
+        let look = move |state: &State| {
+            let undone = state.messages.get(state.standing()..stood).unwrap_or_default();
+            let calls = undone.iter().filter_map(Message::as_step).flat_map(|step| step.calls());
+            Reverted {
+                summary: state.summary.clone(),
+                left: if state.seq > before { state.files.left.clone() } else { Vec::new() },
+                uncovered: project.map(|project| undo::uncovered(calls, &project)).unwrap_or_default(),
+            }
         };
         self.read(id, look).await
     }

@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<()> {
         let needs = vec![Need::Command { line: command.clone(), cwd: cwd.clone() }];
         let intent = Intent { tool: "bash".into(), needs, preview: Preview::Command { command, cwd } };
         let time = block_on(median_time(options.size(10_000, 10), async || {
-            let verdict = policy.clone().decide(Request::new(intent.clone(), places.clone()).resolve_links());
+            let verdict = policy.clone().decide(policy.look(Request::new(intent.clone(), places.clone())));
             ensure!(
                 matches!((verdict, allowed), (Verdict::Allow(_), true) | (Verdict::Ask(_), false)),
                 "misjudged: {line}"

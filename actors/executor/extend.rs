@@ -12,7 +12,7 @@ use crate::setup::Setup;
 /// Blocks.
 pub fn instructions(setup: &Setup, intent: &Intent, context: &Context, epoch: u64) -> Vec<FolderInstructions> {
     match (&intent.needs[..], &setup.model) {
-        ([Need::Read(path)], Some(model)) => {
+        ([Need::Read(path)] | [Need::Read(path), Need::Link { .. }], Some(model)) => {
             setup.project.instructions_above(path, (&context.seen, epoch), model.context)
         }
         _ => Vec::new(),

@@ -19,20 +19,25 @@ use crate::workspace::blocking;
 pub enum Reach {
     Nothing,
     Files(Vec<PathBuf>),
-    Project,
+    /// Anything in it, by this command line or in ways that nothing tells.
+    Project(Option<String>),
     /// Its child session keeps the record.
     Subagent,
 }
 
 impl Reach {
     pub fn of(intent: &Intent) -> Self {
+        if intent.tool == "job" {
+            return Self::Project(None);
+        }
         let mut files = Vec::new();
         for need in &intent.needs {
             match need {
-                Need::Command { .. } => return Self::Project,
+                Need::Command { line, .. } => return Self::Project(Some(line.clone())),
+                Need::Use { permission: "mcp" | "plugin", .. } => return Self::Project(None),
                 Need::Use { permission: "task", .. } => return Self::Subagent,
                 Need::Edit(path) => files.push(path.clone()),
-                Need::Read(_) | Need::Use { .. } => {}
+                Need::Read(_) | Need::Link { .. } | Need::Use { .. } => {}
             }
         }
         if files.is_empty() { Self::Nothing } else { Self::Files(files) }
@@ -54,14 +59,19 @@ impl Order {
             Reach::Nothing => return None,
             Reach::Subagent => (Producer::Subagent, false),
             Reach::Files(_) => (Producer::Agent, true),
-            Reach::Project => (Producer::Agent, false),
+            Reach::Project(_) => (Producer::Agent, false),
         };
         let mut baseline = None;
         if self.setup.project.config.snapshot && producer == Producer::Agent {
             let (engine, project) = (self.engine.clone(), Arc::clone(&self.setup.project));
-            let take = blocking(move || match reach {
-                Reach::Files(files) => Some(Baseline::of_files(&files)),
-                _ => engine.snapshots.baseline(&project.root, &engine.paths.data),
+            let directory = self.context.directory.clone();
+            let take = blocking(move || {
+                let whole = || engine.snapshots.baseline(&project.root, &engine.paths.data);
+                match reach {
+                    Reach::Files(files) => Some(Baseline::of_files(&files)),
+                    Reach::Project(Some(line)) => Some(whole()?.before_line(&line, &directory, &engine.paths.home)),
+                    _ => whole(),
+                }
             });
             baseline = self.cancel.run_until_cancelled(take).await?.ok()?;
         }

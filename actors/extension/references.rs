@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tidecode_engine::extension::Reference;
-use tidecode_engine::permission::{Need, Verdict, is_secret_file};
+use tidecode_engine::permission::{Need, Verdict, is_secret_path};
 use tidecode_engine::session::machine::Brief;
 use tidecode_engine::session::{Content, Prompt, PromptKind, State};
 use tidecode_engine::tool::{Context, Job, Outcome, Prepared, Run, Status};
@@ -70,7 +70,8 @@ impl References {
         let arguments = json!({ "file_path": reference.path, "offset": offset, "limit": limit });
         let Prepared { intent, job } =
             spawn_blocking(move || tool.prepare(arguments, &context)).await.map_err(|error| error.to_string())??;
-        let is_secret = |need: &Need| matches!(need, Need::Read(path) if path.file_name().is_some_and(|name| is_secret_file(&name.to_string_lossy())));
+        let is_secret =
+            |need: &Need| matches!(need, Need::Read(path) | Need::Link { path, .. } if is_secret_path(path));
         if intent.needs.iter().any(is_secret) {
             return Err("it may hold secrets".into());
         }

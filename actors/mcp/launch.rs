@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use reqwest::Url;
-use tidecode_engine::config::{CommandLine, GatewayConfig, McpConfig};
+use tidecode_engine::config::{CommandLine, GatewayConfig, McpConfig, redact_arguments};
 use tidecode_engine::exec::is_secret_variable;
 use tidecode_engine::permission::simple_words;
 use tidecode_engine::session::SessionId;
@@ -57,7 +57,12 @@ impl Launch {
     /// `text`, which the server or a library wrote, without the secrets that the server was given.
     pub fn redact(&self, text: &str) -> String {
         let secrets: Vec<&str> = match &self.transport {
-            Transport::Stdio { env, .. } => env.values().map(String::as_str).collect(),
+            Transport::Stdio { argv, env, .. } => {
+                let mut shown = argv.clone();
+                redact_arguments(&mut shown);
+                let hidden = argv.iter().zip(shown).filter(|(word, shown)| *word != shown).map(|(word, _)| word);
+                env.values().chain(hidden).map(String::as_str).collect()
+            }
             Transport::Http { url, headers } => {
                 let tokens = headers.values().filter_map(|value| value.rsplit(' ').next());
                 tokens.chain([url.as_str()]).chain(url.query()).chain(url.password()).collect()

@@ -24,20 +24,32 @@ pub(super) struct Layer {
 
 impl Layer {
     pub fn new(mut written: Document) -> Result<Self, Error> {
-        let mut warnings = Vec::new();
+        let (mut warnings, mut blank_rule) = (Vec::new(), None);
+        read_disabled_servers(&mut written.value);
         let mut filled = written.clone();
         fill(&mut filled.value, "", &mut |key, name| {
             Some(env::var(name).unwrap_or_else(|_| {
+                // Without it, `edit {env:X}` would be a rule for every file.
+                if key.starts_with("permission.") || key.contains(".permission.") {
+                    blank_rule = Some(written.about(key, format!("{name} is not set, and this rule needs it")));
+                }
                 warnings.push(written.about(key, format!("{name} is not set, so {{env:{name}}} is empty")).0);
                 String::new()
             }))
         });
         drop_nulls(&mut filled.value);
-        let (config, unknown) = filled.read::<Config>()?;
+        blank_rule.map_or(Ok(()), Err)?;
+        let (mut config, unknown) = filled.read::<Config>()?;
+        config.fold_tool_lists();
         for key in unknown.iter().filter(|key| *key != "$schema") {
             // Going on without it would drop the rules that it was meant to hold.
             if is_misspelt_permission(key.rsplit('.').next().unwrap_or(key)) {
                 return Err(written.about(key, format!("unknown key `{key}`: the key for rules is `permission`")));
+            }
+            // Or it would run commands outside the sandbox that the key was meant to choose.
+            if key.starts_with("exec.") || key.eq_ignore_ascii_case("exec") {
+                let fix = "the keys are exec.provider, exec.network and the others in docs/sandbox.md";
+                return Err(written.about(key, format!("unknown key `{key}`: {fix}")));
             }
             warnings.push(written.about(key, format!("unknown key `{key}` is ignored")).0);
         }
@@ -94,7 +106,17 @@ impl Layer {
 /// Whether an unknown key was meant to be `permission`. `permissionMode` is another program's.
 pub(crate) fn is_misspelt_permission(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    key.contains("permis") && !key.ends_with("mode")
+    key.contains("permis") && !key.ends_with("mode") || key == "deny"
+}
+
+/// Other programs turn a server off with `"disabled": true`.
+fn read_disabled_servers(config: &mut Value) {
+    let servers = config.get_mut("mcp").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut);
+    for server in servers.filter_map(Value::as_object_mut) {
+        if server.shift_remove("disabled").is_some_and(|disabled| disabled != false) {
+            server.insert("enabled".into(), false.into());
+        }
+    }
 }
 
 /// Whether `saved` would load as the saved settings. Returns its warnings.

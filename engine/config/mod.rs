@@ -11,6 +11,8 @@ mod reader;
 mod rules;
 mod schema;
 mod secrets;
+mod spelling;
+mod tool_lists;
 mod trust;
 mod view;
 mod web;
@@ -28,6 +30,9 @@ pub use profile::SelfHost;
 pub use project::{Project, Sources};
 pub(crate) use reader::{Reader, read_text};
 pub use schema::*;
+pub(crate) use spelling::plain_spaces;
+pub(crate) use tool_lists::only as only_tools;
+pub(crate) use trust::denies;
 pub use view::{Origin, redact_arguments, redacted_key};
 pub use web::*;
 

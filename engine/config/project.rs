@@ -94,6 +94,7 @@ impl Project {
         let mut merged = json!({});
         layers.iter().for_each(|layer| layer::merge(&mut merged, "", &layer.value));
         let (mut config, _) = Document::new("merged config", merged).read::<Config>()?;
+        config.fold_tool_lists();
         untrusted.iter().for_each(|layer| trust::keep_denies(&mut config, layer));
         reader.notices.extend(layers.iter().chain(&untrusted).flat_map(|layer| layer.warnings.iter().cloned()));
 
@@ -148,11 +149,16 @@ fn load_user(reader: &mut Reader, sources: Sources, root: &Path) -> Result<(Vec<
             .filter(|beside| beside.exists())
             .unwrap_or_else(|| paths.resolve(root, path))
     };
-    let file = read_layer(reader, &paths.config.join("config.json"))?;
-    let layers = file.into_iter().chain([Layer::saved(sources.saved)?]).map(|layer| layer.anchor(resolve)).collect();
+    let mut layers = Vec::from_iter(read_layer(reader, &paths.config.join("config.json"))?);
+    reader.far = true;
+    // Passing over a file under one of the other likely names would drop its denies.
+    for name in ["config.jsonc"].into_iter().chain(FILE_NAMES) {
+        layers.extend(read_layer(reader, &paths.config.join(name))?);
+    }
+    layers.push(Layer::saved(sources.saved)?);
+    let layers = layers.into_iter().map(|layer| layer.anchor(resolve)).collect();
 
     let mut catalog = Catalog::default();
-    reader.far = true;
     for name in SHARED_FOLDERS {
         catalog.scan_shared(reader, &paths.home.join(name));
     }

@@ -5,53 +5,11 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use super::spelling::{self, permission};
 use crate::permission::{Action, Rule, RuleSet, matches};
 
-/// A rule for a name outside this list could match nothing, so a misspelt deny would protect nothing.
-const PERMISSIONS: [&str; 17] = [
-    "read",
-    "secret-read",
-    "edit",
-    "bash",
-    "destructive-shell",
-    "secret-shell",
-    "external_directory",
-    "webfetch",
-    "websearch",
-    "mcp",
-    "plugin",
-    "task",
-    "worktree",
-    "question",
-    "todowrite",
-    "plan_enter",
-    "plan_exit",
-];
-
-/// Permissions of opencode that stand for nothing here.
-const FOREIGN: [&str; 4] = ["doom_loop", "lsp", "codesearch", "todoread"];
-
-/// The permission that `name` means. A tool's name stands for the permission that covers it.
-fn permission(name: &str) -> Result<String, String> {
-    let lower = name.to_ascii_lowercase();
-    let known = match lower.as_str() {
-        "shell" => "bash",
-        "write" | "apply_patch" | "patch" => "edit",
-        other => other,
-    };
-    let narrower_read = ["grep", "glob", "list", "skill"].contains(&known);
-    let wildcard = known.contains(['*', '?']) && !known.contains(['(', ')']);
-    if PERMISSIONS.contains(&known) || FOREIGN.contains(&known) || narrower_read {
-        Ok(known.to_owned())
-    } else if wildcard || known.starts_with("mcp__") || known.starts_with("plugin__") {
-        Ok(name.to_owned())
-    } else {
-        Err(format!("`{name}` is not a permission: use `*` or one of {}", PERMISSIONS.join(", ")))
-    }
-}
-
 fn action(word: &str) -> Option<Action> {
-    match word.to_ascii_lowercase().as_str() {
+    match word.trim().to_ascii_lowercase().as_str() {
         "allow" => Some(Action::Allow),
         "ask" => Some(Action::Ask),
         "deny" => Some(Action::Deny),
@@ -75,16 +33,9 @@ impl TryFrom<String> for Listed {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        // Text copied from a web page has no-break spaces, with which a deny would match nothing.
-        let text = text.replace('\u{a0}', " ");
         let text = text.trim();
         let (name, pattern) = text.split_once(char::is_whitespace).unwrap_or((text, "*"));
-        let (permission, mut pattern) = (permission(name)?, pattern.trim_start().to_owned());
-        // A command is matched as its words with one space between them.
-        if permission == "bash" && !pattern.contains(['"', '\'', '\\']) {
-            pattern = pattern.split_whitespace().collect::<Vec<_>>().join(" ");
-        }
-        Ok(Self { permission, pattern })
+        Ok(Self { permission: permission(name)?, pattern: pattern.to_owned() })
     }
 }
 
@@ -182,13 +133,14 @@ impl<'de> Visitor<'de> for Sets {
         while let Some(key) = map.next_key()? {
             match key {
                 Key::List(action) => {
-                    let rules = map.next_value::<Vec<Listed>>()?.into_iter();
-                    listed.extend(rules.map(|Listed { permission, pattern }| Rule { permission, pattern, action }));
+                    for Listed { permission, pattern } in map.next_value::<Vec<Listed>>()? {
+                        listed.extend(spelling::rules(&permission, &pattern, action).map_err(de::Error::custom)?);
+                    }
                 }
                 Key::Permission(name) => {
-                    let rules = map.next_value::<Patterns>()?.0.into_iter();
-                    let rules = rules.map(|(pattern, action)| Rule { permission: name.clone(), pattern, action });
-                    mapped.push(rules.collect::<Vec<_>>());
+                    let patterns = map.next_value::<Patterns>()?.0.into_iter();
+                    let rules = patterns.map(|(pattern, action)| spelling::rules(&name, &pattern, action));
+                    mapped.push(rules.collect::<Result<Vec<_>, _>>().map_err(de::Error::custom)?.concat());
                 }
             }
         }

@@ -8,7 +8,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::rules;
+use super::{rules, tool_lists};
 use crate::permission::RuleSet;
 use crate::provider::{Effort, ModelKey};
 
@@ -30,6 +30,9 @@ pub struct Config {
     /// Each layer's rules, earliest first.
     #[serde(deserialize_with = "rules::deserialize")]
     pub permission: Vec<RuleSet>,
+    /// Part of `permission` once loaded.
+    #[serde(deserialize_with = "tool_lists::allowed")]
+    tools: Vec<RuleSet>,
 
     #[serde(alias = "agent")]
     pub agents: BTreeMap<String, AgentConfig>,
@@ -71,6 +74,13 @@ pub struct Config {
     pub log_level: Option<String>,
 }
 
+impl Config {
+    pub(super) fn fold_tool_lists(&mut self) {
+        self.permission.append(&mut self.tools);
+        self.agents.values_mut().for_each(AgentConfig::fold_tool_lists);
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
@@ -82,6 +92,7 @@ impl Default for Config {
             disabled_providers: Vec::new(),
 
             permission: Vec::new(),
+            tools: Vec::new(),
 
             agents: BTreeMap::new(),
             default_agent: None,
@@ -184,16 +195,30 @@ pub struct AgentConfig {
     pub model: Option<ModelKey>,
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
-    #[serde(alias = "maxSteps")]
+    #[serde(alias = "maxSteps", alias = "maxsteps", alias = "maxturns")]
     pub steps: Option<u32>,
     pub hidden: Option<bool>,
     pub color: Option<String>,
     #[serde(deserialize_with = "rules::deserialize")]
     pub permission: Vec<RuleSet>,
+    /// These two are part of `permission` once loaded.
+    #[serde(deserialize_with = "tool_lists::allowed")]
+    pub(super) tools: Vec<RuleSet>,
+    #[serde(rename = "disallowedTools", alias = "disallowedtools", deserialize_with = "tool_lists::disallowed")]
+    pub(super) disallowed_tools: Vec<RuleSet>,
+    /// Another program's. Only `plan` counts, as the others would widen what it may do.
+    #[serde(rename = "permissionMode", alias = "permissionmode")]
+    pub permission_mode: Option<String>,
     pub disable: bool,
     /// It holds only the deny rules of a project that is not trusted, which make no agent by themselves.
     #[serde(skip)]
     pub only_restricts: bool,
+}
+
+impl AgentConfig {
+    pub(crate) fn fold_tool_lists(&mut self) {
+        self.permission.extend(self.tools.drain(..).chain(self.disallowed_tools.drain(..)));
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -82,7 +82,7 @@ pub(super) fn keep_denies(config: &mut Config, layer: &Layer) {
 }
 
 /// What `sets` deny. An exception to a deny stays an exception, but only asks.
-pub(super) fn denies(sets: &[RuleSet]) -> Vec<RuleSet> {
+pub(crate) fn denies(sets: &[RuleSet]) -> Vec<RuleSet> {
     let strip = |set: &RuleSet| {
         let mut kept: Vec<Rule> = Vec::new();
         for rule in &set.0 {

@@ -8,10 +8,14 @@ use serde_json::{Value, json};
 use super::document::join;
 use super::layer::{self, Layer};
 use super::{Project, trust};
+use crate::exec::is_secret_variable;
 
 const REDACTED: &str = "[redacted]";
 /// In a command a colon ends the name of a header. Elsewhere it is prose, or part of a model's name.
 const IN_COMMANDS: &[char] = &['=', ':'];
+
+const TOKEN_CHARS_MIN: usize = 16;
+const TOKEN_STARTS: [&str; 8] = ["sk-", "sk_", "ghp_", "github_pat_", "glpat-", "xox", "AIza", "figd_"];
 
 /// One value in force, and the file or other source that set it.
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -67,9 +71,31 @@ fn trace(origins: &mut Vec<Origin>, key: &str, value: Value, source: &str) {
 fn shown(layer: &Layer) -> Value {
     let mut value = layer.written.value.clone();
     layer::drop_nulls(&mut value);
-    layer::fill(&mut value, "", &mut |_, name| env::var(name).ok().filter(|_| !sounds_secret(name)));
+    layer::fill(&mut value, "", &mut |key, name| {
+        let is_plain = |value: &String| !sounds_secret(name) && !is_secret_variable(name.as_ref(), value.as_ref());
+        // What is kept out of a command in config is nearly always a secret, whatever its name.
+        env::var(name).ok().filter(|value| is_plain(value) && !holds_commands(key))
+    });
     redact("", &mut value, false);
     value
+}
+
+fn holds_commands(key: &str) -> bool {
+    key.starts_with("mcp.") || key.starts_with("hooks.")
+}
+
+/// Whether the text holds what looks drawn at random, or starts as the keys of well-known services do.
+fn holds_a_token(text: &str) -> bool {
+    let is_random = |run: &str| {
+        let kinds = [char::is_ascii_digit, char::is_ascii_lowercase, char::is_ascii_uppercase];
+        let [digits, lower, upper] = kinds.map(|kind| run.chars().filter(kind).count());
+        run.len() >= TOKEN_CHARS_MIN && (digits >= 2 || upper * 4 >= lower)
+    };
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_').any(|run| {
+        let is_uuid = run.len() >= 2 * TOKEN_CHARS_MIN && run.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+        let is_branded = run.len() >= TOKEN_CHARS_MIN && TOKEN_STARTS.iter().any(|start| run.starts_with(start));
+        is_uuid || is_branded || run.split(['-', '_']).any(is_random)
+    })
 }
 
 fn sounds_secret(name: &str) -> bool {
@@ -80,7 +106,7 @@ fn sounds_secret(name: &str) -> bool {
 
 /// Hides keys, headers, variables' values, plugin options and what a URL or a command line carries of them.
 fn redact(key: &str, value: &mut Value, secret: bool) {
-    let separators = if key.starts_with("mcp.") || key.starts_with("hooks.") { IN_COMMANDS } else { &['='] };
+    let separators = if holds_commands(key) { IN_COMMANDS } else { &['='] };
     match value {
         _ if layer::holds_rules(key) => {}
         Value::String(text) if secret => *text = REDACTED.into(),
@@ -121,7 +147,7 @@ fn redact_line(line: &mut String, separators: &[char]) {
 
 /// One of `separators` stands between a name and its value.
 fn redact_words<'a>(words: impl Iterator<Item = &'a mut String>, separators: &[char]) {
-    let mut announced = false;
+    let (mut announced, mut previous) = (false, String::new());
     for word in words.filter(|word| !word.is_empty()) {
         let bare = word.trim_matches(['"', '\'']);
         let is_name = bare.ends_with(separators) && bare.ends_with(':');
@@ -129,18 +155,25 @@ fn redact_words<'a>(words: impl Iterator<Item = &'a mut String>, separators: &[c
         let is_scheme = ["bearer", "basic", "token"].iter().any(|scheme| bare.eq_ignore_ascii_case(scheme));
         let announces =
             ((is_name || is_flag) && sounds_secret(bare)) || (announced && is_scheme) || bare.ends_with("Bearer");
+        let is_login = ["-u", "--user"].contains(&previous.as_str()) && bare.contains(':');
+        previous = bare.to_owned();
+        let hides = |text: &str| separators == IN_COMMANDS && holds_a_token(text);
         let before_url = word.split("://").next().unwrap_or_default();
         let name_end = before_url.match_indices(separators).map(|(at, _)| at).find(|&at| sounds_secret(&word[..at]));
-        if announced {
+        if announced || is_login {
             *word = REDACTED.into();
         } else if let Some(at) = name_end.filter(|at| at + 1 < word.len()) {
             word.replace_range(at + 1.., REDACTED);
         } else if let Some((scheme, rest)) = word.split_once("://") {
             let (place, query) =
                 rest.split_once('?').map_or((rest, String::new()), |(p, _)| (p, format!("?{REDACTED}")));
-            let host = place.split('/').next().unwrap_or(place);
-            let place = host.rfind('@').map_or(place.to_owned(), |at| format!("{REDACTED}{}", &place[at..]));
-            *word = format!("{scheme}://{place}{query}");
+            let (host, path) = place.split_at(place.find('/').unwrap_or(place.len()));
+            let host = host.rfind('@').map_or(host.to_owned(), |at| format!("{REDACTED}{}", &host[at..]));
+            let path = if hides(path) { format!("/{REDACTED}") } else { path.to_owned() };
+            *word = format!("{scheme}://{host}{path}{query}");
+        } else if !word.contains(' ') && !word.starts_with(['/', '.', '~', '{']) && hides(word) {
+            let value = word.find('=').filter(|&at| !hides(&word[..at])).map_or(0, |at| at + 1);
+            word.replace_range(value.., REDACTED);
         }
         announced = announces;
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::markdown::{self, Markdown};
-use crate::config::{AgentConfig, AgentMode, Error, Project, is_misspelt_permission};
+use crate::config::{AgentConfig, AgentMode, Error, Project, is_misspelt_permission, only_tools};
 use crate::permission::{Action, Rule, RuleSet};
 use crate::provider::ModelKey;
 
@@ -46,9 +46,9 @@ its language. Do not answer the message. Write only the title, with no quotes.";
 
 const SUMMARY: &str = "Say in two or three sentences what was done in this coding session. Write only those.";
 
-/// What no agent that only searches may do.
-const BEYOND_SEARCH: [&str; 9] =
-    ["edit", "task", "todowrite", "question", "plan_enter", "plan_exit", "websearch", "mcp", "plugin"];
+const SEARCH_TOOLS: [&str; 4] = ["read", "grep", "glob", "webfetch"];
+/// At the top of a file, these have lost the indentation that put them under `permission`.
+const STRAY_RULES: [&str; 5] = ["read", "edit", "write", "bash", "webfetch"];
 
 /// A built-in agent only ever denies: whatever it leaves is still subject to the user's rules.
 pub(super) fn built_ins() -> Vec<Agent> {
@@ -69,20 +69,17 @@ pub(super) fn built_ins() -> Vec<Agent> {
         internal: true,
         ..agent(name, AgentMode::Primary, about, Some(prompt), &["*"])
     };
-    let no_commands = [&BEYOND_SEARCH[..], &["bash"]].concat();
+    let searcher = |name, about, more: &[&str]| Agent {
+        permission: only_tools(&[&SEARCH_TOOLS[..], more].concat()).expect("these names have no patterns"),
+        ..agent(name, AgentMode::Subagent, about, Some(SEARCH), &[])
+    };
     vec![
         agent("build", AgentMode::Primary, "Does the work, with every tool", None, &[]),
         // It has the prompt and the tools of `build`, so that a switch between them keeps the provider's cache.
         Agent { plans: true, ..agent("plan", AgentMode::Primary, "Studies and plans; changes nothing", None, &[]) },
         agent("general", AgentMode::Subagent, "Any task of several steps", Some(GENERAL), &["todowrite"]),
-        agent(
-            "explore",
-            AgentMode::Subagent,
-            "Searches code and runs commands; no edits",
-            Some(SEARCH),
-            &BEYOND_SEARCH,
-        ),
-        agent("scout", AgentMode::Subagent, "Searches code and web pages; no commands", Some(SEARCH), &no_commands),
+        searcher("explore", "Searches code and runs commands; no edits", &["bash"]),
+        searcher("scout", "Searches code and web pages; no commands", &[]),
         hidden("compaction", "Summarises a session that has grown too long", COMPACTION),
         hidden("title", "Names a session", TITLE),
         hidden("summary", "Says what a session did", SUMMARY),
@@ -90,11 +87,17 @@ pub(super) fn built_ins() -> Vec<Agent> {
 }
 
 impl Agent {
-    /// Also says whether the file lists tools, which other programs read as limits.
-    pub(super) fn parse(name: &str, file: &Path, text: &str) -> Result<(Option<Self>, bool), Error> {
-        let Markdown { front, foreign, body } = markdown::parse::<AgentConfig>(file, text)?;
-        // Going on without a misspelt `permission` would drop its denies.
-        if let Some(key) = foreign.iter().find(|key| is_misspelt_permission(key)) {
+    /// `None` if the file disables it.
+    pub(super) fn parse(name: &str, file: &Path, text: &str) -> Result<Option<Self>, Error> {
+        let Markdown { mut front, foreign, body } = markdown::parse::<AgentConfig>(file, text)?;
+        front.fold_tool_lists();
+        // Going on without a misspelt or misplaced `permission` would drop its denies.
+        let opens_rules = |line: &str| ["permission:", "tools:"].iter().any(|key| line.starts_with(key));
+        if body.len() == text.trim().len() && body.contains("\n---") && body.lines().any(opens_rules) {
+            return Err(Error::file(file, "line 1: the front matter must come first, between two lines of `---`"));
+        }
+        if let Some(key) = foreign.iter().find(|key| is_misspelt_permission(key) || STRAY_RULES.contains(&key.as_str()))
+        {
             let line = text.lines().position(|line| line.to_ascii_lowercase().contains(key)).unwrap_or(0) + 1;
             return Err(Error::file(
                 file,
@@ -104,7 +107,7 @@ impl Agent {
         let mut agent = Self { name: name.to_owned(), file: Some(file.to_owned()), ..Self::default() };
         agent.apply(&front);
         agent.prompt = Some(body.to_owned()).filter(|body| !body.is_empty()).or(agent.prompt);
-        Ok(((!front.disable).then_some(agent), foreign.iter().any(|key| key == "tools" || key == "disallowedtools")))
+        Ok((!front.disable).then_some(agent))
     }
 
     pub(super) fn apply(&mut self, config: &AgentConfig) {
@@ -120,6 +123,7 @@ impl Agent {
         self.steps = config.steps.filter(|&steps| steps > 0).or(self.steps);
         self.hidden = config.hidden.unwrap_or(self.hidden);
         self.color = config.color.or(self.color.take());
+        self.plans |= config.permission_mode.is_some_and(|mode| mode.eq_ignore_ascii_case("plan"));
         self.permission.extend(config.permission);
     }
 }

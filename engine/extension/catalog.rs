@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{Agent, Command, Skill, agent, command};
-use crate::config::{CommandConfig, CommandOptions, Config, Error, Reader};
+use crate::config::{CommandConfig, CommandOptions, Config, Error, Reader, denies};
 use crate::permission::RuleSet;
 
 /// How far below its folder an agent or a command may lie. It also ends a loop of links.
@@ -33,14 +33,8 @@ impl Catalog {
         {
             match read(reader, &file, |text| Agent::parse(&name, &file, text)) {
                 Ok(None) => {}
-                Ok(Some((agent, lists_tools))) => {
-                    let hint = "another program's list of tools limits nothing here; use `permission`";
-                    self.notices.extend(lists_tools.then(|| Error::file(&file, hint).0));
-                    match agent {
-                        Some(agent) => self.agents.insert(name, Ok(agent)),
-                        None => self.agents.remove(&name),
-                    };
-                }
+                Ok(Some(Some(agent))) => drop(self.agents.insert(name, Ok(agent))),
+                Ok(Some(None)) => drop(self.agents.remove(&name)),
                 Err(error) => {
                     self.notices.push(format!("{error}; agent `{name}` will not run"));
                     self.agents.insert(name, Err(error));
@@ -133,14 +127,15 @@ impl Catalog {
 
     fn finish_agents(&mut self, config: &Config) {
         self.built_ins = agent::built_ins();
-        for Agent { name, internal, .. } in &self.built_ins {
+        for Agent { name, internal, permission: rules, .. } in &mut self.built_ins {
             // A broken file may hold deny rules, so it stops a built-in agent too.
-            if !internal && self.agents.get(name).is_some_and(Result::is_err) {
+            if !*internal && self.agents.get(name).is_some_and(Result::is_err) {
                 continue;
             }
-            if let Some(Ok(Agent { file: Some(file), .. })) = self.agents.remove(name) {
+            if let Some(Ok(Agent { file: Some(file), permission, .. })) = self.agents.remove(name) {
+                rules.extend(denies(&permission));
                 let cause = format!(
-                    "agent `{name}` is built in, so this file is left out: rename it, or set `agents.{name}` in config"
+                    "agent `{name}` is built in, so only deny rules are taken from this file: rename it, or set `agents.{name}` in config"
                 );
                 self.notices.push(Error::file(&file, cause).0);
             }

@@ -154,14 +154,15 @@ impl Project {
 
     /// Descriptions are shortened, evenly, until the list fits an eighth of the context.
     fn skill_list(&self, context_tokens: u64) -> String {
-        let count = self.catalog.skills.len();
+        let count = self.skills_for_the_model().count();
         if count == 0 {
             return String::new();
         }
         let room = usize::try_from(context_tokens / 2).unwrap_or(usize::MAX);
-        let whole: usize = self.skills().map(|skill| skill.name.len() + skill.description.len() + 5).sum();
+        let whole: usize =
+            self.skills_for_the_model().map(|skill| skill.name.len() + skill.description.len() + 5).sum();
         let mut list = "\n\n# Skills\nWhen one fits the task, load it with the skill tool first.".to_owned();
-        for skill in self.skills() {
+        for skill in self.skills_for_the_model() {
             let share = if whole <= room { usize::MAX } else { (room / count).saturating_sub(skill.name.len() + 5) };
             let description = &skill.description[..skill.description.floor_char_boundary(share)];
             list.extend(["\n- ", &skill.name, if description.is_empty() { "" } else { ": " }, description]);

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-use crate::config::{Document, Error};
+use crate::config::{Document, Error, plain_spaces};
 
 const DESCRIPTION_BYTES_MAX: usize = 1024;
 /// Keys whose values are prose, which people write without regard for YAML's punctuation.
@@ -35,6 +35,7 @@ pub(super) struct Markdown<'a, T> {
 
 pub(super) fn parse<'a, T: DeserializeOwned>(file: &Path, text: &'a str) -> Result<Markdown<'a, T>, Error> {
     let (front, body) = split(file, text)?;
+    let front = &plain_spaces(front);
     let yaml = |front: &str| Document::yaml(file.display(), front, &PROSE_KEYS);
     let mut document = yaml(front).or_else(|_| yaml(&quote_prose(front)))?;
     if let Some(keys) = document.value.as_object_mut() {

@@ -19,6 +19,8 @@ pub struct Skill {
     /// Names for `$1`, `$2` and so on.
     pub params: Vec<String>,
     pub file: PathBuf,
+    /// Only the user may run it.
+    by_hand: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -27,6 +29,8 @@ struct Front {
     name: Option<String>,
     description: String,
     params: Value,
+    #[serde(rename = "disable-model-invocation")]
+    by_hand: bool,
 }
 
 impl Skill {
@@ -42,6 +46,7 @@ impl Skill {
             description: markdown::one_line(&front.description),
             params: front.params.as_array().into_iter().flatten().filter_map(named).collect(),
             file: file.to_owned(),
+            by_hand: front.by_hand,
         })
     }
 
@@ -64,9 +69,13 @@ impl Project {
         self.catalog.skills.values()
     }
 
+    pub(super) fn skills_for_the_model(&self) -> impl Iterator<Item = &Skill> {
+        self.skills().filter(|skill| !skill.by_hand)
+    }
+
     /// `None` where there is no skill to load.
     pub fn skill_tool(self: &Arc<Self>) -> Option<Arc<dyn Tool>> {
-        self.skills().next()?;
+        self.skills_for_the_model().next()?;
         let parameters = [("name", "string"), ("arguments?", "string")];
         let spec = Spec::new("skill", "Load the instructions of one of the listed skills.", &parameters);
         Some(Arc::new(SkillTool { spec, project: Arc::clone(self) }))
@@ -95,7 +104,7 @@ impl Tool for SkillTool {
 
     fn prepare(&self, given: Value, _: &Context) -> Result<Prepared, String> {
         let Arguments { name, arguments } = parse_arguments(given.clone())?;
-        let skill = self.project.catalog.skills.get(name.trim_start_matches('/')).cloned();
+        let skill = self.project.catalog.skills.get(name.trim_start_matches('/')).filter(|it| !it.by_hand).cloned();
         let skill = skill.ok_or_else(|| format!("There is no skill `{name}`. The system prompt lists them."))?;
         let path = file::real_path(&skill.file).map_err(|error| Error::file(&skill.file, error).0)?;
         let mut intent = Intent::of_use("skill", "skill", skill.name.clone(), given);

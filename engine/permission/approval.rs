@@ -20,7 +20,9 @@ pub fn build(request: &Request, open: &[&Check]) -> Approval {
     let whole = |permission| Grant { rung: Rung::WholeTool, rules: vec![allow(permission, "*".to_owned())] };
     let grants = match &request.intent.needs[..] {
         _ if !understood => Vec::new(),
-        [Need::Read(path) | Need::Edit(path)] => path_grants(request, path, open),
+        [Need::Read(path) | Need::Edit(path)] | [Need::Read(path) | Need::Edit(path), Need::Link { .. }] => {
+            path_grants(request, path, open)
+        }
         [Need::Command { .. }] if open.iter().all(|check| check.permission == "bash") => {
             let prefixes = (1..=request.prefix.len()).rev().map(|tokens| {
                 let pattern = format!("{} *", glob::escape(&request.prefix[..tokens].join(" ")));

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::shell::{Command, Doubt, Role, Word};
 use super::{Action, Rule, glob};
+use crate::config::Paths;
 
 /// The folders that give paths and patterns their meaning, with links resolved.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +16,15 @@ pub struct Places {
     pub home: String,
     pub config: PathBuf,
     pub data: PathBuf,
+}
+
+impl Places {
+    /// For a session at the project's top. Blocks.
+    pub fn new(root: PathBuf, paths: &Paths) -> Self {
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let home = real(&paths.home).to_string_lossy().into_owned();
+        Self { directory: root.clone(), root, home, config: real(&paths.config), data: real(&paths.data) }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -140,4 +150,8 @@ fn spell(program: &str, words: &[Word]) -> String {
 pub fn is_secret_file(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     name.starts_with(".env") && name != ".env.example" || name.ends_with(".key") || name.ends_with(".pem")
+}
+
+pub fn is_secret_path(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| is_secret_file(&name.to_string_lossy()))
 }

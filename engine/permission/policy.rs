@@ -4,7 +4,7 @@ use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::check::{Check, Fit, Places, covers, is_secret_file};
+use super::check::{Check, Fit, Places, covers, is_secret_path};
 use super::request::HARMLESS;
 use super::{
     Action, EXTERNAL_DIRECTORY, Mode, Need, ReadFilter, Request, Rights, Rule, RuleSet, Verdict, approval, links,
@@ -41,25 +41,9 @@ impl Policy {
         let Request { intent, places, checks, .. } = &request;
         let mut open = Vec::new();
         for check in checks {
-            let mut asks = false;
-            for rights in self.lineage() {
-                match self.ruling(rights, check, &intent.tool, places) {
-                    Err(reason) => return Verdict::Deny(reason),
-                    Ok(_) if rights.mode == Mode::Plan && check.changes => {
-                        return Verdict::Deny(format!(
-                            "Plan mode refuses `{} {}`: only reading is possible until a plan is accepted.",
-                            check.permission, check.names[0]
-                        ));
-                    }
-                    Ok(action) => {
-                        asks |= action == Action::Ask
-                            && !mode_allows(rights, check, places)
-                            && !self.is_confined(rights, check)
-                    }
-                }
-            }
-            if asks && may_ask && !check.deny_only {
-                open.push(check);
+            match self.weigh(check, &intent.tool, places) {
+                Err(reason) => return Verdict::Deny(reason),
+                Ok(asks) => open.extend((asks && may_ask).then_some(check)),
             }
         }
         if open.is_empty() {
@@ -69,8 +53,24 @@ impl Policy {
         }
     }
 
+    /// Whether the check needs a yes. An error is the reason for a refusal.
+    pub(super) fn weigh(&self, check: &Check, tool: &str, places: &Places) -> Result<bool, String> {
+        let mut asks = false;
+        for rights in self.lineage() {
+            let action = self.ruling(rights, check, tool, places)?;
+            if rights.mode == Mode::Plan && check.changes {
+                return Err(format!(
+                    "Plan mode refuses `{} {}`: only reading is possible until a plan is accepted.",
+                    check.permission, check.names[0]
+                ));
+            }
+            asks |= action == Action::Ask && !mode_allows(rights, check, places) && !self.is_confined(rights, check);
+        }
+        Ok(asks && !check.deny_only)
+    }
+
     /// The session's rights, then those of each session above it.
-    fn lineage(&self) -> impl Iterator<Item = &Rights> {
+    pub(super) fn lineage(&self) -> impl Iterator<Item = &Rights> {
         iter::successors(Some(&*self.rights), |rights| rights.parent.as_deref())
     }
 
@@ -100,14 +100,14 @@ impl Policy {
         // A command is kept only from what is denied or secret, as its arguments are.
         let searches = intent.needs.iter().any(|need| matches!(need, Need::Read(_)));
         let is_enclosed = self.config.exec.provider.encloses() && matches!(intent.needs[..], [Need::Command { .. }]);
-        let denies: Vec<&Rule> = if is_enclosed { self.read_denies().collect() } else { Vec::new() };
+        let denies: Vec<&Rule> = if is_enclosed { self.denies("read").collect() } else { Vec::new() };
         let only_secrets = is_enclosed && denies.is_empty();
         let start = |rule: &&Rule| Some(links::fixed_start(&rule.pattern, &places.root, places.home.as_ref())?.0);
         let starts = denies.iter().filter_map(start).collect();
         let filter = move |path: &Path| {
             let named =
                 || intent.needs.iter().filter_map(|need| if let Need::Read(path) = need { Some(path) } else { None });
-            let secret = path.file_name().is_some_and(|name| is_secret_file(&name.to_string_lossy()));
+            let secret = is_secret_path(path);
             if only_secrets && !secret || named().any(|named| named == path) {
                 return true;
             }
@@ -131,10 +131,10 @@ impl Policy {
         ReadFilter(Arc::new(filter), starts)
     }
 
-    fn read_denies(&self) -> impl Iterator<Item = &Rule> {
+    pub(super) fn denies(&self, permission: &str) -> impl Iterator<Item = &Rule> {
         let sets = self.config.permission.iter().chain(self.lineage().flat_map(|rights| &rights.agent));
         let rules = sets.flat_map(|set| &set.0).chain(self.lineage().flat_map(|rights| &rights.session));
-        rules.filter(|rule| rule.action == Action::Deny && covers(&rule.permission, "read", None))
+        rules.filter(move |rule| rule.action == Action::Deny && covers(&rule.permission, permission, None))
     }
 
     /// Mode `auto` lets a command run that can reach nothing but the project.
@@ -163,6 +163,10 @@ fn mode_allows(rights: &Rights, check: &Check, places: &Places) -> bool {
 fn refusal(check: &Check, rule: &Rule, fit: Fit) -> String {
     let (name, rule) = (&check.names[0], format!("{} {}", rule.permission, rule.pattern));
     match fit {
+        Fit::Sure if check.deny_only && check.permission == "read" => format!(
+            "Permission denied: the rule `{rule}` refuses `{name}`, which this command would read. Leave it out, as the \
+             grep tool does."
+        ),
         Fit::Sure => format!("Permission denied: the rule `{rule}` refuses `{name}`. Do not try to get around it."),
         Fit::Possible => format!(
             "Permission denied: there is no telling whether `{name}` breaks the deny rule `{rule}`. \
@@ -182,7 +186,11 @@ pub fn forbids(config: &Config, agent: &[RuleSet], tool: &str) -> bool {
         _ => tool,
     };
     config.permission.iter().chain(agent).any(|set| {
-        let rules = set.0.iter().rev().filter(|rule| covers(&rule.permission, permission, Some(tool)));
+        // An exception for one of its tools keeps all of `mcp` from being denied.
+        let is_exception =
+            |rule: &Rule| tool == "mcp" && rule.action != Action::Deny && rule.permission.starts_with("mcp__");
+        let rules =
+            set.0.iter().rev().filter(|rule| covers(&rule.permission, permission, Some(tool)) || is_exception(rule));
         rules.take_while(|rule| rule.action == Action::Deny).any(|rule| rule.pattern == "*")
     })
 }

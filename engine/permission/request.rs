@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::check::{Check, Places, is_secret_file};
+use super::check::{Check, Places, is_secret_file, is_secret_path};
 use super::shell::{Access, Command, Doubt, Role, Script, Word};
 use super::{EXTERNAL_DIRECTORY, Intent, Need, glob};
+use crate::tool::file::{link_name, real_path};
 
 /// Each `cd` may or may not take effect, which doubles the places that a relative path can mean.
 const WORKING_DIRECTORIES_MAX: usize = 16;
@@ -22,6 +23,14 @@ pub struct Request {
     pub(super) prefix: Vec<String>,
     /// The paths in a command line. They become checks once their links are resolved.
     mentions: Vec<(Mention, PathBuf)>,
+    /// The commands that may open files.
+    pub(super) invocations: Vec<Invocation>,
+}
+
+pub(super) struct Invocation {
+    pub command: Command,
+    /// Where it may run, if that can be told.
+    pub directories: Option<Vec<PathBuf>>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,13 +43,21 @@ enum Mention {
 impl Request {
     pub fn new(intent: Intent, places: Places) -> Self {
         let needs = intent.needs.clone();
-        let mut request = Self { intent, places, checks: Vec::new(), prefix: Vec::new(), mentions: Vec::new() };
+        let mut request = Self {
+            intent,
+            places,
+            checks: Vec::new(),
+            prefix: Vec::new(),
+            mentions: Vec::new(),
+            invocations: Vec::new(),
+        };
         // A `skill` rule speaks of the skill's name, and not of its file.
         let reads_by_tool = request.intent.tool != "skill";
         for need in &needs {
             match need {
                 Need::Read(path) => request.file(Access::Read, path).by_tool = reads_by_tool,
                 Need::Edit(path) => request.file(Access::Write, path).by_tool = true,
+                Need::Link { path, edits } => request.link(if *edits { Access::Write } else { Access::Read }, path),
                 Need::Command { line, cwd } => request.line(line, cwd),
                 Need::Use { permission, pattern } => {
                     let changes = !HARMLESS.contains(permission);
@@ -54,19 +71,20 @@ impl Request {
         request
     }
 
-    /// Whether [`Self::resolve_links`] has anything to do.
+    /// Whether [`Policy::look`](super::Policy::look) has anything to do.
     pub fn names_paths(&self) -> bool {
-        !self.mentions.is_empty()
+        !self.mentions.is_empty() || !self.invocations.is_empty()
     }
 
     /// Finds where the paths in a command line really lead. May block.
-    pub fn resolve_links(mut self) -> Self {
-        for (_, path) in &mut self.mentions {
-            if let Ok(real) = crate::tool::file::real_path(path) {
-                *path = real;
+    pub(super) fn resolve_links(&mut self) {
+        for (mention, written) in std::mem::take(&mut self.mentions) {
+            let real = real_path(&written).unwrap_or_else(|_| written.clone());
+            if let (Mention::Redirection(access), Some(link)) = (mention, link_name(&written, &real)) {
+                self.link(access, &link);
             }
+            self.mentions.push((mention, real));
         }
-        self
     }
 
     /// The checks, those on the paths of a command line included.
@@ -88,12 +106,18 @@ impl Request {
     /// Adds the checks on a file, and returns the main one.
     fn file(&mut self, access: Access, path: &Path) -> &mut Check {
         let check = Check { changes: access == Access::Write, ..Check::path(permission(access), path, &self.places) };
-        let secret = path.file_name().is_some_and(|name| is_secret_file(&name.to_string_lossy()));
-        let also = (secret && access == Access::Read).then(|| check.also("secret-read"));
+        let also = (is_secret_path(path) && access == Access::Read).then(|| check.also("secret-read"));
         let at = self.checks.len();
         self.checks.extend([check].into_iter().chain(also));
         self.outside(path);
         &mut self.checks[at]
+    }
+
+    /// The name of a link can bring a deny, or an ask before it is read, but only its target is ever allowed.
+    fn link(&mut self, access: Access, path: &Path) {
+        let check = Check { deny_only: access == Access::Write, ..Check::path(permission(access), path, &self.places) };
+        self.checks.extend((is_secret_path(path) && access == Access::Read).then(|| check.also("secret-read")));
+        self.checks.extend(path.starts_with(&self.places.root).then_some(check));
     }
 
     fn outside(&mut self, path: &Path) {
@@ -114,8 +138,10 @@ impl Request {
         self.outside(cwd);
         // `None` once a `cd` has gone where only running the line will tell.
         let mut directories = Some(vec![cwd.to_owned()]);
+        let mut places = Vec::new();
         for command in &script.commands {
             self.command(command);
+            places.push(directories.clone());
             for (access, word) in command.files() {
                 self.mention(Mention::Argument(access), word, directories.as_deref());
             }
@@ -135,6 +161,8 @@ impl Request {
             let words = command.words.iter().take(PREFIX_WORDS_MAX).take_while(is_name);
             self.prefix = words.filter(|_| command.start == 0).map(|word| word.text.clone()).collect();
         }
+        let commands = script.commands.into_iter().zip(places).filter(|(command, _)| command.may_open_files());
+        self.invocations.extend(commands.map(|(command, directories)| Invocation { command, directories }));
     }
 
     fn command(&mut self, command: &Command) {
@@ -187,7 +215,7 @@ impl Request {
     }
 }
 
-fn permission(access: Access) -> &'static str {
+pub(super) fn permission(access: Access) -> &'static str {
     match access {
         Access::Read => "read",
         Access::Write => "edit",

@@ -60,6 +60,11 @@ pub struct Rights {
 pub enum Need {
     Read(PathBuf),
     Edit(PathBuf),
+    /// The name by which the file before it in the list was asked for, where that leads through a link.
+    Link {
+        path: PathBuf,
+        edits: bool,
+    },
     Command {
         line: String,
         cwd: PathBuf,
@@ -83,7 +88,7 @@ impl Need {
     /// Its permission, unless that is one of those that pass by default.
     pub fn guarded_permission(&self) -> Option<&'static str> {
         match self {
-            Self::Read(_) => None,
+            Self::Read(_) | Self::Link { .. } => None,
             Self::Edit(_) => Some("edit"),
             Self::Command { .. } => Some("bash"),
             Self::Use { permission, .. } => Some(*permission).filter(|name| !super::request::HARMLESS.contains(name)),

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::entry::{Piece, Reply, Sight, pieces};
-use super::{Effort, Entry, Model};
+use super::protocol::chat;
+use super::{Effort, Entry, Model, Protocol};
 use crate::tool::Spec;
 
 /// History is kept in blocks of about this size, which requests share. Only the unfinished one is copied.
@@ -100,6 +101,9 @@ pub struct Encoder {
     /// Each message has a comma before it.
     blocks: Vec<Bytes>,
     open: Vec<u8>,
+    /// The last message, while it is the user's and the next may have to join it.
+    unanswered: Option<Value>,
+    after_results: bool,
     has_images: bool,
 }
 
@@ -124,7 +128,10 @@ impl Encoder {
         let mut pieces = Vec::with_capacity(self.blocks.len() + 2);
         pieces.push(head);
         pieces.extend_from_slice(&self.blocks);
-        pieces.push([&self.open, CLOSE.as_bytes()].concat().into());
+        let mut end = self.open.clone();
+        self.unanswered.iter().for_each(|message| write(&mut end, message));
+        end.extend_from_slice(CLOSE.as_bytes());
+        pieces.push(end.into());
         if first && pieces[1].starts_with(b",") {
             pieces[1] = pieces[1].slice(1..);
         }
@@ -146,14 +153,32 @@ impl Encoder {
             }
         };
         for message in messages {
-            self.open.push(b',');
-            serde_json::to_writer(&mut self.open, &message).expect("a value can be written to memory");
+            self.push(model, message);
         }
         if self.open.len() >= BLOCK_BYTES {
             self.blocks.push(std::mem::take(&mut self.open).into_boxed_slice().into());
         }
         self.entries += 1;
     }
+
+    /// The chat templates of many local models refuse a conversation whose speakers do not take turns.
+    fn push(&mut self, model: &Model, message: Value) {
+        if model.endpoint.protocol != Protocol::Chat || message["role"] != "user" {
+            self.unanswered.take().iter().for_each(|user| write(&mut self.open, user));
+            self.after_results = message["role"] == "tool";
+            write(&mut self.open, &message);
+        } else if let Some(user) = &mut self.unanswered {
+            chat::join(user, message);
+        } else {
+            chat::handover(model).filter(|_| self.after_results).iter().for_each(|reply| write(&mut self.open, reply));
+            self.unanswered = Some(message);
+        }
+    }
+}
+
+fn write(bytes: &mut Vec<u8>, message: &Value) {
+    bytes.push(b',');
+    serde_json::to_writer(bytes, message).expect("a value can be written to memory");
 }
 
 /// Stands for everything about a model that a request's bytes depend on.

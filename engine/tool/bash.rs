@@ -20,6 +20,14 @@ const TIMEOUT_MAX_MS: u64 = 600_000;
 /// Nobody can type to a command, so git must not wait for an editor or a password.
 const UNATTENDED: [(&str, &str); 2] = [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")];
 
+const STARTED: &str = "started as job";
+const LEFT_RUNNING: &str = "what it left running is job";
+
+/// Whether a command went on after the call that had this result.
+pub fn left_a_job(outcome: &Outcome) -> bool {
+    [STARTED, LEFT_RUNNING].iter().any(|note| outcome.output.contains(&format!("[{note} ")))
+}
+
 pub(super) const BASH: Definition = Definition {
     name: "bash",
     summary: "Run a shell command in the project folder.",
@@ -92,7 +100,7 @@ async fn foreground(
         Started::Open(mut running) => {
             let ended = finish(&mut running).await?;
             let note = running.child.group_lives().then(|| match environment.jobs.adopt(&request.session, running) {
-                Ok(id) => format!("what it left running is job {id}"),
+                Ok(id) => format!("{LEFT_RUNNING} {id}"),
                 Err(reason) => format!("what it left running was killed: {reason}"),
             });
             (ended, Vec::from_iter(note))
@@ -127,7 +135,7 @@ async fn start_job(environment: &Environment, request: &Request, run: &Run) -> R
     environment.jobs.check_room(&request.session)?;
     match environment.backend.start(request, run).await? {
         Started::Open(running) | Started::Enclosed(running) => {
-            Ok(Outcome::completed(format!("[started as job {}]", environment.jobs.adopt(&request.session, running)?)))
+            Ok(Outcome::completed(format!("[{STARTED} {}]", environment.jobs.adopt(&request.session, running)?)))
         }
         Started::Ended(output, ending, _) => Ok(outcome(output, Some(ending))),
     }

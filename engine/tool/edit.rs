@@ -54,13 +54,14 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
 fn plan(target: &Target, arguments: &Arguments, context: &Context) -> Result<Plan, String> {
     let before = file::load_current(&target.path, context.editor.as_deref()).map_err(|error| error.to_string())?;
     let text = Text::new(before.as_deref().unwrap_or_default());
-    let [old, new] = [&arguments.old_string, &arguments.new_string].map(|string| Text::new(string.as_bytes()).plain);
+    let [old, new] = [&arguments.old_string, &arguments.new_string]
+        .map(|string| file::with_lf(string.trim_start_matches('\u{feff}').as_bytes()));
     let mut notes = Vec::new();
     let changed = match (old.is_empty(), &before) {
         (true, _) if text.plain.is_empty() => new,
         (true, _) => return Err("old_string is empty. To replace the whole file, use write.".into()),
         (false, None) => return Err("there is no such file. To create it, use write.".into()),
-        (false, Some(bytes)) if file::is_binary(bytes) => return Err("it is a binary file.".into()),
+        (false, Some(_)) if file::is_binary(&text.plain) => return Err("it is a binary file.".into()),
         (false, Some(_)) => replace(&text.plain, &old, &new, arguments.replace_all == Some(true), &mut notes)?,
     };
     let after = Some(text.restore(&changed));

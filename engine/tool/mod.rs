@@ -15,7 +15,7 @@ mod write;
 
 pub(crate) use arguments::quotable;
 pub use arguments::{parse_arguments, repair_arguments, unfenced};
-pub use bash::COMMAND_TIMEOUT_DEFAULT_MS;
+pub use bash::{COMMAND_TIMEOUT_DEFAULT_MS, left_a_job};
 pub use read::{IMAGE_BYTES_MAX, image_type};
 pub use toolbox::{Environment, Toolbox};
 pub use types::*;

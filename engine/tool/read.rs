@@ -11,17 +11,18 @@ use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::arguments::quotable;
-use super::file::{self, Buffers, FILE_BYTES_MAX, Target};
+use super::file::{self, Buffers, FILE_BYTES_MAX, Target, Text};
 use super::toolbox::Definition;
 use super::{Class, Context, Environment, Job, Outcome, Prepared, Preview, Run, add_note, parse_arguments};
 use crate::exec::Limits;
-use crate::permission::{Intent, Need};
+use crate::permission::Intent;
 use crate::session::Content;
 use crate::workspace::attachments::SCHEME;
 
 const LINE_CHARS_MAX: usize = 2000;
 /// Enough bytes for one character more than is shown.
 const LINE_BYTES_MAX: usize = 4 * (LINE_CHARS_MAX + 2);
+const BINARY: &str = "a binary file, which cannot be shown as text";
 pub const IMAGE_BYTES_MAX: u64 = 5 * 1024 * 1024;
 
 pub(super) const READ: Definition = Definition {
@@ -55,7 +56,7 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     let intent = Intent {
         // Rules know the reading of a folder by a name of its own.
         tool: if target.path.is_dir() { "list" } else { READ.name }.into(),
-        needs: vec![Need::Read(target.path.clone())],
+        needs: target.needs_to_read(),
         preview: Preview::Path { path: target.path.clone() },
     };
     let editor = context.editor.clone();
@@ -120,9 +121,13 @@ fn read_content(path: &Path, (file, size): (impl Read, u64), mut page: Page, run
         let images = vec![Content::Image { mime: mime.into(), data, filename }];
         return Ok(Outcome { images, ..Outcome::completed(format!("[{mime}, {size} bytes]")) });
     }
-    if file::is_binary(start) {
-        return Err(io::Error::other("a binary file, which cannot be shown as text"));
+    if file::wide_encoding(start).is_some() && size <= FILE_BYTES_MAX {
+        return read_wide(path, reader, page);
     }
+    if file::is_binary(start) {
+        return Err(io::Error::other(BINARY));
+    }
+    let end = file::line_end(start.strip_suffix(b"\r").unwrap_or(start));
     if start.starts_with("\u{feff}".as_bytes()) {
         reader.consume(3);
     }
@@ -136,10 +141,10 @@ fn read_content(path: &Path, (file, size): (impl Read, u64), mut page: Page, run
         }
         line.clear();
         if page.wants_next() {
-            reader.by_ref().take(LINE_BYTES_MAX as u64).read_until(b'\n', &mut line)?;
+            reader.by_ref().take(LINE_BYTES_MAX as u64).read_until(end, &mut line)?;
         }
-        if !line.ends_with(b"\n") {
-            reader.skip_until(b'\n')?;
+        if !line.ends_with(&[end]) {
+            reader.skip_until(end)?;
         }
         let number = page.total + 1;
         page.push(|text| write_line(text, number, &line));
@@ -149,9 +154,22 @@ fn read_content(path: &Path, (file, size): (impl Read, u64), mut page: Page, run
     Ok(Outcome { seen: seen.into_iter().collect(), ..Outcome::completed(page.finish(ended)?) })
 }
 
+fn read_wide(path: &Path, mut file: impl Read, mut page: Page) -> io::Result<Outcome> {
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    let text = Text::new(&bytes).plain;
+    if file::is_binary(&text) {
+        return Err(io::Error::other(BINARY));
+    }
+    for (number, line) in (1..).zip(file::lines(&text)) {
+        page.push(|text| write_line(text, number, line));
+    }
+    Ok(Outcome { seen: vec![(path.to_owned(), file::hash(&bytes))], ..Outcome::completed(page.finish(true)?) })
+}
+
 fn write_line(text: &mut String, number: usize, line: &[u8]) {
     let line = String::from_utf8_lossy(line);
-    let line = line.lines().next().unwrap_or_default();
+    let line = line.trim_end_matches(['\r', '\n']);
     let cut = (line.len() > LINE_CHARS_MAX).then(|| line.char_indices().nth(LINE_CHARS_MAX)).flatten();
     let _ = match cut {
         Some((end, _)) => write!(text, "{number}\t{} [line cut]", &line[..end]),

@@ -108,6 +108,7 @@ impl Spec {
         // Providers refuse a whole request over one schema that lacks these.
         schema.insert("type".into(), "object".into());
         schema.entry("properties").or_insert(json!({}));
+        flatten(&mut schema);
         Self { name, description, parameters: schema.into() }
     }
 
@@ -123,6 +124,25 @@ impl Spec {
         let required: Value = parameters.iter().map(|(name, _)| *name).filter(|name| !name.ends_with('?')).collect();
         let parameters = json!({ "type": "object", "properties": Value::from_iter(properties), "required": required });
         Self { name: name.to_owned(), description: description.into(), parameters }
+    }
+}
+
+/// MCP allows `anyOf` and its kin at the top of a schema, where Anthropic and OpenAI refuse the whole request for them.
+/// So the properties of each branch become the schema's own. The tool still checks what it is given.
+fn flatten(schema: &mut Map<String, Value>) {
+    for keyword in ["allOf", "anyOf", "oneOf", "not", "enum"] {
+        let Some(Value::Array(branches)) = schema.shift_remove(keyword) else { continue };
+        let whole = Value::Object(schema.clone());
+        let Some(Value::Object(own)) = schema.get_mut("properties") else { continue };
+        for branch in &branches {
+            let named = branch["$ref"].as_str().and_then(|name| whole.pointer(name.strip_prefix('#')?));
+            for (name, property) in named.unwrap_or(branch)["properties"].as_object().into_iter().flatten() {
+                let known = own.entry(name).or_insert_with(|| property.clone());
+                if known != property && whole["properties"].get(name).is_none() {
+                    *known = json!({ "anyOf": [known.take(), property] });
+                }
+            }
+        }
     }
 }
 

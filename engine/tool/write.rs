@@ -34,11 +34,15 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
 
 fn plan(target: &Target, content: String, context: &Context) -> Result<Plan, String> {
     let before = file::load_current(&target.path, context.editor.as_deref()).map_err(|error| target.error(error))?;
-    let after = match &before {
-        // Content that brings its own CRLF or byte order mark means them.
-        Some(before) if !file::is_binary(before) && !content.contains("\r\n") && !content.starts_with('\u{feff}') => {
-            Text::new(before).restore(content.as_bytes())
+    let after = match before.as_deref().map(Text::new).filter(|text| !file::is_binary(&text.plain)) {
+        // That is how `read` shows such a byte, and writing it back would destroy the letter that it stood for.
+        Some(text) if content.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(&text.plain).is_err() => {
+            return Err(
+                target.error("it has bytes that are not UTF-8, which this would lose. Use edit, which keeps them.")
+            );
         }
+        // Content that brings its own CRLF or byte order mark means them.
+        Some(text) if !content.contains("\r\n") && !content.starts_with('\u{feff}') => text.restore(content.as_bytes()),
         _ => content.into_bytes(),
     };
     let change = FileChange { target: target.clone(), before, after: Some(after), mode: None };

@@ -11,10 +11,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FileType;
 
 use super::snapshot::Item;
-use crate::session::{BlobId, Changed, Version};
+use crate::config::Project;
+use crate::session::{BlobId, CUT_SHORT, Call, Changed, Version};
 use crate::store;
-use crate::tool::FileDiff;
 use crate::tool::file::{self, FileChange, Target};
+use crate::tool::{FileDiff, left_a_job};
 
 /// Files beyond so many bytes are listed without their patch.
 const DIFF_BYTES_MAX: usize = 32 << 20;
@@ -24,6 +25,24 @@ pub type Load<'a> = &'a dyn Fn(&BlobId) -> Result<Vec<u8>, store::Error>;
 /// The changes that take these back.
 pub fn reversed(changes: Vec<Changed>) -> Vec<Changed> {
     changes.into_iter().rev().map(|change| Changed { before: change.after, after: change.before, ..change }).collect()
+}
+
+/// What these calls may have done to files that no record holds, and that undo therefore leaves.
+pub fn uncovered<'a>(calls: impl Iterator<Item = &'a Call>, project: &Project) -> Vec<String> {
+    let gap = |call: &Call| {
+        let (tool, outcome) = (call.tool.to_ascii_lowercase(), call.outcome.as_ref()?);
+        let runs = ["bash", "shell"].contains(&&*tool) || tool.starts_with("mcp__") || tool.starts_with("plugin__");
+        let edits = ["write", "edit", "apply_patch"].contains(&&*tool) || call.subagent.is_some();
+        let gaps = [
+            (!project.config.snapshot, "no file is taken back, because `snapshot` is off in config"),
+            (runs && !project.in_git, "what commands did is not taken back outside a git repository"),
+            (runs && left_a_job(outcome), "what a background job did between calls is not taken back"),
+            (outcome.output == CUT_SHORT, "a call was cut short before its changes were recorded, so they stay"),
+        ];
+        let ran = (runs || edits) && (call.started.is_some() || call.subagent.is_some());
+        gaps.into_iter().find_map(|(holds, gap)| (ran && holds).then_some(gap))
+    };
+    calls.filter_map(gap).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
 }
 
 fn by_path(changes: &[Changed]) -> BTreeMap<&Path, Vec<&Changed>> {
@@ -128,7 +147,7 @@ impl Move<'_> {
         if let Some(locked) = found.as_ref().filter(|found| found.mode & 0o200 == 0) {
             fs::set_permissions(path, Permissions::from_mode(locked.mode | 0o200))?;
         }
-        let target = Target { path: path.to_owned(), label: String::new() };
+        let target = Target::new(path.to_owned(), String::new());
         let change =
             FileChange { target, before: found.and_then(|it| it.bytes), after: Some(bytes), mode: Some(to.mode) };
         file::commit(&[change]).map_err(io::Error::other)

@@ -119,8 +119,12 @@ impl Worktree {
 }
 
 fn unmerged(top: &Path, branch: &str) -> io::Result<Option<String>> {
-    let files =
-        git(top, &["status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none"])?.lines().count();
+    let status = ["status", "--porcelain", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=none"];
+    let status = git(top, &status)?;
+    let files = status.lines().filter(|line| !line.starts_with("!!")).count();
+    // A program marks a folder with this tag to say that it can make all of it again.
+    let is_cache = |name: &&str| top.join(name).join("CACHEDIR.TAG").is_file();
+    let ignored = status.lines().filter_map(|line| line.strip_prefix("!! ")).filter(|name| !is_cache(name)).count();
     let (own, ours) = (format!("refs/heads/{branch}"), format!("--exclude={BRANCH_PREFIX}*"));
     let only_here = [
         "rev-list",
@@ -136,7 +140,7 @@ fn unmerged(top: &Path, branch: &str) -> io::Result<Option<String>> {
         "main-worktree/HEAD",
     ];
     let commits: usize = git(top, &only_here)?.trim().parse().map_err(io::Error::other)?;
-    let counts = [(files, "uncommitted file(s)"), (commits, "unmerged commit(s)")];
+    let counts = [(files, "uncommitted file(s)"), (ignored, "ignored path(s)"), (commits, "unmerged commit(s)")];
     let parts: Vec<_> =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
     Ok((!parts.is_empty()).then(|| parts.join(" and ")))

@@ -22,7 +22,7 @@ pub struct Mcp {
 impl Mcp {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         global.refuse_attaching("`mcp` is a server itself")?;
-        let workspace = Workspace::open(&self.workspace, &Paths::from_env()?.data)
+        let workspace = Workspace::open(&self.workspace, Paths::from_env()?)
             .map_err(|error| anyhow!("cannot serve {}: {}", self.workspace.display(), advice::on_path(&error)))?;
         tidecode_mcp::serve(workspace).await?;
         Ok(ExitCode::SUCCESS)

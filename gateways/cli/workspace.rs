@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::{Args, Subcommand};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tidecode_client::{Client, SessionFilter, escape};
+use tidecode_client::{Client, Reverted, SessionFilter, escape};
 use tidecode_engine::advice;
 use tidecode_engine::session::{MessageId, SessionId, Summary};
 use tidecode_engine::workspace::attachments::{BYTES_MAX, check_size};
@@ -88,11 +88,11 @@ impl Target {
         client.sessions(&latest).await?.pop().context("this directory has no session; give a session's id")
     }
 
-    fn report(&self, id: &SessionId, left: &[PathBuf], done: &str) -> Result<ExitCode> {
-        for path in left {
-            notify(&format!("{} is left as it is: someone else has changed it, or no copy was kept", path.display()));
-        }
-        self.output.print(&json!({ "id": id, "left": left }), || format!("{done} in session {id}."))
+    fn report(&self, id: &SessionId, reverted: &Reverted, done: &str) -> Result<ExitCode> {
+        reverted.warnings().for_each(|warning| notify(&warning));
+        let Reverted { left, uncovered } = reverted;
+        self.output
+            .print(&json!({ "id": id, "left": left, "uncovered": uncovered }), || format!("{done} in session {id}."))
     }
 }
 
@@ -101,8 +101,8 @@ impl Undo {
         let client = connect(global).await?;
         let id = self.target.find(&client).await?.id;
         let to = self.to.as_deref().map(MessageId::from);
-        let left = waiting("undoing", client.revert(&id, to.as_ref())).await?;
-        self.target.report(&id, &left, "Undone")
+        let reverted = waiting("undoing", client.revert(&id, to.as_ref())).await?;
+        self.target.report(&id, &reverted, "Undone")
     }
 }
 
@@ -171,7 +171,7 @@ pub async fn delete_session(client: &Client, session: &Summary) -> Result<(), ti
     client.delete_session(&session.id).await?;
     if let Some(top) = worktree::containing(&session.directory).filter(|top| top.exists()) {
         notify(&format!(
-            "the worktree {} is kept, as it is in use or has unmerged work; see `tidecode worktree list`",
+            "the worktree {} is kept, as it is in use or has unmerged work or ignored files; see `tidecode worktree list`",
             top.display()
         ));
     }

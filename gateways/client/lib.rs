@@ -22,6 +22,7 @@ pub use error::Error;
 pub use journal::JournalFrame;
 pub use sessions::SessionFilter;
 pub use trust::Trust;
+pub use workspace::Reverted;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -11,21 +11,30 @@ use tidecode_engine::session::{Attachment, MessageId, SessionId};
 
 use crate::{Client, Error};
 
+/// What an undo or a redo did not do.
 #[derive(Deserialize)]
-struct Reverted {
-    left: Vec<PathBuf>,
+pub struct Reverted {
+    pub left: Vec<PathBuf>,
+    pub uncovered: Vec<String>,
+}
+
+impl Reverted {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let why = "is left as it is: someone else has changed it, or it may be the only copy, or none was kept";
+        self.left.iter().map(move |path| format!("{} {why}", path.display())).chain(self.uncovered.iter().cloned())
+    }
 }
 
 impl Client {
     /// Undoes files and conversation, back to before a message or else the last turn. `Summary::revert` then names
-    /// the first message that is undone. Returns the files that were left as they are.
-    pub async fn revert(&self, id: &SessionId, to: Option<&MessageId>) -> Result<Vec<PathBuf>, Error> {
-        self.post(&Self::session_path(id, "/revert"), &json!({ "messageID": to })).await.map(|Reverted { left }| left)
+    /// the first message that is undone.
+    pub async fn revert(&self, id: &SessionId, to: Option<&MessageId>) -> Result<Reverted, Error> {
+        self.post(&Self::session_path(id, "/revert"), &json!({ "messageID": to })).await
     }
 
-    /// Brings back all that was undone. Returns the files that were left as they are.
-    pub async fn unrevert(&self, id: &SessionId) -> Result<Vec<PathBuf>, Error> {
-        self.post(&Self::session_path(id, "/unrevert"), &json!({})).await.map(|Reverted { left }| left)
+    /// Brings back all that was undone.
+    pub async fn unrevert(&self, id: &SessionId) -> Result<Reverted, Error> {
+        self.post(&Self::session_path(id, "/unrevert"), &json!({})).await
     }
 
     pub async fn attach(&self, id: &SessionId, filename: &str, bytes: &[u8]) -> Result<Attachment, Error> {

@@ -2,9 +2,13 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use tidecode_engine::tool::add_note;
+use serde_json::Value;
+use tidecode_engine::config::{Paths, Project, Sources};
+use tidecode_engine::permission::{Intent, Places, Policy, ReadFilter, Request, Verdict};
 use tidecode_engine::tool::file::{self, Target};
+use tidecode_engine::tool::{Preview, add_note};
 
 const FILE_BYTES_MAX: u64 = 64 * 1024;
 const ENTRIES_MAX: usize = 4096;
@@ -12,13 +16,14 @@ const ENTRIES_MAX: usize = 4096;
 pub struct Workspace {
     root: PathBuf,
     secret_dir: PathBuf,
+    paths: Paths,
 }
 
 impl Workspace {
-    /// `data_dir` stays closed even if it is inside `root`.
-    pub fn open(root: &Path, data_dir: &Path) -> io::Result<Self> {
+    /// The data directory stays closed even if it is inside `root`.
+    pub fn open(root: &Path, paths: Paths) -> io::Result<Self> {
         std::fs::read_dir(root)?;
-        Ok(Self { root: file::real_path(root)?, secret_dir: file::real_path(data_dir)? })
+        Ok(Self { root: file::real_path(root)?, secret_dir: file::real_path(&paths.data)?, paths })
     }
 
     fn locate(&self, name: &str) -> Result<Target, String> {
@@ -29,15 +34,32 @@ impl Workspace {
         Ok(target)
     }
 
+    /// Nobody can be asked here, so only what the config files let pass is shown.
+    fn judge(&self, tool: &str, target: &Target) -> Result<ReadFilter, String> {
+        let Self { root: directory, paths, .. } = self;
+        let sources = Sources { paths, directory, saved: &Value::Null, trusted: None, trust_now: false };
+        let project = Project::load(sources).map_err(|error| error.0)?;
+        let preview = Preview::Path { path: target.path.clone() };
+        let intent = Intent { tool: tool.into(), needs: target.needs_to_read(), preview };
+        let places = Places { directory: directory.clone(), ..Places::new(project.root, paths) };
+        let policy = Policy { config: project.config, rights: Arc::default(), always: Arc::default() };
+        match policy.decide(Request::new(intent, places)) {
+            Verdict::Allow(readable) => Ok(readable),
+            Verdict::Ask(ask) => Err(target.error(format!("it needs a rule that allows `{}`", ask.permission))),
+            Verdict::Deny(reason) => Err(reason),
+        }
+    }
+
     pub(crate) fn read_file(&self, name: &str) -> Result<String, String> {
         let target = self.locate(name)?;
+        self.judge("read", &target)?;
         let bytes = file::load(&target.path, FILE_BYTES_MAX).map_err(|error| target.error(error))?;
         String::from_utf8(bytes).map_err(|_| target.error("not UTF-8 text"))
     }
 
     pub(crate) fn list_dir(&self, name: &str) -> Result<String, String> {
         let target = self.locate(name)?;
-        let names = file::list(&target.path, |_| true).map_err(|error| target.error(error))?;
+        let names = file::list(&target.path, &*self.judge("list", &target)?.0).map_err(|error| target.error(error))?;
         let shown = if names.len() > ENTRIES_MAX { ENTRIES_MAX - 1 } else { names.len() };
         let mut text = names[..shown].join("\n");
         if shown < names.len() {

@@ -125,3 +125,61 @@ fn an_untrusted_projects_denies_restrict_an_agent_but_make_none() {
     let (_, request) = sandbox.converse(&["--agent", "mine", "go"]);
     assert!(request.system().starts_with("You are mine.") && !request.tools().contains(&"write"));
 }
+
+#[test]
+fn another_programs_list_of_tools_limits_an_agent() {
+    let sandbox = calling([bash("echo seen"), bash("touch made")]);
+    let offered = |agent: &str| {
+        let (_, request) = sandbox.converse(&["--dangerously-skip-permissions", "--agent", agent, "go"]);
+        let mut tools = request.tools();
+        tools.sort_unstable();
+        assert!(!sandbox.path("made").exists());
+        tools.join(" ")
+    };
+    sandbox.write_own("skills/one/SKILL.md", "Body");
+    for (front, tools) in [
+        ("tools: Read, Grep, Unheard", "grep read"),
+        ("Tools:\n  - Read\n  - WebFetch", "read webfetch"),
+        ("tools: []", ""),
+        ("tools:\n\u{a0}\u{a0}'*': false\n\u{a0}\u{a0}read: true", "read"),
+        ("tools: Read Glob Bash Write\ndisallowedTools: Bash, Edit", "glob read"),
+        ("tools: Read, Bash(echo:*)", "bash job read"),
+    ] {
+        sandbox.write_own("agents/limited.md", format!("---\n{front}\n---\nWork."));
+        assert_eq!(offered("limited"), tools, "{front}");
+    }
+    assert_eq!(sandbox.last_request().results()[0], "seen\n");
+    assert_eq!([offered("explore"), offered("scout")], ["bash glob grep job read webfetch", "glob grep read webfetch"]);
+
+    sandbox.write_own("agents/limited.md", "---\npermissionMode: plan\n---\nWork.");
+    assert_contains(&offered("limited"), "bash");
+    sandbox.write_own("agents/general.md", "---\ntools: Read\n---\nWork.");
+    assert_eq!(offered("general"), "read");
+    for config in
+        [json!({ "tools": { "bash": false } }), json!({ "agent": { "build": { "tools": { "bash": false } } } })]
+    {
+        sandbox.write("tidecode.json", config.to_string());
+        assert!(!offered("build").contains("bash"), "{config}");
+    }
+}
+
+#[test]
+fn e6_an_agent_does_not_run_with_rules_that_are_out_of_place() {
+    let sandbox = answering();
+    for text in
+        [format!("# Reviewer\n{REVIEWER}"), REVIEWER.replace("permission:\n  edit", "edit: deny\npermission:\n  read")]
+    {
+        sandbox.write_own("agents/reviewer.md", text);
+        assert_contains(sandbox.run(&["run", "--agent", "reviewer", "go"]).failure(), "until its file is fixed");
+    }
+}
+
+#[test]
+fn a_skill_that_only_the_user_may_run_is_kept_from_the_model() {
+    let sandbox = calling([("skill", json!({ "name": "deploy" }))]);
+    sandbox.write_own("skills/lint/SKILL.md", "Lint.");
+    sandbox.write_own("skills/deploy/SKILL.md", "---\ndisable-model-invocation: true\n---\nShip it.");
+    let (_, request) = sandbox.converse(&["go"]);
+    assert!(!request.system().contains("deploy") && !request.contains("Ship it."));
+    assert!(sandbox.converse(&["/deploy"]).1.contains("Ship it."));
+}

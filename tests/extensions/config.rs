@@ -46,7 +46,10 @@ fn config_loads_the_same_with_a_bom_and_crlf() {
     assert!(!sandbox.path("made").exists());
 }
 
-const BROKEN: [&str; 8] = [
+const BROKEN: [&str; 11] = [
+    "{\n\"deny\": [\"bash *\"]}",
+    "{\n\"permission\": {\"allow\": [\"edit {env:NOT_SET}\"]}}",
+    "{\n\"exec\": {\"provder\": \"sandbox\"}}",
     "{\n\"permission\": {\"deny\": [\"bash *\"] \"allow\": []}}",
     "{\n\"permission\": {\"deny\": [\"bsah *\"]}}",
     "{\n\"permission\": {\"deny\": \"bash *\"}}",
@@ -173,4 +176,38 @@ fn a_secret_inside_a_command_is_not_shown() {
         assert!(!shown.success().contains("s3cret") && shown.stdout.contains("last"), "{}", shown.stdout);
     }
     assert!(sandbox.run(&["debug", "config"]).success().contains("mock/monkey:7b"));
+}
+
+#[test]
+fn a_secret_that_nothing_announces_is_not_shown() {
+    let mut sandbox = Sandbox::replies([]);
+    let secrets =
+        ["sk-proj-abcdefgh-ijklmnop", "9f8e7d6c5b4a39281706", "123e4567-e89b-42d3-a456-426614174000", "ann:hunter2"];
+    let [key, hex, uuid, login] = secrets;
+    let command = ["true", "@acme/server-everything", key, &format!("--id={hex}"), uuid, "-u", login];
+    let fails = ["sh", "-c", "echo \"bad key $0\" >&2; exit 1", key];
+    sandbox.set_env("PLAIN", "hunter3");
+    sandbox.configure(json!({
+        "mcp": {
+            "a": { "command": command, "disabled": true },
+            "b": { "url": format!("{}/s/{hex}/mcp", sandbox.dead_url), "enabled": false },
+            "c": { "command": fails },
+        },
+        "hooks": { "turn.end": "notify {env:PLAIN}" },
+    }));
+    for args in [&["debug", "config"][..], &["mcp-server", "list", "--output-format", "json"]] {
+        let shown = sandbox.run(args);
+        assert_contains(shown.success(), "@acme/server-everything");
+        assert!(!secrets.iter().chain(&["hunter3"]).any(|it| shown.stdout.contains(it)), "{}", shown.stdout);
+    }
+    assert_eq!(sandbox.serve().get("/mcp")["a"]["status"], "disabled");
+}
+
+#[test]
+fn the_users_config_is_read_under_its_other_likely_names() {
+    for name in ["config.jsonc", "tidecode.json", "tidecode.jsonc"] {
+        let sandbox = calling([bash("touch made")]);
+        sandbox.allow_all().write_own(name, r#"{"permission": {"deny": ["bash touch *"]}}"#);
+        assert_contains(&sandbox.converse(&["go"]).1.results()[0], "Permission denied");
+    }
 }

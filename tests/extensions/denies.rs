@@ -61,3 +61,20 @@ fn an_untrusted_deny_limits_an_agent_but_makes_none() {
     }
     assert_contains(sandbox.run(&["run", "--agent", "new", "go"]).failure(), "unknown agent `new`");
 }
+
+#[test]
+fn e4_a_link_is_judged_by_its_own_name_too() {
+    let edit = ("write", json!({"file_path": "a.lock", "content": "theirs"}));
+    let grep = ("grep", json!({"pattern": "KEY", "path": "sub/../.env"}));
+    let sandbox = calling([read("sub/a.private"), edit, bash("grep -r KEY sub"), read(".env"), grep]);
+    sandbox.write("values", "KEY=s3cret");
+    sandbox.write("sub/b.private", "KEY=s3cret");
+    for (link, target) in [(".env", "values"), ("a.lock", "values"), ("sub/a.private", "../values")] {
+        symlink(target, sandbox.path(link)).unwrap();
+    }
+    sandbox.configure(json!({"permission": {"allow": ["edit", "bash"], "deny": ["read *.private", "edit *.lock"]}}));
+    let (output, request) = sandbox.converse(&["see @.env"]);
+    assert_eq!(denied(&sandbox), [true, true, true, false, false]);
+    assert!(!request.contains("s3cret") && sandbox.read("values") == "KEY=s3cret");
+    assert_contains(&output.stderr, "secret-read");
+}

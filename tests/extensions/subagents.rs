@@ -207,3 +207,19 @@ fn their_asks_and_reports_still_reach_the_parent_after_a_restart() {
         assert_eq!(sandbox.read("log"), "ran\n".repeat(4));
     }
 }
+
+#[test]
+fn b7_a_prompt_that_arrives_while_a_subagent_runs_is_answered_afterwards() {
+    let gate = Gate::new();
+    let held = Reply::hold(&gate).then(Reply::text("report"));
+    let sandbox = Sandbox::replies([task("job", "general"), held, Reply::text("first"), Reply::text("second")]);
+    let server = sandbox.serve();
+    let session = server.create_session();
+    server.prompt_async(&session, "go");
+    sandbox.model.request(1);
+    server.prompt_async(&session, "and then");
+    gate.open();
+    let last = sandbox.model.request(3);
+    assert_eq!((last.prompt().as_str(), sandbox.model.request(2).prompt().as_str()), ("and then", "go"));
+    assert!(last.contains("report") && last.contains("first"));
+}

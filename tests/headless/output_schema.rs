@@ -63,3 +63,12 @@ fn long_numbers_keep_every_digit() {
         assert_contains(output.success(), printed);
     }
 }
+
+#[test]
+fn a_schema_and_what_it_refers_to_may_be_saved_as_windows_does() {
+    let sandbox = Sandbox::replies([Reply::text("[]"), Reply::text("7")]);
+    let wide = "\u{feff}{\"$ref\": \"part.json\"}\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    sandbox.write("schema.json", wide.collect::<Vec<_>>());
+    sandbox.write("part.json", "\u{feff}{\"type\": \"integer\"}\r\n");
+    assert_eq!(sandbox.run(&["run", "go", "--output-schema", "schema.json"]).success(), "7\n");
+}

@@ -2,6 +2,7 @@
 
 mod commands;
 mod properties;
+mod reach;
 mod rules;
 
 use std::path::{Path, PathBuf};
@@ -65,7 +66,8 @@ impl Case {
             rights: self.rights.clone().into(),
             always: self.always.clone().into(),
         };
-        (policy, Request::new(intent, places).resolve_links())
+        let request = policy.look(Request::new(intent, places));
+        (policy, request)
     }
 
     fn decide(&self, call: &str) -> Verdict {

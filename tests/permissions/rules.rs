@@ -162,3 +162,37 @@ fn e4_a_later_key_of_a_map_lifts_no_deny_unless_it_is_narrower() {
         .check("deny", &["bash pwd", "mcp__prod__drop *"])
         .check("allow", &["bash ls", "mcp__docs__find *", "edit a"]);
 }
+
+#[test]
+fn e6_a_deny_means_the_same_in_other_programs_spellings() {
+    let cases = [
+        ("bash", "touch:*", "bash touch a"),
+        ("bash", "npm run test:*", "bash npm run test:unit"),
+        ("Bash", "git\u{a0}push  *", "bash git push origin"),
+        ("bash\u{200b}", " rm\u{202f}* ", "bash rm a"),
+        ("read", "*.{pem,txt}", "read a/b.txt"),
+        ("read", "src/**/*.rs", "read src/a.rs"),
+        ("read", "\"my notes\"", "read my notes"),
+        ("read", "a\u{202f}PM.png", "read a\u{202f}PM.png"),
+        ("read", "${HOME}/a", "read /tidecode-test/home/a"),
+        ("webfetch", "domain:Example.com", "webfetch https://www.example.com/a"),
+        ("mcp__prod", "*", "mcp__prod__drop mcp__prod__drop"),
+        ("MCP__prod.eu__*", "*", "mcp__prod_eu__drop_0a1b2c3d mcp__prod_eu__drop_0a1b2c3d"),
+        ("mcp", "prod", "mcp__prod__drop mcp__prod__drop"),
+    ];
+    for (name, pattern, call) in cases {
+        for deny in [json!({"deny": [format!("{name} {pattern}")]}), json!({name: {pattern: "deny"}})] {
+            with(deny)
+                .mode(Mode::Allow)
+                .check("deny", &[call])
+                .check("allow", &["bash touchy", "read b", "mcp__a__b *"]);
+        }
+    }
+    with(json!({"allow": ["webfetch domain:example.com"]}))
+        .check("allow", &["webfetch https://example.com/a"])
+        .check("ask", &["webfetch https://example.com.invalid/", "webfetch https://a.invalid/example.com/"]);
+    for rule in ["Bash(rm:*)", "bash:*", "github_*", "bash curl * | sh"] {
+        let config = json!({"permission": {"deny": [rule]}});
+        assert!(serde_json::from_value::<tidecode_engine::config::Config>(config).is_err(), "{rule}");
+    }
+}

@@ -155,6 +155,10 @@ fn a5_an_error_inside_a_stream_is_no_reply() {
                 json!({"type": "response.failed", "response": {"instructions": "context window", "error": {"code": "server_error"}}}),
             ]),
         ),
+        (
+            Protocol::Messages,
+            sse(&[json!({"type": "message_delta", "delta": {"stop_reason": "schema_enforcement_failed"}})]),
+        ),
         (Protocol::Gemini, format!("{:#}\n", json!({"error": overloaded}))),
         (Protocol::Gemini, sse(&[json!({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]})])),
     ];
@@ -282,4 +286,18 @@ fn a9_each_block_of_thinking_gets_its_own_seal() {
         ("hm", vec![json!({"signature": "sig"}), json!({"redacted": "blob"})])
     );
     assert_eq!(reply.calls, [["t", "ls", "{}"]]);
+}
+
+#[test]
+fn content_may_be_a_list_of_thinking_and_text() {
+    let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]});
+    let parts = delta(json!({"content": [thinking, {"type": "text", "text": "a"}]}));
+    let reply = check(Protocol::Chat, &sse(&[parts, delta(json!({"content": "b"})), finish("stop")]));
+    assert_eq!((reply.reasoning.as_str(), reply.text.as_str()), ("hm", "ab"));
+}
+
+#[test]
+fn a_response_that_is_incomplete_for_no_stated_reason_was_cut() {
+    let end = sse(&[json!({"type": "response.incomplete", "response": {"incomplete_details": {}}})]);
+    assert_eq!(check(Protocol::Responses, &(unfinished(Protocol::Responses).0 + &end)).finish, Some(Finish::Length));
 }

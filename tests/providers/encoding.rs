@@ -262,3 +262,38 @@ fn a_long_request_costs_the_higher_price() {
     };
     assert_eq!((price.cost(&usage(100_000)), price.cost(&usage(200_000))), (0.58, 2.145));
 }
+
+#[test]
+fn in_chat_completions_the_speakers_take_turns() {
+    let (first, second, with_image) = ([text("one")], [text("two")], [image()]);
+    let user = |content| Entry::User { content, images: true };
+    let parts = [call("c1", None, Outcome::completed("done"))];
+    for (name, roles) in
+        [("m", "system user assistant tool user"), ("Devstral-2", "system user assistant tool assistant user")]
+    {
+        let model = model(Protocol::Chat, name);
+        let entries = [user(&first), user(&second), reply(&model.key, &parts), user(&first), user(&with_image)];
+        let request = check(&model, Tuning::default(), &entries);
+        let messages = request["messages"].as_array().unwrap();
+        assert_eq!(messages.iter().map(|it| it["role"].as_str().unwrap()).collect::<Vec<_>>().join(" "), roles);
+        assert_eq!(messages[1]["content"], "one\n\n* * *\n\ntwo");
+        let last = &messages.last().unwrap()["content"];
+        assert_eq!([&last[0]["text"], &last[2]["image_url"]["url"]], ["one", DATA_URL]);
+
+        let (mut encoder, preamble) = (Encoder::default(), preamble(Tuning::default()));
+        let bodies =
+            (1..=entries.len()).map(|count| encoder.body(&model, &preamble, 0, entries[..count].iter().copied()));
+        let grown = bodies.collect::<Vec<_>>().pop().unwrap().pieces.concat();
+        assert_eq!(serde_json::from_slice::<Value>(&grown).unwrap(), request);
+    }
+}
+
+#[test]
+fn a_foreign_tools_schema_has_no_alternatives_at_its_top() {
+    let (open, close) = (json!({"const": "open"}), json!({"const": "close"}));
+    let defs = json!({"Close": {"properties": {"action": close, "id": {"type": "integer"}}}});
+    let schema = json!({"$defs": defs, "oneOf": [{"properties": {"action": open}}, {"$ref": "#/$defs/Close"}]});
+    let spec = Spec::foreign(["mcp", "a", "b"], String::new(), schema.as_object().unwrap().clone());
+    let properties = json!({"action": {"anyOf": [open, close]}, "id": {"type": "integer"}});
+    assert_eq!(spec.parameters, json!({"$defs": defs, "type": "object", "properties": properties}));
+}

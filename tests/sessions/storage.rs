@@ -31,6 +31,7 @@ fn g5_storage_grows_with_the_text_and_a_reader_can_resume_at_any_delta() {
     let (text, stored) = (words().map(|word| word.len() as u64).sum::<u64>(), stored_bytes(&sandbox.data));
     // The write-ahead log also holds the schema, and a few pages for each commit.
     assert!(stored < 3 * text + 2_000_000, "{stored} bytes stored for {text} of text");
+    assert!(sandbox.read(sandbox.data.join("logs/tidecode.log")).lines().count() < 100, "deltas are logged");
     for at in [0, 1, 31_337, 49_998] {
         let path = format!("/session/{session}/journal?after={}", deltas[at].data["seq"]);
         let mut next = server.events(&path).next().unwrap().data;

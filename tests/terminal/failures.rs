@@ -77,6 +77,18 @@ fn h7_quitting_and_signals_restore_the_terminal() {
 }
 
 #[test]
+#[cfg(debug_assertions)]
+fn h7_a_panic_restores_the_terminal_and_ends_the_process_and_its_commands() {
+    let mut sandbox = Sandbox::replies([bash("echo $$ > pid; echo started; sleep 600")]);
+    let mut pty = open(sandbox.set_env("TIDECODE_PANIC_ON_REPAINT", "1").allow_all());
+    pty.enter("go").sees("│ started").send(ctrl('l'));
+    assert_eq!(pty.exit_code(), Some(1));
+    assert_restored(pty.sees("the terminal UI failed"));
+    let pid = sandbox.read("pid").trim().parse().unwrap();
+    crate::support::wait_until("the command to end", || !crate::support::is_running(pid));
+}
+
+#[test]
 fn h7_a_failure_at_the_start_restores_the_terminal_and_is_readable() {
     let sandbox = echo();
     let mut pty = start(&sandbox, &["-r", "nothing"]);

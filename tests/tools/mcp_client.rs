@@ -157,3 +157,14 @@ fn a_projects_mcp_json_counts_once_trusted_and_never_in_safe_mode() {
     let call = order("mcp__a__echo", json!({ "text": "trusted" }));
     assert_eq!(sandbox.run(&["run", "--trust", "--dangerously-skip-permissions", &call]).success(), "trusted\n");
 }
+
+#[test]
+fn g3_sessions_that_come_and_go_leave_one_server_process() {
+    let agent = Agent::with(json!({ "mcp": { "a": server(&[]) } }));
+    for _ in 0..20 {
+        let session = agent.server.create_session();
+        assert_eq!(agent.call_in(&session, "mcp__a__echo", json!({ "text": "hi" })), "hi");
+        agent.server.delete(&format!("/session/{session}"));
+    }
+    assert_eq!(agent.read("mcp.pids").lines().count(), 1);
+}

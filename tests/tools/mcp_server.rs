@@ -65,3 +65,19 @@ fn reading_is_confined_to_the_workspace() {
         assert_eq!(call(name, arguments)["error"]["code"], -32602);
     }
 }
+
+#[test]
+fn secret_and_denied_files_are_not_served() {
+    let sandbox = Sandbox::bare();
+    sandbox.configure(json!({ "permission": { "deny": ["read vault"] } }));
+    for file in [".env", "vault/a", "open"] {
+        sandbox.write(file, "text");
+    }
+    let mut server = sandbox.spawn(&["mcp", "."]);
+    request(&mut server, "initialize", hello());
+    server.send(INITIALIZED);
+    for (path, refused) in [(".env", true), ("vault/a", true), ("open", false)] {
+        let answer = request(&mut server, "tools/call", json!({ "name": "read_file", "arguments": { "path": path } }));
+        assert_eq!(answer["result"]["content"][0]["text"] != "text", refused, "{answer}");
+    }
+}

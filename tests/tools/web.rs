@@ -189,3 +189,19 @@ fn webfetch_survives_deep_nesting_and_does_not_pad_tables() {
     }
     assert_eq!(fetch("/wide", "markdown").matches("cell").count(), 100);
 }
+
+#[test]
+fn a_page_is_read_in_the_encoding_that_it_names_unless_its_header_names_one() {
+    // These bytes are `é` in UTF-8.
+    let page = |head: &str, kind| Reply::status(200, format!("{head}<p>é</p>")).header("content-type", kind);
+    let site = site([
+        ("/meta", page("<!-- <meta charset=koi8-r> --><META Charset='Windows-1252'>", "text/html")),
+        ("/equiv", page(r#"<meta http-equiv="Content-Type" content="text/html; charset=iso-8859-1">"#, "text/html")),
+        ("/header", page("<meta charset=windows-1252>", "text/html; charset=utf-8")),
+        ("/wide", page("<meta charset=utf-16>", "text/html")),
+    ]);
+    let agent = Agent::with(json!({ "webfetch": { "private_hosts": ["127.0.0.1"] } }));
+    for (path, text) in [("/meta", "Ã©"), ("/equiv", "Ã©"), ("/header", "é"), ("/wide", "é")] {
+        assert_eq!(agent.call("webfetch", json!({ "url": format!("{}{path}", site.url()) })), text, "{path}");
+    }
+}

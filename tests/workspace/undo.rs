@@ -245,3 +245,49 @@ fn an_ignored_file_that_was_moved_over_another_is_named_and_left() {
     assert_eq!(chat.undo()["left"], json!([sandbox.path("a"), sandbox.path("b")]));
     assert_eq!([sandbox.read("a"), sandbox.read("b")], ["only\n", "only\n"]);
 }
+
+#[test]
+fn a_file_that_one_command_moved_in_and_rewrote_is_named_and_left() {
+    let sandbox =
+        repository("printf '*.db\\nbuild/\\n' > .gitignore; mkdir build; echo only | tee x.db y.db build/z > ../far");
+    let server = sandbox.serve();
+    let chat = Chat::new(&server);
+    let moves = ["mv x.db", "cp y.db kept; rm y.db; mv kept", "mv build/z", "f=../far; mv $f"];
+    for (n, command) in moves.iter().enumerate() {
+        let name = format!("moved{n}");
+        chat.turn(&[bash(&format!("{command} {name}; tr o O < {name} > new; mv new {name}"))]);
+        assert_eq!(chat.undo()["left"], json!([sandbox.path(&name)]), "{command}");
+        assert_eq!(sandbox.read(&name), "Only\n");
+    }
+    chat.turn(&[bash("echo made > staged; mv staged made")]);
+    assert!(chat.undo()["left"] == json!([]) && !sandbox.path("made").exists());
+}
+
+#[test]
+fn undo_covers_other_programs_tools_and_says_what_it_cannot_cover() {
+    let sandbox = repository("echo one > a");
+    let tool = r#"while read -r line; do [[ $line =~ \"id\":([0-9]+) ]] || continue
+        [[ $line == *tools/call* ]] && echo two > a
+        echo '{"jsonrpc":"2.0","id":'${BASH_REMATCH[1]}',"result":'"$(case $line in
+            *initialize*) echo '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"m","version":"1"}}';;
+            *tools/list*) echo '{"tools":[{"name":"set","inputSchema":{"type":"object"}}]}';;
+            *) echo '{"content":[]}';; esac)}"
+        done"#;
+    sandbox.configure(json!({ "mcp": { "m": { "command": ["bash", "-c", tool] } } }));
+    let undo = || sandbox.run(&["undo"]).stderr;
+    sandbox.run(&["run", &json!([["mcp__m__set", {}]]).to_string()]).success();
+    assert_eq!([sandbox.read("a"), undo(), sandbox.read("a")], ["two\n", "", "one\n"]);
+
+    sandbox.run(&["run", &json!([bash("sleep 600 &")]).to_string()]).success();
+    assert_contains(&undo(), "background job");
+
+    let mut run = sandbox.spawn(&["run", "--no-stdin", &json!([bash("echo cut > a; sleep 600")]).to_string()]);
+    wait_until("the command to start", || sandbox.read("a") == "cut\n");
+    run.kill();
+    assert_contains(&undo(), "cut short");
+    assert_eq!(sandbox.read("a"), "cut\n");
+
+    sandbox.shell("rm -rf .git").success();
+    sandbox.run(&["run", &json!([bash("echo three > a")]).to_string()]).success();
+    assert_contains(&undo(), "outside a git repository");
+}

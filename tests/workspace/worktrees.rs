@@ -32,13 +32,15 @@ fn sessions_in_worktrees_do_not_collide_and_each_can_be_undone() {
 
 #[test]
 fn a_worktree_goes_with_its_last_session_unless_it_holds_work() {
-    let sandbox = repository("echo one > a");
+    let sandbox = repository("echo one > a; printf '*.db\\ntarget/\\n' > .gitignore");
     let server = sandbox.serve();
     let commit = "echo two > a; git commit -qam two";
     // Another change: the same one, made in the same second, would be the very commit that the others hold.
     let merged = "echo three > a; git commit -qam three; git -C ../../.. merge -q $(git branch --show-current)";
     let cases = [
         ("echo new > b", true),
+        ("echo only > notes.db", true),
+        ("mkdir target; touch target/CACHEDIR.TAG target/built", false),
         (commit, true),
         (&format!("git checkout -q --detach; {commit}"), true),
         ("true", false),

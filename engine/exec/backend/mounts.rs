@@ -163,8 +163,16 @@ impl Mounts {
                 }
             };
             for entry in entries.flatten() {
-                let Some(kind) = entry.file_type().ok().filter(|kind| !kind.is_symlink()) else { continue };
+                let Ok(kind) = entry.file_type() else { continue };
                 let (path, name) = (entry.path(), entry.file_name());
+                if kind.is_symlink() {
+                    // A link cannot be covered, so the file that it stands for is.
+                    if let Some(real) = (!readable.0(&path) && path.is_file()).then(|| real_path(&path).ok()).flatten()
+                    {
+                        self.hide(real);
+                    }
+                    continue;
+                }
                 // A folder called `.env` is Python's, and no secret.
                 let is_venv =
                     || kind.is_dir() && is_secret_file(&name.to_string_lossy()) && readable.0(&path.join("bin"));

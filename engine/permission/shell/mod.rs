@@ -1,11 +1,12 @@
 //! What a command line will do, as far as that can be told without running it.
 
+mod files;
 mod program;
 mod syntax;
 mod word;
 mod wrapper;
 
-pub use program::Access;
+pub use files::{Access, Sweep};
 pub use word::Word;
 
 /// A line as the commands that it runs and the files that it opens.
@@ -36,6 +37,8 @@ pub struct Command {
     pub role: Role,
     /// It stands in a loop or a function.
     pub repeats: bool,
+    /// Its input is the output of another.
+    pub piped: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,4 +83,14 @@ pub fn simple_words(line: &str) -> Option<Vec<String>> {
     let literal = |word: &Word| word.is_literal() && !word.text.contains('~');
     (whole && command.start == 0 && command.words.iter().all(literal))
         .then(|| command.words.iter().map(|word| word.text.clone()).collect())
+}
+
+/// What the line's `mv` commands move. `None` stands for a path that only running the line will tell.
+pub fn moved_paths(line: &str, home: &str) -> Vec<Option<String>> {
+    let commands = if line.contains("mv") { Script::parse(line, home).commands } else { Vec::new() };
+    let stays = !commands.iter().any(|command| ["cd", "pushd"].contains(&command.program()));
+    let sources = commands.iter().filter(|command| command.program() == "mv").flat_map(Command::sources);
+    sources
+        .map(|word| (word.is_literal() && (stays || word.text.starts_with('/'))).then(|| word.text.clone()))
+        .collect()
 }

@@ -2,18 +2,6 @@
 
 use super::{Command, Role, Word};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    Read,
-    Write,
-}
-
-const READERS: &[&str] = &[
-    "base64", "cat", "cmp", "diff", "du", "head", "less", "ls", "more", "nl", "od", "sort", "stat", "strings", "tac",
-    "tail", "wc", "xxd",
-];
-const WRITERS: &[&str] =
-    &["chmod", "chown", "ln", "mkdir", "mv", "rm", "rmdir", "shred", "tee", "touch", "truncate", "unlink"];
 const READ_ONLY: &[&str] = &[
     "basename", "cat", "cd", "cmp", "cut", "df", "diff", "dirname", "du", "echo", "grep", "head", "ls", "nl", "pwd",
     "realpath", "stat", "tail", "tr", "true", "wc", "which",
@@ -66,24 +54,6 @@ impl Command {
                 program => READ_ONLY.contains(&program),
             }
     }
-
-    /// The arguments that are known to name files.
-    pub fn files(&self) -> Vec<(Access, &Word)> {
-        let operands: Vec<_> = self.operands().collect();
-        let access = |index: usize| match self.program() {
-            "cp" if index + 1 == operands.len() => Some(Access::Write),
-            "cp" => Some(Access::Read),
-            "grep" | "rg" => (index > 0).then_some(Access::Read),
-            "find" => (index == 0).then_some(Access::Read),
-            program if READERS.contains(&program) => Some(Access::Read),
-            program => WRITERS.contains(&program).then_some(Access::Write),
-        };
-        operands.iter().enumerate().filter_map(|(index, word)| Some((access(index)?, *word))).collect()
-    }
-
-    pub fn operands(&self) -> impl Iterator<Item = &Word> {
-        self.arguments().iter().filter(|word| !word.text.starts_with('-'))
-    }
 }
 
 fn is_destructive_git(words: &[Word]) -> bool {
@@ -107,7 +77,7 @@ fn is_destructive_git(words: &[Word]) -> bool {
 }
 
 /// Short options may stand together, and a long one may be cut short.
-fn has_option(arguments: &[Word], letters: &str, long: &str) -> bool {
+pub(super) fn has_option(arguments: &[Word], letters: &str, long: &str) -> bool {
     arguments.iter().map(|word| word.text.as_str()).any(|text| match text.strip_prefix('-') {
         Some(name) if name.starts_with('-') => name.len() > 1 && long.starts_with(text),
         Some(flags) => flags.contains(|flag| letters.contains(flag)),

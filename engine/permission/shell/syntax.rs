@@ -26,13 +26,14 @@ thread_local! {
 pub struct Reader<'a> {
     pub script: Script,
     pub repeats: bool,
+    pub piped: bool,
     home: &'a str,
     depth: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(home: &'a str) -> Self {
-        Self { script: Script::default(), repeats: false, home, depth: 0 }
+        Self { script: Script::default(), repeats: false, piped: false, home, depth: 0 }
     }
 
     pub fn doubt(&mut self, doubt: Doubt) {
@@ -73,7 +74,7 @@ impl<'a> Reader<'a> {
     fn node(&mut self, node: Node, line: &str, mut trailing: Vec<Word>) {
         let (kind, text) = (node.kind(), &line[node.byte_range()]);
         let children = self.children(node, line);
-        let repeated = self.repeats;
+        let outside = (self.repeats, self.piped);
         match kind {
             "command" | "declaration_command" | "unset_command" | "variable_assignments" => {
                 let mut words = self.words(&children, line);
@@ -131,11 +132,12 @@ impl<'a> Reader<'a> {
         self.hidden_if(!passes_words_on && !trailing.is_empty());
         for (index, child) in children.iter().enumerate() {
             let last = index + 1 == children.len();
+            self.piped |= kind == "pipeline" && index > 0;
             if child.is_named() {
                 self.visit(*child, line, if last { std::mem::take(&mut trailing) } else { Vec::new() });
             }
         }
-        self.repeats = repeated;
+        (self.repeats, self.piped) = outside;
     }
 
     /// The node's children, with a look at what lies between them.

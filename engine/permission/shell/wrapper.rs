@@ -120,7 +120,7 @@ impl Reader<'_> {
     }
 
     pub fn record(&mut self, words: Vec<Word>, start: usize, role: Role) -> usize {
-        self.script.commands.push(Command { words, start, role, repeats: self.repeats });
+        self.script.commands.push(Command { words, start, role, repeats: self.repeats, piped: self.piped });
         self.script.commands.len() - 1
     }
 

@@ -9,6 +9,11 @@ use crate::provider::decode::{Draft, count, parse};
 use crate::provider::entry::{Block, Piece, Reply};
 use crate::provider::{Fault, Finish, Model, Preamble, Tuning, Usage};
 
+/// Stands where two of the user's messages were joined.
+const BETWEEN_MESSAGES: &str = "\n\n* * *\n\n";
+/// Mistral's models, which take no message of the user's right after a tool's result.
+const STRICT_FAMILIES: [&str; 5] = ["mistral", "ministral", "magistral", "devstral", "codestral"];
+
 pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
     let tools = preamble.tools.iter().map(|tool| {
         let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
@@ -51,6 +56,29 @@ pub fn user(pieces: &[Piece]) -> Value {
     json!({"role": "user", "content": content})
 }
 
+/// Adds a later message of the user's to an earlier one.
+pub fn join(earlier: &mut Value, mut later: Value) {
+    let parts = |content: Value| match content {
+        Value::Array(parts) => parts,
+        text => vec![json!({"type": "text", "text": text})],
+    };
+    match (&mut earlier["content"], later["content"].take()) {
+        (Value::String(text), Value::String(more)) => text.extend([BETWEEN_MESSAGES, &more]),
+        (content, more) => {
+            *content = [content.take(), BETWEEN_MESSAGES.into(), more].into_iter().flat_map(parts).collect()
+        }
+    }
+}
+
+/// What has to stand between a tool's result and a message of the user's, if anything.
+pub fn handover(model: &Model) -> Option<Value> {
+    let name = model.key.model.to_ascii_lowercase();
+    STRICT_FAMILIES
+        .iter()
+        .any(|family| name.contains(family))
+        .then(|| json!({"role": "assistant", "content": "Noted."}))
+}
+
 pub fn reply(reply: &Reply) -> Vec<Value> {
     let (mut content, mut reasoning, mut field) = (String::new(), String::new(), "reasoning_content");
     let (mut details, mut calls) = (Vec::new(), Vec::new());
@@ -78,7 +106,7 @@ pub fn reply(reply: &Reply) -> Vec<Value> {
     // Reasoning matters to the model only on its way to a call, and some servers refuse it elsewhere.
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
-        if !reasoning.is_empty() {
+        if !reasoning.is_empty() && !field.is_empty() {
             message[field] = reasoning.into();
         }
     }
@@ -124,7 +152,8 @@ struct Choice {
 
 #[derive(Deserialize)]
 struct Delta {
-    content: Option<String>,
+    /// A string by the book, and a list of parts from Mistral's reasoning models.
+    content: Option<Value>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
@@ -160,8 +189,8 @@ struct OpenCall {
 #[derive(Default)]
 pub struct Chunks {
     calls: Vec<OpenCall>,
-    /// Reasoning came under the name `reasoning`, and must go back under it.
-    renamed: bool,
+    /// The name that reasoning must go back under, if not the usual. Empty where it must not go back.
+    field: Option<&'static str>,
     details: Vec<Value>,
     refused: bool,
 }
@@ -210,7 +239,7 @@ impl Chunks {
         if let Some(text) = delta.reasoning_content.filter(filled) {
             draft.reasoning(text);
         } else if let Some(text) = delta.reasoning.filter(filled) {
-            self.renamed = true;
+            self.field = Some("reasoning");
             draft.reasoning(text);
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
@@ -219,7 +248,12 @@ impl Chunks {
         }
         let refusal = delta.refusal.filter(filled);
         self.refused |= refusal.is_some();
-        if let Some(text) = delta.content.filter(filled).or(refusal) {
+        let content = match delta.content {
+            Some(Value::String(text)) => Some(text),
+            Some(Value::Array(parts)) => Some(self.parts(&parts, draft)),
+            _ => None,
+        };
+        if let Some(text) = content.filter(filled).or(refusal) {
             self.seal(draft);
             draft.text(text);
         }
@@ -229,9 +263,19 @@ impl Chunks {
         }
     }
 
+    /// Takes the reasoning among them, and returns the text.
+    fn parts(&mut self, parts: &[Value], draft: &mut Draft) -> String {
+        let text = |parts: &[Value]| parts.iter().filter_map(|part| part["text"].as_str()).collect();
+        for thinking in parts.iter().filter_map(|part| part["thinking"].as_array()) {
+            self.field = Some("");
+            draft.reasoning(text(thinking));
+        }
+        text(parts)
+    }
+
     fn seal(&mut self, draft: &mut Draft) {
-        if std::mem::take(&mut self.renamed) || !self.details.is_empty() {
-            draft.seal(json!({"field": "reasoning", "details": std::mem::take(&mut self.details)}));
+        if let Some(field) = self.field.take().or((!self.details.is_empty()).then_some("reasoning")) {
+            draft.seal(json!({"field": field, "details": std::mem::take(&mut self.details)}));
         }
     }
 

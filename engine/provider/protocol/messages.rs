@@ -144,6 +144,9 @@ impl Reader for Events {
             ("message_delta", _, Some(Delta { stop_reason: Some(reason), .. })) => {
                 draft.finish = Some(match reason.as_str() {
                     "model_context_window_exceeded" => return Err(Fault::overflow("ran out of context")),
+                    "schema_enforcement_failed" => {
+                        return Err(Fault::broken("withdrew the reply, which fit no schema"));
+                    }
                     "max_tokens" => Finish::Length,
                     "refusal" => Finish::Refusal,
                     _ => Finish::Stop,

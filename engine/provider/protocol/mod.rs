@@ -1,6 +1,6 @@
 //! The four wire protocols. Each module writes requests and reads replies.
 
-mod chat;
+pub(super) mod chat;
 mod gemini;
 mod messages;
 mod responses;

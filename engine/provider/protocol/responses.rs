@@ -137,7 +137,13 @@ impl Reader for Events {
             }
             ("output_item.added", _) => draft.advance(1),
             ("output_item.done", Some(item)) => self.done(output_index, *item, draft),
-            ("completed" | "incomplete", _) => self.end(&response.unwrap_or_default(), draft),
+            (kind @ ("completed" | "incomplete"), _) => {
+                self.end(&response.unwrap_or_default(), draft);
+                // The reason is optional.
+                if kind == "incomplete" && draft.finish == Some(Finish::Stop) {
+                    draft.finish = Some(Finish::Length);
+                }
+            }
             ("failed" | "error" | "", _) => return Err(Fault::in_stream(data)),
             _ => {}
         }

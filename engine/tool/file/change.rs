@@ -5,8 +5,8 @@ use std::path::Path;
 use similar::{DiffTag, TextDiff};
 
 use super::editor::commit_through;
-use super::{Target, commit, hash};
-use crate::permission::{Intent, Need};
+use super::{Target, commit, hash, narrowed};
+use crate::permission::Intent;
 use crate::tool::{Change, Context, Detail, FileDiff, Job, Outcome, Prepared, Preview, add_note};
 
 /// A diff is stored and sent to every watcher, so that of a huge file is cut.
@@ -42,7 +42,7 @@ pub fn propose(tool: &str, targets: &[Target], plan: Result<Plan, String>, conte
         Ok(plan) => plan,
         // Why a plan failed tells something of the files, so hearing it takes leave to read them.
         Err(reason) => {
-            let needs = targets.iter().map(|target| Need::Read(target.path.clone())).collect();
+            let needs = targets.iter().flat_map(Target::needs_to_read).collect();
             let preview = Preview::Path { path: targets.first().map(|first| first.path.clone()).unwrap_or_default() };
             let job = Job::blocking(move |_| Outcome { title, ..Outcome::failed(reason) });
             return Prepared { intent: Intent { tool: tool.into(), needs, preview }, job };
@@ -67,7 +67,7 @@ pub fn propose(tool: &str, targets: &[Target], plan: Result<Plan, String>, conte
     }
     let mut output = summary.join("\n");
     notes.iter().for_each(|note| add_note(&mut output, note));
-    let needs = changes.iter().map(|change| Need::Edit(change.target.path.clone())).collect();
+    let needs = changes.iter().flat_map(|change| change.target.needs_to_edit()).collect();
     let intent = Intent { tool: tool.into(), needs, preview: Preview::Edit { files: files.clone() } };
     let editor = context.editor.clone();
     let commit = move || match editor {
@@ -89,7 +89,8 @@ pub fn diff(path: &Path, label: &str, before: Option<&[u8]>, after: Option<&[u8]
         (_, None) => (Change::Deleted, format!("a/{name}"), "/dev/null".to_owned()),
         _ => (Change::Modified, format!("a/{name}"), format!("b/{name}")),
     };
-    let [old, new] = [before, after].map(|bytes| String::from_utf8_lossy(bytes.unwrap_or_default()));
+    let sides = [before, after].map(|bytes| narrowed(bytes.unwrap_or_default()));
+    let [old, new] = sides.each_ref().map(|bytes| String::from_utf8_lossy(bytes));
     let lines = TextDiff::from_lines(&*old, &*new);
     let changed = || lines.ops().iter().filter(|op| op.tag() != DiffTag::Equal);
     let mut patch = lines.unified_diff().header(&from, &to).to_string();

@@ -16,9 +16,11 @@ pub use commit::commit;
 pub use editor::{Buffers, Editor};
 pub(super) use editor::{load_buffer, load_current};
 use rustix::fs::{Mode, OFlags};
-pub(super) use text::{Text, lines};
+pub use text::narrowed;
+pub(super) use text::{Text, line_end, lines, wide_encoding, with_lf};
 
 use super::{Context, Environment};
+use crate::permission::Need;
 
 /// The largest file that is loaded whole, to be changed.
 pub const FILE_BYTES_MAX: u64 = 128 * 1024 * 1024;
@@ -63,16 +65,48 @@ fn resolve(real: &mut PathBuf, path: &Path, links: &mut u32) -> io::Result<()> {
     Ok(())
 }
 
+/// The name under which `written` reaches the file at `real`, if a link makes that another.
+pub fn link_name(written: &Path, real: &Path) -> Option<PathBuf> {
+    let name = match written.components().any(|part| part == Component::ParentDir) {
+        true => real_path(written.parent()?).ok()?.join(written.file_name()?),
+        false => written.components().collect(),
+    };
+    (name != real).then_some(name)
+}
+
 /// A file that a call names.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Target {
     /// Absolute, with links resolved.
     pub path: PathBuf,
     /// How to name it to the model.
     pub label: String,
+    /// The link that the call named it by.
+    link: Option<PathBuf>,
+}
+
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        self.path == other.path
+    }
 }
 
 impl Target {
+    /// The file at a real path.
+    pub fn new(path: PathBuf, label: String) -> Self {
+        Self { path, label, link: None }
+    }
+
+    pub fn needs_to_read(&self) -> Vec<Need> {
+        let link = self.link.clone().map(|path| Need::Link { path, edits: false });
+        [Need::Read(self.path.clone())].into_iter().chain(link).collect()
+    }
+
+    pub fn needs_to_edit(&self) -> Vec<Need> {
+        let link = self.link.clone().map(|path| Need::Link { path, edits: true });
+        [Need::Edit(self.path.clone())].into_iter().chain(link).collect()
+    }
+
     /// Finds what the model means by `name`, and refuses the data directory.
     pub fn locate(name: &str, environment: &Environment, context: &Context) -> Result<Self, String> {
         let written = match (Path::new(name).strip_prefix("~"), std::env::home_dir()) {
@@ -88,7 +122,7 @@ impl Target {
         if path.starts_with(secret_dir) {
             return Err(format!("{name} is in tidecode's data directory, which holds keys. Tools do not open it."));
         }
-        Ok(Self { label: label(&path, directory), path })
+        Ok(Self { label: label(&path, directory), link: link_name(written, &path), path })
     }
 
     pub fn error(&self, cause: impl std::fmt::Display) -> String {

@@ -1,34 +1,77 @@
-//! Files as the model sees them, with no byte order mark and LF endings, and the way back.
+//! Files as the model sees them, in UTF-8 with no byte order mark and with LF endings, and the way back.
 //!
 //! Everything works on bytes, so that what is not UTF-8 stays as it is.
 
-use memchr::memmem;
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE};
+use memchr::{memchr, memmem};
 use similar::{Algorithm, capture_diff_slices};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Text<'a> {
-    original: &'a [u8],
-    /// Without the byte order mark, and with LF for CRLF.
+    /// In UTF-8, if it was in UTF-16.
+    original: Cow<'a, [u8]>,
+    wide: Option<&'static Encoding>,
+    /// Without the byte order mark, and with LF for each line's ending.
     pub plain: Vec<u8>,
 }
 
+/// The UTF-16 that the bytes start with the mark of.
+pub fn wide_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    Encoding::for_bom(bytes).map(|(encoding, _)| encoding).filter(|&encoding| encoding != UTF_8)
+}
+
+/// The bytes in UTF-8, if they are sound UTF-16 with its mark. Otherwise as they are.
+pub fn narrowed(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let text = wide_encoding(bytes).and_then(|wide| wide.decode_without_bom_handling_and_without_replacement(bytes));
+    text.map_or(bytes.into(), |text| text.into_owned().into_bytes().into())
+}
+
+/// The byte that ends each line: CR only where there is no LF.
+pub fn line_end(bytes: &[u8]) -> u8 {
+    if memchr(b'\n', bytes).is_none() && memchr(b'\r', bytes).is_some() { b'\r' } else { b'\n' }
+}
+
+/// With LF for CRLF.
+pub fn with_lf(bytes: &[u8]) -> Vec<u8> {
+    let (mut plain, mut from) = (Vec::with_capacity(bytes.len()), 0);
+    for at in memmem::find_iter(bytes, b"\r\n") {
+        plain.extend_from_slice(&bytes[from..at]);
+        from = at + 1;
+    }
+    plain.extend_from_slice(&bytes[from..]);
+    plain
+}
+
+fn swapped(bytes: &[u8], from: u8, to: u8) -> Vec<u8> {
+    bytes.iter().map(|&byte| if byte == from { to } else { byte }).collect()
+}
+
 impl<'a> Text<'a> {
-    pub fn new(original: &'a [u8]) -> Self {
-        let body = original.strip_prefix(BOM).unwrap_or(original);
-        let (mut plain, mut from) = (Vec::with_capacity(body.len()), 0);
-        for at in memmem::find_iter(body, b"\r\n") {
-            plain.extend_from_slice(&body[from..at]);
-            from = at + 1;
-        }
-        plain.extend_from_slice(&body[from..]);
-        Self { original, plain }
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let original = narrowed(bytes);
+        let wide = wide_encoding(bytes).filter(|_| matches!(original, Cow::Owned(_)));
+        let body = original.strip_prefix(BOM).unwrap_or(&original);
+        let plain = if line_end(body) == b'\r' { swapped(body, b'\r', b'\n') } else { with_lf(body) };
+        Self { original, wide, plain }
     }
 
-    /// The file's bytes for a changed `plain`. Lines that stay or are replaced keep their ending, and new ones take
-    /// the file's usual one.
+    /// The file's bytes for a changed `plain`.
     pub fn restore(&self, changed: &[u8]) -> Vec<u8> {
-        let (mark, body) = self.original.strip_prefix(BOM).map_or((&b""[..], self.original), |body| (BOM, body));
+        let bytes = self.with_endings(changed);
+        let Some(wide) = self.wide else { return bytes };
+        let order = if wide == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
+        String::from_utf8_lossy(&bytes).encode_utf16().flat_map(order).collect()
+    }
+
+    /// Lines that stay or are replaced keep their ending, and new ones take the file's usual one.
+    fn with_endings(&self, changed: &[u8]) -> Vec<u8> {
+        let (mark, body) = self.original.strip_prefix(BOM).map_or((&b""[..], &*self.original), |body| (BOM, body));
+        if line_end(body) == b'\r' {
+            return [mark, &swapped(changed, b'\n', b'\r')].concat();
+        }
         let crlfs = body.len() - self.plain.len();
         if crlfs == 0 {
             return [mark, changed].concat();

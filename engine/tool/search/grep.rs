@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{Pattern, Walk};
 use crate::tool::arguments::quotable;
+use crate::tool::file::line_end;
 use crate::tool::toolbox::Definition;
 use crate::tool::{Class, Context, Environment, Prepared, Run, add_note, parse_arguments};
 
@@ -62,9 +63,14 @@ fn search(walk: &Walk, matcher: &RegexMatcher, most: usize, run: &Run) -> String
             // One match more than is shown proves that there are more.
             let mut wants_more = true;
             let sink = sinks::Bytes(|number, line| {
-                let hit = (entry.path().to_owned(), number, excerpt(line, &matcher));
+                // To the searcher, a file whose lines end in CR alone is one line.
+                let end = if number == 1 { line_end(line) } else { b'\n' };
+                let lines = (number..).zip(line.split_inclusive(|&byte| byte == end));
+                let hits = lines.filter(|(_, line)| end == b'\n' || matcher.is_match(line).unwrap_or(false));
+                let hit = |(number, line)| (entry.path().to_owned(), number, excerpt(line, &matcher));
+                let hits: Vec<_> = hits.take(most + 1).map(hit).collect();
                 let mut found = found.lock().unwrap_or_else(PoisonError::into_inner);
-                found.push(hit);
+                found.extend(hits);
                 wants_more = found.len() <= most;
                 Ok(wants_more)
             });

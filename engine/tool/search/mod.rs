@@ -14,7 +14,7 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use super::file::{self, Target};
 use super::{Context, Environment, Job, Outcome, Prepared, Preview, Run, add_note};
-use crate::permission::{Intent, Need};
+use crate::permission::Intent;
 
 /// A tree of up to this many entries is searched on the calling thread: starting others would cost more.
 const SMALL_TREE_ENTRIES: usize = 200;
@@ -73,8 +73,7 @@ impl Walk {
         search: impl FnOnce(&Self, &Run) -> String + Send + 'static,
     ) -> Prepared {
         let path = self.root.path.clone();
-        let intent =
-            Intent { tool: tool.into(), needs: vec![Need::Read(path.clone())], preview: Preview::Path { path } };
+        let intent = Intent { tool: tool.into(), needs: self.root.needs_to_read(), preview: Preview::Path { path } };
         let job = Job::blocking(move |run| {
             match std::fs::metadata(&self.root.path) {
                 Ok(metadata) if metadata.is_dir() || metadata.is_file() => {}

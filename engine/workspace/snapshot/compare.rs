@@ -51,16 +51,33 @@ impl Side<'_> {
     }
 }
 
-/// `began` is when the first picture was taken.
-pub fn compare(top: &Path, [before, after]: [&Arc<Tree>; 2], copies: &Copies, began: SystemTime) -> Changes {
-    let mut differences = Vec::new();
-    walk(top, Some(before), Some(after), &mut differences);
+#[derive(Default)]
+struct Found<'a> {
+    differences: Vec<Difference<'a>>,
+    /// An ignored file is no longer where it was.
+    lost_ignored: bool,
+}
+
+/// `began` is when the first picture was taken, and `moved` is what the command was to move, where that is known.
+pub fn compare(
+    top: &Path,
+    [before, after]: [&Arc<Tree>; 2],
+    copies: &Copies,
+    began: SystemTime,
+    moved: &[Option<PathBuf>],
+) -> Changes {
+    let mut found = Found::default();
+    walk(top, Some(before), Some(after), &mut found);
+    let Found { mut differences, lost_ignored } = found;
 
     // An old file that appears from nowhere was moved here from where nothing is watched. Undo would delete its
     // only copy, so it is recorded without its bytes, which makes undo name it and leave it.
     let watched: HashSet<u64> = differences.iter().filter_map(|it| Some(it.before?.stamp().inode)).collect();
     let is_old =
         |path: &Path| path.symlink_metadata().and_then(|it| it.created()).is_ok_and(|born| born + CLOCK_LAG < began);
+    // Rewritten on its way, as by `sed -i`, such a file looks new. Then any new file may be the only copy.
+    let went_unseen = |path: &PathBuf| !path.exists() && !differences.iter().any(|it| it.path == *path);
+    let any_may_be_old = lost_ignored || moved.iter().any(|path| path.as_ref().is_none_or(went_unseen));
 
     // If not everything fits, what was overwritten matters more than what is new.
     differences.sort_by_key(|difference| difference.before.is_none());
@@ -72,7 +89,9 @@ pub fn compare(top: &Path, [before, after]: [&Arc<Tree>; 2], copies: &Copies, be
     for Difference { path, before, after } in differences.into_iter().take(PATHS_MAX) {
         let before = before.map(|side| side.load(copies, &mut room));
         let after = after.map(|side| match side {
-            Side::File(File { stamp, .. }, _) if !watched.contains(&stamp.inode) && is_old(&path) => {
+            Side::File(File { stamp, .. }, _)
+                if !watched.contains(&stamp.inode) && (any_may_be_old || is_old(&path)) =>
+            {
                 Item { mode: stamp.mode, bytes: None }
             }
             _ => side.load(copies, &mut room),
@@ -82,9 +101,13 @@ pub fn compare(top: &Path, [before, after]: [&Arc<Tree>; 2], copies: &Copies, be
     changes
 }
 
-fn walk<'a>(path: &Path, before: Option<&'a Arc<Tree>>, after: Option<&'a Arc<Tree>>, found: &mut Vec<Difference<'a>>) {
+fn walk<'a>(path: &Path, before: Option<&'a Arc<Tree>>, after: Option<&'a Arc<Tree>>, found: &mut Found<'a>) {
     if before.map(Arc::as_ptr) == after.map(Arc::as_ptr) {
         return;
+    }
+    if before.map(|tree| Arc::as_ptr(&tree.listing)) != after.map(|tree| Arc::as_ptr(&tree.listing)) {
+        let mut ignored = before.iter().flat_map(|tree| &tree.listing.ignored);
+        found.lost_ignored |= ignored.any(|name| path.join(name).symlink_metadata().is_err());
     }
     let trees = || before.into_iter().chain(after).map(|tree| &tree.listing);
     let names: BTreeSet<&OsString> =
@@ -108,7 +131,7 @@ fn walk<'a>(path: &Path, before: Option<&'a Arc<Tree>>, after: Option<&'a Arc<Tr
             (old, new) => old.is_none() && new.is_none(),
         };
         if !same {
-            found.push(Difference { path: path.join(name), before: old, after: new });
+            found.differences.push(Difference { path: path.join(name), before: old, after: new });
         }
         if [old, new].iter().any(|side| matches!(side, Some(Side::Folder(_)))) {
             walk(&path.join(name), before.and_then(|it| it.folder(name)), after.and_then(|it| it.folder(name)), found);

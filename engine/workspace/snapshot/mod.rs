@@ -16,6 +16,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{FileType, Stat};
 
+use crate::permission::moved_paths;
 use crate::session::{BlobId, Blobs, Changed, Version, now};
 use crate::tool::file;
 use scan::{COPIES_BYTES_MAX, Copies, FILES_MAX, Tree, scan};
@@ -72,7 +73,7 @@ impl Snapshots {
         drop(trackers);
         let (began, is_new) = (SystemTime::now(), tracker.first.get().is_none());
         let tree = tracker.scan();
-        (tree.is_some() || is_new).then_some(Baseline(Kind::Tree { tracker, tree, began }))
+        (tree.is_some() || is_new).then_some(Baseline(Kind::Tree { tracker, tree, began, moved: Vec::new() }))
     }
 }
 
@@ -80,7 +81,7 @@ pub struct Baseline(Kind);
 
 enum Kind {
     Paths(Vec<(PathBuf, Option<Item>)>),
-    Tree { tracker: Arc<Tracker>, tree: Option<Arc<Tree>>, began: SystemTime },
+    Tree { tracker: Arc<Tracker>, tree: Option<Arc<Tree>>, began: SystemTime, moved: Vec<Option<PathBuf>> },
 }
 
 impl Baseline {
@@ -89,6 +90,17 @@ impl Baseline {
         let missing = files.iter().flat_map(|file| file.ancestors().take_while(|path| !path.exists()));
         let paths: BTreeSet<&Path> = files.iter().map(PathBuf::as_path).chain(missing).collect();
         Self(Kind::Paths(paths.into_iter().filter_map(|path| Some((path.to_owned(), Item::at(path).ok()?))).collect()))
+    }
+
+    /// Notes which of the files that exist now the command line is about to move.
+    pub fn before_line(mut self, line: &str, directory: &Path, home: &Path) -> Self {
+        if let Kind::Tree { moved, .. } = &mut self.0 {
+            let paths = moved_paths(line, &home.to_string_lossy()).into_iter();
+            let real = |path: PathBuf| Some(file::real_path(path.parent()?).ok()?.join(path.file_name()?));
+            *moved = paths.map(|path| real(directory.join(path?))).collect();
+            moved.retain(|path| path.as_ref().is_none_or(|path| path.exists()));
+        }
+        self
     }
 
     /// What has changed since.
@@ -103,9 +115,9 @@ impl Baseline {
                         .for_each(|(after, before)| changes.note(&path, before, after));
                 }
             }
-            Kind::Tree { tracker, tree, began } => match tree.zip(tracker.scan()) {
+            Kind::Tree { tracker, tree, began, moved } => match tree.zip(tracker.scan()) {
                 Some((before, after)) => {
-                    return compare::compare(&tracker.top, [&before, &after], &tracker.copies, began);
+                    return compare::compare(&tracker.top, [&before, &after], &tracker.copies, began, &moved);
                 }
                 None => {
                     let top = tracker.top.display();

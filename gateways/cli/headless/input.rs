@@ -94,5 +94,6 @@ pub async fn piped_text(console: &mut Console) -> Result<String> {
 }
 
 pub fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).into_owned()
+    let bytes = tidecode_engine::tool::file::narrowed(bytes);
+    String::from_utf8_lossy(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).into_owned()
 }

@@ -1,9 +1,10 @@
 //! `--output-schema`: what the model is told, and whether its answer fits.
 
+use std::error::Error;
 use std::path::Path;
 
 use anyhow::Result;
-use boon::{Compiler, SchemaIndex, Schemas};
+use boon::{Compiler, SchemaIndex, Schemas, UrlLoader};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tidecode_engine::advice;
@@ -21,18 +22,33 @@ pub struct Schema {
     root: SchemaIndex,
 }
 
+fn read(path: &Path) -> Result<Value, Box<dyn Error>> {
+    let text = super::input::text(&std::fs::read(path).map_err(|error| advice::on_path(&error))?);
+    Ok(serde_json::from_str(&text).map_err(|error| format!("{error}; the file must hold a JSON Schema"))?)
+}
+
+/// Reads what a `$ref` names as the schema itself is read.
+struct Files;
+
+impl UrlLoader for Files {
+    fn load(&self, url: &str) -> Result<Value, Box<dyn Error>> {
+        let path =
+            Some(url::Url::parse(url)?).filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+        read(&path.ok_or("a `$ref` may only name a file")?)
+    }
+}
+
 impl Schema {
     pub fn load(path: &Path) -> Result<Self> {
-        let compile = || -> Result<Self, Box<dyn std::error::Error>> {
-            let bytes = std::fs::read(path).map_err(|error| advice::on_path(&error))?;
-            let source: Value = serde_json::from_str(&super::input::text(&bytes))
-                .map_err(|error| format!("{error}; the file must hold a JSON Schema"))?;
+        let compile = || -> Result<Self, Box<dyn Error>> {
+            let source = read(path)?;
             let instruction = format!(
                 "When the work is done, your last message must be one JSON value and nothing else. \
                  It must fit this JSON Schema:\n{source}"
             );
             let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
             compiler.enable_format_assertions();
+            compiler.use_loader(Box::new(Files));
             // A `$ref` to another file starts from the schema's folder.
             let location = std::path::absolute(path)?.with_file_name("output-schema").to_string_lossy().into_owned();
             compiler.add_resource(&location, source)?;

@@ -65,6 +65,8 @@ impl From<Standing> for ServerRow {
         redact_arguments(&mut words);
         let mut words = words.into_iter().map(|word| redact(&word, &[]));
         let url = config.url.and_then(|url| reqwest::Url::parse(&url).ok());
+        let mut url = url.map(|url| redact(&(url.origin().ascii_serialization() + url.path()), &[]));
+        redact_arguments(url.as_mut_slice());
         Self {
             name,
             command: words.next(),
@@ -72,7 +74,7 @@ impl From<Standing> for ServerRow {
             cwd: config.cwd,
             env: config.env.into_keys().collect(),
             env_from: config.env_from,
-            url: url.map(|url| redact(&(url.origin().ascii_serialization() + url.path()), &[])),
+            url,
             bearer_token_env: config.bearer_token_env,
             gateway_endpoint: config.gateway_endpoint,
             request_timeout_ms: config.timeout.unwrap_or(TIMEOUT_DEFAULT_MS),

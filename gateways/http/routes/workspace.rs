@@ -55,10 +55,12 @@ struct RevertedSession {
     session: SessionInfo,
     /// The files that were left as they are: someone else has changed them, or no copy was kept.
     left: Vec<PathBuf>,
+    /// What the undone calls may have done that is not taken back, in sentences.
+    uncovered: Vec<String>,
 }
 
-fn reverted(Reverted { summary, left }: Reverted) -> Reply<RevertedSession> {
-    Ok(Json(RevertedSession { session: summary.into(), left }))
+fn reverted(Reverted { summary, left, uncovered }: Reverted) -> Reply<RevertedSession> {
+    Ok(Json(RevertedSession { session: summary.into(), left, uncovered }))
 }
 
 async fn revert(app: App, Session(id): Session, Body(at): Body<AtMessage>) -> Reply<RevertedSession> {

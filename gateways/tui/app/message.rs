@@ -45,8 +45,8 @@ pub enum Msg {
     Created(Result<Box<Summary>, String>),
     Unsent(Vec<Content>, String),
     TakenBack(Vec<Content>),
-    /// The prompt that was undone last; empty after a redo.
-    Undone(Vec<Content>),
+    /// The prompt that was undone last; empty after a redo. And what was not done.
+    Undone(Vec<Content>, Vec<String>),
     Unanswered(AskId, String),
     KeyStored {
         provider: String,

@@ -199,7 +199,10 @@ impl App {
                 self.warn(why);
             }
             Msg::TakenBack(content) => self.draft.restore(&content),
-            Msg::Undone(content) => self.undone(content),
+            Msg::Undone(content, warnings) => {
+                self.undone(content);
+                warnings.into_iter().for_each(|warning| self.warn(warning));
+            }
             Msg::Unanswered(id, why) => {
                 self.answered.retain(|answered| *answered != id);
                 self.warn(why);

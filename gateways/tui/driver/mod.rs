@@ -180,6 +180,9 @@ impl Driver {
                 self.come_back()?;
                 return Ok(Some(Msg::Resized(terminal::size())));
             }
+            // Nothing that a user can do is known to panic, so this is how a test sees what one does to the terminal.
+            #[cfg(debug_assertions)]
+            (Effect::Repaint, _) if tidecode_engine::config::var("PANIC_ON_REPAINT").is_some() => panic!("as asked"),
             (Effect::Repaint, _) => self.painter = Painter::new(),
             (Effect::Quit, _) => self.ending = Some(None),
         }

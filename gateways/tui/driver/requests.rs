@@ -189,13 +189,9 @@ async fn try_write(client: &Client, write: Write) -> Result<Option<Msg>, Error> 
             client.answer(&id, &answer).await.err().map(|error| Msg::Unanswered(id, error.to_string()))
         }
         Write::Undo(id, message, content) => {
-            client.post::<IgnoredAny>(&Client::session_path(&id, "/revert"), &json!({ "messageID": message })).await?;
-            Some(Msg::Undone(content))
+            Some(Msg::Undone(content, client.revert(&id, Some(&message)).await?.warnings().collect()))
         }
-        Write::Redo(id) => {
-            client.post::<IgnoredAny>(&Client::session_path(&id, "/unrevert"), &json!({})).await?;
-            Some(Msg::Undone(Vec::new()))
-        }
+        Write::Redo(id) => Some(Msg::Undone(Vec::new(), client.unrevert(&id).await?.warnings().collect())),
         Write::RetryNow => client.post("/provider/retry", &json!({})).await.map(|IgnoredAny| None)?,
         Write::Trust => {
             // A project whose files do not parse as they would be used is not trusted.

@@ -208,7 +208,7 @@ fn replace(path: PathBuf, known: Option<Print>, content: Option<(Vec<u8>, u32)>)
     let print = content.as_ref().map(|(bytes, mode)| (file::hash(bytes), *mode));
     let (after, mode) = content.unzip();
     if print != now {
-        let target = Target { path, label: "the file here".into() };
+        let target = Target::new(path, "the file here".into());
         file::commit(&[FileChange { target, before, after, mode }]).map_err(io::Error::other)?;
     }
     Ok(print)

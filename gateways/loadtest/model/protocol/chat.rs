@@ -7,8 +7,16 @@ use serde_json::{Value, json};
 use super::{Chunks, Encoder, Ending, Message, Reason, halves, items, message, role_of, text_of};
 use crate::model::MODEL;
 
+const BETWEEN_MESSAGES: &str = "\n\n* * *\n\n";
+
 pub fn messages(body: &Value) -> Vec<Message> {
-    items(&body["messages"]).iter().filter_map(|item| message(role_of(item), text_of(&item["content"]))).collect()
+    let apart = |item: &Value| {
+        let (role, text) = (role_of(item), text_of(&item["content"]));
+        // The user's messages arrive joined in this protocol alone.
+        let texts = if role == "user" { text.split(BETWEEN_MESSAGES).map(str::to_owned).collect() } else { vec![text] };
+        texts.into_iter().filter_map(|text| message(role, text)).collect::<Vec<_>>()
+    };
+    items(&body["messages"]).iter().flat_map(apart).collect()
 }
 
 pub struct Stream {

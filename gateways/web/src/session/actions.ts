@@ -57,8 +57,11 @@ async function compact(id: string) {
   if (!isMade) notify("No summary was made.");
 }
 
-function reportLeft({ left }: Schema["RevertedSession"]) {
-  if (left.length > 0) notify(`Changed since, or without a copy, and so left as they are: ${left.join(", ")}`, true);
+function reportLeft({ left, uncovered }: Schema["RevertedSession"]) {
+  const files =
+    left.length > 0 ? [`Changed since, or without a copy, and so left as they are: ${left.join(", ")}`] : [];
+  const notes = [...files, ...uncovered.map((gap) => `Undone, but ${gap}.`)];
+  if (notes.length > 0) notify(notes.join(" "), true);
 }
 
 /** Back to before a prompt; by default the last one that stands. */

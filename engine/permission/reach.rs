@@ -1,0 +1,135 @@
+//! The files that a command reaches without naming them plainly: through a glob, a folder, a link or a variable.
+
+use std::path::{Path, PathBuf};
+
+use globset::Glob;
+use ignore::WalkBuilder;
+use ignore::overrides::OverrideBuilder;
+
+use super::check::{Check, is_secret_path};
+use super::request::{Invocation, permission};
+use super::shell::{Access, Doubt, Sweep, Word};
+use super::{Policy, Request, forbids};
+use crate::tool::file::real_path;
+
+/// A command that reaches more files counts as one that could reach any.
+const FILES_MAX: usize = 500_000;
+
+impl Policy {
+    /// Adds to a command line's checks what only the disk can tell. Blocks, if the request `names_paths`.
+    pub fn look(&self, mut request: Request) -> Request {
+        request.resolve_links();
+        for invocation in std::mem::take(&mut request.invocations) {
+            // What may not be read is not there for an enclosed command.
+            let reading = (!self.config.exec.provider.encloses()).then_some(Access::Read);
+            for access in reading.into_iter().chain([Access::Write]) {
+                let found = self.reached(&request, &invocation, access);
+                request.checks.extend(found);
+            }
+        }
+        request
+    }
+
+    /// The checks that the command would not pass, because of what it opens in this way.
+    fn reached(&self, request: &Request, invocation: &Invocation, access: Access) -> Vec<Check> {
+        let Invocation { command, directories } = invocation;
+        let name = permission(access);
+        // Where no file may be read or edited, leave to run a program is meant to cover the files that it works on.
+        let is_moot = !command.is_file_command() && self.lineage().any(|it| forbids(&self.config, &it.agent, name));
+        let has_denies = !is_moot && self.denies(name).next().is_some();
+        let weigh = |check: &Check| self.weigh(check, &request.intent.tool, &request.places);
+        let secret_shell = Check::command(command).also("secret-shell");
+        let guards_secrets = access == Access::Read && command.shows_content() && weigh(&secret_shell) != Ok(false);
+        if !has_denies && !guards_secrets {
+            return Vec::new();
+        }
+        let on = |path: &Path| Check { deny_only: true, ..Check::path(name, path, &request.places) };
+        let unknown = |what: &str| Check { deny_only: true, doubt: Doubt::Hidden, ..Check::named(name, what) };
+
+        let (mut checks, mut named) = (Vec::new(), Vec::new());
+        for word in command.opened(access) {
+            let bases = if word.text.starts_with('/') { Some(&[PathBuf::new()][..]) } else { directories.as_deref() };
+            match bases.filter(|_| !word.is_computed()) {
+                Some(bases) => named.extend(bases.iter().flat_map(|base| paths(base, word, command.is_file_command()))),
+                None if command.is_file_command() => checks.push(unknown(&word.source)),
+                None => {}
+            }
+        }
+        let sweep = command.sweep().filter(|sweep| sweep.accesses.contains(&access));
+        if named.is_empty() && sweep.as_ref().is_some_and(|sweep| sweep.starts_here) {
+            match directories {
+                Some(directories) => named.clone_from(directories),
+                None => checks.push(unknown(".")),
+            }
+        }
+        let below = named.iter().flat_map(|top| sweep.iter().flat_map(|sweep| files_below(top, sweep)));
+        let mut shows_a_secret = false;
+        for (count, path) in named.iter().cloned().chain(below).enumerate() {
+            if count == FILES_MAX {
+                checks.push(unknown(&secret_shell.names[0]));
+                shows_a_secret = true;
+                break;
+            }
+            if has_denies && weigh(&on(&path)).is_err() {
+                return vec![on(&path)];
+            }
+            shows_a_secret |=
+                is_secret_path(&path) && path.is_file() && weigh(&on(&path).also("secret-read")) != Ok(false);
+        }
+        checks.extend((guards_secrets && shows_a_secret).then_some(secret_shell));
+        checks
+    }
+}
+
+/// The real paths of what the word names. To a program that is not known, a bare name such as `build` is more often
+/// a verb than a folder, and a path may stand behind `--file=`, `@` or `HEAD:`.
+fn paths(base: &Path, word: &Word, is_sure: bool) -> Vec<PathBuf> {
+    let written = if word.is_literal() {
+        let behind = word.text.rsplit_once(['=', '@', ':']).map(|(_, path)| path).filter(|_| !is_sure);
+        let texts = [word.text.as_str()].into_iter().chain(behind).filter(|text| !text.is_empty());
+        texts
+            .filter(|text| is_sure || text.contains('/') || base.join(text).is_file())
+            .map(|it| base.join(it))
+            .collect()
+    } else {
+        expand(base, &word.text)
+    };
+    let existing = written.into_iter().filter(|path| path.exists());
+    let both_names = |path: PathBuf| {
+        let link = path.parent().zip(path.file_name()).filter(|_| path.is_symlink());
+        let link = link.and_then(|(folder, name)| Some(real_path(folder).ok()?.join(name)));
+        link.into_iter().chain(real_path(&path).ok())
+    };
+    existing.flat_map(both_names).collect()
+}
+
+/// What the shell makes of a glob.
+fn expand(base: &Path, glob: &str) -> Vec<PathBuf> {
+    Path::new(glob).iter().fold(vec![base.to_owned()], |folders, part| {
+        let text = part.to_string_lossy();
+        let Some(Ok(glob)) = text.contains(['*', '?', '[']).then(|| Glob::new(&text)) else {
+            return folders.into_iter().map(|folder| folder.join(part)).collect();
+        };
+        let glob = glob.compile_matcher();
+        let entries = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let fits =
+            |name: &Path| glob.is_match(name) && (text.starts_with('.') || !name.to_string_lossy().starts_with('.'));
+        entries.filter(|entry| fits(entry.file_name().as_ref())).map(|entry| entry.path()).take(FILES_MAX).collect()
+    })
+}
+
+fn files_below(top: &Path, sweep: &Sweep) -> impl Iterator<Item = PathBuf> + use<> {
+    let mut globs = OverrideBuilder::new(top);
+    let understood = sweep.globs.iter().all(|glob| globs.add(glob).is_ok());
+    let mut walk = WalkBuilder::new(top);
+    walk.standard_filters(sweep.skips_ignored).hidden(sweep.skips_hidden).follow_links(sweep.follows_links);
+    if let Some(globs) = globs.build().ok().filter(|_| understood) {
+        walk.overrides(globs);
+    }
+    let follows_links = sweep.follows_links;
+    let files = walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    files.flat_map(move |entry| {
+        let real = follows_links.then(|| real_path(entry.path()).ok()).flatten();
+        real.into_iter().chain([entry.into_path()])
+    })
+}

@@ -1,0 +1,84 @@
+//! What commands reach on a real disk without naming it.
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Case, with};
+
+fn on_disk(permission: Value) -> (TempDir, Case) {
+    let folder = TempDir::new().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    for file in ["src/a.rs", "src/b.rs", "vault/a.txt", "build/out", "app/.env", "app/main.rs", "tls/a.key", "values"] {
+        std::fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+        std::fs::write(root.join(file), "text").unwrap();
+    }
+    for (link, target) in [("notes", "app/.env"), (".env.local", "values"), ("a.private", "values")] {
+        std::os::unix::fs::symlink(target, root.join(link)).unwrap();
+    }
+    (folder, Case { root, ..with(permission) })
+}
+
+#[track_caller]
+fn check(case: &Case, expected: &str, lines: &[&str]) {
+    let calls: Vec<_> = lines.iter().map(|line| format!("bash {line}")).collect();
+    case.check(expected, &calls.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn e4_an_allowed_command_does_not_read_a_denied_file_by_glob_folder_link_or_variable() {
+    let (_folder, case) = on_disk(json!({"allow": ["*"], "deny": ["read vault", "read build", "read *.private"]}));
+    let denied = [
+        "grep -r x .",
+        "grep -rn -A 3 x",
+        "grep -R --include=*.txt x",
+        "cd src && rg x ..",
+        "rg x",
+        "git grep x",
+        "cat v*/*",
+        "head va[u]lt/?.txt",
+        "cat *.priv*",
+        "sed -n p vault/a.txt",
+        "awk 1 */*.txt",
+        "dd if=vault/a.txt",
+        "git show HEAD:vault/a.txt",
+        "cp -r . /tmp/copy",
+        "tar cf - ./",
+        "mv vault open",
+        "cat \"$f\"",
+        "ls | xargs cat",
+        "find . -exec grep x {} +",
+    ];
+    check(&case, "deny", &denied);
+    let allowed = [
+        "grep -r x src",
+        "grep -r --include='*.rs' x .",
+        "grep -r --exclude-dir=vault --exclude-dir build --exclude='*.private' x .",
+        "rg -g '*.rs' x",
+        "ls | rg x",
+        "cat src/*.rs",
+        "diff <(ls) src/a.rs",
+        "cargo build",
+        "echo vault/a.txt >> .gitignore",
+        "ls -R; wc -l \"$f\"",
+        "mv src/a.rs .",
+    ];
+    check(&case, "allow", &allowed);
+}
+
+#[test]
+fn an_allowed_command_does_not_change_a_denied_file_by_glob_or_folder() {
+    let (_folder, case) = on_disk(json!({"allow": ["*"], "deny": ["edit src/a.rs"]}));
+    let denied = ["rm -r src", "rm src/*", "mv src old", "sed -i s/a/b/ src/*.rs", "chmod -R 777 .", "rm \"$f\""];
+    check(&case, "deny", &denied);
+    check(&case, "allow", &["rm -r build", "rm src/b*", "sed s/a/b/ src/a.rs", "cp -r src old", "mv values src"]);
+}
+
+#[test]
+fn e4_a_command_that_would_show_a_secret_file_asks() {
+    let (_folder, case) = on_disk(json!({"allow": ["bash"]}));
+    for line in ["grep -r KEY app", "cat tls/*", "cat notes", "rg --hidden KEY app"] {
+        check(&case, &format!("ask secret-shell: {line}"), &[line]);
+    }
+    check(&case, "ask secret-read: .env.local", &["tr a b < .e''nv.local"]);
+    check(&case, "allow", &["grep -r KEY src", "rg KEY app", "cat app/*", "ls tls/*", "cp -r app copy"]);
+}
