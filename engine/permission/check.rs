@@ -7,7 +7,7 @@ use super::{Action, Rule, glob};
 use crate::config::Paths;
 
 /// The folders that give paths and patterns their meaning, with links resolved.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Places {
     /// The project.
     pub root: PathBuf,

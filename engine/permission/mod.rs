@@ -16,7 +16,7 @@ mod types;
 pub use check::{Places, is_secret_file, is_secret_path};
 pub use glob::matches;
 pub use links::{follow_links, guards_a_path};
-pub use policy::{GUARDED_NAMES, Policy, forbids};
+pub use policy::{GUARDED_NAMES, Grounds, Policy, forbids};
 pub use request::Request;
 pub use shell::{moved_paths, simple_words};
 pub use types::*;

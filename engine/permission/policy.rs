@@ -24,6 +24,17 @@ pub struct Policy {
     pub always: Arc<Vec<Rule>>,
 }
 
+impl PartialEq for Policy {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { config, rights, always } = self;
+        Arc::ptr_eq(config, &other.config) && *rights == other.rights && *always == other.always
+    }
+}
+
+/// All that a confined command's filter goes by. Filters with equal grounds say the same of every path.
+#[derive(PartialEq)]
+pub struct Grounds(Policy, Places);
+
 /// What the rules say of one check. An error is the reason for a refusal.
 type Ruling = Result<Action, String>;
 
@@ -104,6 +115,7 @@ impl Policy {
         let only_secrets = is_enclosed && denies.is_empty();
         let start = |rule: &&Rule| Some(links::fixed_start(&rule.pattern, &places.root, places.home.as_ref())?.0);
         let starts = denies.iter().filter_map(start).collect();
+        let grounds = is_enclosed.then(|| Arc::new(Grounds(self.clone(), places.clone())));
         let filter = move |path: &Path| {
             let named =
                 || intent.needs.iter().filter_map(|need| if let Need::Read(path) = need { Some(path) } else { None });
@@ -128,7 +140,7 @@ impl Policy {
                     && (path.starts_with(&places.root) || ruling(&check.also(EXTERNAL_DIRECTORY)).is_ok())
             })
         };
-        ReadFilter(Arc::new(filter), starts)
+        ReadFilter(Arc::new(filter), starts, grounds)
     }
 
     pub(super) fn denies(&self, permission: &str) -> impl Iterator<Item = &Rule> {

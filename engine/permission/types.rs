@@ -40,7 +40,7 @@ pub enum Mode {
 }
 
 /// What one session may do, on top of its project's rules.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rights {
     pub agent: Vec<RuleSet>,
     pub session: Vec<Rule>,
@@ -115,13 +115,13 @@ pub enum Verdict {
 }
 
 /// Tells a search, or a confined command, which of the files that it meets it may open. For such a command it also
-/// has the paths at which the rules that deny reading start.
+/// has the paths at which the rules that deny reading start, and the grounds of its answers.
 #[derive(Clone)]
-pub struct ReadFilter(pub Arc<dyn Fn(&Path) -> bool + Send + Sync>, pub Vec<PathBuf>);
+pub struct ReadFilter(pub Arc<dyn Fn(&Path) -> bool + Send + Sync>, pub Vec<PathBuf>, pub Option<Arc<super::Grounds>>);
 
 impl ReadFilter {
     pub fn everything() -> Self {
-        Self(Arc::new(|_| true), Vec::new())
+        Self(Arc::new(|_| true), Vec::new(), None)
     }
 }
 

@@ -12,4 +12,5 @@ pub mod worktree;
 pub use find::{Entry, Found};
 pub use folder::{Folder, as_text};
 pub use git::{Base, GitFolders};
+pub(crate) use snapshot::Stamp;
 pub use snapshot::{Baseline, Changes, Snapshots};

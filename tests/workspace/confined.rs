@@ -97,6 +97,44 @@ fn bubblewrap_confines_writes_and_hides_secrets() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
+#[cfg(target_os = "linux")]
+fn bubblewrap_reads_a_folder_again_only_after_it_or_the_rules_have_changed() {
+    use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+
+    let sandbox = guarded("sandbox");
+    sandbox.configure(json!({ "snapshot": false })).write("src/deep/notes", "notes\n");
+    let server = sandbox.serve();
+    let chat = Chat::new(&server);
+    let look = || script(&sandbox, &chat, "cat src/deep/notes src/deep/.env src/deep/id.key 2>/dev/null; echo end");
+    // A folder is trusted once its last change is a tick of the clock old.
+    let settle = || {
+        wait_until("a command that does not list the folder", || {
+            let watch = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
+            inotify::add_watch(&watch, sandbox.path("src/deep"), WatchFlags::ACCESS).unwrap();
+            script(&sandbox, &chat, "true");
+            rustix::io::read(&watch, &mut [0; 4096]).is_err()
+        });
+    };
+    settle();
+    sandbox.write("src/deep/.env", "SECRET");
+    assert_eq!(look(), "notes\nend\n");
+
+    settle();
+    sandbox.write("other/.env", "SECRET");
+    sandbox
+        .shell("cp src/deep/notes other; mv src/deep old; mv other src/deep; echo SECRET > src/deep/id.key")
+        .success();
+    assert_eq!(look(), "notes\nend\n");
+
+    settle();
+    let denied = json!([{ "permission": "read", "pattern": "src/deep/notes", "action": "deny" }]);
+    server.patch(&chat.route(""), json!({ "permission": denied }));
+    assert_eq!(look(), "end\n");
+    assert_eq!(script(&sandbox, &Chat::new(&server), "cat src/deep/notes"), "notes\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn bubblewrap_has_no_network_unless_config_gives_it() {
     let sandbox = guarded("sandbox");
     let connect = "bash -c ': > /dev/tcp/127.0.0.1/PORT'";

@@ -4,6 +4,7 @@ mod container;
 mod e2b;
 mod mounts;
 mod sandbox;
+mod survey;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -5,8 +5,9 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use super::survey::{Finding, Survey};
 use super::{Request, Site, blocking};
-use crate::permission::{GUARDED_NAMES, ReadFilter, is_secret_file};
+use crate::permission::{GUARDED_NAMES, ReadFilter};
 use crate::session::SessionId;
 use crate::tool::file::real_path;
 use crate::workspace::{GitFolders, worktree};
@@ -151,10 +152,10 @@ impl Mounts {
 
     /// Ignored files count too: that is where secrets are kept.
     fn search(&mut self, top: &Path, readable: &ReadFilter) {
-        let mut folders = vec![top.to_owned()];
+        let (mut survey, mut folders) = (Survey::start(top, readable), vec![top.to_owned()]);
         while let Some(folder) = folders.pop() {
-            let entries = match fs::read_dir(&folder) {
-                Ok(entries) => entries,
+            let listing = match survey.list(folder.clone()) {
+                Ok(listing) => listing,
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 // A command could make it readable again.
                 Err(_) => {
@@ -162,29 +163,21 @@ impl Mounts {
                     continue;
                 }
             };
-            for entry in entries.flatten() {
-                let Ok(kind) = entry.file_type() else { continue };
-                let (path, name) = (entry.path(), entry.file_name());
-                if kind.is_symlink() {
+            for (path, finding) in listing.iter() {
+                match finding {
+                    Finding::Denied => self.hide(path.clone()),
                     // A link cannot be covered, so the file that it stands for is.
-                    if let Some(real) = (!readable.0(&path) && path.is_file()).then(|| real_path(&path).ok()).flatten()
-                    {
-                        self.hide(real);
+                    Finding::DeniedLink if path.is_file() => {
+                        real_path(path).into_iter().for_each(|real| self.hide(real))
                     }
-                    continue;
-                }
-                // A folder called `.env` is Python's, and no secret.
-                let is_venv =
-                    || kind.is_dir() && is_secret_file(&name.to_string_lossy()) && readable.0(&path.join("bin"));
-                if !readable.0(&path) && !is_venv() {
-                    self.hide(path);
-                } else if name == ".git" {
-                    self.paths.entry(path).or_insert(Access::Read);
-                } else if kind.is_dir() && self.paths.get(&path) != Some(&Access::HiddenFolder) {
-                    folders.push(path);
+                    Finding::DeniedLink => {}
+                    Finding::Git => _ = self.paths.entry(path.clone()).or_insert(Access::Read),
+                    Finding::Folder if self.paths.get(path) == Some(&Access::HiddenFolder) => {}
+                    Finding::Folder => folders.push(path.clone()),
                 }
             }
         }
+        survey.finish();
     }
 }
 

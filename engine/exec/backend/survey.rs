@@ -1,0 +1,105 @@
+//! Finding what to hide in a tree. A folder is read again only if it, or the rules, changed since the last command.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, io};
+
+use crate::permission::{Grounds, ReadFilter, is_secret_file};
+use crate::session::now;
+use crate::workspace::Stamp;
+
+const REMEMBERED_MAX: usize = 16;
+
+/// Linux's numbers for ext4, XFS, Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On these a folder's change time
+/// follows its entries, which a network or FUSE mount does not promise.
+const DEPENDABLE_SYSTEMS: [u32; 8] =
+    [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0x2fc1_2fc1, 0xf2f5_2010, 0xca45_1a4e];
+
+/// The latest first.
+static REMEMBERED: Mutex<Vec<Arc<Known>>> = Mutex::new(Vec::new());
+
+pub enum Finding {
+    Denied,
+    /// What it leads to may change while its folder does not.
+    DeniedLink,
+    Git,
+    Folder,
+}
+
+/// A folder's entries, without the files and links that may be read.
+pub type Listing = Arc<[(PathBuf, Finding)]>;
+
+struct Known {
+    top: PathBuf,
+    grounds: Option<Arc<Grounds>>,
+    folders: HashMap<OsString, (Stamp, Listing)>,
+}
+
+impl Known {
+    fn is_like(&self, other: &Self) -> bool {
+        self.top == other.top && self.grounds == other.grounds
+    }
+}
+
+pub struct Survey<'a> {
+    readable: &'a ReadFilter,
+    started_ns: i64,
+    old: Option<Arc<Known>>,
+    new: Known,
+}
+
+impl<'a> Survey<'a> {
+    pub fn start(top: &Path, readable: &'a ReadFilter) -> Self {
+        let new = Known { top: top.to_owned(), grounds: readable.2.clone(), folders: HashMap::new() };
+        let old = REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner).iter().find(|it| it.is_like(&new)).cloned();
+        Self { readable, started_ns: now().cast_signed() * 1_000_000, old, new }
+    }
+
+    pub fn list(&mut self, folder: PathBuf) -> io::Result<Listing> {
+        let stamp = Stamp::from(rustix::fs::lstat(&folder)?);
+        let known = self.old.as_ref().and_then(|old| old.folders.get(folder.as_os_str()));
+        let (listing, lasts) = match known {
+            Some((known, listing)) if *known == stamp => (Arc::clone(listing), true),
+            _ => (self.read(&folder)?, stamp.is_older_than(self.started_ns) && is_dependable(&folder)),
+        };
+        if lasts {
+            self.new.folders.insert(folder.into(), (stamp, Arc::clone(&listing)));
+        }
+        Ok(listing)
+    }
+
+    fn read(&self, folder: &Path) -> io::Result<Listing> {
+        let mut listing = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let Ok(kind) = entry.file_type() else { continue };
+            let (path, name, readable) = (entry.path(), entry.file_name(), &self.readable.0);
+            // A folder called `.env` is Python's, and no secret.
+            let is_venv = || kind.is_dir() && is_secret_file(&name.to_string_lossy()) && readable(&path.join("bin"));
+            if !readable(&path) && !is_venv() {
+                listing.push((path, if kind.is_symlink() { Finding::DeniedLink } else { Finding::Denied }));
+            } else if name == ".git" && !kind.is_symlink() {
+                listing.push((path, Finding::Git));
+            } else if kind.is_dir() {
+                listing.push((path, Finding::Folder));
+            }
+        }
+        Ok(listing.into())
+    }
+
+    /// Keeps what was found for the next command.
+    pub fn finish(self) {
+        if self.new.grounds.is_some() {
+            let mut remembered = REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
+            remembered.retain(|known| !known.is_like(&self.new));
+            remembered.insert(0, Arc::new(self.new));
+            remembered.truncate(REMEMBERED_MAX);
+        }
+    }
+}
+
+fn is_dependable(folder: &Path) -> bool {
+    rustix::fs::statfs(folder).is_ok_and(|system| DEPENDABLE_SYSTEMS.contains(&(system.f_type as _)))
+}
