@@ -9,10 +9,10 @@ use std::time::Duration;
 use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, Recipient, WrapFuture,
 };
-use reqwest::Response;
 use reqwest::header::CONTENT_LENGTH;
+use reqwest::{Client, Response};
 use tidecode_engine::provider::{
-    Body, Decoder, Fault, Model, RETRIES_MAX, StreamEvent, http_client, read_some, root_cause,
+    Body, Decoder, Fault, Model, RETRIES_MAX, StreamEvent, read_some, root_cause, streaming_client,
 };
 use tidecode_engine::session::{Failure, FailureKind};
 use tokio::sync::mpsc;
@@ -156,8 +156,10 @@ impl Request {
     /// Streams one try at the reply. Returns its last events unsent.
     async fn attempt(&self) -> Result<(Vec<StreamEvent>, Option<Response>), Fault> {
         let idle_timeout = self.model.endpoint.idle_timeout;
+        let client = streaming_client(self.model.url().as_ref());
         // Boxed, because it is large and over long before the stream is.
-        let mut response = timeout(idle_timeout, Box::pin(self.connect())).await.map_err(|_| self.silence())??;
+        let mut response =
+            timeout(idle_timeout, Box::pin(self.connect(&client))).await.map_err(|_| self.silence())??;
         let mut decoder = Decoder::new(self.model.endpoint.protocol, self.model.price.clone());
         let mut idle = pin!(sleep(idle_timeout));
         loop {
@@ -190,12 +192,11 @@ impl Request {
         }
     }
 
-    async fn connect(&self) -> Result<Response, Fault> {
+    async fn connect(&self, client: &Client) -> Result<Response, Fault> {
         let endpoint = &self.model.endpoint;
-        let url = self.model.url();
         let pieces = futures::stream::iter(self.body.pieces.clone().into_iter().map(Ok::<_, Infallible>));
-        let request = http_client(&url)
-            .post(url)
+        let request = client
+            .post(self.model.url())
             .headers(endpoint.headers.clone())
             .header(CONTENT_LENGTH, self.body.bytes())
             .body(reqwest::Body::wrap_stream(pieces));

@@ -1,22 +1,40 @@
 //! HTTP clients, made on first use.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::error::Error;
 use std::net::IpAddr;
+use std::rc::Rc;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// A client sends all its requests to an HTTP/2 server over one connection, where they wait for one of the streams
+/// that the server allows. RFC 9113 recommends allowing at least 100.
+const STREAMS_PER_CLIENT: usize = 96;
+
 /// This thread's client for `url`. It follows no redirect, so that a key goes nowhere else.
 pub fn http_client(url: impl AsRef<str>) -> Client {
+    Client::clone(&streaming_client(url.as_ref()))
+}
+
+/// The same for a request that lasts long. Holding it keeps one of the client's streams for the request.
+pub fn streaming_client(url: &str) -> Rc<Client> {
     thread_local! {
-        static CLIENTS: [OnceCell<Client>; 4] = const { [const { OnceCell::new() }; 4] };
+        static CLIENTS: RefCell<[Vec<Rc<Client>>; 4]> = const { RefCell::new([const { Vec::new() }; 4]) };
     }
-    let url = Url::parse(url.as_ref()).ok();
-    let kind = url.as_ref().map_or(0, |url| usize::from(url.scheme() == "https") * 2 + usize::from(is_loopback(url)));
-    CLIENTS.with(|clients| clients[kind].get_or_init(|| client_for(url.as_ref(), |builder| builder)).clone())
+    let url = Url::parse(url).ok();
+    let is_tls = url.as_ref().is_some_and(|url| url.scheme() == "https");
+    CLIENTS.with_borrow_mut(|kinds| {
+        let clients = &mut kinds[usize::from(is_tls) * 2 + usize::from(url.as_ref().is_some_and(is_loopback))];
+        let free = clients.iter().find(|client| !is_tls || Rc::strong_count(client) <= STREAMS_PER_CLIENT).cloned();
+        free.unwrap_or_else(|| {
+            let client = Rc::new(client_for(url.as_ref(), |builder| builder));
+            clients.push(Rc::clone(&client));
+            client
+        })
+    })
 }
 
 pub(super) fn client_for(url: Option<&Url>, adjust: fn(ClientBuilder) -> ClientBuilder) -> Client {

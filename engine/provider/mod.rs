@@ -20,7 +20,7 @@ pub use decode::Decoder;
 pub use download::Weights;
 pub use encode::{Body, Encoder, Preamble, Tuning};
 pub use fault::{Fault, RETRIES_MAX};
-pub use http::{http_builder, http_client, read_some, root_cause};
+pub use http::{http_builder, http_client, read_some, root_cause, streaming_client};
 pub use keys::{KeyError, KeyPlace, KeyStore};
 pub use listing::{Unlisted, list_models};
 pub use model::{Endpoint, Model, Price, Thinking};
