@@ -31,7 +31,7 @@ use crate::node::{Membership, Node};
 use crate::projects::Projects;
 use crate::registry::{Changed, Everyone, Registry, Route};
 use crate::session::{Reply, Request};
-use crate::{Broadcast, Dialect, Error, Providers, Stats, Watch, executor, watch};
+use crate::{Broadcast, Deltas, Dialect, Error, Providers, Stats, Watch, executor, watch};
 
 pub struct Options {
     pub paths: Paths,
@@ -213,7 +213,7 @@ impl Engine {
         self.summary(id).await?;
         let id = id.clone();
         let fork = self.store(move |connection| {
-            let source = Row::decode(&store::journal::read(connection, &id, 0, i64::MAX)?, 0)?;
+            let source = Row::join(&store::journal::read(connection, &id, 0, i64::MAX)?, 0..=Seq::MAX)?;
             Ok(session::fork(source, before.as_ref(), SessionId::generate(), session::now()))
         });
         let (state, records) = fork.await??;
@@ -331,10 +331,22 @@ impl Engine {
 
     /// The session's events after `after`, or else from now on.
     pub async fn watch(&self, id: &SessionId, after: Option<Seq>, dialect: &'static Dialect) -> Result<Watch, Error> {
+        self.watch_with(id, after, dialect, Deltas::Apart).await
+    }
+
+    pub async fn watch_with(
+        &self,
+        id: &SessionId,
+        after: Option<Seq>,
+        dialect: &'static Dialect,
+        deltas: Deltas,
+    ) -> Result<Watch, Error> {
         let (feed, live) = watch::feed();
         let head = self.request(id, |reply| Request::Watch { after, dialect, feed, reply }).await?;
         let chunks = match after.filter(|after| *after < head) {
-            Some(after) => watch::replay(self.clone(), id.clone(), dialect, (after, head)).chain(live).boxed(),
+            Some(after) => {
+                watch::replay(self.clone(), id.clone(), (dialect, deltas), (after, head)).chain(live).boxed()
+            }
             None => live.boxed(),
         };
         Ok(Watch { head, chunks })

@@ -51,6 +51,6 @@ pub use extension::Plugin;
 pub use load::{Latency, Stats};
 pub use provider::Providers;
 pub use tidecode_engine::session::Removal;
-pub use watch::{Broadcast, Chunk, Dialect, Frame, Watch};
+pub use watch::{Broadcast, Chunk, Deltas, Dialect, Frame, Watch};
 pub use web::search_key_name;
 pub use workspace::Reverted;

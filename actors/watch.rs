@@ -30,6 +30,14 @@ pub struct Frame<'a> {
     pub replayed: bool,
 }
 
+/// How a replay gives the deltas that are stored as one run.
+#[derive(Clone, Copy)]
+pub enum Deltas {
+    Apart,
+    /// As one, with the number of the last.
+    Joined,
+}
+
 /// The encoded records `first..=last` of one session.
 #[derive(Clone, Debug)]
 pub struct Chunk {
@@ -133,15 +141,19 @@ impl Stream for Broadcast {
 pub(crate) fn replay(
     engine: Engine,
     id: SessionId,
-    dialect: &'static Dialect,
+    (dialect, deltas): (&'static Dialect, Deltas),
     (after, head): (Seq, Seq),
 ) -> impl Stream<Item = Result<Chunk, Error>> {
     const PAGE_ROWS: i64 = 256;
     let page = move |mut state: State, engine: &Engine| -> Result<_, store::Error> {
         let rows = engine.database.with(|it| store::journal::read(it, state.id(), state.seq, PAGE_ROWS))?;
         let (first, mut bytes) = (state.seq.max(after) + 1, Vec::new());
-        let records = store::Row::decode(&rows, state.seq)?;
-        let more = records.last().is_some_and(|last| last.seq < head);
+        let unseen = store::Row::fold_through(&rows, after, &mut state)?;
+        let records = match deltas {
+            Deltas::Apart => store::Row::decode(unseen, state.seq)?,
+            Deltas::Joined => store::Row::join(unseen, first..=head)?,
+        };
+        let more = !rows.is_empty() && records.last().is_none_or(|last| last.seq < head);
         for record in records.iter().take_while(|record| record.seq <= head) {
             state.apply(record);
             if record.seq > after {

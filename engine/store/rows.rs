@@ -1,6 +1,7 @@
 //! Records as rows. Deltas that follow each other share a row, so their text is stored once.
 
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 
 use diesel::Queryable;
 
@@ -68,25 +69,53 @@ impl Rows {
 impl Row {
     /// The records after `after` in these rows.
     pub fn decode(rows: &[Self], after: Seq) -> Result<Vec<Record>, Error> {
+        let mut records = Self::records(rows, |_| true)?;
+        records.retain(|record| record.seq > after);
+        Ok(records)
+    }
+
+    /// All the records of these rows. A run that lies within `span` is one long delta, with the number of its last.
+    pub fn join(rows: &[Self], span: RangeInclusive<Seq>) -> Result<Vec<Record>, Error> {
+        Self::records(rows, |row| [row.first(), row.seq].iter().any(|seq| !span.contains(&seq.cast_unsigned())))
+    }
+
+    fn records(rows: &[Self], is_split: impl Fn(&Self) -> bool) -> Result<Vec<Record>, Error> {
         let mut records = Vec::with_capacity(rows.len());
         for row in rows {
-            match &row.deltas {
+            match row.deltas.as_ref().filter(|_| is_split(row)) {
                 Some(deltas) => row.split(deltas, &mut records).ok_or_else(|| row.damaged())?,
                 None => records.push(row.whole()?),
             }
         }
-        records.retain(|record| record.seq > after);
         Ok(records)
     }
 
     /// Folds the rows that begin before the time `until` into `state`, and returns the others. Nobody is shown
     /// these, so a run counts as one long delta.
     pub fn fold<'a>(rows: &'a [Self], until: Millis, state: &mut State) -> Result<&'a [Self], Error> {
-        let (old, new) = rows.split_at(rows.iter().take_while(|row| (row.time as Millis) < until).count());
+        Self::fold_while(rows, |row| (row.time as Millis) < until, state)
+    }
+
+    /// The same for the rows that hold nothing after `last`.
+    pub fn fold_through<'a>(rows: &'a [Self], last: Seq, state: &mut State) -> Result<&'a [Self], Error> {
+        Self::fold_while(rows, |row| row.seq as Seq <= last, state)
+    }
+
+    fn fold_while<'a>(
+        rows: &'a [Self],
+        is_old: impl Fn(&Self) -> bool,
+        state: &mut State,
+    ) -> Result<&'a [Self], Error> {
+        let (old, new) = rows.split_at(rows.iter().take_while(|row| is_old(row)).count());
         for row in old {
             state.apply(&row.whole()?);
         }
         Ok(new)
+    }
+
+    /// The number of its first record.
+    fn first(&self) -> i64 {
+        self.seq - self.deltas.as_ref().map_or(0, |deltas| memchr::memchr_iter(b',', deltas.as_bytes()).count() as i64)
     }
 
     fn whole(&self) -> Result<Record, Error> {
@@ -108,9 +137,8 @@ impl Row {
 
     fn split(&self, deltas: &str, records: &mut Vec<Record>) -> Option<()> {
         let mut rest = str::from_utf8(&self.body).ok()?;
-        let first = self.seq + 1 - deltas.split(',').count() as i64;
         let mut time = self.time;
-        for (seq, delta) in (first..).zip(deltas.split(',')) {
+        for (seq, delta) in (self.first()..).zip(deltas.split(',')) {
             let (length, offset) =
                 delta.split_once('@').map_or((delta, None), |(length, offset)| (length, Some(offset)));
             if let Some(offset) = offset {

@@ -1,5 +1,6 @@
 //! The set of tools that a model is offered.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -43,6 +44,8 @@ impl Environment {
 #[derive(Clone)]
 pub struct Toolbox {
     tools: Vec<Arc<dyn Tool>>,
+    /// Where each name stands in the tools.
+    places: HashMap<String, usize>,
     environment: Arc<Environment>,
 }
 
@@ -50,7 +53,7 @@ impl Toolbox {
     /// The file, search and shell tools.
     pub fn new(mut environment: Environment) -> Self {
         environment.secret_dir = file::real_path(&environment.secret_dir).unwrap_or(environment.secret_dir);
-        let mut toolbox = Self { tools: Vec::new(), environment: Arc::new(environment) };
+        let mut toolbox = Self { tools: Vec::new(), places: HashMap::new(), environment: Arc::new(environment) };
         for definition in BUILT_IN {
             toolbox.define(definition);
         }
@@ -68,14 +71,19 @@ impl Toolbox {
 
     /// Adds `tool`, in place of any of the same name.
     pub fn add(&mut self, tool: Arc<dyn Tool>) {
-        match self.tools.iter_mut().find(|known| known.spec().name == tool.spec().name) {
+        let place = *self.places.entry(tool.spec().name.clone()).or_insert(self.tools.len());
+        match self.tools.get_mut(place) {
             Some(known) => *known = tool,
             None => self.tools.push(tool),
         }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
-        self.tools.retain(|tool| keep(&tool.spec().name));
+        self.places.clear();
+        std::mem::take(&mut self.tools)
+            .into_iter()
+            .filter(|tool| keep(&tool.spec().name))
+            .for_each(|tool| self.add(tool));
     }
 
     pub fn specs(&self) -> Vec<Spec> {
@@ -84,7 +92,7 @@ impl Toolbox {
 
     /// The tool that a model means by `name`: its own name, the same in other letter case, or an alias.
     pub fn get(&self, name: &str) -> Option<&Arc<dyn Tool>> {
-        self.tools.iter().find(|tool| tool.spec().name == name).or_else(|| {
+        self.places.get(name).map(|&place| &self.tools[place]).or_else(|| {
             let name = ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |pair| pair.1);
             self.tools.iter().find(|tool| tool.spec().name.eq_ignore_ascii_case(name))
         })

@@ -1,20 +1,24 @@
 //! Listing a folder, and finding files by name or by content.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BinaryHeap, HashSet};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
 
 use grep_matcher::Matcher as _;
 use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
-use ignore::WalkBuilder;
+use ignore::{DirEntry, WalkBuilder, WalkState};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
-use nucleo_matcher::{Config, Matcher};
+use nucleo_matcher::{Config, Matcher, Utf32Str};
 
 use super::Folder;
 use super::folder::{FILE_BYTES_MAX, error};
+use crate::tool::file;
 
 const MATCHES_MAX: usize = 500;
 
@@ -23,6 +27,9 @@ const MATCH_BYTES_MAX: usize = 4 << 20;
 
 /// A search looks at no more files than this.
 const FILES_MAX: usize = 500_000;
+
+const THREADS_MAX: usize = 8;
+const FILES_PER_BATCH: usize = 64;
 
 pub struct Entry {
     /// From the root.
@@ -66,36 +73,73 @@ impl Folder {
     /// The paths that hold the query's letters in order, the best fit first.
     pub fn find_files(&self, query: &str, limit: usize) -> Vec<String> {
         let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
-        let mut scored = pattern.match_list(self.files(None), &mut Matcher::new(Config::DEFAULT.match_paths()));
-        scored.sort_by_key(|(path, score)| (Reverse(*score), path.len()));
-        scored.into_iter().take(limit).map(|(path, _)| path).collect()
+        // The worst of the best so far is on top.
+        let (best, seen) = (Mutex::new(BinaryHeap::new()), AtomicUsize::new(0));
+        self.walk(&self.root).build_parallel().run(|| {
+            let (mut matcher, mut letters) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+            let (pattern, best, seen) = (&pattern, &best, &seen);
+            Box::new(move |entry| {
+                let Some(path) = self.file(entry) else { return WalkState::Continue };
+                if let Some(score) = pattern.score(Utf32Str::new(&path, &mut letters), &mut matcher) {
+                    let mut best = lock(best);
+                    best.push((Reverse(score), path.len(), path));
+                    if best.len() > limit {
+                        best.pop();
+                    }
+                }
+                if seen.fetch_add(1, Relaxed) < FILES_MAX { WalkState::Continue } else { WalkState::Quit }
+            })
+        });
+        std::mem::take(&mut *lock(&best)).into_sorted_vec().into_iter().map(|(.., path)| path).collect()
     }
 
     /// The first lines that match a regular expression.
     pub fn find_text(&self, pattern: &str) -> io::Result<Vec<Found>> {
         let matcher =
             RegexMatcher::new_line_matcher(pattern).map_err(|cause| io::Error::new(ErrorKind::InvalidInput, cause))?;
-        let mut searcher = SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).build();
-        let mut lines = Lines { matcher: &matcher, path: String::new(), found: Vec::new(), bytes: 0 };
-        for path in self.files(Some(FILE_BYTES_MAX)) {
-            let file = self.root.join(&path);
-            lines.path = path;
-            // A file that cannot be read has no line to show.
-            let _ = searcher.search_path(&matcher, file, &mut lines);
-            if lines.is_full() {
-                break;
+        let entries = self.walk(&self.root).sort_by_file_name(Ord::cmp).build();
+        let files = Mutex::new(entries.filter_map(|entry| self.file(entry)).take(FILES_MAX).enumerate());
+        let (found, total) = (Mutex::new(BTreeMap::new()), Mutex::new(Tally::default()));
+        // Files are taken in order and searched to their end, so the first lines are among those found.
+        let search = || {
+            let matcher = matcher.clone();
+            let mut searcher = SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).build();
+            while !lock(&total).is_full() {
+                let batch: Vec<_> = lock(&files).by_ref().take(FILES_PER_BATCH).collect();
+                let Some(&(number, _)) = batch.first() else { break };
+                let mut lines =
+                    Lines { matcher: &matcher, path: String::new(), found: Vec::new(), tally: Tally::default() };
+                for (_, path) in batch {
+                    let opened = file::open(&self.root.join(&path)).ok();
+                    // A file that cannot be read has no line to show.
+                    if let Some((file, _)) =
+                        opened.filter(|(_, about)| about.len() <= FILE_BYTES_MAX && !lines.tally.is_full())
+                    {
+                        lines.path = path;
+                        let _ = searcher.search_file(&matcher, &file, &mut lines);
+                    }
+                }
+                lines.found.iter().for_each(|line| _ = lock(&total).admit(line));
+                lock(&found).insert(number, lines.found);
             }
-        }
-        Ok(lines.found)
+        };
+        thread::scope(|scope| {
+            for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(THREADS_MAX) {
+                scope.spawn(search);
+            }
+            search();
+        });
+        let (found, mut tally) = (std::mem::take(&mut *lock(&found)), Tally::default());
+        Ok(found.into_values().flatten().take_while(|line| tally.admit(line)).collect())
     }
 
-    /// The regular files that are not ignored. Links are not followed.
-    fn files(&self, bytes_max: Option<u64>) -> impl Iterator<Item = String> {
-        let entries = self.walk(&self.root).max_filesize(bytes_max).sort_by_file_name(Ord::cmp).build().flatten();
-        let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-        files.take(FILES_MAX).map(|entry| self.relative(entry.path()).to_string_lossy().into_owned())
+    /// The path of an entry that is a regular file.
+    fn file(&self, entry: Result<DirEntry, ignore::Error>) -> Option<String> {
+        let entry = entry.ok().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))?;
+        Some(self.relative(entry.path()).to_string_lossy().into_owned())
     }
 
+    /// Leaves out what is ignored. Links are not followed.
     fn walk(&self, from: &Path) -> WalkBuilder {
         let (mut walk, folder) = (WalkBuilder::new(from), self.clone());
         walk.hidden(false).require_git(false).current_dir(&self.root);
@@ -108,17 +152,34 @@ impl Folder {
     }
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Default)]
+struct Tally {
+    lines: usize,
+    bytes: usize,
+}
+
+impl Tally {
+    fn is_full(&self) -> bool {
+        self.lines >= MATCHES_MAX || self.bytes >= MATCH_BYTES_MAX
+    }
+
+    /// Counts a line, and says whether there was room for it.
+    fn admit(&mut self, found: &Found) -> bool {
+        let had_room = !self.is_full();
+        (self.lines, self.bytes) = (self.lines + 1, self.bytes + found.line.len());
+        had_room
+    }
+}
+
 struct Lines<'a> {
     matcher: &'a RegexMatcher,
     path: String,
     found: Vec<Found>,
-    bytes: usize,
-}
-
-impl Lines<'_> {
-    fn is_full(&self) -> bool {
-        self.found.len() >= MATCHES_MAX || self.bytes >= MATCH_BYTES_MAX
-    }
+    tally: Tally,
 }
 
 impl Sink for Lines<'_> {
@@ -131,9 +192,10 @@ impl Sink for Lines<'_> {
             matches.push(place.start()..place.end());
             matches.len() < MATCHES_MAX
         })?;
-        self.bytes += line.len();
         let (line_number, offset) = (hit.line_number().unwrap_or_default(), hit.absolute_byte_offset());
-        self.found.push(Found { path: self.path.clone(), line, line_number, offset, matches });
-        Ok(!self.is_full())
+        let found = Found { path: self.path.clone(), line, line_number, offset, matches };
+        self.tally.admit(&found);
+        self.found.push(found);
+        Ok(!self.tally.is_full())
     }
 }

@@ -1,5 +1,6 @@
 //! What git says of a folder. Nothing here changes the repository, not even its index.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -59,13 +60,15 @@ impl Folder {
 
     fn tracked(&self, commit: &str) -> io::Result<Vec<FileDiff>> {
         let plain = ["diff-index", "--relative", "--no-renames", "--no-ext-diff", "--no-textconv"];
-        let diff = |form: &[&str]| self.git(&[&plain, form, &[commit, "--"]].concat());
-        let (statuses, counts, patch) =
-            (diff(&["--name-status", "-z"])?, diff(&["--numstat", "-z"])?, diff(&["--patch"])?);
-        let fields: Vec<_> = statuses.split_terminator('\0').collect();
-        let statuses: std::collections::HashMap<_, _> = fields.chunks_exact(2).map(|pair| (pair[1], pair[0])).collect();
+        // One run for all three forms, since each run looks at every file. An empty field ends the two lists.
+        let output = self.git(&[&plain[..], &["-z", "--raw", "--numstat", "--patch", commit, "--"]].concat())?;
+        let (lists, patch) = output.split_once("\0\0").unwrap_or((&output, ""));
+        let (mut fields, mut statuses) = (lists.split_terminator('\0').peekable(), HashMap::new());
+        while let Some(raw) = fields.next_if(|field| field.starts_with(':')) {
+            statuses.extend(fields.next().zip(raw.rsplit(' ').next()));
+        }
         // A file that was only touched has a status, but neither counts nor a patch.
-        let changes = counts.split_terminator('\0').zip(sections(&patch)).filter_map(|(counts, patch)| {
+        let changes = fields.zip(sections(patch)).filter_map(|(counts, patch)| {
             let mut fields = counts.splitn(3, '\t');
             // A binary file's counts are dashes.
             let mut count = || Some(fields.next()?.parse().unwrap_or(0));

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
-use serde::Serialize;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tidecode_client::{Client, SessionFilter, escape};
 use tidecode_engine::permission::Mode;
@@ -298,10 +299,28 @@ impl Export {
                 client.sessions(&latest).await?.pop().context(none)?.id
             }
         };
-        let session: Value = client.get(&Client::session_path(&id, "")).await?;
-        let messages: Value = client.get(&Client::session_path(&id, "/message")).await?;
-        let export = format!("{:#}\n", json!({ "session": session, "messages": messages }));
-        io::stdout().write_all(export.as_bytes())?;
+        let session = client.get(&Client::session_path(&id, "")).await?;
+        let messages = client.get(&Client::session_path(&id, "/message")).await?;
+        let mut stdout = io::BufWriter::new(io::stdout().lock());
+        serde_json::to_writer_pretty(&mut stdout, &Exported { session, messages }).map_err(io::Error::from)?;
+        writeln!(stdout).and_then(|()| stdout.flush())?;
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Serialize)]
+struct Exported {
+    session: Value,
+    messages: Vec<Unparsed>,
+}
+
+/// A message that is parsed only while it is written: as a value it takes ten times the memory.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Unparsed(Box<RawValue>);
+
+impl Serialize for Unparsed {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<Value>(self.0.get()).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }

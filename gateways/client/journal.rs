@@ -25,25 +25,29 @@ pub struct JournalFrame {
     pub json: String,
 }
 
-struct Reader {
+/// The way to a session's journal, with a connection or without.
+pub struct Journal {
     client: Client,
     session: SessionId,
     after: Seq,
+    /// Whether a replay may give several deltas as one.
+    joined: bool,
     frames: Option<BoxStream<'static, std::io::Result<Sse>>>,
     deleted: bool,
 }
 
 impl Client {
-    /// Every record after `after`, once and in order, then each new one. Ends after an error, or with the session.
-    pub fn journal(&self, id: &SessionId, after: Seq) -> BoxStream<'static, Result<JournalFrame, Error>> {
-        let reader = Reader { client: self.clone(), session: id.clone(), after, frames: None, deleted: false };
-        stream::try_unfold(
-            reader,
-            async |mut reader| {
-                if reader.deleted { Ok(None) } else { Ok(Some((reader.next().await?, reader))) }
-            },
-        )
-        .boxed()
+    /// For a reader that wants the state that the records lead to: past deltas come joined.
+    pub fn journal(&self, id: &SessionId) -> Journal {
+        Journal { client: self.clone(), session: id.clone(), after: 0, joined: true, frames: None, deleted: false }
+    }
+
+    /// For a reader of what it is about to cause. Connecting first spares the server a replay, for which it would
+    /// read the whole session.
+    pub async fn live_journal(&self, id: &SessionId) -> Journal {
+        // After a failure, the first read connects.
+        let frames = self.events(&Self::session_path(id, "/journal?live=true")).await.ok();
+        Journal { joined: false, frames, ..self.journal(id) }
     }
 
     /// One connection's events, without its comments.
@@ -58,7 +62,16 @@ impl Client {
     }
 }
 
-impl Reader {
+impl Journal {
+    /// Every record after `after`, once and in order, then each new one. Ends after an error, or with the session.
+    pub fn after(self, after: Seq) -> BoxStream<'static, Result<JournalFrame, Error>> {
+        let next = async |mut journal: Self| {
+            if journal.deleted { Ok(None) } else { Ok(Some((journal.next().await?, journal))) }
+        };
+        let is_new = move |frame: &JournalFrame| std::future::ready(frame.record.seq > after);
+        stream::try_unfold(Self { after, ..self }, next).try_filter(is_new).boxed()
+    }
+
     async fn next(&mut self) -> Result<JournalFrame, Error> {
         let mut failures = 0;
         let json = loop {
@@ -73,7 +86,7 @@ impl Reader {
             }
         };
         let record: Record = serde_json::from_str(&json)?;
-        self.after = record.seq;
+        self.after = self.after.max(record.seq);
         self.deleted = record.event == Event::SessionDeleted;
         Ok(JournalFrame { record, json })
     }
@@ -91,7 +104,8 @@ impl Reader {
     }
 
     async fn connect(&mut self) -> Result<BoxStream<'static, std::io::Result<Sse>>, Error> {
-        let path = Client::session_path(&self.session, format_args!("/journal?after={}", self.after));
+        let path =
+            Client::session_path(&self.session, format_args!("/journal?after={}&joined={}", self.after, self.joined));
         self.client.events(&path).await
     }
 }

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use tidecode_engine::provider::http_builder;
 
 pub use error::Error;
-pub use journal::JournalFrame;
+pub use journal::{Journal, JournalFrame};
 pub use sessions::SessionFilter;
 pub use trust::Trust;
 pub use workspace::Reverted;

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use similar::{DiffTag, TextDiff};
+use memchr::{memchr_iter, memrchr_iter};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{DiffOp, DiffTag, TextDiff};
 
 use super::editor::commit_through;
 use super::{Target, commit, hash, narrowed};
@@ -11,6 +13,9 @@ use crate::tool::{Change, Context, Detail, FileDiff, Job, Outcome, Prepared, Pre
 
 /// A diff is stored and sent to every watcher, so that of a huge file is cut.
 const PATCH_BYTES_MAX: usize = 1024 * 1024;
+
+/// How many equal lines are compared on each side of a change: its context, and room for a hunk to move.
+const MARGIN_LINES: usize = 64;
 
 /// One file's bytes before and after. `None` means that there is no file.
 pub struct FileChange {
@@ -89,11 +94,21 @@ pub fn diff(path: &Path, label: &str, before: Option<&[u8]>, after: Option<&[u8]
         (_, None) => (Change::Deleted, format!("a/{name}"), "/dev/null".to_owned()),
         _ => (Change::Modified, format!("a/{name}"), format!("b/{name}")),
     };
-    let sides = [before, after].map(|bytes| narrowed(bytes.unwrap_or_default()));
-    let [old, new] = sides.each_ref().map(|bytes| String::from_utf8_lossy(bytes));
+    let [old, new] = [before, after].map(|bytes| narrowed(bytes.unwrap_or_default()));
+    let (skipped, sides) = differing_part(&old, &new);
+    let [old, new] = sides.map(String::from_utf8_lossy);
     let lines = TextDiff::from_lines(&*old, &*new);
     let changed = || lines.ops().iter().filter(|op| op.tag() != DiffTag::Equal);
-    let mut patch = lines.unified_diff().header(&from, &to).to_string();
+    let mut patch = changed().next().map(|_| format!("--- {from}\n+++ {to}\n")).unwrap_or_default();
+    for hunk in lines.unified_diff().iter_hunks() {
+        let in_file = |op: &DiffOp| {
+            let (old, new) = (op.old_range(), op.new_range());
+            let (old_index, new_index) = (skipped + old.start, skipped + new.start);
+            DiffOp::Replace { old_index, old_len: old.len(), new_index, new_len: new.len() }
+        };
+        let header = UnifiedHunkHeader::new(&hunk.ops().iter().map(in_file).collect::<Vec<_>>());
+        patch += &hunk.to_string().replacen(&hunk.header().to_string(), &header.to_string(), 1);
+    }
     if patch.len() > PATCH_BYTES_MAX {
         // The hash keeps two long diffs apart when they differ only in what is cut.
         let note = format!("cut: the diff has {} bytes, hash {}", patch.len(), hash(patch.as_bytes()));
@@ -108,4 +123,17 @@ pub fn diff(path: &Path, label: &str, before: Option<&[u8]>, after: Option<&[u8]
         additions: changed().map(|op| op.new_range().len()).sum(),
         deletions: changed().map(|op| op.old_range().len()).sum(),
     }
+}
+
+/// Two texts without most of the lines that both start and end with, and how many lines are gone from the start.
+fn differing_part<'a>(old: &'a [u8], new: &'a [u8]) -> (usize, [&'a [u8]; 2]) {
+    const BLOCK: usize = 64;
+    fn equal<'b>(pairs: impl Iterator<Item = (&'b [u8], &'b [u8])>) -> usize {
+        pairs.take_while(|(old, new)| old == new).map(|(block, _)| block.len()).sum()
+    }
+    let head = equal(old.chunks(BLOCK).zip(new.chunks(BLOCK)));
+    let tail = equal(old[head..].rchunks(BLOCK).zip(new[head..].rchunks(BLOCK)));
+    let start = memrchr_iter(b'\n', &old[..head]).nth(MARGIN_LINES).map_or(0, |at| at + 1);
+    let dropped = memchr_iter(b'\n', &old[old.len() - tail..]).nth(MARGIN_LINES).map_or(0, |at| tail - at - 1);
+    (memchr_iter(b'\n', &old[..start]).count(), [old, new].map(|text| &text[start..text.len() - dropped]))
 }

@@ -90,7 +90,9 @@ impl<'a> Text<'a> {
         let mut bytes = mark.to_vec();
         for (line, crlf) in new.into_iter().zip(crlf) {
             match line.strip_suffix(b"\n") {
-                Some(content) if crlf => bytes.extend(content.iter().chain(b"\r\n")),
+                Some(content) if crlf => {
+                    [content, b"\r\n"].into_iter().for_each(|piece| bytes.extend_from_slice(piece))
+                }
                 _ => bytes.extend_from_slice(line),
             }
         }

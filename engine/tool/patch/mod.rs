@@ -113,7 +113,8 @@ fn apply(text: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>, String> {
         if result.last().is_some_and(|&last| last != b'\n') {
             result.push(b'\n');
         }
-        result.extend(line.iter().chain(newline));
+        result.extend_from_slice(line);
+        result.extend_from_slice(newline);
     };
     // `drift` is how far from its stated line the last hunk was found.
     let (mut next, mut drift) = (0, 0);

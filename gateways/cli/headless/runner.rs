@@ -124,9 +124,10 @@ impl<S: Skin> Runner<S> {
         }
         let prompt = Prompt::new(vec![Content::Text { text }], options.clone());
         options.attachments = None;
+        let journal = stop.guard(async { Ok(client.live_journal(session).await) }).await?;
         let mut turn = Turn { client, session, prompt, skin, console, input, refusals, seen: Seen::default() };
         turn.console.end_waiting();
-        let followed = stop.guard(turn.follow()).await;
+        let followed = stop.guard(turn.follow(journal)).await;
         turn.console.end_waiting();
         if let Err(error) = followed {
             if error.is::<Halt>() && !matches!(stop.grace(turn.cancel()).await, Some(Ok(()))) {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use anyhow::{Context, Result};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use tidecode_client::{Client, JournalFrame};
+use tidecode_client::{Client, Journal, JournalFrame};
 use tidecode_engine::permission::{Approval, EXTERNAL_DIRECTORY};
 use tidecode_engine::provider::Usage;
 use tidecode_engine::session::{Answer, Ask, AskId, Event, Failure, FailureKind, Prompt, SessionId, Subject};
@@ -83,9 +83,9 @@ impl Phase {
 
 impl Turn<'_> {
     /// Returns when the turn has ended, one way or another. After an error it may still be running.
-    pub async fn follow(&mut self) -> Result<()> {
+    pub async fn follow(&mut self, journal: Journal) -> Result<()> {
         let after = self.client.prompt(self.session, &self.prompt).await?;
-        self.seen.frames = Some(self.client.journal(self.session, after));
+        self.seen.frames = Some(journal.after(after));
         while self.seen.end.is_none() {
             // Whatever has arrived is taken in first, so that it costs one write.
             let ready = if self.console.is_full() { None } else { self.seen.next().now_or_never() };

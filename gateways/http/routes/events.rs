@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tidecode_actors::Chunk;
+use tidecode_actors::{Chunk, Deltas};
 use tidecode_engine::session::Seq;
 
 use crate::api::{ApiError, App, Directory, Query, Routes, Session};
@@ -59,8 +59,9 @@ fn resume(mut seen: Option<EventId>) -> impl FnMut(Bytes) -> Bytes {
 async fn of_session(app: App, Session(id): Session, request: HttpRequest) -> Result<Events, ApiError> {
     let last = last_event_id(&request);
     let mut seen = last.as_deref().and_then(EventId::parse).filter(|seen| seen.session == id);
-    // The client may have seen only the first events of its last record.
-    let mut watch = app.engine.watch(&id, seen.as_ref().map(|seen| seen.seq - 1), &EVENTS).await?;
+    // The client may have seen only the first events of its last record, unless the id came with the history.
+    let after = seen.as_ref().map(|seen| seen.seq - Seq::from(seen.number < u32::MAX));
+    let mut watch = app.engine.watch(&id, after, &EVENTS).await?;
     if seen.take_if(|seen| seen.seq > watch.head).is_some() {
         watch = app.engine.watch(&id, None, &EVENTS).await?;
     }
@@ -116,18 +117,24 @@ fn with_directory(directory: &Path, frames: &[u8]) -> Bytes {
 struct After {
     /// The last `seq` that the client has. `Last-Event-ID` overrides it.
     after: Seq,
+    /// Replay nothing: start with the next event. `Last-Event-ID` overrides it.
+    live: bool,
+    /// Replay the deltas that are stored together as one, with the `seq` of the last.
+    joined: bool,
 }
 
 async fn journal(
     app: App,
     Session(id): Session,
-    Query(After { after }): Query<After>,
+    Query(After { after, live, joined }): Query<After>,
     request: HttpRequest,
     incoming: web::Payload,
 ) -> Result<Events, ApiError> {
     let resumed = last_event_id(&request).map(|seq| seq.parse()).transpose();
-    let after = resumed.map_err(|_| ApiError::bad_request("Last-Event-ID must be a frame's seq"))?.unwrap_or(after);
-    let frames = frames(app.engine.watch(&id, Some(after), &JOURNAL).await?);
+    let after =
+        resumed.map_err(|_| ApiError::bad_request("Last-Event-ID must be a frame's seq"))?.or((!live).then_some(after));
+    let deltas = if joined { Deltas::Joined } else { Deltas::Apart };
+    let frames = frames(app.engine.watch_with(&id, after, &JOURNAL, deltas).await?);
     let upgrade = request.headers().get(header::UPGRADE);
     if upgrade.is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
         Events::websocket(&request, incoming, frames)

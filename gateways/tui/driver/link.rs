@@ -97,7 +97,8 @@ impl Link {
         unwanted.for_each(|(_, (_, journal))| journal.abort());
         for state in states {
             self.followed.entry(state.id().clone()).or_insert_with_key(|id| {
-                let (batches, id) = (self.client.journal(id, state.seq).ready_chunks(RECORDS_PER_BATCH), id.clone());
+                let (batches, id) =
+                    (self.client.journal(id).after(state.seq).ready_chunks(RECORDS_PER_BATCH), id.clone());
                 let (batches, handle) = stream::abortable(batches.map(move |frames| (id.clone(), frames)));
                 self.journals.push(batches.boxed_local());
                 (state.seq, handle)
