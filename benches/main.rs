@@ -5,6 +5,10 @@ mod acp;
 
 mod extensions;
 
+mod growth;
+mod interfaces;
+mod large;
+
 mod oneshot;
 
 mod peers;
@@ -43,6 +47,8 @@ const SUBJECTS: &[(&str, Subject)] = &[
     ("subagents", extensions::subagents),
     ("skills", extensions::skills),
     ("stored", stored::run),
+    ("large", large::run),
+    ("interfaces", interfaces::run),
     ("permission", permission::run),
     ("terminal", terminal::run),
     ("workspace", workspace::run),

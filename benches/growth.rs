@@ -1,0 +1,200 @@
+//! What a job costs at one size and at ten times that size, and the ways to the server that such jobs share.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::{Method, RequestBuilder};
+use serde_json::json;
+use tidecode_client::Client;
+use tidecode_engine::session::{SessionId, Settings};
+use tidecode_loadtest::{Scratch, Server, Tree};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::support::{binary, print_table};
+
+const SILENCE_MAX: Duration = Duration::from_secs(120);
+
+pub struct Cost {
+    time: Duration,
+    cpu: Option<Duration>,
+    peak_bytes: Option<u64>,
+}
+
+impl Cost {
+    /// Of a running process, as the mean of `runs`. Its peak memory starts afresh.
+    pub async fn within(tree: Tree, runs: u32, mut work: impl AsyncFnMut() -> Result<()>) -> Result<Self> {
+        let _ = fs::write(format!("/proc/{}/clear_refs", tree.0), "5");
+        let (before, started) = (tree.cpu(), Instant::now());
+        for _ in 0..runs {
+            work().await?;
+        }
+        let time = started.elapsed() / runs;
+        let cpu = tree.cpu().zip(before).map(|(after, before)| after.saturating_sub(before) / runs);
+        Ok(Self { time, cpu, peak_bytes: peak_bytes(tree) })
+    }
+
+    /// Of a running process, over its whole life.
+    pub fn since(started: Instant, tree: Tree) -> Self {
+        Self { time: started.elapsed(), cpu: tree.cpu(), peak_bytes: peak_bytes(tree) }
+    }
+
+    /// Of a command, which must print `expected` on either stream.
+    pub fn of_command(scratch: &Scratch, command: &mut Command, expected: &str) -> Result<Self> {
+        let path = scratch.root.join("printed");
+        let file = File::create(&path)?;
+        let started = Instant::now();
+        let mut child = command.stdin(Stdio::null()).stderr(file.try_clone()?).stdout(file).spawn()?;
+        // A process that has ended still has its CPU time, but no figure for memory.
+        let (tree, mut peak) = (Tree(child.id()), None);
+        while let Some(bytes) = peak_bytes(tree) {
+            peak = Some(bytes);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let (ended, cpu) = (peak.map(|_| started.elapsed()), tree.cpu());
+        child.wait()?;
+        let time = ended.unwrap_or_else(|| started.elapsed());
+        check(&fs::read(path)?, expected).with_context(|| format!("{:?}", command.get_args()))?;
+        Ok(Self { time, cpu, peak_bytes: peak })
+    }
+
+    pub fn of_tidecode(scratch: &Scratch, args: &[&str], expected: &str) -> Result<Self> {
+        Self::of_command(scratch, scratch.command(binary()).args(args), expected)
+    }
+
+    fn cells(&self) -> [String; 3] {
+        let time = |time: Duration| format!("{:.1} ms", time.as_secs_f64() * 1e3);
+        let memory = self.peak_bytes.map(|bytes| format!("{:.0} MB", bytes as f64 / 1e6));
+        [Some(time(self.time)), self.cpu.map(time), memory].map(|cell| cell.unwrap_or("-".into()))
+    }
+}
+
+fn peak_bytes(tree: Tree) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", tree.0)).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024)
+}
+
+fn holds(bytes: &[u8], text: &str) -> bool {
+    String::from_utf8_lossy(bytes).contains(text)
+}
+
+fn check(bytes: &[u8], expected: &str) -> Result<()> {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(2000)]);
+    ensure!(holds(bytes, expected), "expected {expected:?}, and got: {start}");
+    Ok(())
+}
+
+/// Each case, with its cost.
+pub type Costs = Vec<(String, Cost)>;
+
+/// Measures at a tenth of `large` and then at `large`, and prints a row for each case.
+pub async fn compare(
+    (title, unit): (&str, &str),
+    large: usize,
+    mut measure: impl AsyncFnMut(usize) -> Result<Costs>,
+) -> Result<()> {
+    let (few, many) = (measure(large / 10).await?, measure(large).await?);
+    let head = ["", &format!("{} {unit}", large / 10), "CPU", "peak", &format!("{large} {unit}"), "CPU", "peak"];
+    let mut rows = vec![head.into_iter().chain(["time grew", "peak grew"]).map(String::from).collect::<Vec<_>>()];
+    for ((name, few), (_, many)) in few.into_iter().zip(many) {
+        let memory = many.peak_bytes.zip(few.peak_bytes).map(|(many, few)| many as f64 / few as f64);
+        let growth = [Some(many.time.div_duration_f64(few.time)), memory];
+        let growth = growth.map(|times| times.map_or("-".into(), |times| format!("{times:.1}x")));
+        rows.push([name].into_iter().chain(few.cells()).chain(many.cells()).chain(growth).collect());
+    }
+    print_table(title, rows);
+    Ok(())
+}
+
+pub struct Served {
+    pub server: Server,
+    pub client: Client,
+}
+
+impl Served {
+    pub async fn start(scratch: &Scratch) -> Result<Self> {
+        Self::new(Server::tidecode(&binary(), scratch).await?, scratch)
+    }
+
+    pub fn new(server: Server, scratch: &Scratch) -> Result<Self> {
+        let client = Client::new(&server.url, server.token.clone().map(Into::into), scratch.project.clone())?;
+        Ok(Self { server, client })
+    }
+
+    pub async fn stop(mut self) -> Result<()> {
+        self.post("/global/dispose", "true").await?;
+        ensure!(self.server.child.process.wait().await?.success(), "the server did not stop cleanly");
+        Ok(())
+    }
+
+    pub async fn session(&self) -> Result<SessionId> {
+        Ok(self.client.create_session(&Settings::default()).await?.id)
+    }
+
+    pub async fn cost(&self, runs: u32, work: impl AsyncFnMut() -> Result<()>) -> Result<Cost> {
+        Cost::within(self.server.child.tree, runs, work).await
+    }
+
+    async fn answers(&self, request: RequestBuilder, expected: &str) -> Result<()> {
+        check(&self.client.send(request).await?.bytes().await?, expected)
+    }
+
+    pub async fn get(&self, path: &str, expected: &str) -> Result<()> {
+        self.answers(self.client.request(Method::GET, path), expected).await
+    }
+
+    pub async fn post(&self, path: &str, expected: &str) -> Result<()> {
+        self.answers(self.client.request(Method::POST, path), expected).await
+    }
+
+    pub async fn turn(&self, session: &SessionId, text: &str, expected: &str) -> Result<()> {
+        let request = self.client.request(Method::POST, &Client::session_path(session, "/message"));
+        self.answers(request.json(&json!({ "parts": [{ "type": "text", "text": text }] })), expected).await
+    }
+
+    /// Opens a stream, whose frames are read as plain bytes: parsing them would cost more than sending them does.
+    pub async fn watch(&self, path: &str, transport: Transport) -> Result<Watcher> {
+        let (host, token) = (self.server.url.trim_start_matches("http://"), self.server.token.as_deref());
+        let (headers, status) = match transport {
+            Transport::Sse => ("", " 200 "),
+            Transport::WebSocket => (UPGRADE, " 101 "),
+        };
+        let token = token.unwrap_or_default();
+        let request = format!("GET {path} HTTP/1.1\r\nhost: {host}\r\nauthorization: Bearer {token}\r\n{headers}\r\n");
+        let mut socket = TcpStream::connect(host).await?;
+        socket.write_all(request.as_bytes()).await?;
+        let mut start = [0; 13];
+        socket.read_exact(&mut start).await?;
+        check(&start, status).map(|()| Watcher(socket))
+    }
+}
+
+const UPGRADE: &str = "connection: upgrade\r\nupgrade: websocket\r\nsec-websocket-version: 13\r\n\
+                       sec-websocket-key: dGhlIHNhbXBsZSBub25jZQ==\r\n";
+
+#[derive(Clone, Copy)]
+pub enum Transport {
+    Sse,
+    WebSocket,
+}
+
+impl Transport {
+    pub const ALL: [(&str, Self); 2] = [("SSE", Self::Sse), ("WebSocket", Self::WebSocket)];
+}
+
+pub struct Watcher(TcpStream);
+
+impl Watcher {
+    pub async fn until(&mut self, text: &str) -> Result<()> {
+        let mut bytes = Vec::with_capacity(32 << 10);
+        while !holds(&bytes, text) {
+            bytes.drain(..bytes.len().saturating_sub(text.len()));
+            let count = tokio::time::timeout(SILENCE_MAX, self.0.read_buf(&mut bytes)).await??;
+            ensure!(count > 0, "the stream ended before {text:?}");
+        }
+        Ok(())
+    }
+}
