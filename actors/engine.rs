@@ -310,14 +310,16 @@ impl Engine {
         self.command(id, Command::Remove(removal)).await.map(drop)
     }
 
-    /// Aborts the session and deletes it, with its children.
-    pub async fn delete(&self, id: &SessionId) -> Result<(), Error> {
+    /// Aborts the session and deletes it, with its children. Gives a notice for each of their worktrees that stays.
+    pub async fn delete(&self, id: &SessionId) -> Result<Vec<String>, Error> {
         self.abort(id).await?;
+        let mut notices = Vec::new();
         for child in
             self.sessions(SessionQuery { parent: Some(id.clone()), archived: true, ..Default::default() }).await?
         {
             match Box::pin(self.delete(&child.id)).await {
-                Ok(()) | Err(Error::NotFound(_)) => {}
+                Ok(kept) => notices.extend(kept),
+                Err(Error::NotFound(_)) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -326,7 +328,8 @@ impl Engine {
         self.mcp.end_session(id).await;
         let directory = self.summary(id).await?.directory;
         self.request(id, Request::Delete).await?;
-        self.close_worktree(&directory).await
+        notices.extend(self.close_worktree(&directory).await?);
+        Ok(notices)
     }
 
     /// The session's events after `after`, or else from now on.

@@ -14,6 +14,7 @@ use tidecode_engine::session::{
     Attachment, Content, Failure, FailureKind, MessageId, PromptKind, PromptOptions, SessionId, Settings, State,
 };
 use tidecode_engine::tool::{self, Class, Detail, Environment, Outcome, Toolbox};
+use tokio_util::sync::CancellationToken;
 
 use crate::broker::PermissionBroker;
 use crate::extension::{Hooks, References, Running};
@@ -112,11 +113,13 @@ fn unusable(cause: impl ToString) -> Failure {
 }
 
 /// `remember` are rules to save for the project first. `report` gets what cannot wait for the turn to start.
+/// `given_up` ends the wait for a model, and with it a download that nobody else waits for.
 pub async fn prepare(
     engine: &Engine,
     wanted: Wanted,
     remember: Vec<Rule>,
     report: &(dyn Fn(String) + Sync),
+    given_up: &CancellationToken,
 ) -> Result<(Setup, Box<Brief>), Failure> {
     let Wanted { session, directory, settings, options, agent, rank, is_first_turn, references, attached } = wanted;
     if !remember.is_empty() {
@@ -134,10 +137,12 @@ pub async fn prepare(
     if options.kind != PromptKind::Shell {
         let caller = Caller { directory: &project.directory, report };
         let choices = (pinned.or(agent.model.as_ref()), fallbacks);
-        model = Some(choose_model(engine, caller, config, choices, rank).await?);
+        let chosen = given_up.run_until_cancelled(choose_model(engine, caller, config, choices, rank)).await;
+        model = Some(chosen.ok_or_else(Failure::aborted)??);
         // The small model is likely to be down with the first choice, so a fallback writes its own summaries.
         if let Some(key) = config.small_model.as_ref().filter(|_| rank == 0) {
-            let resolved = engine.providers().resolve(caller, config, Some(key)).await;
+            let resolved = given_up.run_until_cancelled(engine.providers().resolve(caller, config, Some(key))).await;
+            let resolved = resolved.ok_or_else(Failure::aborted)?;
             small_model = resolved.map_err(|failure| warnings.push(format!("small_model is not used: {failure}"))).ok();
         }
     }

@@ -3,7 +3,7 @@
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
 use tidecode_engine::provider::StreamEvent;
 use tidecode_engine::session::machine::title_from;
-use tidecode_engine::session::{SessionId, Settings, State, typed_text};
+use tidecode_engine::session::{Command, SessionId, State, typed_text};
 
 use crate::Engine;
 use crate::provider::{StreamGuard, StreamUpdate, Update};
@@ -14,7 +14,7 @@ const PROMPT_BYTES_MAX: usize = 2_000;
 struct Titler {
     engine: Engine,
     session: SessionId,
-    /// The title that the prompt gave. Any other is the user's, and stays.
+    /// The title that the prompt gave.
     plain: Option<String>,
     text: String,
     _stream: StreamGuard,
@@ -52,14 +52,10 @@ impl Handler<StreamUpdate> for Titler {
         for event in events {
             match event {
                 StreamEvent::Text(text) if self.text.len() < PROMPT_BYTES_MAX => self.text += &text,
-                StreamEvent::Finished { .. } => {
-                    let (engine, id, plain) = (self.engine.clone(), self.session.clone(), self.plain.take());
-                    let title = title_from(self.text.trim().trim_matches('"'));
-                    actix::spawn(async move {
-                        if engine.summary(&id).await.is_ok_and(|summary| summary.settings.title == plain) {
-                            let _ = engine.update(&id, Settings { title, ..Settings::default() }).await;
-                        }
-                    });
+                StreamEvent::Finished { usage, cost, .. } => {
+                    let (engine, id, from) = (self.engine.clone(), self.session.clone(), self.plain.take());
+                    let to = title_from(self.text.trim().trim_matches('"'));
+                    actix::spawn(async move { engine.command(&id, Command::Retitle { from, to, usage, cost }).await });
                     context.stop();
                 }
                 _ => {}

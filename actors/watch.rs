@@ -45,6 +45,8 @@ pub struct Chunk {
     pub directory: Arc<Path>,
     pub first: Seq,
     pub last: Seq,
+    /// The last of them after which `Engine::diff` may give another answer.
+    pub alters_diff: Option<Seq>,
     pub bytes: Bytes,
 }
 
@@ -154,14 +156,17 @@ pub(crate) fn replay(
             Deltas::Joined => store::Row::join(unseen, first..=head)?,
         };
         let more = !rows.is_empty() && records.last().is_none_or(|last| last.seq < head);
+        let mut alters_diff = None;
         for record in records.iter().take_while(|record| record.seq <= head) {
             state.apply(record);
             if record.seq > after {
+                alters_diff = state.alters_diff(&record.event).then_some(record.seq).or(alters_diff);
                 (dialect.encode)(Frame { record, state: &state, replayed: true }, &mut bytes);
             }
         }
         let (session, directory) = (state.id().clone(), state.summary.directory.as_path().into());
-        Ok(Some((Chunk { session, directory, first, last: state.seq, bytes: bytes.into() }, more.then_some(state))))
+        let chunk = Chunk { session, directory, first, last: state.seq, alters_diff, bytes: bytes.into() };
+        Ok(Some((chunk, more.then_some(state))))
     };
     let pages = stream::try_unfold((after < head).then(|| State::new(id)), move |state| {
         let engine = engine.clone();

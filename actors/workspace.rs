@@ -194,19 +194,19 @@ impl Engine {
     }
 
     /// Removes the worktree of a deleted session, unless it holds work or another session needs it.
-    pub(crate) async fn close_worktree(&self, directory: &Path) -> Result<(), Error> {
-        let Some(top) = worktree::containing(directory).map(Path::to_owned) else { return Ok(()) };
-        if !self.sessions_within(&top).await?.is_empty() {
-            return Ok(());
+    /// Gives a notice if it is left without a session.
+    pub(crate) async fn close_worktree(&self, directory: &Path) -> Result<Option<String>, Error> {
+        let Some(top) = worktree::containing(directory).map(Path::to_owned) else { return Ok(None) };
+        if !top.exists() || !self.sessions_within(&top).await?.is_empty() {
+            return Ok(None);
         }
+        let shown = top.display().to_string();
         let close = move || match Worktree::at(&top) {
             Worktree { unmerged: Some(work), .. } => Err(io::Error::other(format!("it has {work}"))),
             spent => spent.remove(),
         };
-        if let Err(reason) = with_git(close).await {
-            tracing::warn!("the worktree {} is kept: {reason}", directory.display());
-        }
-        Ok(())
+        let notice = |reason| format!("the worktree {shown} is kept: {reason}; see `tidecode worktree list`");
+        Ok(with_git(close).await.err().map(notice).inspect(|notice| tracing::warn!("{notice}")))
     }
 
     async fn sessions_within(&self, top: &Path) -> Result<Vec<Summary>, Error> {

@@ -31,8 +31,11 @@ impl Standing {
         }
     }
 
-    /// What it will be once the queued prompt has its turn.
+    /// What it will be once the queued prompt has its turn, or has joined the running one.
     pub fn of_prompt(state: &State, prompt: &Prompt) -> Self {
+        if state.turn.is_some() {
+            return Self::of(state);
+        }
         let agent = prompt.options.agent.clone().or(state.summary.settings.agent.clone());
         Self { agent, options: prompt.options.clone(), ..Self::of(state) }
     }

@@ -115,6 +115,7 @@ impl Order {
             extra_dirs: parent.extra_dirs,
             safe_mode: parent.safe_mode,
             trust: parent.trust,
+            from_model: parent.subtask.is_none_or(|typed| typed.prompt != task.prompt),
             ..PromptOptions::default()
         }
     }

@@ -26,9 +26,9 @@ pub struct References {
 }
 
 impl References {
-    /// `None` if there are none. A subagent's prompt is a model's, which has the read tool for this.
+    /// `None` if there are none. A model has the read tool for this, which hooks can watch and refuse.
     pub fn of(state: &State, prompt: &Prompt) -> Option<Self> {
-        let typed = state.summary.parent.is_none() && prompt.options.kind != PromptKind::Shell;
+        let typed = !prompt.options.from_model && prompt.options.kind != PromptKind::Shell;
         let candidates = typed.then(|| Reference::all(&prompt.content)).filter(|all| !all.is_empty())?;
         let (session, directory) = (state.id().clone(), state.summary.directory.clone());
         let context = Context { session, directory, seen: Arc::default(), editor: None, documents: None };

@@ -10,6 +10,7 @@ use tidecode_engine::provider::{Body, Encoder, Model};
 use tidecode_engine::session::machine::{CallUpdate, Effect, Input, Machine};
 use tidecode_engine::session::{CallId, Failure, FailureKind, MessageId, now};
 use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Session;
 use crate::executor::{self, CallGuard};
@@ -22,6 +23,8 @@ use crate::title;
 pub struct Work {
     setup: Option<Arc<Setup>>,
     encoder: Encoder,
+    /// Dropped when the brief that is being made is no longer wanted.
+    wants_brief: Option<DropGuard>,
     stream: Option<StreamGuard>,
     /// Counts requests and briefs, so that word from one that was given up is ignored.
     requests: u64,
@@ -37,7 +40,7 @@ impl Work {
             self.setup = None;
         }
         if !machine.is_working() {
-            (self.stream, self.calls) = Default::default();
+            (self.wants_brief, self.stream, self.calls) = Default::default();
         }
     }
 }
@@ -92,7 +95,9 @@ impl Session {
         let number = self.work.briefs;
         let session = context.address();
         let report = move |message| session.do_send(Preparing { number, message });
-        let prepared = Box::pin(async move { setup::prepare(&engine, wanted, remember, &report).await });
+        let given_up = CancellationToken::new();
+        self.work.wants_brief = Some(given_up.clone().drop_guard());
+        let prepared = Box::pin(async move { setup::prepare(&engine, wanted, remember, &report, &given_up).await });
         context.spawn(prepared.into_actor(self).map(move |prepared, session, context| {
             if number == session.work.briefs {
                 let brief = prepared.map(|(setup, brief)| {

@@ -268,10 +268,13 @@ impl Session {
         }
         self.waiters.retain(|(_, reply)| !reply.is_closed());
         let wanted = self.out.is_watched() || !self.waiters.is_empty() || self.awaits_other_process();
-        if wanted && (self.state().is_busy() || self.awaits_other_process()) {
+        // Another process may have deleted the session, which leaves no event to be woken by.
+        let is_stale = self.used.elapsed() >= UNLOAD_AFTER;
+        if wanted && (self.state().is_busy() || self.awaits_other_process() || is_stale) {
+            self.used = Instant::now();
             return self.catch_up(Request::wake(), context);
         }
-        if !wanted && self.used.elapsed() >= UNLOAD_AFTER {
+        if !wanted && is_stale {
             self.engine.registry.do_send(Idle(self.id().clone(), self.received));
         }
         self.settle(context);

@@ -26,6 +26,7 @@ pub struct Outbox {
     audiences: Vec<Audience>,
     /// The records that the audiences' buffers hold.
     buffered: Option<(Seq, Seq)>,
+    alters_diff: Option<Seq>,
     /// Chunks that wait for their gate, each with its audience's dialect.
     held: VecDeque<(Seq, &'static Dialect, Chunk)>,
     directory: Option<Arc<Path>>,
@@ -80,6 +81,7 @@ impl Outbox {
             activity: std::mem::discriminant(&Activity::Idle),
             audiences: Vec::new(),
             buffered: None,
+            alters_diff: None,
             held: VecDeque::new(),
             directory: None,
             hub: engine.hub.clone(),
@@ -147,15 +149,17 @@ impl Outbox {
         for audience in self.audiences.iter_mut().filter(|audience| audience.hub || !audience.watchers.is_empty()) {
             (audience.dialect.encode)(Frame { record, state, replayed: false }, &mut audience.buffer);
         }
+        self.alters_diff = state.alters_diff(&record.event).then_some(record.seq).or(self.alters_diff);
         self.buffered = Some((self.buffered.map_or(record.seq, |(first, _)| first), record.seq));
     }
 
     fn seal(&mut self, state: &State) {
         let Some((first, last)) = self.buffered.take() else { return };
+        let alters_diff = self.alters_diff.take();
         for audience in self.audiences.iter_mut().filter(|audience| !audience.buffer.is_empty()) {
             let directory = self.directory.get_or_insert_with(|| state.summary.directory.as_path().into()).clone();
             let bytes = take_bytes(&mut audience.buffer);
-            let chunk = Chunk { session: state.id().clone(), directory, first, last, bytes };
+            let chunk = Chunk { session: state.id().clone(), directory, first, last, alters_diff, bytes };
             self.held.push_back((self.gate, audience.dialect, chunk));
         }
     }

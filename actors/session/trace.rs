@@ -48,10 +48,12 @@ impl Trace {
                     stats.cost += cost;
                 });
             }
-            Event::CompactionFinished { usage, cost, .. } => self.load.count(|stats| {
-                stats.usage += *usage;
-                stats.cost += cost;
-            }),
+            Event::CompactionFinished { usage, cost, .. } | Event::TitleWritten { usage, cost } => {
+                self.load.count(|stats| {
+                    stats.usage += *usage;
+                    stats.cost += cost;
+                })
+            }
             Event::ToolCallCompleted { call_id, .. } => {
                 if let Some(started) = state.step().and_then(|step| step.call(call_id)?.started) {
                     self.load.count(|stats| stats.call_latency.add(since(Some(started))));

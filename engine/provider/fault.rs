@@ -87,13 +87,14 @@ impl Fault {
 
     /// A request that got no answer.
     pub fn unreachable(error: reqwest::Error, address: &str) -> Self {
-        let at_proxy = causes(&error).any(|cause| cause.starts_with("tunnel error"));
+        let at_proxy = causes(&error).any(|cause| cause.starts_with("tunnel error") || cause.ends_with("socks proxy"));
         let cause = root_cause(error);
-        let is_unusable = cause.contains("proxy authorization") || cause.starts_with("unsupported scheme");
+        let is_unusable =
+            ["proxy authorization", "credentials not accepted"].iter().any(|refusal| cause.contains(refusal));
         if at_proxy || is_unusable {
             let what = format!(
                 "cannot be reached at {address} through the proxy: {cause}. \
-                 Check HTTPS_PROXY or ALL_PROXY, which takes http://USER:PASSWORD@HOST:PORT"
+                 Check HTTPS_PROXY or ALL_PROXY, which takes http://USER:PASSWORD@HOST:PORT or socks5h://…"
             );
             return if is_unusable { Self::new(FailureKind::Setup, false, what) } else { Self::broken(what) };
         }

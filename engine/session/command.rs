@@ -9,6 +9,7 @@ use super::{
     Settings, State, Subject,
 };
 use crate::permission::Mode;
+use crate::provider::Usage;
 
 const MESSAGE_ID_BYTES_MAX: usize = 256;
 
@@ -27,6 +28,13 @@ pub enum Command {
     Abort,
     Answer(AskId, Answer),
     Update(Settings),
+    /// A model has written a title, to replace the one that the first prompt gave. Any other is the user's, and stays.
+    Retitle {
+        from: Option<String>,
+        to: Option<String>,
+        usage: Usage,
+        cost: f64,
+    },
     Remove(Removal),
     /// Undoes the messages from `to` on, or else none. The actor moves the files first, and fills in `left`.
     Revert {
@@ -94,7 +102,7 @@ impl Command {
                 state.position(id).map(drop).ok_or_else(missing)
             }
             Self::Update(change) => change.check(),
-            Self::Withdraw(_) | Self::Abort | Self::Attach(_) | Self::Publish(_) => Ok(()),
+            Self::Withdraw(_) | Self::Abort | Self::Retitle { .. } | Self::Attach(_) | Self::Publish(_) => Ok(()),
         }
     }
 
@@ -110,6 +118,7 @@ impl Command {
                 changed.merge(change.clone());
                 changed == state.summary.settings
             }
+            Self::Retitle { .. } => false,
             Self::Revert { to, .. } => state.summary.revert == *to,
             Self::Attach(attachment) => state.files.attachment(&attachment.id).is_some(),
             Self::Publish(Publication { filename, revision }) => {

@@ -33,6 +33,11 @@ pub enum Event {
     SessionUpdated {
         settings: Settings,
     },
+    /// What a model's title has cost. The title itself comes as an update.
+    TitleWritten {
+        usage: Usage,
+        cost: f64,
+    },
     /// Shown to watchers, never stored: the journal goes with its session.
     SessionDeleted,
 
@@ -51,10 +56,12 @@ pub enum Event {
     PromptNoted {
         message_id: MessageId,
     },
-    /// It joined the running turn.
+    /// It joined the running turn. `notes` join its content.
     UserSteered {
         message_id: MessageId,
         text: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        notes: Vec<Content>,
     },
     /// The engine told the model something between two steps.
     NoteAdded {

@@ -152,6 +152,17 @@ impl State {
         turns.find_map(|step| Some(self.message(&step.turn_id)?.id()))
     }
 
+    /// Whether the event that was just applied may have changed what the session's changes to files come to.
+    /// A turn counts once, at its end.
+    pub fn alters_diff(&self, event: &Event) -> bool {
+        if !event.ends_turn() {
+            return matches!(event, Event::Reverted { .. } | Event::MessagesRemoved { .. });
+        }
+        let turn = self.steps().next_back().map(|step| &step.turn_id);
+        let steps = self.steps().rev().take_while(|step| Some(&step.turn_id) == turn);
+        steps.flat_map(Step::calls).any(|call| !call.changes.is_empty())
+    }
+
     /// The blobs with what commands printed.
     pub fn printed(&self) -> impl Iterator<Item = &BlobId> {
         self.steps().flat_map(Step::calls).filter_map(|call| call.outcome.as_ref()?.blob())

@@ -55,9 +55,11 @@ impl State {
                 self.queue.push_back(Queued { prompt, time, process, resumable: *resumable });
             }
             Event::PromptWithdrawn { message_id } => self.dequeue(message_id, |user| user.hidden = true),
-            Event::PromptNoted { message_id } | Event::UserSteered { message_id, .. } => {
-                self.dequeue(message_id, |_| ());
+            Event::PromptNoted { message_id } => self.dequeue(message_id, |_| ()),
+            Event::UserSteered { message_id, notes, .. } => {
+                self.dequeue(message_id, |user| user.content.extend_from_slice(notes));
             }
+            Event::TitleWritten { usage, cost } => self.spend(*usage, *cost),
             Event::TurnStarted { turn_id, model, agent, notes } => self.start_turn(turn_id, model, agent, notes),
             Event::MessagesRemoved { message_ids } => self.remove(&message_ids.iter().collect()),
             event if event.ends_turn() => {
@@ -88,6 +90,7 @@ impl State {
                 agent: turn.agent.clone(),
                 model: turn.model.clone(),
                 hidden: false,
+                compacts: false,
             })),
             Event::StepStarted { message_id, model, iteration } => {
                 turn.steps = *iteration;
@@ -220,7 +223,7 @@ impl State {
         self.dequeue(id, |user| {
             user.content.extend_from_slice(added);
             (user.model, user.agent) = (model.clone(), agent.to_owned());
-            user.hidden = turn.options.kind == PromptKind::Compact;
+            user.hidden = user.compacts;
         });
         if matches!(turn.options.kind, PromptKind::Turn | PromptKind::Steer) {
             self.planning = added.iter().any(|note| matches!(note, Content::Note { text } if text == notes::PLAN_ON));

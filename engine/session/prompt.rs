@@ -92,6 +92,9 @@ pub struct PromptOptions {
     /// The turn starts by giving this to a subagent, as a slash command can ask.
     #[serde(skip_serializing_if = "is_default")]
     pub subtask: Option<Box<Task>>,
+    /// A model wrote the prompt, so `@file` in it is plain text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub from_model: bool,
     /// Without a list, the prompt takes whatever was attached since the last.
     #[serde(skip_serializing_if = "is_default")]
     pub attachments: Option<Vec<AttachmentId>>,

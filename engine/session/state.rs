@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{
-    Ask, AskId, CallId, Failure, Files, Message, MessageId, Millis, Prompt, PromptOptions, Seq, SessionId, Step,
-    Summary, Todo, UserMessage,
+    Ask, AskId, CallId, Failure, Files, Message, MessageId, Millis, Prompt, PromptKind, PromptOptions, Seq, SessionId,
+    Step, Summary, Todo, UserMessage,
 };
 use crate::permission::Rule;
 use crate::provider::{ModelKey, Usage};
@@ -54,6 +54,7 @@ impl Queued {
             agent: self.prompt.options.agent.clone().unwrap_or_default(),
             model: self.prompt.options.model.clone().unwrap_or_default(),
             hidden: false,
+            compacts: self.prompt.options.kind == PromptKind::Compact,
         }
     }
 }

@@ -41,6 +41,8 @@ pub struct UserMessage {
     pub model: ModelKey,
     /// The model does not see it: it was withdrawn, or only asked for a compaction.
     pub hidden: bool,
+    /// It asks for a compaction, and has no content.
+    pub compacts: bool,
 }
 
 impl UserMessage {

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -147,7 +148,14 @@ impl Agent {
                 let id = session_id(&request.session_id);
                 self.close(&id).await;
                 match self.engine().await?.delete(&id).await {
-                    Ok(()) | Err(tidecode_actors::Error::NotFound(_)) => reply(acp::DeleteSessionResponse::new(), None),
+                    Ok(notices) => {
+                        // The protocol has no place for them, but editors show an agent's stderr in their logs.
+                        for notice in notices {
+                            let _ = writeln!(std::io::stderr(), "tidecode: {notice}");
+                        }
+                        reply(acp::DeleteSessionResponse::new(), None)
+                    }
+                    Err(tidecode_actors::Error::NotFound(_)) => reply(acp::DeleteSessionResponse::new(), None),
                     Err(error) => Err(refused(error)),
                 }
             }

@@ -172,11 +172,10 @@ fn timestamp(time: Millis) -> Timestamp {
 /// One that went with its parent a moment ago counts as deleted.
 async fn delete(client: &Client, sessions: &[Summary]) -> Result<()> {
     for summary in sessions {
-        match super::workspace::delete_session(client, summary).await {
-            Err(error) if error.status() != Some(404) => {
-                return Err(error).context(format!("cannot delete {}", summary.id));
-            }
-            _ => {}
+        match client.delete_session(&summary.id).await {
+            Ok(notices) => notices.iter().for_each(|notice| notify(notice)),
+            Err(error) if error.status() == Some(404) => {}
+            Err(error) => return Err(error).context(format!("cannot delete {}", summary.id)),
         }
     }
     Ok(())

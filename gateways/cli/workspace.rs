@@ -13,7 +13,7 @@ use tidecode_client::{Client, Reverted, SessionFilter, escape};
 use tidecode_engine::advice;
 use tidecode_engine::session::{MessageId, SessionId, Summary};
 use tidecode_engine::workspace::attachments::{BYTES_MAX, check_size};
-use tidecode_engine::workspace::worktree::{self, Worktree};
+use tidecode_engine::workspace::worktree::Worktree;
 
 use super::output::{Output, columns, notify};
 use super::{Global, connect, waiting};
@@ -164,16 +164,4 @@ impl Worktrees {
             }
         }
     }
-}
-
-/// Deletes a session, and says so if that leaves its worktree.
-pub async fn delete_session(client: &Client, session: &Summary) -> Result<(), tidecode_client::Error> {
-    client.delete_session(&session.id).await?;
-    if let Some(top) = worktree::containing(&session.directory).filter(|top| top.exists()) {
-        notify(&format!(
-            "the worktree {} is kept, as it is in use or has unmerged work or ignored files; see `tidecode worktree list`",
-            top.display()
-        ));
-    }
-    Ok(())
 }

@@ -52,8 +52,14 @@ impl Client {
         self.patch(&Self::session_path(id, "/summary"), change).await
     }
 
-    pub async fn delete_session(&self, id: &SessionId) -> Result<(), Error> {
-        self.delete(&Self::session_path(id, "")).await.map(|IgnoredAny| ())
+    /// Gives a notice for each worktree that stays.
+    pub async fn delete_session(&self, id: &SessionId) -> Result<Vec<String>, Error> {
+        #[derive(Deserialize)]
+        struct Deleted {
+            notices: Vec<String>,
+        }
+
+        self.delete(&Self::session_path(id, "/summary")).await.map(|Deleted { notices }| notices)
     }
 
     /// Returns once the prompt is stored. The journal after the returned number holds all of it.

@@ -35,6 +35,9 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// client that is still sending, before it has read why.
 const LINGER: Duration = Duration::from_secs(10);
 
+/// How long a server that stops waits for its last answers to be written.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+
 pub struct Options {
     /// `None` lets everybody in.
     pub token: Option<SecretString>,
@@ -77,6 +80,7 @@ impl Server {
             started: now(),
             traffic: Arc::default(),
             disposed: tokio::sync::Notify::new(),
+            stopping: tokio::sync::watch::Sender::new(false),
         }));
         let state = app.clone();
         let server = builder.listen("http", listener, move || {
@@ -121,8 +125,10 @@ impl Server {
         self.app.disposed.notified().await;
     }
 
-    /// Closes every connection.
+    /// Answers the requests that still wait for a turn, and closes every connection.
     pub async fn stop(self) {
+        self.app.stopping.send_replace(true);
+        let _ = tokio::time::timeout(LAST_ANSWERS, self.app.stopping.closed()).await;
         self.handle.stop(false).await;
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{answering, calling, said};
-use crate::support::{Method, Reply, Sandbox, assert_contains};
+use crate::support::{Gate, Method, Reply, Sandbox, assert_contains};
 
 const SKILL: &str = "---\nname: deploy\ndescription: Ships the site\nlicense: MIT\n---\nShip to $1.\nIt costs $5.\n";
 
@@ -156,4 +156,49 @@ fn a_reference_to_a_denied_secret_or_outside_file_is_not_attached() {
         assert!(!request.contains("hunter2"));
         names.split(' ').for_each(|name| assert_contains(&output.stderr, &format!("{name} is not attached")));
     }
+}
+
+#[test]
+fn a_steering_prompt_takes_its_files_under_the_rights_of_the_running_turn() {
+    let gate = Gate::new();
+    let sandbox = Sandbox::replies([Reply::hold(&gate).then(Reply::text("First")), Reply::text("Steered")]);
+    sandbox.configure(json!({ "agents": { "wary": { "permission": { "read": { "private.txt": "deny" } } } } }));
+    for (file, content) in [("a.txt", "apples"), ("b.txt", "berries"), ("private.txt", "hunter2")] {
+        sandbox.write(file, content);
+    }
+    let server = sandbox.serve();
+    let session = server.create_session();
+    let mut events = server.events(&format!("/session/{session}/event"));
+    let send = |text: &str, mut body: serde_json::Value| {
+        body["parts"] = json!([{ "type": "text", "text": text }]);
+        server.post(&format!("/session/{session}/prompt_async"), body);
+    };
+    send("Go", json!({ "agent": "wary" }));
+    sandbox.model.request(0);
+    for text in ["See @a.txt", "And hurry", "Also @b.txt @private.txt"] {
+        send(text, json!({ "steer": true }));
+    }
+    gate.open();
+    let warning = events.find_type("session.warning");
+    assert_contains(warning["properties"]["message"].as_str().unwrap(), "@private.txt is not attached");
+    events.until_type("session.idle");
+    let said = said(&sandbox.model.request(1));
+    let places = ["See @a.txt", "apples", "And hurry", "Also @b.txt", "berries"].map(|text| said.find(text).unwrap());
+    assert!(places.is_sorted() && !said.contains("hunter2"), "{said}");
+    assert_eq!(sandbox.model.requests().len(), 2);
+}
+
+#[test]
+fn a_subagent_gets_the_files_that_the_user_named_but_not_those_that_a_model_did() {
+    let sandbox = answering();
+    sandbox.write("a.txt", "apples");
+    sandbox.run(&["run", "/ask explore Look at @a.txt"]).success();
+    let child = sandbox.model.request(0);
+    assert!(child.contains("apples") && !child.tools().contains(&"edit"));
+
+    let task = Reply::call("task", json!({ "description": "look", "prompt": "Look at @a.txt" }));
+    let sandbox = Sandbox::replies([task, Reply::text("Seen"), Reply::text("Done")]);
+    sandbox.write("a.txt", "apples");
+    sandbox.run(&["run", "Go"]).success();
+    assert_eq!(sandbox.model.request(1).prompt(), "Look at @a.txt");
 }

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::texts;
 use crate::support::{
-    BINARY, Gate, Method, Output, Reply, Sandbox, Server, Signal, assert_contains, is_running, wait_for, wait_until,
+    BINARY, Gate, Method, Output, Reply, Response, Sandbox, Server, Signal, assert_contains, is_running, wait_for,
+    wait_until,
 };
 
 fn log(sandbox: &Sandbox) -> String {
@@ -55,6 +56,22 @@ fn a_step_under_way_gets_its_grace_period() {
     gate.open();
     server.process.wait().success();
     assert_eq!(texts(&sandbox.serve(), &session), ["Go", "In time"]);
+}
+
+#[test]
+fn a_request_that_waits_for_a_turn_is_told_of_the_shutdown_and_can_be_sent_again() {
+    let sandbox = Sandbox::replies([Reply::stall(), Reply::text("At last")]);
+    let mut server = Server::start(&mut sandbox.command(&["serve", "--grace", "0"]));
+    let path = format!("/session/{}/message", server.create_session());
+    let body = json!({ "messageID": "msg_mine", "parts": [{ "type": "text", "text": "Go" }] });
+    let request = server.request(Method::POST, &path).json(&body);
+    let waiting = std::thread::spawn(|| Response::of(request));
+    sandbox.model.request(0);
+    server.stop().success();
+    let answer = waiting.join().unwrap();
+    assert_eq!((answer.status, &answer.json()["name"]), (503, &json!("UnavailableError")));
+    assert_contains(&answer.text, "msg_mine");
+    assert_eq!(super::text_of(&sandbox.serve().post(&path, body)), "At last");
 }
 
 #[test]

@@ -76,9 +76,11 @@ fn a_turn_s_events_come_in_order_and_add_up_to_its_history() {
 
     let expected = "server.connected, user, text Write, user, busy, \
         assistant, step-start, reasoning, +Hm, reasoning Hm, text, +Writing, text Writing, tool pending, tool pending, \
-        permission.asked, permission.replied, tool running, tool completed, step-finish, assistant tool-calls, \
-        assistant, step-start, text, +Do, +ne, text Done, step-finish, assistant stop, session.updated, idle, session.idle";
+        permission.asked, permission.replied, tool running, tool completed, patch, step-finish, assistant tool-calls, \
+        assistant, step-start, text, +Do, +ne, text Done, step-finish, assistant stop, \
+        session.diff, session.updated, idle, session.idle";
     assert_eq!(events.iter().map(label).collect::<Vec<_>>().join(", "), expected);
+    events.retain(|event| event.data["type"] != "session.diff");
     assert_eq!((&events[0].id, &events[0].data["properties"]), (&None, &json!({})));
     for event in &events[1..] {
         assert_eq!((event.id.as_deref(), &event.name), (event.data["id"].as_str(), &None));
@@ -316,4 +318,40 @@ fn summarize_adds_a_summary_message() {
     let summary = history(&server, &session).pop().unwrap();
     assert_eq!((&summary["info"]["summary"], text_of(&summary).as_str()), (&json!(true), "The gist"));
     assert_eq!(rebuild(&events).pop(), Some(summary));
+}
+
+#[test]
+fn a_summary_that_was_asked_for_follows_a_message_with_the_compaction_part() {
+    let sandbox = Sandbox::replies([Reply::text("Hello"), Reply::text("They met.")]);
+    let server = sandbox.serve();
+    let session = server.create_session();
+    server.prompt(&session, "Hi");
+    assert_eq!(server.post(&format!("/session/{session}/summarize"), json!({})), true);
+    let [.., asked, summary] = &history(&server, &session)[..] else { panic!("too few messages") };
+    assert_eq!((&asked["info"]["role"], each(&asked["parts"], "type")), (&json!("user"), vec![json!("compaction")]));
+    assert_eq!(asked["parts"][0]["auto"], false);
+    assert_eq!(each(&summary["parts"], "text"), ["They met."]);
+}
+
+#[test]
+fn a_title_from_the_small_model_is_paid_for_and_spares_one_that_the_user_gave() {
+    for renamed in [None, Some("Mine")] {
+        let gate = Gate::new();
+        let title = Reply::hold(&gate).then(Reply::text("\"Greetings\"")).usage(1_000_000, 0);
+        let sandbox = Sandbox::script(move |request| {
+            if request.json()["model"] == "small" { title.clone() } else { Reply::text("Hello").usage(0, 0) }
+        });
+        let small = json!({ "limit": { "context": 100_000, "output": 1000 }, "cost": { "input": 2, "output": 0 } });
+        let models = json!({ "mock": { "models": { "small": small } } });
+        let server = sandbox.configure(json!({ "small_model": "mock/small", "provider": models })).serve();
+        let session = server.create_session();
+        server.prompt(&session, "Hi");
+        server.patch(&format!("/session/{session}"), json!({ "title": renamed }));
+        let mut events = server.events(&format!("/session/{session}/event"));
+        gate.open();
+        events.until(|event| event["properties"]["info"]["cost"] == 2.0);
+        let listed = &server.get("/session")[0];
+        assert_eq!((&listed["title"], &listed["cost"]), (&json!(renamed.unwrap_or("Greetings")), &json!(2.0)));
+        assert_eq!(super::metric(&server, "tidecode_cost_dollars_total"), 2.0);
+    }
 }

@@ -1,6 +1,7 @@
 // opencode's own SDK against `tidecode serve`, and a real WebSocket client against the journal.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { on, once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -139,6 +140,59 @@ test("the SDK's older entry point", async (t) => {
   assert.equal(await client.session.abort({ path }), true);
   assert.equal(await client.session.delete({ path }), true);
   assert.deepEqual(await client.session.list(), []);
+});
+
+test("commands, changes to files, undo, summaries and the server's inventory", async (t) => {
+  const { box, client } = await connect(t);
+  box.write("a.txt", "one\n");
+  const git = "git init -qb main; git add .; git -c user.name=T -c user.email=t@example.invalid commit -qm first";
+  execFileSync("sh", ["-c", git], { cwd: box.project, env: box.env });
+  const { stream } = await client.global.event({ sseMaxRetryAttempts: 1 });
+  const until = reader({ next: async () => stream.next().then(({ value, done }) => ({ value: value?.payload, done })) });
+  const next = async (type) => (await until(type)).at(-1).properties;
+  await until("server.connected");
+  const { id: sessionID } = await client.session.create();
+
+  await box.model.reply({ call: ["write", { file_path: "a.txt", content: "two\n" }] });
+  await box.model.reply({ call: ["question", { questions: [{ id: "q", header: "Q", question: "More?" }] }] });
+  await box.model.reply({ text: "Reviewed." });
+  const reviewed = client.session.command({ sessionID, command: "review", arguments: "a.txt" });
+  await client.permission.respond({ sessionID, permissionID: (await next("permission.asked")).id, response: "once" });
+  await client.question.reject({ requestID: (await next("question.asked")).id });
+  const changed = { file: "a.txt", additions: 1, deletions: 1, status: "modified" };
+  assert.deepEqual(await next("session.diff"), { sessionID, diff: [changed] });
+  const { info } = await reviewed;
+  assert.match((await client.session.diff({ sessionID }))[0].patch, /\+two/);
+  assert.match((await client.vcs.diff({ mode: "git" }))[0].patch, /\+two/);
+  assert.deepEqual(await client.file.status(), [{ path: "a.txt", added: 1, removed: 1, status: "modified" }]);
+  assert.equal((await client.vcs.get()).branch, "main");
+
+  const content = () => readFileSync(join(box.project, "a.txt"), "utf8");
+  await client.session.revert({ sessionID, messageID: info.parentID });
+  assert.equal(content(), "one\n");
+  await client.session.unrevert({ sessionID });
+  assert.equal(content(), "two\n");
+  assert.equal(await client.session.deleteMessage({ sessionID, messageID: info.id }), true);
+
+  const model = { providerID: "mock", modelID: "scripted" };
+  await box.model.reply({ text: "Written." });
+  assert.equal(await client.session.init({ sessionID, ...model, messageID: "msg_init" }), true);
+  await box.model.reply({ text: "In short." });
+  assert.equal(await client.session.summarize({ sessionID, ...model }), true);
+  assert.equal(textOf((await client.session.messages({ sessionID })).at(-1)), "In short.");
+  const child = await client.session.create({ parentID: sessionID });
+  assert.deepEqual(await client.session.children({ sessionID }), [child]);
+
+  const names = (list) => list.map(({ name }) => name);
+  assert.ok(names(await client.app.agents()).includes("build"));
+  assert.ok(names(await client.command.list()).includes("init"));
+  assert.deepEqual([await client.app.skills(), await client.mcp.status()], [[], {}]);
+  assert.equal((await client.project.list())[0].worktree, box.project);
+  assert.deepEqual((await client.provider.list()).connected, ["mock"]);
+  assert.equal((await client.config.providers()).default.mock, "scripted");
+  assert.equal(await client.auth.set({ providerID: "mock", auth: { type: "api", key: "not-a-key" } }), true);
+  assert.equal(await client.auth.remove({ providerID: "mock" }), true);
+  assert.equal(await client.global.dispose(), true);
 });
 
 test("the journal over a WebSocket replays, then goes live", async (t) => {

@@ -123,12 +123,12 @@ fn a_proxy_that_fails_is_blamed_and_its_password_is_not_shown() {
     let mut sandbox = Sandbox::replies([]);
     sandbox.provider_options(json!({"baseURL": "https://model.test/v1"}));
     let dead = sandbox.dead_url.clone();
-    for (scheme, retried) in [("http", true), ("socks5h", false)] {
+    for scheme in ["http", "socks5h"] {
         sandbox.set_env("ALL_PROXY", dead.replace("http://", &format!("{scheme}://me:proxy-secret@")));
         let output = sandbox.run(&["run", "Hi"]);
         let error = output.failure();
         assert_contains(error, "through the proxy");
-        assert_eq!((error.contains("retry"), error.contains("proxy-secret")), (retried, false), "{error}");
+        assert_eq!((error.contains("retry"), error.contains("proxy-secret")), (true, false), "{error}");
     }
 }
 

@@ -1,11 +1,13 @@
 //! Provider `local`, as far as it can be tested without llama.cpp. `tests/real-model/run` has the rest.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::{Reply, Sandbox, assert_contains, is_running, wait_for, wait_until};
+use crate::support::{DEADLINE, Reply, Sandbox, assert_contains, is_running, wait_for, wait_until};
 
 const FILE: &str = "/acme/tiny-GGUF/resolve/main/tiny-Q4_K_M.gguf";
 const TREE: &str = "/api/models/acme/tiny-GGUF/tree/main";
@@ -63,6 +65,26 @@ fn a_cut_download_goes_on_and_a_damaged_one_is_deleted() {
         assert_contains(sandbox.run(&["run", "-m", "local/acme/tiny-GGUF:q4_k_m", "Hi"]).failure(), outcome);
     }
     assert_eq!(sandbox.model.other_requests().pop().unwrap().header("range"), Some("bytes=5-"));
+}
+
+#[test]
+fn an_abort_stops_the_download() {
+    let sandbox = with_program(SHOW_MODEL);
+    let cdn = TcpListener::bind("127.0.0.1:0").unwrap();
+    let location = format!("http://{}/file", cdn.local_addr().unwrap());
+    sandbox.model.route(FILE, Reply::status(302, "").header("location", &location));
+    let server = sandbox.configure(json!({ "model": "local/acme/tiny-GGUF" })).serve();
+    let session = server.create_session();
+    server.prompt_async(&session, "Hi");
+
+    cdn.set_nonblocking(true).unwrap();
+    let (mut download, _) = wait_for("the download", || cdn.accept().ok());
+    download.set_nonblocking(false).and_then(|()| download.set_read_timeout(Some(DEADLINE / 3))).unwrap();
+    download.read_exact(&mut [0; 3]).unwrap();
+    download.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 11\r\n\r\nhello").unwrap();
+    server.post(&format!("/session/{session}/abort"), json!({}));
+    let ending = download.read_to_end(&mut Vec::new()).map_err(|error| error.kind());
+    assert!(matches!(ending, Ok(_) | Err(std::io::ErrorKind::ConnectionReset)), "{ending:?}");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod limiter;
 mod local;
 mod recordings;
 mod setup;
+mod socks;
 mod turns;
 
 use serde_json::{Value, json};

@@ -124,3 +124,13 @@ fn deleting_a_session_stops_its_turn_in_another_process() {
         server.send(Method::GET, &format!("/session/{session}"), Value::Null).status == 404
     });
 }
+
+#[test]
+fn a_watcher_learns_that_another_process_has_deleted_its_idle_session() {
+    let sandbox = Sandbox::replies([]);
+    let server = sandbox.serve();
+    let session = server.create_session();
+    let mut events = server.events(&format!("/session/{session}/event"));
+    sandbox.run(&["session", "delete", &session]).success();
+    assert_eq!(events.find_type("session.deleted")["properties"]["info"]["id"], *session);
+}

@@ -109,6 +109,33 @@ fn code_has_colours_unless_no_color_is_set() {
     assert!(!pty.look(|seen| seen.raw().contains("38;5")));
 }
 
+/// WCAG's relative luminance of one of the terminal's colours from 16 on.
+fn luminance(colour: u8) -> f64 {
+    let step = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
+    let levels = match colour - 16 {
+        grey @ 216.. => [8 + 10 * (grey - 216); 3],
+        cube => [cube / 36, cube / 6 % 6, cube % 6].map(step),
+    };
+    let [red, green, blue] = levels.map(|level| ((f64::from(level) / 255.0 + 0.055) / 1.055).powf(2.4));
+    0.2126 * red + 0.7152 * green + 0.0722 * blue
+}
+
+#[test]
+fn the_default_colours_can_be_read_on_white_and_on_dark_grey() {
+    let code = Reply::text("```rust\nlet a = \"b\";\n```");
+    let edit = Reply::call("edit", json!({ "file_path": "a", "old_string": "one", "new_string": "two" }));
+    let sandbox = Sandbox::replies([code.then(edit)]);
+    sandbox.write("a", "one\n");
+    let raw = open(&sandbox).enter("go").armed().look(|seen| seen.raw());
+    let colours = raw.split("38;5;").skip(1).filter_map(|rest| rest.split_once('m')?.0.parse().ok());
+    let colours: std::collections::BTreeSet<u8> = colours.collect();
+    assert_eq!(colours.len(), 7, "{colours:?}");
+    for (colour, background) in colours.into_iter().flat_map(|colour| [(colour, 231), (colour, 234)]) {
+        let ratio = (luminance(colour) + 0.05) / (luminance(background) + 0.05);
+        assert!(ratio.max(1.0 / ratio) >= 3.5, "{colour} on {background}: {ratio}");
+    }
+}
+
 #[test]
 fn the_status_bar_shows_context_and_cost() {
     let sandbox = Sandbox::replies([Reply::text("ok").usage(50_000, 0)]);

@@ -87,3 +87,14 @@ fn an_attached_ui_outlives_a_restart_of_its_server() {
     pty.sees("resumed").loses("reconnecting").loses("Working").send(ENTER).sees("after");
     assert_eq!(pty.text().matches("before").count(), 1);
 }
+
+#[test]
+fn deleting_a_session_says_that_its_worktree_is_kept() {
+    let sandbox = echo();
+    let script = "git init -q; git commit -qm first --allow-empty; $BINARY run --worktree Work; \
+                  cd .tidecode/worktrees/*; touch unmerged";
+    sandbox.shell(script).success();
+    let pty = open(&sandbox);
+    pty.send(ctrl('o')).sees("Nothing matches").send("a").sees("❯ Work").send("d").sees("Delete \"Work\"?");
+    pty.send(DOWN).send(ENTER).sees("Deleted the session, but the worktree");
+}

@@ -291,3 +291,44 @@ fn undo_covers_other_programs_tools_and_says_what_it_cannot_cover() {
     sandbox.run(&["run", &json!([bash("echo three > a")]).to_string()]).success();
     assert_contains(&undo(), "outside a git repository");
 }
+
+#[test]
+fn watchers_get_the_sessions_diff_after_a_turn_that_changes_files_and_after_undo() {
+    let sandbox = repository("echo one > a");
+    let server = sandbox.serve();
+    let chat = Chat::new(&server);
+    let streams = [chat.route("/event"), "/event".into()].map(|path| server.events(&path));
+    chat.turn(&[write("a", "two\n")]);
+    chat.turn(&[bash("true")]);
+    let changed = json!({ "file": "a", "additions": 1, "deletions": 1, "status": "modified" });
+    let first = json!({ "sessionID": chat.id, "diff": [changed] });
+    let mut streams = streams.map(|mut events| {
+        let before_idle = events.until_type("session.idle");
+        assert_eq!(before_idle.iter().rfind(|it| it.data["type"] == "session.diff").unwrap().data["properties"], first);
+        assert!(events.until_type("session.idle").iter().all(|it| it.data["type"] != "session.diff"));
+        events
+    });
+    let mut next_diffs = || streams.each_mut().map(|events| events.find_type("session.diff")["properties"].clone());
+
+    chat.turn(&[bash("echo one > a; seq 3 > b")]);
+    let added = json!({ "file": "b", "additions": 3, "deletions": 0, "status": "added" });
+    let net = json!({ "sessionID": chat.id, "diff": [added] });
+    assert_eq!(next_diffs(), [net.clone(), net]);
+    chat.undo();
+    assert_eq!(next_diffs(), [first.clone(), first]);
+}
+
+#[test]
+fn a_step_that_changes_files_has_a_patch_part() {
+    let sandbox = repository("echo one > a");
+    let server = sandbox.serve();
+    let chat = Chat::new(&server);
+    let mut events = server.events(&chat.route("/event"));
+    chat.turn(&[bash("echo two > a; touch b"), bash("true")]);
+    let history = chat.get("/message");
+    let parts = history.as_array().unwrap().iter().flat_map(|message| message["parts"].as_array().unwrap());
+    let patches: Vec<_> = parts.filter(|part| part["type"] == "patch").collect();
+    assert_eq!(patches.len(), 1);
+    assert_eq!(patches[0]["files"], json!([sandbox.path("a"), sandbox.path("b")]));
+    events.until(|event| event["properties"]["part"] == *patches[0]);
+}

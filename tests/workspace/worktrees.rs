@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{Chat, bash, obedient, repository, results, write};
-use crate::support::{Method, Server, assert_contains};
+use crate::support::{Method, Response, Server, assert_contains};
 
 fn in_worktree(server: &Server) -> (Chat<'_>, PathBuf) {
     let session = server.post("/session", json!({ "worktree": true }));
@@ -86,4 +86,23 @@ fn the_flag_keeps_the_subfolder_and_the_trust_and_needs_a_commit() {
     assert_contains(&run.stderr, "/.tidecode/worktrees/");
     assert_eq!(sandbox.shell("cat sub/a .tidecode/worktrees/*/sub/a").success(), "onetwo");
     assert_contains(sandbox.run(&["run", "--worktree", "-c", "Hello."]).failure(), "cannot be used with");
+}
+
+#[test]
+fn deleting_a_session_names_the_worktree_that_its_subagent_leaves() {
+    let sandbox = repository("echo one > a");
+    let server = sandbox.serve();
+    let calls = json!([write("a", "child")]).to_string();
+    let [first, second] = [(); 2].map(|()| {
+        let chat = Chat::new(&server);
+        chat.turn(&[json!(["task", { "description": "edit", "prompt": calls, "worktree": true }])]);
+        chat
+    });
+    let notices = server.delete(&first.route("/summary"))["notices"].take();
+    assert_contains(notices[0].as_str().unwrap(), "is kept: it has 1 uncommitted file(s)");
+
+    let form = server.request(Method::POST, &format!("/sessions/{}/delete", second.id));
+    let form = form.header("content-type", "application/x-www-form-urlencoded").body("confirm=delete");
+    let page = server.send(Method::GET, Response::of(form).header("location").unwrap(), json!(null));
+    assert_contains(&page.text, "A worktree with unmerged work is kept");
 }

@@ -31,6 +31,11 @@ impl Tick<'_> {
             Command::Abort => self.abort(),
             Command::Answer(id, answer) => self.answer(&id, answer),
             Command::Update(settings) => self.emit(Event::SessionUpdated { settings }),
+            Command::Retitle { from, to, usage, cost } => {
+                let title = to.filter(|_| self.state.summary.settings.title == from);
+                self.emit(Event::TitleWritten { usage, cost });
+                self.emit(Event::SessionUpdated { settings: Settings { title, ..Settings::default() } });
+            }
             Command::Remove(Removal::One(id)) => self.emit(Event::MessagesRemoved { message_ids: vec![id] }),
             Command::Remove(Removal::After(id)) => {
                 let later = self.state.messages.iter().skip_while(|message| *message.id() != id).skip(1);

@@ -127,10 +127,16 @@ pub struct Brief {
     /// This many repeats bring a warning, and two more end the turn.
     pub repeats_max: usize,
     pub compaction: CompactionRules,
-    /// Joins the prompt, if the turn has yet to start.
+    /// Joins the prompt that the brief was made for, as that starts its turn or steers one.
     pub notes: Vec<Content>,
-    /// Shown when the turn starts.
+    /// Shown at the same moment.
     pub warnings: Vec<String>,
+}
+
+impl Brief {
+    pub(super) fn take_additions(&mut self) -> (Vec<Content>, Vec<String>) {
+        (std::mem::take(&mut self.notes), std::mem::take(&mut self.warnings))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -35,6 +35,8 @@ struct Work {
     /// The prompt whose brief has been asked for.
     preparing: Option<MessageId>,
     brief: Option<Box<Brief>>,
+    /// The steering prompt for whose files a new brief has been asked for.
+    steering: Option<MessageId>,
     request: Option<Request>,
     /// The calls that have an executor.
     calls: HashSet<CallId>,

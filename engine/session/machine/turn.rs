@@ -1,10 +1,11 @@
 //! The life of a turn: its start, what follows each step, and its end.
 
 use super::{Brief, Effect, Request, Tick, Work};
+use crate::extension::Reference;
 use crate::permission::Mode;
 use crate::provider::{Finish, ModelKey, Usage};
 use crate::session::{
-    Content, Event, Failure, FailureKind, Message, MessageId, PLAN_AGENT, PromptKind, Turn, notes, typed_text,
+    Content, Event, Failure, FailureKind, Message, MessageId, PLAN_AGENT, Prompt, PromptKind, Turn, notes, typed_text,
 };
 
 impl Tick<'_> {
@@ -72,7 +73,7 @@ impl Tick<'_> {
         if let Some(brief) = &mut self.work.brief {
             model = brief.model.as_ref().map(|model| model.key.clone());
             agent.clone_from(&brief.agent);
-            (added, warnings) = (std::mem::take(&mut brief.notes), std::mem::take(&mut brief.warnings));
+            (added, warnings) = brief.take_additions();
         }
         let note = match options.kind {
             PromptKind::Shell => Some(notes::SHELL),
@@ -110,10 +111,26 @@ impl Tick<'_> {
         true
     }
 
-    fn next_steer(&self) -> Option<Event> {
-        let queued = self.state.queue.iter().find(|queued| queued.prompt.options.kind == PromptKind::Steer)?;
-        let text = typed_text(&queued.prompt.content);
-        Some(Event::UserSteered { message_id: queued.prompt.message_id.clone(), text })
+    fn next_steer(&self) -> Option<&Prompt> {
+        self.state.queue.iter().map(|queued| &*queued.prompt).find(|prompt| prompt.options.kind == PromptKind::Steer)
+    }
+
+    /// Lets the steering prompts join. False if one must first wait for a brief with the files that it names.
+    fn take_steers(&mut self) -> bool {
+        while let Some(prompt) = self.next_steer() {
+            let (message_id, text) = (prompt.message_id.clone(), typed_text(&prompt.content));
+            let names_files = !Reference::all(&prompt.content).is_empty();
+            if names_files && self.work.steering.replace(message_id.clone()).as_ref() != Some(&message_id) {
+                (self.work.brief, self.work.preparing) = (None, Some(message_id.clone()));
+                self.effect(Effect::Prepare { prompt: message_id, rank: self.work.rank });
+                return false;
+            }
+            let brief = self.work.brief.as_mut().filter(|_| names_files);
+            let (notes, warnings) = brief.map(|brief| brief.take_additions()).unwrap_or_default();
+            self.emit(Event::UserSteered { message_id, text, notes });
+            warnings.into_iter().for_each(|message| self.emit(Event::Warning { message }));
+        }
+        true
     }
 
     /// Whether a prompt joined after the last step and has had no reply yet.
@@ -145,10 +162,7 @@ impl Tick<'_> {
     }
 
     fn start_request(&mut self) {
-        while let Some(steer) = self.next_steer() {
-            self.emit(steer);
-        }
-        if self.make_room() {
+        if !self.take_steers() || self.make_room() {
             return;
         }
         let model = self.model().map(|model| model.key.clone()).unwrap_or_default();

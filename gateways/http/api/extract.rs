@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use tidecode_actors::Engine;
 use tidecode_engine::session::{Millis, SessionId};
 use tidecode_engine::workspace::Folder;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::{ApiError, Describe, Operation};
 use crate::Options;
@@ -36,6 +36,8 @@ pub struct Shared {
     pub traffic: Arc<Traffic>,
     /// A client has asked the server to shut down.
     pub disposed: Notify,
+    /// True once connections are about to be closed. Each request that waits for a turn holds a receiver.
+    pub stopping: watch::Sender<bool>,
 }
 
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use actix_web::http::header;
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
-use futures::{Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tidecode_actors::{Chunk, Deltas};
@@ -16,6 +16,7 @@ use crate::api::{ApiError, App, Directory, Query, Routes, Session};
 use crate::journal::JOURNAL;
 use crate::stream::{Events, data, frames, lines};
 use crate::wire::dialect::EVENTS;
+use crate::wire::diff::Diff;
 use crate::wire::event::{Event, EventId};
 
 pub fn routes(api: &mut Routes) {
@@ -40,20 +41,42 @@ fn greeting(lost: Option<&str>) -> Bytes {
     out.into()
 }
 
+/// Where the first frame starts whose id is wanted.
+fn find(frames: &[u8], is_wanted: impl Fn(EventId) -> bool) -> Option<usize> {
+    let id = |line: &[u8]| EventId::parse(std::str::from_utf8(line.strip_prefix(b"id: ")?).ok()?.trim_end());
+    let before = lines(frames).take_while(|line| !id(line).is_some_and(&is_wanted)).map(<[u8]>::len).sum();
+    (before < frames.len()).then_some(before)
+}
+
 /// Drops the frames up to `seen` from the first chunks of a resumed stream.
-fn resume(mut seen: Option<EventId>) -> impl FnMut(Bytes) -> Bytes {
-    move |frames| {
-        let Some(last) = &seen else { return frames };
-        let is_new = |line: &[u8]| {
-            let id = line.strip_prefix(b"id: ").and_then(|id| EventId::parse(std::str::from_utf8(id).ok()?.trim_end()));
-            id.is_some_and(|id| id.session != last.session || id > *last)
-        };
-        let old: usize = lines(&frames).take_while(|line| !is_new(line)).map(<[u8]>::len).sum();
-        if old < frames.len() {
+fn resume(mut seen: Option<EventId>) -> impl FnMut(Chunk) -> Chunk {
+    move |chunk| {
+        let Some(last) = &seen else { return chunk };
+        let new = find(&chunk.bytes, |id| id.session != last.session || id > *last);
+        if new.is_some() {
             seen = None;
         }
-        frames.slice(old..)
+        Chunk { bytes: chunk.bytes.slice(new.unwrap_or(chunk.bytes.len())..), ..chunk }
     }
+}
+
+/// Puts `session.diff` before the events of a record that calls for it. No dialect can, since the files' bytes are not
+/// in the journal.
+fn with_diff(app: &App, chunk: Chunk) -> impl Future<Output = Chunk> + Unpin + use<> {
+    let Some(at) = chunk.alters_diff.and_then(|seq| find(&chunk.bytes, |id| (id.seq, id.number) == (seq, 0))) else {
+        return ready(chunk).left_future();
+    };
+    let engine = app.engine.clone();
+    let add = async move {
+        // The session may have been deleted since.
+        let Ok(files) = engine.diff(&chunk.session, None).await else { return chunk };
+        let diff = files.into_iter().map(|file| Diff { patch: None, ..file.into() }).collect();
+        let mut out = chunk.bytes[..at].to_vec();
+        Event::Diff { session_id: &chunk.session, diff }.write_local(&mut out);
+        out.extend_from_slice(&chunk.bytes[at..]);
+        Chunk { bytes: out.into(), ..chunk }
+    };
+    add.boxed_local().right_future()
 }
 
 async fn of_session(app: App, Session(id): Session, request: HttpRequest) -> Result<Events, ApiError> {
@@ -66,7 +89,9 @@ async fn of_session(app: App, Session(id): Session, request: HttpRequest) -> Res
         watch = app.engine.watch(&id, None, &EVENTS).await?;
     }
     let greeting = greeting(last.as_deref().filter(|_| seen.is_none()));
-    Ok(Events::sse(stream::iter([greeting]).chain(frames(watch).map(resume(seen)))))
+    let mut trim = resume(seen);
+    let chunks = watch.and_then(move |chunk| with_diff(&app, trim(chunk)).map(Ok));
+    Ok(Events::sse(stream::iter([greeting]).chain(frames(chunks))))
 }
 
 /// The greeting, then the chunks of many sessions.
@@ -81,8 +106,8 @@ async fn broadcast(
         app.engine.watch_all(&EVENTS, directory, seen.as_ref().map(|seen| (seen.session.clone(), seen.seq))).await?;
     let seen = seen.filter(|_| !chunks.gap);
     let greeting = greeting(last.as_deref().filter(|_| seen.is_none()));
-    let mut trim = resume(seen);
-    Ok((greeting, chunks.map(move |chunk| Chunk { bytes: trim(chunk.bytes), ..chunk })))
+    let app = app.clone();
+    Ok((greeting, chunks.map(resume(seen)).then(move |chunk| with_diff(&app, chunk))))
 }
 
 async fn of_directory(app: App, Directory(directory): Directory, request: HttpRequest) -> Result<Events, ApiError> {

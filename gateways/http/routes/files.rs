@@ -11,6 +11,7 @@ use tidecode_engine::tool::{Change, FileDiff};
 use tidecode_engine::workspace::{Base, Entry, Folder, Found, as_text};
 
 use crate::api::{ApiError, App, Directory, Json, Query, Reply, Routes, Text};
+use crate::wire::diff::Diff;
 
 const FOUND_DEFAULT: usize = 50;
 const FOUND_MAX: usize = 1000;
@@ -138,22 +139,6 @@ struct Vcs {
 
 async fn vcs(app: App, Directory(directory): Directory) -> Reply<Vcs> {
     app.in_folder(directory, |folder| Ok(Vcs { branch: folder.branch() })).await.map(Json)
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Diff {
-    file: PathBuf,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    additions: usize,
-    deletions: usize,
-    status: Change,
-}
-
-impl From<FileDiff> for Diff {
-    fn from(FileDiff { path, change, patch, additions, deletions }: FileDiff) -> Self {
-        Self { file: path, patch: Some(patch).filter(|patch| !patch.is_empty()), additions, deletions, status: change }
-    }
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

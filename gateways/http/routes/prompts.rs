@@ -3,6 +3,7 @@
 use actix_web::web::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tidecode_actors::Error;
 use tidecode_engine::provider::ModelKey;
 use tidecode_engine::session::{
     Content, Message, MessageId, Prompt, PromptKind, PromptOptions, Seq, SessionId, State, Step,
@@ -27,12 +28,33 @@ pub fn routes(api: &mut Routes) {
 
 pub type Answered = Result<Encoded<Msg<'static>>, ApiError>;
 
+/// Sends a prompt, and looks at the session once its turn has ended.
+async fn after_turn<T: Send + 'static>(
+    app: &App,
+    session: &SessionId,
+    prompt: Prompt,
+    look: impl FnOnce(&State) -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    let (id, mut stopping) = (prompt.message_id.clone(), app.stopping.subscribe());
+    app.engine.prompt(session, prompt).await?;
+    tokio::select! {
+        biased;
+        ended = app.engine.wait(session, &id) => ended?,
+        _ = stopping.wait_for(|stopping| *stopping) => {
+            let message = format!(
+                "tidecode is shutting down. The prompt is stored, and its turn goes on when a server starts again; \
+                 to wait for it then, post it again with the messageID {id}"
+            );
+            return Err(Error::Unavailable(message).into());
+        }
+    }
+    Ok(app.engine.read(session, look).await?)
+}
+
 /// Sends a prompt and answers with its turn's last step, or with the prompt itself if it got no turn.
 pub async fn run_turn(app: &App, session: &SessionId, prompt: Prompt) -> Answered {
     let id = prompt.message_id.clone();
-    app.engine.prompt(session, prompt).await?;
-    app.engine.wait(session, &id).await?;
-    let answer = app.engine.read(session, move |state| {
+    let answer = after_turn(app, session, prompt, move |state| {
         let at = state.position(&id)?;
         let message = last_step(state, at).unwrap_or(&state.messages[at]);
         Some(Encoded::new(&Msg::new(state, message)))
@@ -91,10 +113,8 @@ async fn summarize(app: App, Session(id): Session, Body(input): Body<Summarize>)
     let prompt =
         Prompt::new(Vec::new(), PromptOptions { kind: PromptKind::Compact, model, ..PromptOptions::default() });
     let turn = prompt.message_id.clone();
-    app.engine.prompt(&id, prompt).await?;
-    app.engine.wait(&id, &turn).await?;
     let is_summary = move |message: &Message| matches!(message, Message::Summary(summary) if summary.turn_id == turn);
-    Ok(Json(app.engine.read(&id, |state| state.messages.iter().rev().any(is_summary)).await?))
+    Ok(Json(after_turn(&app, &id, prompt, |state| state.messages.iter().rev().any(is_summary)).await?))
 }
 
 async fn abort(app: App, Session(id): Session) -> Reply<bool> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tidecode_actors::NewSession;
 use tidecode_engine::session::{Activity, MessageId, SessionId, Settings, Summary, Todo, now};
 use tidecode_engine::store::{self, Hit, SessionQuery};
@@ -33,6 +33,7 @@ pub fn routes(api: &mut Routes) {
     api.get("/session/summary", summaries, "List sessions with their settings, status and pending asks");
     api.get("/session/{id}/summary", summary, "Get a session's settings, status and pending asks");
     api.patch("/session/{id}/summary", update_summary, "Change a session's settings");
+    api.delete("/session/{id}/summary", delete_with_notices, "Delete a session, and say which worktrees stay");
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -169,6 +170,16 @@ async fn unarchive(app: App, Session(id): Session) -> Reply<SessionInfo> {
 async fn delete(app: App, Session(id): Session) -> Reply<bool> {
     app.engine.delete(&id).await?;
     Ok(Json(true))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Deleted {
+    /// One for each worktree that is kept, because it holds unmerged work.
+    notices: Vec<String>,
+}
+
+async fn delete_with_notices(app: App, Session(id): Session) -> Reply<Deleted> {
+    Ok(Json(Deleted { notices: app.engine.delete(&id).await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -15,8 +15,8 @@ use tidecode_engine::tool::file::is_binary;
 use tidecode_engine::workspace::outputs::media_type;
 use tidecode_engine::workspace::worktree::Worktree;
 
-use super::files::Diff;
 use crate::api::{ApiError, App, Body, Directory, Download, Json, Query, Reply, Routes, Session};
+use crate::wire::diff::Diff;
 use crate::wire::session::SessionInfo;
 
 const LISTED_MAX: usize = 1000;

@@ -15,7 +15,7 @@ use actix_web::{HttpRequest, HttpResponse, Responder};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use serde::Serialize;
-use tidecode_actors::Watch;
+use tidecode_actors::{Chunk, Error};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use crate::api::{ApiError, Describe, Operation};
@@ -36,7 +36,7 @@ pub fn write_data(out: &mut Vec<u8>, data: &impl Serialize) {
 }
 
 /// A session's frames. If the store fails, the last is an SSE event named `error`.
-pub fn frames(watch: Watch) -> impl Stream<Item = Bytes> + Unpin {
+pub fn frames(watch: impl Stream<Item = Result<Chunk, Error>> + Unpin) -> impl Stream<Item = Bytes> + Unpin {
     watch.scan(false, |failed, chunk| {
         let last = std::mem::replace(failed, chunk.is_err());
         ready((!last).then(|| chunk.map_or_else(|error| error_frame(&error.into()), |chunk| chunk.bytes)))

@@ -51,7 +51,9 @@ impl<'a> Writer<'a> {
                 self.stored_message(message_id, |parts| parts);
                 self.idle_if_done();
             }
-            Stored::UserSteered { message_id, .. } => self.stored_message(message_id, |parts| parts),
+            Stored::UserSteered { message_id, notes, .. } => {
+                self.stored_message(message_id, |parts| parts.saturating_sub(notes.len()));
+            }
             Stored::NoteAdded { message_id, .. } => self.stored_message(message_id, |_| 0),
             Stored::TurnStarted { turn_id, notes, .. } => {
                 // Only now are the prompt's agent and model known.
@@ -138,6 +140,7 @@ impl<'a> Writer<'a> {
                 if step.finish.is_none() {
                     self.close_prose(step, last);
                 }
+                self.part(parts.patch(step));
                 self.part(Some(parts.step_finish(step)));
                 self.emit(Event::Message { info: Info::step(self.state, step) });
             }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use tidecode_engine::session::{Activity, AskId, MessageId, Millis, Seq, SessionId, Todo};
 
 use super::ask::{PermissionReply, PermissionRequest, QuestionRequest};
+use super::diff::Diff;
 use super::message::{Info, TurnError};
 use super::part::Part;
 use super::session::SessionInfo;
@@ -40,6 +41,11 @@ pub enum Event<'a> {
     },
     Warning {
         message: &'a str,
+    },
+    Diff {
+        #[serde(rename = "sessionID")]
+        session_id: &'a SessionId,
+        diff: Vec<Diff>,
     },
     Todos {
         todos: &'a [Todo],
@@ -115,6 +121,7 @@ impl Event<'_> {
             Self::Compacted {} => "session.compacted",
             Self::Error { .. } => "session.error",
             Self::Warning { .. } => "session.warning",
+            Self::Diff { .. } => "session.diff",
             Self::Todos { .. } => "todo.updated",
             Self::Message { .. } => "message.updated",
             Self::MessageRemoved { .. } => "message.removed",

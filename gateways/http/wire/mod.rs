@@ -2,6 +2,7 @@
 
 pub mod ask;
 pub mod dialect;
+pub mod diff;
 pub mod event;
 pub mod message;
 pub mod part;

@@ -1,12 +1,14 @@
 //! The parts of a message. A part's id follows from its message and its place there, so it is never stored.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tidecode_engine::session::{
-    self, Call, CallId, Content, MessageId, Millis, SessionId, Step, SummaryMessage, UserMessage,
+    self, BlobId, Call, CallId, Changed, Content, MessageId, Millis, SessionId, Step, SummaryMessage, UserMessage,
 };
 use tidecode_engine::tool::{Detail, FileDiff, Status};
 
@@ -57,6 +59,11 @@ enum Kind<'a> {
         reason: &'static str,
         cost: f64,
         tokens: Tokens,
+    },
+    /// The paths that the step's calls changed. `hash` stands for their bytes before and after.
+    Patch {
+        hash: BlobId,
+        files: BTreeSet<&'a Path>,
     },
     Compaction {
         auto: bool,
@@ -121,6 +128,9 @@ impl<'a> Parts<'a> {
     }
 
     pub fn of_user(self, user: &'a UserMessage) -> Vec<Part<'a>> {
+        if user.compacts {
+            return vec![self.part(0, Kind::Compaction { auto: false })];
+        }
         let time = Span { start: user.time, end: Some(user.time) };
         let kind = |content: &'a Content| match content {
             Content::Text { text } => Kind::Text { text, time, synthetic: false },
@@ -135,18 +145,31 @@ impl<'a> Parts<'a> {
     pub fn of_summary(self, summary: &'a SummaryMessage) -> Vec<Part<'a>> {
         let time = Span { start: summary.time, end: Some(summary.time) };
         let text = Kind::Text { text: &summary.compaction.text, time, synthetic: false };
-        vec![self.part(0, Kind::Compaction { auto: summary.compaction.auto }), self.part(1, text)]
+        // A compaction that the user asked for is a part of their message.
+        let cause = summary.compaction.auto.then(|| self.part(0, Kind::Compaction { auto: true }));
+        cause.into_iter().chain([self.part(1, text)]).collect()
     }
 
     pub fn of_step(self, step: &'a Step) -> Vec<Part<'a>> {
         let mut parts = vec![self.step_start()];
         parts.extend((0..step.parts.len()).filter_map(|at| self.of_reply(step, at)));
-        parts.extend(step.ended.map(|_| self.step_finish(step)));
+        if step.ended.is_some() {
+            parts.extend(self.patch(step));
+            parts.push(self.step_finish(step));
+        }
         parts
     }
 
     pub fn step_start(self) -> Part<'a> {
         self.part(0, Kind::StepStart)
+    }
+
+    pub fn patch(self, step: &'a Step) -> Option<Part<'a>> {
+        let changes = || step.calls().flat_map(|call| &call.changes);
+        changes().next()?;
+        let versions: String = changes().flat_map(Changed::blobs).map(|blob| blob.to_string()).collect();
+        let files = changes().map(|change| change.path.as_path()).collect();
+        Some(self.part(LAST - 1, Kind::Patch { hash: BlobId::of(versions.as_bytes()), files }))
     }
 
     pub fn step_finish(self, step: &Step) -> Part<'a> {

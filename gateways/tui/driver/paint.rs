@@ -21,7 +21,7 @@ const SCREEN: &str = "screen";
 type Palette = [u8; 7];
 
 /// The background is never painted, and these mid tones can be read on a light one and on a dark one.
-const EITHER: Palette = [244, 32, 35, 167, 172, 134, 37];
+const EITHER: Palette = [244, 32, 29, 167, 166, 134, 30];
 const DARK: Palette = [246, 75, 114, 203, 215, 177, 80];
 const LIGHT: Palette = [242, 25, 28, 160, 130, 90, 30];
 

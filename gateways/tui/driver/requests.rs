@@ -174,9 +174,10 @@ async fn try_write(client: &Client, write: Write) -> Result<Option<Msg>, Error> 
             Some(Msg::Created(client.create_session(&settings).await.map(Box::new).map_err(|error| error.to_string())))
         }
         Write::Update(id, change) => client.update(&id, &change).await.map(|_| None)?,
-        Write::Delete(id) => {
-            client.delete_session(&id).await.map(|()| Some(Msg::Done("Deleted the session".into())))?
-        }
+        Write::Delete(id) => Some(match client.delete_session(&id).await?.as_slice() {
+            [] => Msg::Done("Deleted the session".into()),
+            notices => Msg::Failed(format!("Deleted the session, but {}", notices.join("; "))),
+        }),
         Write::Send(id, prompt) => {
             let refusal = client.prompt(&id, &prompt).await.err();
             refusal.map(|error| Msg::Unsent(crate::app::prompt::as_typed(&prompt), error.to_string()))

@@ -153,11 +153,13 @@ pub async fn status(app: App) -> Result<Page, ApiError> {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Offset {
+pub struct Listing {
     offset: usize,
+    /// Say that the session just deleted has left a worktree.
+    kept: bool,
 }
 
-pub async fn sessions(app: App, Query(Offset { offset }): Query<Offset>) -> Result<Page, ApiError> {
+pub async fn sessions(app: App, Query(Listing { offset, kept }): Query<Listing>) -> Result<Page, ApiError> {
     let query = SessionQuery { archived: true, limit: Some(PAGE_ROWS + 1), offset, ..SessionQuery::default() };
     let sessions = app.engine.sessions(query).await?;
     let rows = sessions.iter().take(PAGE_ROWS).map(|summary| {
@@ -173,6 +175,7 @@ pub async fn sessions(app: App, Query(Offset { offset }): Query<Offset>) -> Resu
         [session, state, directory, tokens, cost, updated, delete]
     });
     let content = html! {
+        @if kept { p { "A worktree with unmerged work is kept. See " code { "tidecode worktree list" } "." } }
         (table(["Session", "State", "Directory", "Tokens", "Cost", "Updated", ""], rows, "There are no sessions."))
         .pages {
             @if offset > 0 { a href={ "?offset=" (offset.saturating_sub(PAGE_ROWS)) } { "← Newer" } }
@@ -204,6 +207,6 @@ pub async fn delete(app: App, Session(id): Session, form: Option<Form<Confirmati
     if form.is_none_or(|form| form.confirm != "delete") {
         return Err(ApiError::bad_request("to delete the session, send the form field confirm=delete"));
     }
-    app.engine.delete(&id).await?;
-    Ok(Redirect::to("/sessions").see_other())
+    let kept = app.engine.delete(&id).await?;
+    Ok(Redirect::to(if kept.is_empty() { "/sessions" } else { "/sessions?kept=true" }).see_other())
 }
