@@ -241,6 +241,35 @@ test("files outlast a refused steer, a command and another view, and are not upl
   assert.deepEqual(await api("GET", `/session/${id}/attachment`), []);
 });
 
+test("unsent text and files outlast a reload, and text typed during an upload follows the new session", async (t) => {
+  const { model, page, api } = await openApp(t);
+  let uploading = Promise.resolve();
+  const holdUpload = () => {
+    uploading = new Promise((resolve) => page.route("**/attachment", resolve, { times: 1 }));
+  };
+  await page.locator("[type=file]").setInputFiles({ name: "a.txt", mimeType: "text/plain", buffer: Buffer.from("x") });
+  holdUpload();
+  await say(page, "Read this");
+  await uploading;
+  await page.reload();
+  await button(page, "Remove a.txt").waitFor();
+  assert.equal(await composer(page).inputValue(), "Read this");
+
+  await model.reply({ text: "It says x." });
+  holdUpload();
+  await button(page, "Send").click();
+  const upload = await uploading;
+  await composer(page).fill("And then");
+  await upload.continue();
+  await shows(page, "It says x.");
+  await page.reload();
+  await shows(page, "It says x.");
+  assert.equal(await composer(page).inputValue(), "And then");
+  assert.equal(await button(page, "Remove a.txt").count(), 0);
+  const [attachment] = await api("GET", `/session/${page.url().split("/").at(-1)}/attachment`);
+  assert.deepEqual([attachment.filename, attachment.size], ["a.txt", 1]);
+});
+
 test("sessions are renamed, forked, found, exported and deleted", async (t) => {
   const { model, page, api, url } = await openApp(t);
   const choose = async (name) => {

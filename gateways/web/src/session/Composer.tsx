@@ -1,15 +1,14 @@
-import { createEffect, createMemo, createSignal, For, on, onCleanup, onMount, Show, type Signal } from "solid-js";
+import { createEffect, createMemo, createSignal, For, on, onCleanup, onMount, Show } from "solid-js";
 import { Icon, IconButton } from "../shell/controls";
-import { attempt, fetched, notify } from "../state/notices";
+import { draftOf, type Unsent } from "../state/drafts";
+import { attempt, fetched } from "../state/notices";
 import { size } from "../text/format";
 import { type Draft, ownCommand } from "./actions";
 import { type PickerProps, Pickers } from "./Pickers";
 import { type Suggestion, suggest, wordAtEnd } from "./suggestions";
 
-const ATTACHMENT_BYTES_MAX = 16 << 20;
-
 interface Props extends PickerProps {
-  /** Unsent text is kept under this name while the tab lives. */
+  /** What is unsent is kept under this name. */
   draftKey: string;
   isBusy?: boolean;
   onSend: (draft: Draft) => Promise<unknown>;
@@ -17,31 +16,21 @@ interface Props extends PickerProps {
 }
 
 export function Composer(props: Props) {
-  const key = `draft:${props.draftKey}`;
-  const [text, setText] = createSignal(sessionStorage.getItem(key) ?? "");
-  const [isSending, setSending] = createSignal(false);
-  const attached = createAttachments(key);
+  const draft = draftOf(props.draftKey);
+  const { text, write } = draft;
+  takeDrops(draft.add);
   let area!: HTMLTextAreaElement;
   let chooser!: HTMLInputElement;
 
-  const write = (value: string) => {
-    setText(value);
-    sessionStorage.setItem(key, value);
-  };
   const completion = createCompletion(() => area, write, props);
-  const canSend = () => !isSending() && text().trim() !== "";
+  const canSend = () => !draft.sending() && text().trim() !== "";
 
   async function send(steer: boolean) {
     if (!canSend()) return;
-    const [sent, files] = [text(), ownCommand(text()) ? [] : attached.files()];
-    setSending(true);
-    write("");
+    const sent = { text: text(), files: ownCommand(text()) ? [] : draft.files() };
     completion.close();
     area.focus();
-    const isSent = await attempt(() => props.onSend({ text: sent.trim(), files, steer }).then(() => true));
-    if (isSent) files.forEach(attached.remove);
-    else write(sent + text());
-    setSending(false);
+    await attempt(() => draft.send(sent, () => props.onSend({ ...sent, text: sent.text.trim(), steer })));
   }
 
   function press(event: KeyboardEvent) {
@@ -59,7 +48,7 @@ export function Composer(props: Props) {
   return (
     <div class="composer">
       <Suggestions completion={completion} />
-      <Chips attached={attached} />
+      <Chips draft={draft} />
       <textarea
         ref={area}
         rows="2"
@@ -76,7 +65,7 @@ export function Composer(props: Props) {
         onKeyDown={press}
         onBlur={completion.close}
         onClick={completion.close}
-        onPaste={(event) => !event.clipboardData?.getData("text/plain") && attached.add(event.clipboardData?.files)}
+        onPaste={(event) => !event.clipboardData?.getData("text/plain") && draft.add(event.clipboardData?.files)}
       />
       <div class="row">
         <input
@@ -85,7 +74,7 @@ export function Composer(props: Props) {
           multiple
           hidden
           onChange={() => {
-            attached.add(chooser.files);
+            draft.add(chooser.files);
             chooser.value = "";
           }}
         />
@@ -132,20 +121,8 @@ function Buttons(props: Pick<Props, "isBusy" | "onStop"> & { canSend: boolean; s
   );
 }
 
-/** Each draft's files, which wait here while another view is shown. */
-const draftFiles = new Map<string, Signal<File[]>>();
-
-/** The files for the next message. One may be dropped anywhere on the page. */
-function createAttachments(key: string) {
-  const kept = draftFiles.get(key) ?? createSignal<File[]>([]);
-  draftFiles.set(key, kept);
-  const [files, setFiles] = kept;
-  const add = (added?: FileList | null) => {
-    for (const file of added ?? []) {
-      if (file.size > ATTACHMENT_BYTES_MAX) notify(`The file ${file.name} is over the limit of 16 MiB.`, true);
-      else setFiles([...files(), file]);
-    }
-  };
+/** A file may be dropped anywhere on the page. */
+function takeDrops(add: Unsent["add"]) {
   const drag = (event: DragEvent) => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
@@ -155,17 +132,16 @@ function createAttachments(key: string) {
     addEventListener(type, drag);
     onCleanup(() => removeEventListener(type, drag));
   }
-  return { files, add, remove: (file: File) => setFiles(files().filter((other) => other !== file)) };
 }
 
-function Chips(props: { attached: ReturnType<typeof createAttachments> }) {
+function Chips(props: { draft: Unsent }) {
   return (
     <div class="chips">
-      <For each={props.attached.files()}>
+      <For each={props.draft.files()}>
         {(file) => (
           <span class="chip">
             <span class="clip">{file.name}</span> <small>{size(file.size)}</small>
-            <IconButton icon="close" label={`Remove ${file.name}`} onClick={() => props.attached.remove(file)} />
+            <IconButton icon="close" label={`Remove ${file.name}`} onClick={() => props.draft.remove(file)} />
           </span>
         )}
       </For>

@@ -2,6 +2,7 @@ import { createSignal, Show } from "solid-js";
 import { api, body, of, type Schema } from "../api/client";
 import { Providers } from "../settings/Providers";
 import { Header } from "../shell/Header";
+import { draftOf, handOver } from "../state/drafts";
 import { catalog, defaultModel, reloadCatalog } from "../state/models";
 import { fetched, once } from "../state/notices";
 import { go, sessionPath } from "../state/route";
@@ -27,6 +28,7 @@ function NewSession() {
       await api.DELETE("/session/{id}", of(id));
       throw error;
     });
+    handOver(draftOf("new"), draftOf(id));
     go(sessionPath(id));
   };
   return (

@@ -59,7 +59,9 @@ function Prompt(props: Props) {
     <article class="prompt" classList={{ withdrawn: isHidden() }} aria-label="You">
       <For each={props.message.parts}>{piece}</For>
       <Show when={isHidden()}>
-        <small>{props.message.parts.length > 0 ? "Withdrawn, so not sent" : "You asked for a summary"}</small>
+        <small>
+          {props.message.parts[0]?.type === "compaction" ? "You asked for a summary" : "Withdrawn, so not sent"}
+        </small>
       </Show>
       <div class="extras">
         <IconButton

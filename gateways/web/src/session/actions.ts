@@ -81,7 +81,8 @@ export async function fork(id: string, messageID?: string) {
 }
 
 export async function remove(id: string) {
-  await api.DELETE("/session/{id}", of(id));
+  const { notices } = await body(api.DELETE("/session/{id}/summary", of(id)));
+  for (const notice of notices) notify(notice, true);
   go("/");
   await refresh();
 }
