@@ -82,7 +82,11 @@ impl Layer {
 
     /// `.mcp.json`, whose `${X}` and `${X:-default}` stand for variables.
     pub fn mcp_json(file: &Path, text: &str) -> Result<Self, Error> {
-        let mut servers = Document::jsonc(file.display(), text)?.value["mcpServers"].take();
+        let mut written = Document::jsonc(file.display(), text)?.value;
+        if written != json!({}) && written.get("mcpServers").is_none() {
+            return Err(Error::file(file, "no server is taken from it: they must stand under `mcpServers`"));
+        }
+        let mut servers = written["mcpServers"].take();
         each_string(&mut servers, "", &mut |_, text| {
             *text = replace_braced(text, "${", &mut |inside| {
                 let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, or)| (name, Some(or)));

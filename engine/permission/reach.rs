@@ -62,6 +62,14 @@ impl Policy {
                 None => checks.push(unknown(".")),
             }
         }
+        if self.config.exec.provider.encloses() {
+            // It can change nothing outside the project, and a refusal must not tell what lies there.
+            let root = &request.places.root;
+            let inside = |path: PathBuf| {
+                root.starts_with(&path).then(|| root.clone()).or(path.starts_with(root).then_some(path))
+            };
+            named = named.into_iter().filter_map(inside).collect();
+        }
         let below = named.iter().flat_map(|top| sweep.iter().flat_map(|sweep| files_below(top, sweep)));
         let mut shows_a_secret = false;
         for (count, path) in named.iter().cloned().chain(below).enumerate() {

@@ -211,3 +211,10 @@ fn the_users_config_is_read_under_its_other_likely_names() {
         assert_contains(&sandbox.converse(&["go"]).1.results()[0], "Permission denied");
     }
 }
+
+#[test]
+fn servers_under_another_key_of_mcp_json_are_not_passed_over_in_silence() {
+    let sandbox = answering();
+    sandbox.write(".mcp.json", json!({ "servers": { "a": { "command": "true" } } }).to_string());
+    assert_contains(&sandbox.converse(&["hi"]).0.stderr, "must stand under `mcpServers`");
+}

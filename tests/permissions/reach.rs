@@ -82,3 +82,13 @@ fn e4_a_command_that_would_show_a_secret_file_asks() {
     check(&case, "ask secret-read: .env.local", &["tr a b < .e''nv.local"]);
     check(&case, "allow", &["grep -r KEY src", "rg KEY app", "cat app/*", "ls tls/*", "cp -r app copy"]);
 }
+
+#[test]
+fn nothing_outside_the_project_is_looked_at_for_an_enclosed_command() {
+    let (_folder, mut case) = on_disk(json!({}));
+    let config =
+        json!({"permission": {"allow": ["*"], "deny": ["edit *.txt", "edit a.rs"]}, "exec": {"provider": "sandbox"}});
+    (case.root, case.config) = (case.root.join("src"), std::sync::Arc::new(serde_json::from_value(config).unwrap()));
+    check(&case, "allow", &["rm -r ../vault"]);
+    check(&case, "deny", &["rm -r ..", "rm *"]);
+}

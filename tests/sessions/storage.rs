@@ -22,6 +22,7 @@ fn g5_storage_grows_with_the_text_and_a_reader_can_resume_at_any_delta() {
     let server = sandbox.serve();
     let session = server.create_session();
     let mut live = journal(&server, &session);
+    let began = std::time::Instant::now();
     server.prompt_async(&session, "go");
 
     let frames = live.until(|frame| frame["event"]["type"] == "turn_completed");
@@ -29,8 +30,9 @@ fn g5_storage_grows_with_the_text_and_a_reader_can_resume_at_any_delta() {
     let deltas: Vec<_> = frames.iter().filter(|frame| frame.data["event"]["type"] == "text_delta").collect();
     assert!(deltas.iter().map(|frame| frame.data["event"]["text"].as_str().unwrap()).eq(words()));
     let (text, stored) = (words().map(|word| word.len() as u64).sum::<u64>(), stored_bytes(&sandbox.data));
-    // The write-ahead log also holds the schema, and a few pages for each commit.
-    assert!(stored < 3 * text + 2_000_000, "{stored} bytes stored for {text} of text");
+    // The write-ahead log also holds the schema, and a few pages for each of four commits a second, up to a checkpoint.
+    let log = (1_500_000 + began.elapsed().as_secs() * 200_000).min(4_500_000);
+    assert!(stored < 3 * text + 500_000 + log, "{stored} bytes stored for {text} of text");
     assert!(sandbox.read(sandbox.data.join("logs/tidecode.log")).lines().count() < 100, "deltas are logged");
     for at in [0, 1, 31_337, 49_998] {
         let path = format!("/session/{session}/journal?after={}", deltas[at].data["seq"]);

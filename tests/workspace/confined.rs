@@ -25,6 +25,8 @@ fn guarded(backend: &str) -> Sandbox {
     for path in in_home.into_iter().chain(in_project).chain([sandbox.data.join("note"), sandbox.config.join("note")]) {
         sandbox.write(&path, format!("SECRET {}\n", path.display()));
     }
+    std::os::unix::fs::symlink(sandbox.write("data/values", "SECRET behind a link"), sandbox.path(".env.local"))
+        .unwrap();
     sandbox.write(sandbox.home.join("plain"), "plain\n");
     sandbox
 }
