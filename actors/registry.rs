@@ -70,10 +70,11 @@ impl Registry {
             std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let at = if self.opened == 0 { 0 } else { self.opened % *CORES };
         self.opened += 1;
-        if at == self.arbiters.len() {
-            self.arbiters.push(Arbiter::new().handle());
+        if at >= self.arbiters.len() {
+            // Short of descriptors or threads, the arbiters that there are must do.
+            self.arbiters.extend(Arbiter::try_new().map(|arbiter| arbiter.handle()));
         }
-        self.arbiters[at].clone()
+        self.arbiters[at % self.arbiters.len()].clone()
     }
 
     fn count(&self) {

@@ -100,6 +100,7 @@ impl Project {
 
         let instructions = Instructions::load(&mut reader, paths, &folders, &root, &config);
         catalog.finish(&mut reader, &config);
+        reader.starved.map_or(Ok(()), Err)?;
         for sets in catalog.rules_mut().chain([&mut config.permission]) {
             crate::permission::follow_links(sets, &root, &paths.home);
         }

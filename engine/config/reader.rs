@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use rustix::io::Errno;
+
 use super::Error;
 
 const FILE_BYTES_MAX: u64 = 4 << 20;
@@ -55,6 +57,8 @@ impl Stamps {
 pub(crate) struct Reader {
     pub(super) stamps: Stamps,
     pub notices: Vec<String>,
+    /// A file or folder could not be opened for lack of descriptors. No stamp would tell when that has passed.
+    pub(super) starved: Option<Error>,
     /// Whether a change to what is read now may take a second to be noticed.
     pub far: bool,
 }
@@ -63,7 +67,7 @@ impl Reader {
     pub fn new() -> Self {
         let stamps =
             Stamps { near: Vec::new(), far: Vec::new(), taken: Instant::now(), far_unchanged_at_second: 0.into() };
-        Self { stamps, notices: Vec::new(), far: false }
+        Self { stamps, notices: Vec::new(), starved: None, far: false }
     }
 
     /// `None` if nothing is there.
@@ -84,8 +88,17 @@ impl Reader {
 
     /// `None` if there is no such file.
     pub fn text(&mut self, path: &Path) -> Result<Option<String>, Error> {
-        let read = |metadata| decode(path, &metadata).map_err(|error| Error::file(path, error));
-        self.look(path)?.map(read).transpose()
+        let Some(metadata) = self.look(path)? else { return Ok(None) };
+        decode(path, &metadata).map(Some).map_err(|error| self.unopened(path, error))
+    }
+
+    fn unopened(&mut self, path: &Path, error: io::Error) -> Error {
+        let is_starved = matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE));
+        let error = Error::file(path, error);
+        if is_starved {
+            self.starved = Some(error.clone());
+        }
+        error
     }
 
     /// A folder's entries in order of name, hidden ones aside.
@@ -93,7 +106,8 @@ impl Reader {
         if !self.is_folder(folder) {
             return Vec::new();
         }
-        let entries = self.or_notice(fs::read_dir(folder).map_err(|error| Error::file(folder, error)));
+        let entries = fs::read_dir(folder).map_err(|error| self.unopened(folder, error));
+        let entries = self.or_notice(entries);
         let mut names: Vec<_> = entries.into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
         names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
         names.sort_unstable();

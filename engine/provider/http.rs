@@ -30,19 +30,27 @@ pub fn streaming_client(url: &str) -> Rc<Client> {
         let clients = &mut kinds[usize::from(is_tls) * 2 + usize::from(url.as_ref().is_some_and(is_loopback))];
         let free = clients.iter().find(|client| !is_tls || Rc::strong_count(client) <= STREAMS_PER_CLIENT).cloned();
         free.unwrap_or_else(|| {
-            let client = Rc::new(client_for(url.as_ref(), |builder| builder));
-            clients.push(Rc::clone(&client));
+            let (client, has_roots) = build(url.as_ref(), |builder| builder);
+            let client = Rc::new(client);
+            // The certificates may be unreadable only for now, as when no descriptor is left.
+            clients.extend((has_roots || !is_tls).then(|| Rc::clone(&client)));
             client
         })
     })
 }
 
 pub(super) fn client_for(url: Option<&Url>, adjust: fn(ClientBuilder) -> ClientBuilder) -> Client {
+    build(url, adjust).0
+}
+
+/// A client, and whether it has the system's certificates.
+fn build(url: Option<&Url>, adjust: fn(ClientBuilder) -> ClientBuilder) -> (Client, bool) {
     let builder = || adjust(if url.is_some_and(is_loopback) { http_builder().no_proxy() } else { http_builder() });
     // Loading the system's certificates takes longer than a whole short run. On a system that has none,
     // each https request fails with a certificate error.
     let trusting = url.filter(|url| url.scheme() == "https").and_then(|_| builder().build().ok());
-    trusting.unwrap_or_else(|| builder().tls_certs_only([]).build().expect("a client with no roots needs nothing"))
+    let rootless = || builder().tls_certs_only([]).build().expect("a client with no roots needs nothing");
+    trusting.map_or_else(|| (rootless(), false), |client| (client, true))
 }
 
 /// The start of any client: reqwest cannot build one until TLS has its cryptography.

@@ -19,7 +19,7 @@ use rustix::fs::{FileType, Stat};
 use crate::permission::moved_paths;
 use crate::session::{BlobId, Blobs, Changed, Version, now};
 use crate::tool::file;
-use scan::{COPIES_BYTES_MAX, Copies, FILES_MAX, Tree, scan};
+use scan::{COPIES_BYTES_MAX, Copies, FILES_MAX, Tree, Unscanned, scan};
 
 /// How many work trees are remembered.
 const TRACKERS_MAX: usize = 32;
@@ -31,7 +31,7 @@ pub struct Snapshots(Mutex<Vec<Arc<Tracker>>>);
 struct Tracker {
     top: PathBuf,
     copies: Copies,
-    /// The size of the copies after the first scan, or `None` if that failed.
+    /// The size of the copies after the first scan, or `None` if the tree is too large.
     first: OnceLock<Option<u64>>,
     latest: Mutex<Option<Arc<Tree>>>,
 }
@@ -43,9 +43,11 @@ impl Tracker {
             return None;
         }
         let tree = scan(&self.top, &self.copies, latest.as_ref());
-        self.first.get_or_init(|| tree.as_ref().map(|_| self.copies.size()));
-        latest.clone_from(&tree);
-        tree
+        if !matches!(tree, Err(Unscanned::Unreadable)) {
+            self.first.get_or_init(|| tree.is_ok().then(|| self.copies.size()));
+        }
+        *latest = tree.ok();
+        latest.clone()
     }
 
     /// Copies are only ever added, so in time most are of no use and it is better to start again.

@@ -70,7 +70,7 @@ impl Tree {
 pub struct Copies {
     /// The data directory. No scan enters it.
     folder: PathBuf,
-    file: OnceLock<Option<std::fs::File>>,
+    file: OnceLock<std::fs::File>,
     end: AtomicU64,
 }
 
@@ -84,14 +84,17 @@ impl Copies {
     }
 
     fn add(&self, bytes: &[u8]) -> Option<u64> {
-        let file = self.file.get_or_init(|| tempfile::tempfile_in(&self.folder).ok()).as_ref()?;
+        if self.file.get().is_none() {
+            let _ = self.file.set(tempfile::tempfile_in(&self.folder).ok()?);
+        }
+        let file = self.file.get()?;
         let offset = self.end.fetch_add(bytes.len() as u64, Relaxed);
         file.write_all_at(bytes, offset).ok().map(|()| offset)
     }
 
     pub fn read(&self, offset: u64, size: u64) -> Option<Vec<u8>> {
         let mut bytes = vec![0; size as usize];
-        self.file.get()?.as_ref()?.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+        self.file.get()?.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
     }
 }
 
@@ -104,11 +107,17 @@ struct Scan<'a> {
     helpers: AtomicUsize,
 }
 
-/// `None` if the tree has too many files, or cannot be opened.
-pub fn scan(top: &Path, copies: &Copies, old: Option<&Arc<Tree>>) -> Option<Arc<Tree>> {
+pub enum Unscanned {
+    TooLarge,
+    /// Perhaps only for now, as when no descriptor is left.
+    Unreadable,
+}
+
+pub fn scan(top: &Path, copies: &Copies, old: Option<&Arc<Tree>>) -> Result<Arc<Tree>, Unscanned> {
     let scan =
         Scan { top, copies, started: nanoseconds_now(), files: AtomicUsize::new(0), helpers: AtomicUsize::new(0) };
-    scan.folder(top, Inherited::default(), old, 0).filter(|_| scan.files.load(Relaxed) <= FILES_MAX)
+    let tree = scan.folder(top, Inherited::default(), old, 0);
+    if scan.files.load(Relaxed) > FILES_MAX { Err(Unscanned::TooLarge) } else { tree.ok_or(Unscanned::Unreadable) }
 }
 
 impl Scan<'_> {
@@ -179,7 +188,9 @@ impl Scan<'_> {
                 },
                 _ => return None,
             };
-            Some(File { stamp, settled: stamp.is_older_than(self.started), content })
+            // A copy that failed, as on a full disk, is tried again.
+            let has_failed = content == Content::Lost && stamp.size <= FILE_BYTES_MAX;
+            Some(File { stamp, settled: stamp.is_older_than(self.started) && !has_failed, content })
         };
         listing.files.iter().enumerate().map(look).collect()
     }
