@@ -17,13 +17,14 @@ use tidecode_engine::session::{
 };
 use tidecode_engine::store::{self, Connection, Database, Presence, Row, Rows, SessionQuery, postgres, sqlite};
 use tidecode_engine::workspace::Snapshots;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::editors::Editors;
 use crate::extension::Plugins;
 use crate::hub::{Hub, Subscribe};
+use crate::intake::Intake;
 use crate::journal::{Journal, Writer};
 use crate::load::Load;
 use crate::mcp::Mcp;
@@ -32,6 +33,9 @@ use crate::projects::Projects;
 use crate::registry::{Changed, Everyone, Registry, Route};
 use crate::session::{Reply, Request};
 use crate::{Broadcast, Deltas, Dialect, Error, Providers, Stats, Watch, executor, watch};
+
+/// As many as the larger pool has connections.
+const READERS_MAX: usize = 8;
 
 pub struct Options {
     pub paths: Paths,
@@ -76,6 +80,9 @@ pub struct Parts {
     pub(crate) plugins: Plugins,
     pub(crate) mcp: Mcp,
     pub(crate) load: Arc<Load>,
+    intake: Intake,
+    /// A burst of readers waits here, and not on a thread each.
+    readers: Arc<Semaphore>,
     pub(crate) closing: CancellationToken,
 }
 
@@ -146,6 +153,8 @@ impl Engine {
             remotes: Remotes::default(),
             plugins: Plugins::new(paths.clone()),
             mcp,
+            intake: Intake::default(),
+            readers: Arc::new(Semaphore::new(READERS_MAX)),
             closing: CancellationToken::new(),
             paths,
             presence,
@@ -185,8 +194,9 @@ impl Engine {
         &self,
         work: impl FnMut(&mut Connection) -> Result<T, store::Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let engine = self.clone();
-        Ok(tokio::task::spawn_blocking(move || engine.database.with(work)).await.map_err(Error::lost)??)
+        let (engine, turn) = (self.clone(), Arc::clone(&self.readers).acquire_owned().await);
+        let work = move || (engine.database.with(work), turn).0;
+        Ok(tokio::task::spawn_blocking(work).await.map_err(Error::lost)??)
     }
 
     pub async fn create_session(&self, new: NewSession) -> Result<Summary, Error> {
@@ -266,7 +276,9 @@ impl Engine {
 
     /// Returns once the prompt is stored. All its events come after the number returned.
     pub async fn prompt(&self, id: &SessionId, prompt: Prompt) -> Result<Seq, Error> {
-        self.prompt_as_written(id, self.expand(id, prompt).await?).await
+        let prompt = self.expand(id, prompt).await?;
+        let _entry = self.intake.enter(&self.load)?;
+        self.prompt_as_written(id, prompt).await
     }
 
     /// For a prompt that no user typed, so that a slash at its start means nothing.

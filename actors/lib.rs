@@ -16,6 +16,7 @@ mod extension;
 
 mod hub;
 
+mod intake;
 mod journal;
 
 mod load;

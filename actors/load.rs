@@ -15,7 +15,7 @@ const COMMANDS_MAX: usize = 1_024;
 const QUEUED_PROMPTS_MAX: usize = 256;
 
 pub struct Load {
-    turns_max: usize,
+    pub turns_max: usize,
     turns: AtomicUsize,
     commands_max: usize,
     /// A command beyond the limit waits here, since its turn has been accepted.
@@ -109,13 +109,17 @@ impl Load {
         Slot(Arc::clone(self))
     }
 
+    pub fn turns(&self) -> usize {
+        self.turns.load(Ordering::Relaxed)
+    }
+
     pub fn count<T>(&self, change: impl FnOnce(&mut Stats) -> T) -> T {
         change(&mut self.stats.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn stats(&self) -> Stats {
         Stats {
-            turns_running: self.turns.load(Ordering::Relaxed),
+            turns_running: self.turns(),
             commands_running: self.commands_max - self.commands.available_permits(),
             ..self.count(|stats| stats.clone())
         }

@@ -1,0 +1,55 @@
+//! Refusing prompts while the process is behind with the turns that it has.
+//!
+//! No fixed number of turns says that: thousands may wait on their models, while a few hundred that do not fill two
+//! cores. But a prompt passes the same queues as a turn's steps, so the time that it takes to be stored does.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::Error;
+use crate::load::Load;
+
+/// So few turns are soon done with, however slow the machine or its disk.
+const TURNS_ALWAYS_TAKEN: usize = 512;
+const STORED_WITHIN: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Intake(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// When each prompt came that is not stored yet, oldest first.
+    waiting: Vec<Instant>,
+    last_was_late: bool,
+}
+
+/// A prompt on its way into the journal.
+pub struct Entry<'a>(&'a Intake, Instant);
+
+impl Intake {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// While prompts are late, one at a time gets in. The first that is on time opens the way for all.
+    pub fn enter(&self, load: &Load) -> Result<Entry<'_>, Error> {
+        let (mut state, now) = (self.lock(), Instant::now());
+        let is_behind = state.waiting.first().is_some_and(|came| state.last_was_late || now - *came > STORED_WITHIN);
+        if is_behind && load.turns() >= TURNS_ALWAYS_TAKEN.min(load.turns_max / 2) {
+            load.count(|stats| stats.prompts_refused += 1);
+            return Err(Error::Overloaded("the server is behind with the turns that it has; try again shortly".into()));
+        }
+        state.waiting.push(now);
+        Ok(Entry(self, now))
+    }
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        if let Ok(at) = state.waiting.binary_search(&self.1) {
+            state.waiting.remove(at);
+        }
+        state.last_was_late = self.1.elapsed() > STORED_WITHIN;
+    }
+}
