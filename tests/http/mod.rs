@@ -3,6 +3,7 @@
 mod auth;
 mod console;
 mod files;
+mod openapi;
 mod serve;
 mod sessions;
 mod streams;

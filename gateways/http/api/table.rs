@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use actix_web::http::{Method, StatusCode};
+use actix_web::http::{Method, StatusCode, header};
 use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Resource, Responder, ResponseError, Route, web};
 
 use super::{ApiError, Describe, Operation};
@@ -60,7 +60,8 @@ impl Routes {
 }
 
 fn resource(path: &str, entries: Vec<Entry>) -> Resource {
-    let resource = web::resource(path).default_service(web::to(no_method));
+    let allowed = entries.iter().map(|entry| entry.method.as_str()).collect::<Vec<_>>().join(", ");
+    let resource = web::resource(path).default_service(web::to(move |request| no_method(request, allowed.clone())));
     entries.into_iter().fold(resource, |resource, entry| resource.route(entry.route))
 }
 
@@ -68,7 +69,8 @@ pub async fn no_route(request: HttpRequest) -> HttpResponse {
     ApiError::not_found(format!("there is no route {}; /openapi.json lists them", request.path())).error_response()
 }
 
-async fn no_method(request: HttpRequest) -> HttpResponse {
+async fn no_method(request: HttpRequest, allowed: String) -> impl Responder {
     let message = format!("{} does not take {}; /openapi.json lists what does", request.path(), request.method());
-    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowedError", message).error_response()
+    let response = ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowedError", message).error_response();
+    response.customize().insert_header((header::ALLOW, allowed))
 }

@@ -58,7 +58,7 @@ pub struct AssistantInfo<'a> {
     finish: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<TurnError<'a>>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     summary: bool,
 }
 

@@ -35,7 +35,7 @@ enum Kind<'a> {
     Text {
         text: &'a str,
         time: Span,
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         synthetic: bool,
     },
     Reasoning {
