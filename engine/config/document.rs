@@ -1,5 +1,6 @@
 //! A JSONC or YAML text as a value that remembers its lines, so that a complaint can name one.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use jsonc_parser::common::Ranged;
@@ -10,7 +11,10 @@ use serde_json::{Map, Value};
 
 use super::Error;
 
-const YAML_DEPTH_MAX: usize = 32;
+const DEPTH_MAX: usize = 32;
+/// Each value is kept under its whole key, so without these two a file of a megabyte could fill the memory.
+const VALUES_MAX: usize = 50_000;
+const KEY_BYTES_MAX: usize = 2_048;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Document {
@@ -18,7 +22,8 @@ pub(crate) struct Document {
     pub origin: String,
     pub value: Value,
     /// Each key, as in `a.b.0`, with its line.
-    lines: Vec<(String, usize)>,
+    lines: HashMap<String, usize>,
+    values: usize,
 }
 
 pub(super) fn join(parent: &str, key: impl Display) -> String {
@@ -27,7 +32,7 @@ pub(super) fn join(parent: &str, key: impl Display) -> String {
 
 impl Document {
     pub fn new(origin: impl Display, value: Value) -> Self {
-        Self { origin: origin.to_string(), value, lines: Vec::new() }
+        Self { origin: origin.to_string(), value, lines: HashMap::new(), values: 0 }
     }
 
     /// A text with nothing in it is an empty object.
@@ -43,7 +48,7 @@ impl Document {
             .map_err(|error| document.at(error.line_display(), format!("not valid JSON: {}", error.kind())))?;
         if let Some(root) = parsed.value {
             let newlines: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-            document.value = document.json_node("", root, &newlines)?;
+            document.value = document.json_node("", root, &newlines, 0)?;
         }
         document.expect_keys()
     }
@@ -68,10 +73,24 @@ impl Document {
         if self.value.is_object() { Ok(self) } else { Err(self.at(1, "expected keys with values")) }
     }
 
-    fn json_node(&mut self, key: &str, node: ast::Value, newlines: &[usize]) -> Result<Value, Error> {
+    fn note(&mut self, key: &str, line: usize, depth: usize) -> Result<(), Error> {
+        self.values += 1;
+        if depth > DEPTH_MAX {
+            Err(self.at(line, format!("nested deeper than {DEPTH_MAX} levels")))
+        } else if key.len() > KEY_BYTES_MAX {
+            Err(self.at(line, format!("a key is longer than {KEY_BYTES_MAX} bytes, with those around it")))
+        } else if self.values > VALUES_MAX {
+            Err(self.at(line, format!("there are more than {VALUES_MAX} values")))
+        } else {
+            self.lines.insert(key.to_owned(), line);
+            Ok(())
+        }
+    }
+
+    fn json_node(&mut self, key: &str, node: ast::Value, newlines: &[usize], depth: usize) -> Result<Value, Error> {
         let line_at = |offset: usize| newlines.partition_point(|&newline| newline < offset) + 1;
         let line = line_at(node.start());
-        self.lines.push((key.to_owned(), line));
+        self.note(key, line, depth)?;
         Ok(match node {
             ast::Value::NullKeyword(_) => Value::Null,
             ast::Value::BooleanLit(literal) => literal.value.into(),
@@ -82,7 +101,7 @@ impl Document {
             ast::Value::Array(array) => {
                 let items = array.elements.into_iter().enumerate();
                 items
-                    .map(|(index, item)| self.json_node(&join(key, index), item, newlines))
+                    .map(|(index, item)| self.json_node(&join(key, index), item, newlines, depth + 1))
                     .collect::<Result<_, _>>()?
             }
             ast::Value::Object(object) => {
@@ -90,7 +109,7 @@ impl Document {
                 for property in object.properties {
                     let line = line_at(property.range().start);
                     let name = self.string(line, property.name.as_str())?;
-                    let value = self.json_node(&join(key, &name), property.value, newlines)?;
+                    let value = self.json_node(&join(key, &name), property.value, newlines, depth + 1)?;
                     self.insert(&mut map, line, name, value)?;
                 }
                 Value::Object(map)
@@ -121,11 +140,9 @@ impl Document {
 
     /// A complaint about `key`, at its line or that of the nearest key around it.
     pub fn about(&self, key: &str, cause: impl Display) -> Error {
-        let around = self.lines.iter().filter(|(known, _)| {
-            key.strip_prefix(known.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        });
-        match around.max_by_key(|(known, _)| known.len()) {
-            Some(&(_, line)) => self.at(line, cause),
+        let mut around = std::iter::successors(Some(key), |key| Some(key.rsplit_once('.')?.0));
+        match around.find_map(|key| self.lines.get(key)) {
+            Some(&line) => self.at(line, cause),
             None => Error(format!("{}: {cause}", self.origin)),
         }
     }
@@ -168,7 +185,7 @@ impl<'a> Yaml<'a> {
     }
 
     fn node(&mut self, key: &str, event: Event<'a>, line: usize, depth: usize) -> Result<Value, Error> {
-        self.document.lines.push((key.to_owned(), line));
+        self.document.note(key, line, depth)?;
         match event {
             Event::Scalar(text, style, ..) => Ok(match (style, &*text) {
                 (ScalarStyle::Plain, "" | "~" | "null") => Value::Null,
@@ -178,7 +195,7 @@ impl<'a> Yaml<'a> {
                 (ScalarStyle::Plain, plain) => plain.parse().map_or_else(|_| plain.into(), Value::Number),
                 _ => self.document.string(line, &text)?.into(),
             }),
-            Event::SequenceStart(..) if depth < YAML_DEPTH_MAX => {
+            Event::SequenceStart(..) => {
                 let mut items = Vec::new();
                 loop {
                     match self.next()? {
@@ -187,7 +204,7 @@ impl<'a> Yaml<'a> {
                     }
                 }
             }
-            Event::MappingStart(..) if depth < YAML_DEPTH_MAX => {
+            Event::MappingStart(..) => {
                 let mut map = Map::new();
                 loop {
                     let (name, name_line) = match self.next()? {
@@ -201,7 +218,7 @@ impl<'a> Yaml<'a> {
                 }
             }
             Event::Alias(_) => Err(self.document.at(line, "YAML aliases are not read here: write the value out")),
-            _ => Err(self.document.at(line, format!("nested deeper than {YAML_DEPTH_MAX} levels"))),
+            _ => Err(self.document.at(line, "not valid YAML: a value is missing")),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{Fault, Finish, Price, Protocol, StreamEvent, Usage};
 
 /// Text, reasoning and arguments together: many times what any model may write.
 const REPLY_BYTES_MAX: usize = 32 << 20;
-const CALLS_MAX: usize = 512;
+pub(super) const CALLS_MAX: usize = 512;
 
 pub struct Decoder {
     events: Events,
@@ -63,7 +63,7 @@ impl Decoder {
 
     fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let Self { events, reader, draft, .. } = self;
-        events.feed(bytes, &mut |data| match data {
+        let read = events.feed(bytes, &mut |data| match data {
             _ if draft.ended => Ok(()),
             b"[DONE]" if reader.ends_with_done() => {
                 draft.ended = true;
@@ -72,10 +72,13 @@ impl Decoder {
             b"[DONE]" => Ok(()),
             // One check here spares the parser a check of each string.
             _ => reader.read(&String::from_utf8_lossy(data), draft),
-        })?;
+        });
+        // What follows the last event does not count, in whichever read it comes.
+        if !draft.ended {
+            read?;
+        }
         if draft.progress > REPLY_BYTES_MAX || draft.calls.len() > CALLS_MAX {
-            let megabytes = REPLY_BYTES_MAX >> 20;
-            return Err(Fault::refused(format!("sent a reply of more than {megabytes} MB or {CALLS_MAX} calls")));
+            return Err(too_large());
         }
         Ok(())
     }
@@ -97,6 +100,10 @@ impl Decoder {
         let cost = draft.cost.or_else(|| Some(self.price.as_ref()?.cost(&draft.usage))).unwrap_or(0.0);
         draft.events.push(StreamEvent::Finished { finish, usage: draft.usage, cost });
     }
+}
+
+pub(super) fn too_large() -> Fault {
+    Fault::refused(format!("sent a reply of more than {} MB or {CALLS_MAX} calls", REPLY_BYTES_MAX >> 20))
 }
 
 /// The reply so far, as each protocol's reader fills it in.
@@ -136,13 +143,13 @@ impl Draft {
     }
 
     pub fn seal(&mut self, seal: Value) {
-        self.advance(1);
+        self.advance(seal.to_string().len());
         self.events.push(StreamEvent::Seal(seal));
     }
 
     /// Returns the call's place.
     pub fn start_call(&mut self, id: String, name: String) -> usize {
-        self.advance(1);
+        self.advance(1 + id.len() + name.len());
         self.events.push(StreamEvent::CallStarted { id, name });
         self.calls.push(DraftCall::default());
         self.calls.len() - 1

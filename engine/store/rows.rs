@@ -16,18 +16,18 @@ const REASONING_RUN: i16 = 3;
 
 #[derive(Debug, Queryable)]
 pub struct Row {
-    pub(super) seq: i64,
-    pub(super) time: i64,
-    pub(super) kind: i16,
-    pub(super) body: Vec<u8>,
+    pub seq: i64,
+    pub time: i64,
+    pub kind: i16,
+    pub body: Vec<u8>,
     /// Each delta's length in bytes, then `@` and its milliseconds after the row's time where those change.
-    pub(super) deltas: Option<String>,
+    pub deltas: Option<String>,
 }
 
 /// Records on their way into the journal.
 #[derive(Debug, Default)]
 pub struct Rows {
-    pub(super) rows: Vec<Row>,
+    pub rows: Vec<Row>,
     last_time: Millis,
 }
 
@@ -136,13 +136,14 @@ impl Row {
     }
 
     fn split(&self, deltas: &str, records: &mut Vec<Record>) -> Option<()> {
+        (1..i64::MAX).contains(&self.seq).then_some(())?;
         let mut rest = str::from_utf8(&self.body).ok()?;
         let mut time = self.time;
         for (seq, delta) in (self.first()..).zip(deltas.split(',')) {
             let (length, offset) =
                 delta.split_once('@').map_or((delta, None), |(length, offset)| (length, Some(offset)));
             if let Some(offset) = offset {
-                time = self.time + offset.parse::<i64>().ok()?;
+                time = self.time.checked_add(offset.parse().ok()?)?;
             }
             let (text, later) = rest.split_at_checked(length.parse().ok()?)?;
             rest = later;

@@ -15,7 +15,7 @@ const PASTE_END: &[u8] = b"\x1b[201~";
 const SEQUENCE_WAIT: Duration = Duration::from_millis(25);
 const PASTE_WAIT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     Char(char),
     Enter,
@@ -35,9 +35,10 @@ pub enum Code {
 }
 
 /// The modifiers and the key. A capital letter has no `SHIFT`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key(pub u8, pub Code);
 
+#[derive(Debug, PartialEq)]
 pub enum Input {
     Key(Key),
     Paste(String),

@@ -5,7 +5,7 @@
 
 mod app;
 mod driver;
-mod input;
+pub mod input;
 mod text;
 mod view;
 

@@ -4,8 +4,10 @@
 //! skips or leaves unparsed is looked at again, and a line with anything odd there is not trusted.
 
 use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::word::is_name_char;
 use super::{Access, Doubt, Script, Word};
@@ -14,6 +16,8 @@ const LINE_BYTES_MAX: usize = 256 * 1024;
 /// Counts syntax and wrappers alike. A chain of `&&` nests once for each command.
 const DEPTH_MAX: usize = 200;
 const COMMANDS_MAX: usize = 1000;
+/// On some nonsense, such as a long run of `)`, the grammar's time grows with the square of the length.
+const PARSE_TIME_MAX: Duration = Duration::from_secs(1);
 
 thread_local! {
     static PARSER: RefCell<Parser> = {
@@ -29,11 +33,12 @@ pub struct Reader<'a> {
     pub piped: bool,
     home: &'a str,
     depth: usize,
+    began: Instant,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(home: &'a str) -> Self {
-        Self { script: Script::default(), repeats: false, piped: false, home, depth: 0 }
+        Self { script: Script::default(), repeats: false, piped: false, home, depth: 0, began: Instant::now() }
     }
 
     pub fn doubt(&mut self, doubt: Doubt) {
@@ -55,9 +60,20 @@ impl<'a> Reader<'a> {
         self.depth -= 1;
     }
 
+    fn parse(&self, line: &str) -> Option<Tree> {
+        let mut in_time = |_: &ParseState| {
+            if self.began.elapsed() < PARSE_TIME_MAX { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        let options = ParseOptions::new().progress_callback(&mut in_time);
+        PARSER.with_borrow_mut(|parser| {
+            // Otherwise it would go on with a line that it gave up on.
+            parser.reset();
+            parser.parse_with_options(&mut |at, _| line.as_bytes().get(at..).unwrap_or_default(), None, Some(options))
+        })
+    }
+
     pub fn line(&mut self, line: &str) {
-        let parse = || PARSER.with_borrow_mut(|parser| parser.parse(line, None));
-        let Some(tree) = (line.len() <= LINE_BYTES_MAX).then(parse).flatten() else {
+        let Some(tree) = (line.len() <= LINE_BYTES_MAX).then(|| self.parse(line)).flatten() else {
             return self.doubt(Doubt::Hidden);
         };
         let root = tree.root_node();

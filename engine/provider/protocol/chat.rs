@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Reader, data_url, list, openai_effort, system};
-use crate::provider::decode::{Draft, count, parse};
+use crate::provider::decode::{CALLS_MAX, Draft, count, parse, too_large};
 use crate::provider::entry::{Block, Piece, Reply};
 use crate::provider::{Fault, Finish, Model, Preamble, Tuning, Usage};
 
@@ -206,7 +206,7 @@ impl Reader for Chunks {
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(delta) = choice.delta {
-            self.delta(delta, draft);
+            self.delta(delta, draft)?;
         }
         draft.finish = match choice.finish_reason.as_deref() {
             None | Some("") => return Ok(()),
@@ -234,7 +234,7 @@ impl Reader for Chunks {
 }
 
 impl Chunks {
-    fn delta(&mut self, delta: Delta, draft: &mut Draft) {
+    fn delta(&mut self, delta: Delta, draft: &mut Draft) -> Result<(), Fault> {
         let filled = |text: &String| !text.is_empty();
         if let Some(text) = delta.reasoning_content.filter(filled) {
             draft.reasoning(text);
@@ -243,7 +243,7 @@ impl Chunks {
             draft.reasoning(text);
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
-            draft.advance(1);
+            draft.advance(detail.to_string().len());
             add_detail(&mut self.details, detail);
         }
         let refusal = delta.refusal.filter(filled);
@@ -260,7 +260,12 @@ impl Chunks {
         for fragment in delta.tool_calls.into_iter().flatten() {
             self.seal(draft);
             self.fragment(fragment, draft);
+            // The draft knows only the calls that have a name.
+            if self.calls.len() > CALLS_MAX {
+                return Err(too_large());
+            }
         }
+        Ok(())
     }
 
     /// Takes the reasoning among them, and returns the text.

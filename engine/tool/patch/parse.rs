@@ -41,19 +41,23 @@ const SKIPPED: [&str; 9] =
 pub fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>, String> {
     let lines: Vec<&str> = patch.trim_start_matches('\u{feff}').lines().collect();
     let mut files: Vec<FilePatch> = Vec::new();
-    // Whether the last file has had only a `diff --git` header, which a `---` pair may yet complete.
-    let mut git_header = false;
+    // The last `diff --git` header, which a `---` pair may yet complete, and how many files there were with it.
+    let mut git_header = ("", 0);
     let mut at = 0;
     while let Some(&line) = lines.get(at) {
         let named = |prefix| line.strip_prefix(prefix).map(str::trim);
         if let Some((from, to)) = header_pair(&lines[at..]) {
-            let mode = if std::mem::take(&mut git_header) { files.pop().and_then(|file| file.mode) } else { None };
+            // A rename, a deletion or an empty file has no pair, so this one may be the next file's.
+            let (names, count) = std::mem::take(&mut git_header);
+            let rest = to.or(from).and_then(|name| names.trim_end_matches('"').strip_suffix(name));
+            let completes = count == files.len() && rest.is_some_and(|rest| rest.ends_with(['/', ' ', '"']));
+            let mode = files.pop_if(|file| completes && file.hunks.is_empty()).and_then(|file| file.mode);
             files.push(FilePatch { from, to, mode, hunks: Vec::new() });
             at += 1;
         } else if let Some(names) = named("diff --git ") {
             let (from, to) = names.strip_prefix("a/").and_then(|names| names.split_once(" b/")).unzip();
             files.push(FilePatch { from, to, ..FilePatch::default() });
-            git_header = true;
+            git_header = (names, files.len());
         } else if let Some(name) = named("*** Add File:") {
             files.push(FilePatch { to: Some(name), ..FilePatch::default() });
         } else if let Some(name) = named("*** Delete File:") {

@@ -42,7 +42,7 @@ impl Side<'_> {
         };
         let bytes = match *content {
             _ if stamp.size > *room => None,
-            Content::Git(id) => repository.read(id).filter(|bytes| bytes.len() as u64 == stamp.size),
+            Content::Git(id) => repository.read(id, stamp.size),
             Content::Copy { offset, .. } => copies.read(offset, stamp.size),
             Content::Lost => None,
         };

@@ -4,6 +4,8 @@ use super::Stamp;
 use super::objects::{ObjectId, offset_number};
 
 const EXTENDED: u16 = 0x4000;
+/// Each entry may repeat the path before it, so without a limit a small index could fill the memory.
+const PATH_BYTES_MAX: usize = 4096;
 const NANOSECONDS: i64 = 1_000_000_000;
 
 #[derive(Default)]
@@ -40,6 +42,7 @@ impl Index {
             let dropped = if version == 4 { offset_number(&mut bytes)? as usize } else { path.len() };
             path.truncate(path.len().checked_sub(dropped)?);
             path.extend(bytes.split_off(..memchr::memchr(0, bytes)?)?);
+            (path.len() <= PATH_BYTES_MAX).then_some(())?;
             bytes.split_off(..if version == 4 { 1 } else { 8 - (remaining - bytes.len()) % 8 })?;
             let time = |at| Some(i64::from(word(stat, at)?) * NANOSECONDS + i64::from(word(stat, at + 1)?));
             let (ctime, mtime, inode, size) = (time(0)?, time(2)?, word(stat, 5)?, word(stat, 9)?);

@@ -6,10 +6,14 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::ZlibDecoder;
+use ring::digest;
 
 const ID_BYTES_MAX: usize = 32;
 /// Git itself makes no chain longer.
 const DELTAS_MAX: usize = 4096;
+/// What reading an object may unpack on the way: this much, and this many times its size.
+const UNPACKED_MAX: (u64, u64) = (64 << 20, 64);
+const LOOSE_HEADER_BYTES_MAX: u64 = 32;
 /// Where the sorted ids start in a pack's index: after its header and 256 running counts.
 const IDS: u64 = 8 + 256 * 4;
 const OFFSET_DELTA: u8 = 6;
@@ -28,6 +32,15 @@ impl ObjectId {
     fn bytes(&self) -> &[u8] {
         &self.0[..self.1.into()]
     }
+
+    fn names(&self, blob: &[u8]) -> bool {
+        let is_sha256 = self.bytes().len() == ID_BYTES_MAX;
+        let mut hash =
+            digest::Context::new(if is_sha256 { &digest::SHA256 } else { &digest::SHA1_FOR_LEGACY_USE_ONLY });
+        hash.update(format!("blob {}\0", blob.len()).as_bytes());
+        hash.update(blob);
+        hash.finish().as_ref() == self.bytes()
+    }
 }
 
 #[derive(Default)]
@@ -45,11 +58,13 @@ impl Objects {
         Self { packs: indexes.filter_map(|path| Pack::open(&path)).collect(), folders }
     }
 
-    pub fn read(&self, id: ObjectId) -> Option<Vec<u8>> {
-        match self.packed(id) {
-            Some((pack, offset)) => pack.read(offset, id.bytes().len()),
-            None => self.loose(id).and_then(|(size, content)| take(content, size)),
-        }
+    /// A file of this size. What is damaged must not be written over the user's, so it is checked against its id.
+    pub fn read(&self, id: ObjectId, size: u64) -> Option<Vec<u8>> {
+        let bytes = match self.packed(id) {
+            Some((pack, offset)) => pack.read(offset, id.bytes().len(), UNPACKED_MAX.0 + UNPACKED_MAX.1 * size),
+            None => take(self.loose(id)?.1, size),
+        };
+        bytes.filter(|bytes| bytes.len() as u64 == size && id.names(bytes))
     }
 
     pub fn size(&self, id: ObjectId) -> Option<u64> {
@@ -71,7 +86,7 @@ impl Objects {
         let file = self.folders.iter().find_map(|folder| File::open(folder.join(&hex[..2]).join(&hex[2..])).ok())?;
         let mut content = BufReader::with_capacity(64, ZlibDecoder::new(BufReader::new(file)));
         let mut header = Vec::new();
-        content.read_until(0, &mut header).ok()?;
+        (&mut content).take(LOOSE_HEADER_BYTES_MAX).read_until(0, &mut header).ok()?;
         Some((str::from_utf8(&header).ok()?.strip_prefix("blob ")?.strip_suffix('\0')?.parse().ok()?, content))
     }
 }
@@ -130,12 +145,15 @@ impl Pack {
         Some(Entry { size: high << 4 | u64::from(first & 15), base, content: ZlibDecoder::new(reader) })
     }
 
-    fn read(&self, mut offset: u64, id_bytes: usize) -> Option<Vec<u8>> {
+    fn read(&self, mut offset: u64, id_bytes: usize, mut room: u64) -> Option<Vec<u8>> {
         let mut deltas: Vec<Vec<u8>> = Vec::new();
         while deltas.len() <= DELTAS_MAX {
             let Entry { size, base, content } = self.entry(offset, id_bytes)?;
+            room = room.checked_sub(size)?;
             let bytes = take(content, size)?;
-            let Some(base) = base else { return deltas.iter().try_rfold(bytes, |base, delta| patch(&base, delta)) };
+            let Some(base) = base else {
+                return deltas.iter().try_rfold(bytes, |base, delta| patch(&base, delta, &mut room));
+            };
             deltas.push(bytes);
             offset = base;
         }
@@ -144,8 +162,9 @@ impl Pack {
 }
 
 /// A delta is a list of instructions: copy a part of the base, or insert the bytes that follow.
-fn patch(base: &[u8], mut delta: &[u8]) -> Option<Vec<u8>> {
+fn patch(base: &[u8], mut delta: &[u8], room: &mut u64) -> Option<Vec<u8>> {
     let (_, size) = (size_number(&mut delta)?, size_number(&mut delta)? as usize);
+    *room = room.checked_sub(size as u64)?;
     let mut result = Vec::new();
     while let Some(instruction) = byte(&mut delta).filter(|_| result.len() < size) {
         if instruction & 0x80 == 0 {

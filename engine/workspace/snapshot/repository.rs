@@ -93,8 +93,8 @@ impl Repository {
         (!tracked.converts || self.look(|objects| objects.size(id)) == Some(stamp.size)).then_some(id)
     }
 
-    pub fn read(&self, id: ObjectId) -> Option<Vec<u8>> {
-        self.look(|objects| objects.read(id))
+    pub fn read(&self, id: ObjectId, size: u64) -> Option<Vec<u8>> {
+        self.look(|objects| objects.read(id, size))
     }
 
     /// Looks again after a miss, since git may have made new packs.
