@@ -1,6 +1,7 @@
 //! The permission decision, through the engine's API. The `headless` tests meet it through the binary.
 
 mod commands;
+mod fuzz;
 mod properties;
 mod reach;
 mod rules;

@@ -5,6 +5,7 @@ mod decoding;
 mod discovery;
 mod encoding;
 mod faults;
+mod fuzz;
 mod limiter;
 mod local;
 mod recordings;

@@ -17,6 +17,7 @@ use futures::future::{join, join_all};
 use indicatif::ProgressBar;
 use reqwest::Method;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::agent::Nodes;
@@ -35,6 +36,8 @@ const SAMPLE_INTERVAL_MIN: Duration = Duration::from_millis(200);
 const DEAF_FOR: Duration = Duration::from_secs(60);
 /// How long the commands of the last turns may take to be gone.
 const EXIT_MAX: Duration = Duration::from_secs(20);
+/// At the end every session is due for one.
+const AUDITS_AT_ONCE: usize = 16;
 const FAILURES_NAMED: usize = 20;
 
 #[derive(Clone, Copy)]
@@ -63,6 +66,7 @@ pub struct Trial<'a> {
     name: u32,
     /// The sessions that are yet to be audited.
     open: RefCell<BTreeSet<String>>,
+    audits: Semaphore,
     tally: RefCell<Tally>,
 }
 
@@ -79,7 +83,15 @@ impl<'a> Trial<'a> {
     pub fn new(endure: Endure, nodes: &'a Nodes, subject: Subject) -> Self {
         let report = Report::new("endure");
         let tally = Tally { report, aborted: 0, refused: 0, retries: 0, takeovers: Vec::new(), readers_dropped: 0 };
-        Self { endure, nodes, subject, name: fastrand::u32(..), open: RefCell::default(), tally: tally.into() }
+        Self {
+            endure,
+            nodes,
+            subject,
+            name: fastrand::u32(..),
+            open: RefCell::default(),
+            audits: Semaphore::new(AUDITS_AT_ONCE),
+            tally: tally.into(),
+        }
     }
 
     pub async fn run(&self, rig: &Rig) -> Result<Report> {
@@ -172,7 +184,7 @@ impl<'a> Trial<'a> {
             tally.aborted += usize::from(matches!(plan.ending, Ending::Aborted(_)));
             tally.refused += usize::from(matches!(plan.ending, Ending::Failed(_)));
         }
-        let ledger = ledger(self.name, number);
+        let (ledger, _audit) = (ledger(self.name, number), self.audits.acquire().await);
         let (verdicts, story) = session.audit(&ledger).await?;
         self.tally.borrow_mut().retries += story.retries;
         self.tally.borrow_mut().takeovers.extend(story.takeovers);
