@@ -11,19 +11,20 @@ use futures::future::join_all;
 use tidecode_engine::config::{Paths, SelfHost};
 use tidecode_engine::exec::Jobs;
 use tidecode_engine::exec::backend::Remotes;
+use tidecode_engine::provider::Vault;
 use tidecode_engine::session::machine::Identity;
 use tidecode_engine::session::{
     self, Answer, AskId, Command, Event, MessageId, Prompt, Record, Removal, Seq, SessionId, Settings, State, Summary,
 };
 use tidecode_engine::store::{self, Connection, Database, Presence, Row, Rows, SessionQuery, postgres, sqlite};
-use tidecode_engine::workspace::Snapshots;
+use tidecode_engine::workspace::{Snapshots, Workspaces};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::editors::Editors;
 use crate::extension::Plugins;
-use crate::hub::{Hub, Subscribe};
+use crate::hub::{Hub, Scope, Subscribe};
 use crate::intake::Intake;
 use crate::journal::{Journal, Writer};
 use crate::load::Load;
@@ -32,7 +33,7 @@ use crate::node::{Membership, Node};
 use crate::projects::Projects;
 use crate::registry::{Changed, Everyone, Registry, Route};
 use crate::session::{Reply, Request};
-use crate::{Broadcast, Deltas, Dialect, Error, Providers, Stats, Watch, executor, watch};
+use crate::{Broadcast, Deltas, Dialect, Error, Providers, Stats, User, Watch, executor, watch};
 
 /// As many as the larger pool has connections.
 const READERS_MAX: usize = 8;
@@ -57,8 +58,9 @@ pub struct NewSession {
     pub settings: Settings,
 }
 
+/// With a user, it sees that user's sessions alone.
 #[derive(Clone)]
-pub struct Engine(Arc<Parts>);
+pub struct Engine(Arc<Parts>, Option<Arc<User>>);
 
 /// The addresses of the actors that there is one of, and what never changes.
 pub struct Parts {
@@ -130,24 +132,27 @@ impl Opened {
 
 impl Engine {
     /// Opens the data directory. Needs a running actix system.
-    pub async fn start(Options { paths, role }: Options) -> Result<Self, Error> {
+    pub async fn start(Options { mut paths, role }: Options) -> Result<Self, Error> {
         let load = Arc::new(Load::from_env()?);
         let mcp = Mcp::start(&paths.data)?;
         paths.create_data()?;
         let self_host = SelfHost::from_env(&paths)?;
+        paths.workspaces =
+            self_host.as_ref().map(|profile| Workspaces::open(profile, &paths)).transpose()?.map(Arc::new);
         let registry = Context::<Registry>::new();
         let changes = registry.address().recipient();
         let Opened { database, connection, presence, membership } = match &self_host {
             None => Opened::sqlite(&paths, role)?,
             Some(profile) => Opened::postgres(profile, role, &changes)?,
         };
-        let engine = Self(Arc::new(Parts {
+        let vault = self_host.as_ref().map(|profile| Vault::new(Arc::clone(&database), profile.secret_key.as_ref()));
+        let parts = Parts {
             me: Identity { process: Arc::clone(presence.id()), server: role == Role::Server },
             journal: Journal::start(Arc::clone(&database), connection, Arc::clone(&presence), changes),
             registry: registry.address(),
             hub: Hub::default().start(),
             projects: Projects::default().start(),
-            providers: Providers::start(&paths),
+            providers: Providers::start(&paths, vault),
             editors: Editors::default(),
             jobs: Jobs::default(),
             remotes: Remotes::default(),
@@ -163,9 +168,19 @@ impl Engine {
             membership,
             snapshots: Snapshots::default(),
             load,
-        }));
+        };
+        let engine = Self(Arc::new(parts), None);
         registry.run(Registry::new(engine.clone()));
         Ok(engine)
+    }
+
+    /// A handle for one user of a shared server, or else for the whole of it.
+    pub fn for_user(&self, user: Option<User>) -> Self {
+        Self(Arc::clone(&self.0), user.map(Arc::new))
+    }
+
+    pub fn user(&self) -> Option<&User> {
+        self.1.as_deref()
     }
 
     pub fn paths(&self) -> &Paths {
@@ -186,7 +201,7 @@ impl Engine {
     }
 
     pub fn stats(&self) -> Stats {
-        self.load.stats()
+        self.user().map_or_else(|| self.load.stats(), |user| self.load.stats_of(&user.name))
     }
 
     /// Runs `work` on the blocking pool, with a connection of its own. It runs again if that is lost.
@@ -205,15 +220,24 @@ impl Engine {
         let unusable = |cause: &dyn std::fmt::Display| Error::Invalid(format!("{}: {cause}", directory.display()));
         let mut real = tokio::fs::canonicalize(directory.join(".")).await.map_err(|error| unusable(&error))?;
         real.to_str().ok_or_else(|| unusable(&"a session's directory must have a UTF-8 path"))?;
-        if let Some(parent) = &parent {
-            self.summary(parent).await?;
+        let user = match &parent {
+            Some(parent) => self.summary(parent).await?.user,
+            None => self.user_name(),
+        };
+        if let Some(workspaces) = &self.paths.workspaces
+            && !user.as_ref().is_some_and(|user| real.starts_with(workspaces.root.join(user.as_str())))
+        {
+            return Err(unusable(&"is not in the folder of the session's user"));
         }
         let mut state = State::new(SessionId::generate());
         if std::mem::take(&mut settings.worktree) {
             real = self.open_worktree(real, state.id()).await?;
         }
-        let record =
-            Record { seq: 1, time: session::now(), event: Event::SessionCreated { directory: real, parent, settings } };
+        let record = Record {
+            seq: 1,
+            time: session::now(),
+            event: Event::SessionCreated { directory: real, parent, user, settings },
+        };
         state.apply(&record);
         self.add_session(state, &[record]).await
     }
@@ -239,12 +263,26 @@ impl Engine {
             store::blobs::share(connection, &summary.id, &blobs).map(|()| summary.clone())
         };
         let summary = self.journal.write(create).await?;
+        self.user().inspect(|user| user.remember(&summary.id));
         self.registry.do_send(Route(summary.id.clone(), Request::Wake { seq: None, since: summary.created }));
         Ok(summary)
     }
 
     pub async fn sessions(&self, query: SessionQuery) -> Result<Vec<Summary>, Error> {
+        let query = SessionQuery { user: self.user_name(), ..query };
         self.store(move |connection| store::sessions::list(connection, &query)).await
+    }
+
+    /// The latest sessions whose title, prompts or replies hold `text`.
+    pub async fn search(&self, text: String, limit: usize) -> Result<Vec<store::Hit>, Error> {
+        let user = self.user_name();
+        self.store(move |connection| store::search(connection, user.as_ref(), &text, limit)).await
+    }
+
+    /// How many sessions there are, and how many of them are busy.
+    pub async fn count_sessions(&self) -> Result<(u64, u64), Error> {
+        let user = self.user_name();
+        self.store(move |connection| store::sessions::counts(connection, user.as_ref())).await
     }
 
     pub async fn summary(&self, id: &SessionId) -> Result<Summary, Error> {
@@ -276,6 +314,9 @@ impl Engine {
 
     /// Returns once the prompt is stored. All its events come after the number returned.
     pub async fn prompt(&self, id: &SessionId, prompt: Prompt) -> Result<Seq, Error> {
+        self.check_owner(id).await?;
+        self.check_trust(prompt.options.trust)?;
+        self.check_turns(id, prompt.message_id.clone()).await?;
         let prompt = self.expand(id, prompt).await?;
         let _entry = self.intake.enter(&self.load)?;
         self.prompt_as_written(id, prompt).await
@@ -289,6 +330,7 @@ impl Engine {
 
     /// Returns once the prompt's turn has ended, or it is known to get none.
     pub async fn wait(&self, id: &SessionId, prompt: &MessageId) -> Result<(), Error> {
+        self.check_owner(id).await?;
         loop {
             let (reply, ended) = oneshot::channel();
             self.registry.do_send(Route(id.clone(), Request::Wait(prompt.clone(), reply)));
@@ -375,7 +417,7 @@ impl Engine {
         directory: Option<PathBuf>,
         since: Option<(SessionId, Seq)>,
     ) -> Result<Broadcast, Error> {
-        let broadcast = self.hub.send(Subscribe { directory, since }).await?;
+        let broadcast = self.hub.send(Subscribe { scope: Scope { user: self.user_name(), directory }, since }).await?;
         self.tell_everyone(Everyone::Broadcast(dialect)).await;
         Ok(broadcast)
     }
@@ -406,6 +448,7 @@ impl Engine {
     }
 
     async fn request<T>(&self, id: &SessionId, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Error> {
+        self.check_owner(id).await?;
         let (reply, result) = oneshot::channel();
         self.registry.do_send(Route(id.clone(), request(reply)));
         result.await.map_err(Error::lost)?

@@ -1,6 +1,6 @@
 //! Why the engine turned a request down.
 
-use tidecode_engine::session::Refusal;
+use tidecode_engine::session::{Refusal, SessionId};
 use tidecode_engine::{config, store};
 
 /// Each message names the cause and, where it is known, the fix.
@@ -11,6 +11,9 @@ pub enum Error {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
+    /// The user of a shared server may not do that.
+    #[error("{0}")]
+    Forbidden(String),
     /// It needs an idle session.
     #[error("{0}")]
     Busy(String),
@@ -23,6 +26,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn no_session(id: &SessionId) -> Self {
+        Self::NotFound(format!("there is no session {id}; `tidecode session list` shows those there are"))
+    }
+
     /// The actor or the job that was to answer is gone.
     pub(crate) fn lost<Cause>(_: Cause) -> Self {
         Self::Unavailable("the engine could not finish the request; try again".into())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, AsyncContext, Context, Handler, Message, MessageResult, WrapFuture};
-use tidecode_engine::session::{Seq, SessionId};
+use tidecode_engine::session::{Seq, SessionId, UserName};
 
 use crate::watch::{Broadcast, Chunk, Feed, feed};
 
@@ -17,7 +17,7 @@ const BREATHER: Duration = Duration::from_millis(3);
 
 #[derive(Default)]
 pub struct Hub {
-    watchers: Vec<(Option<PathBuf>, Feed)>,
+    watchers: Vec<(Scope, Feed)>,
     window: VecDeque<Chunk>,
     window_bytes: usize,
     /// Chunks have come since the mailbox was last empty, which was at `emptied`.
@@ -29,8 +29,20 @@ impl Actor for Hub {
     type Context = Context<Self>;
 }
 
-fn concerns(directory: &Option<PathBuf>, chunk: &Chunk) -> bool {
-    directory.as_ref().is_none_or(|directory| directory.as_os_str() == chunk.directory.as_os_str())
+/// The sessions that a watcher follows.
+pub struct Scope {
+    pub user: Option<UserName>,
+    pub directory: Option<PathBuf>,
+}
+
+impl Scope {
+    fn may_see(&self, chunk: &Chunk) -> bool {
+        self.user.is_none() || self.user == chunk.user
+    }
+
+    fn covers(&self, chunk: &Chunk) -> bool {
+        self.may_see(chunk) && self.directory.as_ref().is_none_or(|it| it.as_os_str() == chunk.directory.as_os_str())
+    }
 }
 
 #[derive(Message)]
@@ -45,8 +57,7 @@ impl Handler<Publish> for Hub {
             // A context empties its mailbox before it runs a notification.
             context.notify(Emptied);
         }
-        self.watchers
-            .retain(|(directory, feed)| if concerns(directory, &chunk) { feed.push(&chunk) } else { feed.is_open() });
+        self.watchers.retain(|(scope, feed)| if scope.covers(&chunk) { feed.push(&chunk) } else { feed.is_open() });
         while self.window_bytes > WINDOW_BYTES_MAX {
             self.window_bytes -= self.window.pop_front().map_or(0, |oldest| oldest.weight());
         }
@@ -87,22 +98,23 @@ impl Handler<Forget> for Hub {
 #[derive(Message)]
 #[rtype(result = "Broadcast")]
 pub struct Subscribe {
-    pub directory: Option<PathBuf>,
+    pub scope: Scope,
     pub since: Option<(SessionId, Seq)>,
 }
 
 impl Handler<Subscribe> for Hub {
     type Result = MessageResult<Subscribe>;
 
-    fn handle(&mut self, Subscribe { directory, since }: Subscribe, _: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, Subscribe { scope, since }: Subscribe, _: &mut Context<Self>) -> Self::Result {
         let start = since.as_ref().and_then(|(session, seq)| {
-            self.window.iter().rposition(|chunk| chunk.session == *session && (chunk.first..=chunk.last).contains(seq))
+            let holds = |chunk: &Chunk| chunk.session == *session && (chunk.first..=chunk.last).contains(seq);
+            self.window.iter().rposition(|chunk| holds(chunk) && scope.may_see(chunk))
         });
         let missed = self.window.range(start.unwrap_or(self.window.len())..);
-        let missed: Vec<_> = missed.filter(|chunk| concerns(&directory, chunk)).cloned().collect();
+        let missed: Vec<_> = missed.filter(|chunk| scope.covers(chunk)).cloned().collect();
         let (feed, live) = feed();
         self.watchers.retain(|(_, feed)| feed.is_open());
-        self.watchers.push((directory, feed));
+        self.watchers.push((scope, feed));
         MessageResult(Broadcast { gap: since.is_some() && start.is_none(), missed: missed.into_iter(), live })
     }
 }

@@ -39,6 +39,8 @@ mod setup;
 
 mod title;
 
+mod user;
+
 mod watch;
 
 mod web;
@@ -52,6 +54,7 @@ pub use extension::Plugin;
 pub use load::{Latency, Stats};
 pub use provider::Providers;
 pub use tidecode_engine::session::Removal;
+pub use user::{Rank, User};
 pub use watch::{Broadcast, Chunk, Deltas, Dialect, Frame, Watch};
 pub use web::search_key_name;
 pub use workspace::Reverted;

@@ -1,16 +1,21 @@
 //! How much the process takes on, and counts of what it has done.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tidecode_engine::config;
 use tidecode_engine::provider::Usage;
-use tidecode_engine::session::Millis;
+use tidecode_engine::session::{Millis, UserName};
 use tokio::sync::Semaphore;
 
 use crate::Error;
 
 const TURNS_MAX: usize = 4_096;
+const USER_TURNS_MAX: usize = 64;
+/// How long a count of the turns that a user runs on all nodes is relied on.
+const COUNT_LIFETIME: Duration = Duration::from_secs(1);
 const COMMANDS_MAX: usize = 1_024;
 const QUEUED_PROMPTS_MAX: usize = 256;
 
@@ -22,6 +27,16 @@ pub struct Load {
     pub commands: Semaphore,
     queued_max: usize,
     stats: Mutex<Stats>,
+    user_turns_max: usize,
+    shares: Mutex<HashMap<UserName, Share>>,
+}
+
+/// One user's part of the load.
+#[derive(Default)]
+struct Share {
+    stats: Stats,
+    /// When their turns on all nodes were last counted, and how many more may start before the next count.
+    room: Option<(Instant, usize)>,
 }
 
 /// Since the process started.
@@ -84,12 +99,18 @@ impl Load {
             commands: Semaphore::new(commands_max),
             queued_max: limit("MAX_QUEUED", QUEUED_PROMPTS_MAX)?,
             stats: Mutex::default(),
+            user_turns_max: limit("MAX_USER_TURNS", USER_TURNS_MAX)?,
+            shares: Mutex::default(),
         })
     }
 
     /// Admits a prompt to a session that has `ahead` prompts running or queued. The first gets a slot.
-    pub fn admit(self: &Arc<Self>, ahead: usize) -> Result<Option<Slot>, Error> {
-        let slot = (ahead == 0).then(|| self.slot());
+    pub fn admit(self: &Arc<Self>, ahead: usize, user: Option<&UserName>) -> Result<Option<Slot>, Error> {
+        let slot = (ahead == 0).then(|| self.slot(user));
+        let is_over = |user: &&UserName| self.share(user, |share| share.stats.turns_running) > self.user_turns_max;
+        if let Some(user) = user.filter(|_| slot.is_some()).filter(is_over) {
+            return Err(self.refuse_user(user));
+        }
         let (count, what, name) = if ahead > self.queued_max {
             (self.queued_max, "prompts are queued in this session", "QUEUED")
         } else if slot.is_some() && self.turns.load(Ordering::Relaxed) > self.turns_max {
@@ -99,14 +120,42 @@ impl Load {
         } else {
             return Ok(slot);
         };
-        self.count(|stats| stats.prompts_refused += 1);
-        Err(Error::Overloaded(format!("{count} {what}; try again shortly, or raise TIDECODE_MAX_{name}")))
+        Err(self.refuse(user, count, what, name))
+    }
+
+    fn refuse(&self, user: Option<&UserName>, count: usize, what: &str, name: &str) -> Error {
+        self.count_for(user, |stats| stats.prompts_refused += 1);
+        Error::Overloaded(format!("{count} {what}; try again shortly, or raise TIDECODE_MAX_{name}"))
+    }
+
+    pub fn refuse_user(&self, user: &UserName) -> Error {
+        self.refuse(Some(user), self.user_turns_max, "of your turns are running", "USER_TURNS")
+    }
+
+    /// Whether the last count leaves room for one more of the user's turns.
+    pub fn take_room(&self, user: &UserName) -> bool {
+        self.share(user, |share| {
+            share.room = share.room.and_then(|(counted, room)| Some((counted, room.checked_sub(1)?)));
+            share.room.is_some_and(|(counted, _)| counted.elapsed() < COUNT_LIFETIME)
+        })
+    }
+
+    /// The same, given how many they run on all nodes now.
+    pub fn recount(&self, user: &UserName, running: usize) -> bool {
+        let room = self.user_turns_max.checked_sub(running + 1);
+        self.share(user, |share| share.room = room.map(|room| (Instant::now(), room)));
+        room.is_some()
+    }
+
+    fn share<T>(&self, user: &UserName, change: impl FnOnce(&mut Share) -> T) -> T {
+        change(self.shares.lock().unwrap_or_else(PoisonError::into_inner).entry(user.clone()).or_default())
     }
 
     /// A slot whatever the limit, for work that was accepted earlier.
-    pub fn slot(self: &Arc<Self>) -> Slot {
+    pub fn slot(self: &Arc<Self>, user: Option<&UserName>) -> Slot {
         self.turns.fetch_add(1, Ordering::Relaxed);
-        Slot(Arc::clone(self))
+        user.inspect(|user| self.share(user, |share| share.stats.turns_running += 1));
+        Slot(Arc::clone(self), user.cloned())
     }
 
     pub fn turns(&self) -> usize {
@@ -115,6 +164,17 @@ impl Load {
 
     pub fn count<T>(&self, change: impl FnOnce(&mut Stats) -> T) -> T {
         change(&mut self.stats.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Counts for the process, and for the user too.
+    pub fn count_for(&self, user: Option<&UserName>, change: impl Fn(&mut Stats)) {
+        self.count(&change);
+        user.inspect(|user| self.share(user, |share| change(&mut share.stats)));
+    }
+
+    /// Open sessions and running commands are not counted by user.
+    pub fn stats_of(&self, user: &UserName) -> Stats {
+        self.share(user, |share| share.stats.clone())
     }
 
     pub fn stats(&self) -> Stats {
@@ -126,10 +186,11 @@ impl Load {
     }
 }
 
-pub struct Slot(Arc<Load>);
+pub struct Slot(Arc<Load>, Option<UserName>);
 
 impl Drop for Slot {
     fn drop(&mut self) {
         self.0.turns.fetch_sub(1, Ordering::Relaxed);
+        self.1.as_ref().inspect(|user| self.0.share(user, |share| share.stats.turns_running -= 1));
     }
 }

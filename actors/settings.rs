@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tidecode_engine::config::{Project, check_saved, redacted_key};
+use tidecode_engine::config::{Project, check_saved, key_for_admins, redacted_key};
 use tidecode_engine::permission::Rule;
 use tidecode_engine::store::{self, Connection, settings};
 
 use crate::projects::Load;
-use crate::{Engine, Error};
+use crate::{Engine, Error, Rank};
 
 const CONFIG: &str = "config";
 
@@ -63,6 +63,7 @@ fn merge_patch(target: &mut Value, patch: Value) {
 impl Engine {
     /// The directory's config, agents and instructions as they are now. With `trust`, its own files count.
     pub async fn project(&self, directory: &Path, trust: bool) -> Result<Arc<Project>, Error> {
+        self.check_trust(trust)?;
         let load = Load { engine: self.clone(), directory: directory.to_owned(), trust };
         Ok(Arc::clone(&self.projects.send(load).await??.0.project))
     }
@@ -73,6 +74,9 @@ impl Engine {
 
     /// Applies a JSON merge patch to the saved layer. One that would not load is refused.
     pub async fn save_config(&self, patch: Value) -> Result<(), Error> {
+        if let Some(key) = key_for_admins(&patch) {
+            self.require(Rank::Admin, format!("this change to `{key}`"))?;
+        }
         if let Some(key) = redacted_key(&patch) {
             return Err(Error::Invalid(format!(
                 "`{key}` holds the mark of a hidden secret, which would replace the secret; send only the keys that change"

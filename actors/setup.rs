@@ -265,6 +265,7 @@ impl Kit {
             jobs: engine.jobs.clone(),
             backend: engine.backend(project),
             secret_dir: engine.paths().data.clone(),
+            fence: project.fence.clone(),
             small_context: recipe.context <= SMALL_CONTEXT_TOKENS,
         });
         tool::ask::tools().into_iter().chain(project.skill_tool()).for_each(|tool| toolbox.add(tool));

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
-use tidecode_engine::session::{Record, Seq, SessionId, State};
+use tidecode_engine::session::{Record, Seq, SessionId, State, UserName};
 use tidecode_engine::store;
 use tokio::sync::mpsc;
 
@@ -42,6 +42,7 @@ pub enum Deltas {
 #[derive(Clone, Debug)]
 pub struct Chunk {
     pub session: SessionId,
+    pub user: Option<UserName>,
     pub directory: Arc<Path>,
     pub first: Seq,
     pub last: Seq,
@@ -165,7 +166,8 @@ pub(crate) fn replay(
             }
         }
         let (session, directory) = (state.id().clone(), state.summary.directory.as_path().into());
-        let chunk = Chunk { session, directory, first, last: state.seq, alters_diff, bytes: bytes.into() };
+        let user = state.summary.user.clone();
+        let chunk = Chunk { session, user, directory, first, last: state.seq, alters_diff, bytes: bytes.into() };
         Ok(Some((chunk, more.then_some(state))))
     };
     let pages = stream::try_unfold((after < head).then(|| State::new(id)), move |state| {

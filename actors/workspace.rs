@@ -11,7 +11,7 @@ use tidecode_engine::session::{
 use tidecode_engine::store::{self, SessionQuery};
 use tidecode_engine::tool::{Documents, FileDiff};
 use tidecode_engine::workspace::worktree::{self, Worktree};
-use tidecode_engine::workspace::{attachments, outputs, undo};
+use tidecode_engine::workspace::{Fence, attachments, outputs, undo, within};
 
 use crate::{Engine, Error};
 
@@ -29,8 +29,11 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
     tokio::task::spawn_blocking(work).await.map_err(Error::lost)
 }
 
-async fn with_git<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Error> {
-    blocking(work).await?.map_err(|error| Error::Invalid(error.to_string()))
+async fn with_git<T: Send + 'static>(
+    fence: Option<Fence>,
+    work: impl FnOnce(Option<&Fence>) -> io::Result<T> + Send + 'static,
+) -> Result<T, Error> {
+    blocking(move || work(fence.as_ref())).await?.map_err(|error| Error::Invalid(error.to_string()))
 }
 
 impl Engine {
@@ -134,8 +137,9 @@ impl Engine {
             return Err(Error::Busy("the session is busy: wait for its turn to end, or abort it".into()));
         }
         let bytes = self.blob(revision.blob).await?;
-        let publication =
-            blocking(move || outputs::restore(&directory, &output, bytes)).await?.map_err(Error::Invalid)?;
+        let fence = self.paths.fence(&directory);
+        let restore = move || within(fence.as_ref(), || outputs::restore(&directory, &output, bytes));
+        let publication = blocking(restore).await?.map_err(Error::Invalid)?;
         self.command(id, Command::Publish(publication)).await.map(drop)
     }
 
@@ -186,7 +190,8 @@ impl Engine {
         let trusted = self.project(&directory, false).await?.trusted;
         // The end of an id is its random part.
         let name = session.as_str()[session.as_str().len() - 8..].to_owned();
-        let checkout = with_git(move || worktree::create(&directory, &name)).await?;
+        let checkout =
+            with_git(self.paths.fence(&directory), move |fence| worktree::create(fence, &directory, &name)).await?;
         if trusted && checkout.same_config {
             self.set_trust(&checkout.directory, true).await?;
         }
@@ -201,12 +206,16 @@ impl Engine {
             return Ok(None);
         }
         let shown = top.display().to_string();
-        let close = move || match Worktree::at(&top) {
+        let close = move |fence: Option<&Fence>| match Worktree::at(fence, &top) {
             Worktree { unmerged: Some(work), .. } => Err(io::Error::other(format!("it has {work}"))),
-            spent => spent.remove(),
+            spent => spent.remove(fence),
         };
         let notice = |reason| format!("the worktree {shown} is kept: {reason}; see `tidecode worktree list`");
-        Ok(with_git(close).await.err().map(notice).inspect(|notice| tracing::warn!("{notice}")))
+        Ok(with_git(self.paths.fence(directory), close)
+            .await
+            .err()
+            .map(notice)
+            .inspect(|notice| tracing::warn!("{notice}")))
     }
 
     async fn sessions_within(&self, top: &Path) -> Result<Vec<Summary>, Error> {
@@ -214,7 +223,7 @@ impl Engine {
     }
 
     pub async fn worktrees(&self, directory: PathBuf) -> Result<Vec<Worktree>, Error> {
-        with_git(move || worktree::list(&directory)).await
+        with_git(self.paths.fence(&directory), move |fence| worktree::list(fence, &directory)).await
     }
 
     /// Only `force` removes one with unmerged work.
@@ -234,6 +243,6 @@ impl Engine {
         {
             return Err(Error::Busy(format!("session {} is at work in the worktree; abort it first", busy.id)));
         }
-        with_git(move || found.remove()).await
+        with_git(self.paths.fence(&found.directory), move |fence| found.remove(fence)).await
     }
 }

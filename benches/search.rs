@@ -34,6 +34,7 @@ pub fn run(options: &Options) -> Result<()> {
         max_bytes: 51_200,
         hidden_env: Vec::new(),
         secret_dir: root.join("data"),
+        fence: None,
         small_context: false,
         jobs: Default::default(),
         backend: Arc::new(Local),

@@ -25,6 +25,7 @@ mod terminal;
 mod http;
 
 mod commands;
+mod self_host_users;
 mod sessions;
 mod store;
 

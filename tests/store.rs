@@ -82,7 +82,7 @@ impl Process {
     fn create(&mut self, directory: &str, title: &str, time: u64) -> State {
         let settings = Settings { title: Some(title.into()), ..Settings::default() };
         let mut state = State::new(SessionId::generate());
-        let event = Event::SessionCreated { directory: directory.into(), parent: None, settings };
+        let event = Event::SessionCreated { directory: directory.into(), parent: None, user: None, settings };
         let rows = rows(&mut state, time, [event]);
         self.write(|it, _| journal::create(it, &state.summary, &rows));
         state
@@ -210,7 +210,7 @@ fn lists_filter_order_and_page(start: Start) {
     process.append(&[Append { claim: claim.clone(), rows, summary, drained: Vec::new() }]);
     process.append(&[saying(&mut first, &claim, &["a nee", "dle"])]);
     assert_eq!(process.titles(SessionQuery { search: Some("NAMED".into()), ..all() }), ["renamed"]);
-    let hits = process.database.with(|it| store::search(it, "NEEDLE", 10)).unwrap();
+    let hits = process.database.with(|it| store::search(it, None, "NEEDLE", 10)).unwrap();
     assert_eq!(hits.iter().map(|hit| &hit.session.id).collect::<Vec<_>>(), [first.id()]);
 }
 

@@ -9,7 +9,7 @@ use tidecode_engine::session::{Blobs, Changed, MessageId, Millis, Producer, Sess
 use tidecode_engine::store;
 use tidecode_engine::tool::{Detail, Outcome, add_note};
 use tidecode_engine::workspace::outputs::{self, Look};
-use tidecode_engine::workspace::{Baseline, Changes};
+use tidecode_engine::workspace::{Baseline, Changes, Fence, within};
 
 use super::Order;
 use crate::Error;
@@ -66,12 +66,15 @@ impl Order {
             let (engine, project) = (self.engine.clone(), Arc::clone(&self.setup.project));
             let directory = self.context.directory.clone();
             let take = blocking(move || {
-                let whole = || engine.snapshots.baseline(&project.root, &engine.paths.data);
-                match reach {
+                let (fence, paths) = (project.fence.as_ref(), &engine.paths);
+                let whole = || engine.snapshots.baseline(&project.root, fence.map_or(&paths.data, Fence::copies));
+                let home = fence.map_or(&paths.home, |fence| &fence.folder);
+                within(fence, || match reach {
+                    _ if project.has_moved() => None,
                     Reach::Files(files) => Some(Baseline::of_files(&files)),
-                    Reach::Project(Some(line)) => Some(whole()?.before_line(&line, &directory, &engine.paths.home)),
+                    Reach::Project(Some(line)) => Some(whole()?.before_line(&line, &directory, home)),
                     _ => whole(),
-                }
+                })
             });
             baseline = self.cancel.run_until_cancelled(take).await?.ok()?;
         }
@@ -92,6 +95,8 @@ impl Order {
             let look = Look { directory: &directory, known: &known, readable: &readable, producer, since };
             (if has_outputs { look.publish(&mut changes.blobs) } else { Default::default() }, changes)
         };
+        let project = Arc::clone(&self.setup.project);
+        let look = move || if project.has_moved() { Default::default() } else { within(project.fence.as_ref(), look) };
         let recorded = async {
             let (found, Changes { files, blobs, warning }) = blocking(look).await?;
             self.engine.put_blobs(&self.context.session, blobs).await?;

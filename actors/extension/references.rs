@@ -40,7 +40,12 @@ impl References {
         let (mut candidates, paths) = (std::mem::take(&mut self.candidates), engine.paths().clone());
         let directory = self.context.directory.clone();
         let existing = spawn_blocking(move || {
-            candidates.retain(|reference| paths.resolve(&directory, reference.path.as_ref()).exists());
+            let fence = paths.fence(&directory);
+            candidates.retain(|reference| {
+                let path = paths.resolve(&directory, reference.path.as_ref());
+                // A warning would tell what exists in another user's folder.
+                fence.as_ref().is_none_or(|fence| fence.resolve(&path).is_ok()) && path.exists()
+            });
             candidates
         });
         let context = brief.model.as_ref().map_or(0, |model| model.context);

@@ -40,6 +40,11 @@ impl Providers {
         name: &str,
     ) -> Result<Model, Failure> {
         let paths = &self.0.paths;
+        if paths.workspaces.is_some() {
+            return Err(setup_failure(format!(
+                "a shared server starts no {PROGRAM}: run one beside it, and set TIDECODE_LLAMACPP_HOST"
+            )));
+        }
         let weights = Weights::named(name, paths, caller.directory).map_err(setup_failure)?;
         let launch = Launch { weights, context: provider.facts(name, &[]).context };
         let launcher =

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use actix::{Actor, Addr, Recipient};
 use tidecode_engine::config::Paths;
-use tidecode_engine::provider::{Body, Endpoint, KeyError, KeyStore, Model};
+use tidecode_engine::provider::{Body, Endpoint, KeyError, KeyStore, Model, Vault};
 
 use launcher::{Launcher, StopAll};
 use limiter::Limiter;
@@ -33,10 +33,10 @@ struct Shared {
 
 impl Providers {
     /// Opens nothing: each part starts when it is first needed.
-    pub fn start(paths: &Paths) -> Self {
+    pub fn start(paths: &Paths, vault: Option<Vault>) -> Self {
         Self(Arc::new(Shared {
             paths: paths.clone(),
-            keys: KeyStore::new(&paths.data),
+            keys: KeyStore::new(&paths.data, vault),
             launcher: OnceLock::new(),
             limiters: PerEndpoint::new(),
             lists: PerEndpoint::new(),

@@ -271,7 +271,7 @@ impl Session {
     /// The session is not in the database, or no longer.
     fn vanish(&mut self, request: Request, context: &mut Context<Self>) {
         let id = self.id().clone();
-        let error = Error::NotFound(format!("there is no session {id}; `tidecode session list` shows those there are"));
+        let error = Error::no_session(&id);
         if self.state().seq > 0 {
             let record = Record { seq: self.state().seq + 1, time: now(), event: Event::SessionDeleted };
             self.out.close(self.machine.state(), &record);

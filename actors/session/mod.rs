@@ -203,7 +203,8 @@ impl Session {
                     "tidecode is shutting down; send the prompt again once it is back".into(),
                 ));
             }
-            let slot = self.engine.load.admit(state.queue.len() + usize::from(state.turn.is_some()))?;
+            let ahead = state.queue.len() + usize::from(state.turn.is_some());
+            let slot = self.engine.load.admit(ahead, state.summary.user.as_ref())?;
             self.slot = self.slot.take().or(slot);
         }
         Ok(())
@@ -232,7 +233,8 @@ impl Session {
             }
         }
         self.work.trim(&self.machine);
-        self.slot = self.machine.is_active().then(|| self.slot.take().unwrap_or_else(|| self.engine.load.slot()));
+        let user = self.machine.state().summary.user.as_ref();
+        self.slot = self.machine.is_active().then(|| self.slot.take().unwrap_or_else(|| self.engine.load.slot(user)));
         for notice in std::mem::take(&mut self.out.notices) {
             self.after_commit(self.out.gate(), Box::new(|stored| stored.map_or((), |()| notice.send())));
         }

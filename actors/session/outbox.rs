@@ -159,7 +159,15 @@ impl Outbox {
         for audience in self.audiences.iter_mut().filter(|audience| !audience.buffer.is_empty()) {
             let directory = self.directory.get_or_insert_with(|| state.summary.directory.as_path().into()).clone();
             let bytes = take_bytes(&mut audience.buffer);
-            let chunk = Chunk { session: state.id().clone(), directory, first, last, alters_diff, bytes };
+            let chunk = Chunk {
+                session: state.id().clone(),
+                user: state.summary.user.clone(),
+                directory,
+                first,
+                last,
+                alters_diff,
+                bytes,
+            };
             self.held.push_back((self.gate, audience.dialect, chunk));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidecode_engine::session::{Event, Millis, Record, State};
+use tidecode_engine::session::{Event, Millis, Record, State, UserName};
 use tracing::{Span, info, info_span, warn};
 
 use crate::Engine;
@@ -31,46 +31,47 @@ impl Trace {
             self.turn_started = Some(turn.started);
         }
         let since = |time: Option<Millis>| time.map_or(0, |time| record.time.saturating_sub(time));
+        let user = state.summary.user.as_ref();
         match &record.event {
             Event::StepStarted { model, iteration, .. } => {
                 self.step = info_span!(parent: &self.turn, "step", iteration, %model);
             }
             Event::RetryScheduled { attempt, message, .. } => {
                 warn!(parent: &self.step, attempt, "retrying: {message}");
-                self.load.count(|stats| stats.retries += 1);
+                self.load.count_for(user, |stats| stats.retries += 1);
             }
             Event::ReplyFinished { usage, cost, .. } => {
                 let ms = since(state.step().map(|step| step.started));
                 info!(parent: &self.step, ms, input = usage.prompt_tokens(), output = usage.output_tokens, "reply finished");
-                self.load.count(|stats| {
+                self.load.count_for(user, |stats| {
                     stats.reply_latency.add(ms);
                     stats.usage += *usage;
                     stats.cost += cost;
                 });
             }
             Event::CompactionFinished { usage, cost, .. } | Event::TitleWritten { usage, cost } => {
-                self.load.count(|stats| {
+                self.load.count_for(user, |stats| {
                     stats.usage += *usage;
                     stats.cost += cost;
                 })
             }
             Event::ToolCallCompleted { call_id, .. } => {
                 if let Some(started) = state.step().and_then(|step| step.call(call_id)?.started) {
-                    self.load.count(|stats| stats.call_latency.add(since(Some(started))));
+                    self.load.count_for(user, |stats| stats.call_latency.add(since(Some(started))));
                 }
             }
-            event if event.ends_turn() => self.turn_ended(event, since(self.turn_started)),
+            event if event.ends_turn() => self.turn_ended(event, user, since(self.turn_started)),
             _ => {}
         }
     }
 
-    fn turn_ended(&mut self, event: &Event, ms: Millis) {
+    fn turn_ended(&mut self, event: &Event, user: Option<&UserName>, ms: Millis) {
         match event {
             Event::TurnFailed { failure, .. } => warn!(parent: &self.turn, ms, "turn failed: {failure}"),
             Event::TurnCancelled { .. } => info!(parent: &self.turn, ms, "turn cancelled"),
             _ => info!(parent: &self.turn, ms, "turn ended"),
         }
-        self.load.count(|stats| {
+        self.load.count_for(user, |stats| {
             stats.turn_latency.add(ms);
             match event {
                 Event::TurnCompleted { .. } => stats.turns_completed += 1,

@@ -2,7 +2,7 @@
 
 use actix::{ActorFutureExt, AsyncContext, Context, WrapFuture};
 use tidecode_engine::session::{Command, Message, MessageId, Seq, changes_of};
-use tidecode_engine::workspace::undo;
+use tidecode_engine::workspace::{undo, within};
 
 use super::{Reply, Session};
 use crate::Error;
@@ -28,8 +28,9 @@ impl Session {
             (state.standing(), to.as_ref().and_then(|id| state.position(id)).unwrap_or(state.messages.len()));
         let changes = changes_of(state.messages[from.min(until)..from.max(until)].iter().filter_map(Message::as_step));
         let changes = if until < from { undo::reversed(changes) } else { changes };
-        let engine = self.engine.clone();
-        let moved = tokio::task::spawn_blocking(move || undo::replay(&changes, &|id| engine.read_blob(id)));
+        let (engine, fence) = (self.engine.clone(), self.engine.paths.fence(&state.summary.directory));
+        let replay = move || undo::replay(&changes, &|id| engine.read_blob(id));
+        let moved = tokio::task::spawn_blocking(move || within(fence.as_ref(), replay));
         context.wait(moved.into_actor(self).map(|left, session, context| {
             match left {
                 Ok(left) => session.obey(Command::Revert { to, left }, reply),

@@ -4,8 +4,10 @@ use std::env;
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use super::Error;
+use crate::workspace::{Fence, Workspaces};
 
 /// The first of `TIDECODE_NAME`, `TINYCODE_NAME` and `TIDEBREAK_NAME` that is set and not empty.
 pub fn var(name: &str) -> Option<String> {
@@ -14,12 +16,14 @@ pub fn var(name: &str) -> Option<String> {
         .find_map(|prefix| env::var(format!("{prefix}_{name}")).ok().filter(|value| !value.is_empty()))
 }
 
-/// All three are absolute.
+/// All are absolute.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Paths {
     pub home: PathBuf,
     pub config: PathBuf,
     pub data: PathBuf,
+    /// Once an engine has started under the `self_host` profile.
+    pub workspaces: Option<Arc<Workspaces>>,
 }
 
 impl Paths {
@@ -37,7 +41,12 @@ impl Paths {
         };
         let config = locate("CONFIG_DIR", "XDG_CONFIG_HOME", ".config")?;
         let data = locate("DATA_DIR", "XDG_DATA_HOME", ".local/share")?;
-        Ok(Self { home, config, data })
+        Ok(Self { home, config, data, workspaces: None })
+    }
+
+    /// What work in `directory` may not leave.
+    pub fn fence(&self, directory: &Path) -> Option<Fence> {
+        self.workspaces.as_ref().map(|workspaces| workspaces.fence(directory))
     }
 
     /// Makes the data directory, for its owner alone. Refuses one that belongs to Tidebreak.

@@ -6,6 +6,8 @@ use secrecy::SecretString;
 
 use super::{Error, Paths, var};
 
+const SECRET_KEY_BYTES_MIN: usize = 32;
+
 #[derive(Clone, Debug)]
 pub struct SelfHost {
     /// It may hold a password.
@@ -18,21 +20,33 @@ pub struct SelfHost {
 }
 
 impl SelfHost {
+    pub fn is_selected() -> Result<bool, Error> {
+        match var("PROFILE").map(|profile| profile.trim().to_lowercase()).as_deref() {
+            None | Some("desktop") => Ok(false),
+            Some("self_host") => Ok(true),
+            Some(other) => Err(Error(format!("TIDECODE_PROFILE is `{other}`; set it to desktop or self_host"))),
+        }
+    }
+
     /// `None` under the `desktop` profile.
     pub fn from_env(paths: &Paths) -> Result<Option<Self>, Error> {
-        match var("PROFILE").map(|profile| profile.trim().to_lowercase()).as_deref() {
-            None | Some("desktop") => return Ok(None),
-            Some("self_host") => {}
-            Some(other) => return Err(Error(format!("TIDECODE_PROFILE is `{other}`; set it to desktop or self_host"))),
+        if !Self::is_selected()? {
+            return Ok(None);
         }
         let required = |name: &str, what: &str| {
             var(name).ok_or_else(|| Error(format!("the self_host profile needs TIDECODE_{name}: set it to {what}")))
         };
+        let secret_key = var("SECRET_KEY").map(|key| key.trim().to_owned());
+        if secret_key.as_ref().is_some_and(|key| key.len() < SECRET_KEY_BYTES_MIN) {
+            return Err(Error(format!(
+                "TIDECODE_SECRET_KEY needs {SECRET_KEY_BYTES_MIN} characters or more; `openssl rand -hex 32` makes one"
+            )));
+        }
         Ok(Some(Self {
             database_url: required("DATABASE_URL", "postgres://USER:PASSWORD@HOST/DATABASE")?.into(),
             tokens_file: required("AUTH_TOKENS_FILE", "a file with a line `USER TOKEN` for each user")?.into(),
             workspace_root: var("WORKSPACE_ROOT").map_or_else(|| paths.data.join("workspaces"), PathBuf::from),
-            secret_key: var("SECRET_KEY").map(SecretString::from),
+            secret_key: secret_key.map(SecretString::from),
         }))
     }
 }

@@ -12,6 +12,7 @@ use super::reader::Stamps;
 use super::trust::{self, Fingerprint};
 use super::{Config, Document, Error, Paths, Reader};
 use crate::extension::{Catalog, Instructions};
+use crate::workspace::Fence;
 
 const FILE_NAMES: [&str; 2] = ["tidecode.json", "tidecode.jsonc"];
 /// Other programs' folders that hold skills and commands, in the home directory and in projects.
@@ -34,6 +35,8 @@ pub struct Project {
     pub directory: PathBuf,
     /// The git work tree, or else the directory.
     pub root: PathBuf,
+    /// The folder of the user whose project it is, on a shared server.
+    pub fence: Option<Fence>,
     pub config: Arc<Config>,
     /// What the user should be told: unknown keys, broken files, files that await trust.
     pub notices: Vec<String>,
@@ -63,14 +66,21 @@ impl Project {
     /// Blocks.
     pub fn load(sources: Sources) -> Result<Self, Error> {
         let Sources { paths, .. } = sources;
+        let fence = paths.fence(sources.directory);
+        if fence.as_ref().is_some_and(|fence| !fence.holds(sources.directory)) {
+            return Err(Error::file(sources.directory, "has become a link, or lies outside TIDECODE_WORKSPACE_ROOT"));
+        }
         let directory = resolve_directory(sources.directory)?;
-        let work_tree = directory.ancestors().find(|folder| folder.join(".git").exists());
+        let top = fence.as_ref().map_or(Path::new("/"), |fence| &fence.folder);
+        let ancestors = || directory.ancestors().take_while(|folder| folder.starts_with(top));
+        let work_tree = ancestors().find(|folder| folder.join(".git").exists());
         let root = work_tree.unwrap_or(&directory).to_owned();
         let mut folders: Vec<&Path> =
-            directory.ancestors().filter(|folder| folder.starts_with(&root) || !anyone_may_write(folder)).collect();
+            ancestors().filter(|folder| folder.starts_with(&root) || !anyone_may_write(folder)).collect();
         folders.reverse();
 
         let mut reader = Reader::new();
+        reader.fence.clone_from(&fence);
         let (mut layers, mut catalog) = load_user(&mut reader, sources, &root)?;
         let mut found = Found::default();
         for folder in &folders {
@@ -108,6 +118,7 @@ impl Project {
             in_git: work_tree.is_some(),
             directory,
             root,
+            fence,
             config: Arc::new(config),
             notices: reader.notices,
             fingerprint,
@@ -124,7 +135,12 @@ impl Project {
     /// Whether a file that it was made from has changed, come or gone. A change to a skill, or outside
     /// the work tree and the config directory, may take a second to show.
     pub fn is_stale(&self) -> bool {
-        self.stamps.changed()
+        self.stamps.changed() || self.has_moved()
+    }
+
+    /// Whether a link has taken the place of a fenced directory. Blocks.
+    pub fn has_moved(&self) -> bool {
+        self.fence.as_ref().is_some_and(|fence| !fence.holds(&self.directory))
     }
 }
 
@@ -138,8 +154,10 @@ fn anyone_may_write(folder: &Path) -> bool {
     fs::metadata(folder).is_ok_and(|metadata| metadata.permissions().mode() & 0o002 != 0)
 }
 
-fn read_layer(reader: &mut Reader, file: &Path) -> Result<Option<Layer>, Error> {
-    reader.text(file)?.map(|text| Layer::new(Document::jsonc(file.display(), &text)?)).transpose()
+type MakeLayer = fn(Document) -> Result<Layer, Error>;
+
+fn read_layer(reader: &mut Reader, file: &Path, make: MakeLayer) -> Result<Option<Layer>, Error> {
+    reader.text(file)?.map(|text| make(Document::jsonc(file.display(), &text)?)).transpose()
 }
 
 fn load_user(reader: &mut Reader, sources: Sources, root: &Path) -> Result<(Vec<Layer>, Catalog), Error> {
@@ -150,11 +168,12 @@ fn load_user(reader: &mut Reader, sources: Sources, root: &Path) -> Result<(Vec<
             .filter(|beside| beside.exists())
             .unwrap_or_else(|| paths.resolve(root, path))
     };
-    let mut layers = Vec::from_iter(read_layer(reader, &paths.config.join("config.json"))?);
+    let mut layers = Vec::from_iter(reader.fence.is_some().then(Layer::shared_defaults).transpose()?);
+    layers.extend(read_layer(reader, &paths.config.join("config.json"), Layer::new)?);
     reader.far = true;
     // Passing over a file under one of the other likely names would drop its denies.
     for name in ["config.jsonc"].into_iter().chain(FILE_NAMES) {
-        layers.extend(read_layer(reader, &paths.config.join(name))?);
+        layers.extend(read_layer(reader, &paths.config.join(name), Layer::new)?);
     }
     layers.push(Layer::saved(sources.saved)?);
     let layers = layers.into_iter().map(|layer| layer.anchor(resolve)).collect();
@@ -175,11 +194,18 @@ impl Found {
 
         // Another program's file, with no rules in it, is no reason to stop.
         let mcp_file = folder.join(".mcp.json");
-        let servers = reader.text(&mcp_file).and_then(|text| text.map(|t| Layer::mcp_json(&mcp_file, &t)).transpose());
+        let is_shared = reader.fence.is_some();
+        let servers = reader.text(&mcp_file).and_then(|text| match text {
+            Some(_) if is_shared => {
+                Err(Error::file(&mcp_file, "is ignored: on a shared server, an admin adds servers"))
+            }
+            text => text.map(|text| Layer::mcp_json(&mcp_file, &text)).transpose(),
+        });
+        let make: MakeLayer = if is_shared { Layer::shared_project } else { Layer::new };
         layers.extend(reader.or_notice(servers).flatten());
         for place in [folder].into_iter().chain(own.as_deref()) {
             for name in FILE_NAMES {
-                layers.extend(read_layer(reader, &place.join(name))?);
+                layers.extend(read_layer(reader, &place.join(name), make)?);
             }
         }
         for layer in layers {

@@ -10,6 +10,7 @@ use std::time::Instant;
 use rustix::io::Errno;
 
 use super::Error;
+use crate::workspace::{Fence, within};
 
 const FILE_BYTES_MAX: u64 = 4 << 20;
 
@@ -61,13 +62,19 @@ pub(crate) struct Reader {
     pub(super) starved: Option<Error>,
     /// Whether a change to what is read now may take a second to be noticed.
     pub far: bool,
+    /// What lies in it may lead nowhere else.
+    pub(super) fence: Option<Fence>,
 }
 
 impl Reader {
     pub fn new() -> Self {
         let stamps =
             Stamps { near: Vec::new(), far: Vec::new(), taken: Instant::now(), far_unchanged_at_second: 0.into() };
-        Self { stamps, notices: Vec::new(), starved: None, far: false }
+        Self { stamps, notices: Vec::new(), starved: None, far: false, fence: None }
+    }
+
+    fn fence_around(&self, path: &Path) -> Option<&Fence> {
+        self.fence.as_ref().filter(|fence| path.starts_with(&fence.folder))
     }
 
     /// `None` if nothing is there.
@@ -75,6 +82,9 @@ impl Reader {
         let found = fs::metadata(path);
         let list = if self.far { &mut self.stamps.far } else { &mut self.stamps.near };
         list.push((path.to_owned(), found.as_ref().ok().map(Stamp::of)));
+        if let Some(fence) = self.fence_around(path) {
+            fence.resolve(path).map_err(|error| Error::file(path, error))?;
+        }
         match found {
             Ok(metadata) => Ok(Some(metadata)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
@@ -89,7 +99,8 @@ impl Reader {
     /// `None` if there is no such file.
     pub fn text(&mut self, path: &Path) -> Result<Option<String>, Error> {
         let Some(metadata) = self.look(path)? else { return Ok(None) };
-        decode(path, &metadata).map(Some).map_err(|error| self.unopened(path, error))
+        let text = within(self.fence_around(path), || decode(path, &metadata));
+        text.map(Some).map_err(|error| self.unopened(path, error))
     }
 
     fn unopened(&mut self, path: &Path, error: io::Error) -> Error {

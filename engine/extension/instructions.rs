@@ -8,6 +8,7 @@ use super::Agent;
 use crate::config::{Config, Error, Paths, Project, Reader};
 use crate::permission::forbids;
 use crate::tool::file;
+use crate::workspace::within;
 
 const OPENING: &str = "\
 You are tidecode, a coding agent. You work in the user's project with the tools.
@@ -140,7 +141,7 @@ impl Project {
         let folders = path.ancestors().take_while(|at| at.starts_with(&self.root) && !self.directory.starts_with(at));
         let of_folder = |folder: &Path| {
             let mut found = Instructions::default();
-            found.add_folder(&mut Reader::new(), folder, &self.root);
+            within(self.fence.as_ref(), || found.add_folder(&mut Reader::new(), folder, &self.root));
             let text = found.render(context_tokens);
             let mark = format!("{epoch}:{}", file::hash(text.as_bytes()));
             let files: Vec<_> = found.files.into_iter().map(|(file, _)| file).collect();

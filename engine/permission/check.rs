@@ -22,7 +22,8 @@ impl Places {
     /// For a session at the project's top. Blocks.
     pub fn new(root: PathBuf, paths: &Paths) -> Self {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let home = real(&paths.home).to_string_lossy().into_owned();
+        let home = paths.fence(&root).map_or_else(|| real(&paths.home), |fence| fence.folder);
+        let home = home.to_string_lossy().into_owned();
         Self { directory: root.clone(), root, home, config: real(&paths.config), data: real(&paths.data) }
     }
 }

@@ -180,7 +180,7 @@ impl Request {
             hidden_glob || is_secret_file(name) || name.trim_start_matches('.').split('.').next() == Some("credentials")
         };
         word.text.split(['/', '=', ':', '@', '"', '\'', '{', '}', ',']).any(is_secret)
-            || Path::new(&word.text).starts_with(&self.places.data)
+            || Path::new(&word.text).starts_with(&self.places.data) && !self.places.root.starts_with(&self.places.data)
     }
 
     /// Notes each path that the word can mean. False if there is no telling.

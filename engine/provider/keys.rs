@@ -2,6 +2,7 @@
 //!
 //! A key goes to the OS keychain, or where there is none into `credentials.json`, which only its owner can read.
 //! That file also says which keys the keychain has, so that nobody without one ever waits for the keychain.
+//! Under the `self_host` profile a [`Vault`] stands in for both.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
+use super::Vault;
 use crate::config;
 
 const SERVICE: &str = "tidecode";
@@ -35,6 +37,7 @@ pub enum KeyPlace {
     File {
         path: PathBuf,
     },
+    Database,
     /// The mock keychain of debug builds.
     Memory,
 }
@@ -46,6 +49,7 @@ impl std::fmt::Display for KeyPlace {
             Self::File { path } => {
                 write!(f, "{}, which only you can read, because no OS keychain took it", path.display())
             }
+            Self::Database => f.write_str("the database, encrypted"),
             Self::Memory => f.write_str("memory, until this process ends"),
         }
     }
@@ -65,6 +69,7 @@ type Slots = BTreeMap<String, Slot>;
 /// Names are `provider/ID`, or `search/ID` and the like.
 pub struct KeyStore {
     path: PathBuf,
+    vault: Option<Vault>,
     /// Stands in for the file and the keychain.
     mock: Option<Mutex<Slots>>,
     /// By account.
@@ -73,17 +78,25 @@ pub struct KeyStore {
 
 impl KeyStore {
     /// Touches neither the file nor the keychain.
-    pub fn new(data: &Path) -> Self {
+    pub fn new(data: &Path, vault: Option<Vault>) -> Self {
         let mocked = cfg!(debug_assertions) && config::var("KEYCHAIN_MOCK").is_some();
-        Self { path: data.join("credentials.json"), mock: mocked.then(Mutex::default), fetched: Mutex::default() }
+        Self {
+            path: data.join("credentials.json"),
+            vault,
+            mock: mocked.then(Mutex::default),
+            fetched: Mutex::default(),
+        }
     }
 
     /// Never asks the keychain.
     pub fn names(&self) -> Result<Vec<String>, KeyError> {
-        Ok(self.read()?.into_keys().collect())
+        self.vault.as_ref().map_or_else(|| Ok(self.read()?.into_keys().collect()), Vault::names)
     }
 
     pub fn get(&self, name: &str) -> Result<Option<SecretString>, KeyError> {
+        if let Some(vault) = &self.vault {
+            return vault.get(name);
+        }
         self.read()?.get(name).map(|slot| self.open(name, slot)).transpose()
     }
 
@@ -95,6 +108,9 @@ impl KeyStore {
         if key.len() > KEY_BYTES_MAX || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
             let rule = format!("one word of at most {KEY_BYTES_MAX} ASCII characters");
             return Err(KeyError::Invalid(format!("that is not a key: give the key alone, as {rule}")));
+        }
+        if let Some(vault) = &self.vault {
+            return vault.set(name, key).map(|()| KeyPlace::Database);
         }
         let (slot, place) = match self.mock {
             Some(_) => (Slot::Key(key.to_owned()), KeyPlace::Memory),
@@ -109,6 +125,9 @@ impl KeyStore {
 
     /// Returns whether there was one.
     pub fn remove(&self, name: &str) -> Result<bool, KeyError> {
+        if let Some(vault) = &self.vault {
+            return vault.remove(name);
+        }
         if let Some(Slot::Keychain(account)) = self.read()?.get(name) {
             withdraw(account).map_err(|error| keychain_error("remove", name, &error))?;
         }

@@ -14,6 +14,7 @@ mod protocol;
 mod setup;
 mod sse;
 mod types;
+mod vault;
 
 pub use catalog::{Facts, Kind};
 pub use decode::Decoder;
@@ -27,3 +28,4 @@ pub use model::{Endpoint, Model, Price, Thinking};
 pub use protocol::Protocol;
 pub use setup::{Credential, Limits, Origin, Provider, setup_failure};
 pub use types::*;
+pub use vault::Vault;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::prompt::is_default;
 use super::{
     Answer, Ask, AskId, Attachment, CallId, Changed, Content, Failure, MessageId, Millis, Prompt, Publication, Seq,
-    SessionId, Settings, Todo,
+    SessionId, Settings, Todo, UserName,
 };
 use crate::exec::ProcessId;
 use crate::provider::{Finish, ModelKey, Usage};
@@ -28,6 +28,8 @@ pub enum Event {
     SessionCreated {
         directory: PathBuf,
         parent: Option<SessionId>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        user: Option<UserName>,
         settings: Settings,
     },
     SessionUpdated {

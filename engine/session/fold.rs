@@ -38,7 +38,8 @@ impl State {
 
     fn apply_to_session(&mut self, event: &Event, time: Millis) {
         match event {
-            Event::SessionCreated { directory, parent, settings } => {
+            Event::SessionCreated { directory, parent, user, settings } => {
+                self.summary.user.clone_from(user);
                 self.summary.directory.clone_from(directory);
                 self.summary.parent.clone_from(parent);
                 self.summary.settings.merge(settings.clone());

@@ -34,7 +34,8 @@ pub fn fork(
 
     let title = old.summary.settings.title.as_ref().map(|title| format!("{title} (fork)"));
     let settings = Settings { title, archived: None, ..old.summary.settings };
-    let created = Event::SessionCreated { directory: old.summary.directory, parent: None, settings };
+    let created =
+        Event::SessionCreated { directory: old.summary.directory, parent: None, user: old.summary.user, settings };
     let dequeued: HashSet<MessageId> = source[..cut].iter().filter_map(|it| dequeues(&it.event)).cloned().collect();
     let copied = source.into_iter().take(cut).filter(|record| match &record.event {
         Event::PromptQueued { prompt, .. } => dequeued.contains(&prompt.message_id),

@@ -63,6 +63,10 @@ id!(
     /// The SHA-256 of some bytes in the blob store.
     BlobId
 );
+id!(
+    /// Whose session it is, under the `self_host` profile.
+    UserName
+);
 id!(OutputId);
 id!(RevisionId);
 id!(AttachmentId);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, MessageId, Millis, SessionId, Settings};
+use super::{Ask, MessageId, Millis, SessionId, Settings, UserName};
 use crate::provider::Usage;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -13,6 +13,8 @@ pub struct Summary {
     pub id: SessionId,
     pub directory: PathBuf,
     pub parent: Option<SessionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<UserName>,
     pub settings: Settings,
     pub created: Millis,
     pub updated: Millis,

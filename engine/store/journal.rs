@@ -7,7 +7,7 @@ use super::postgres::batch;
 use super::schema::{events, sessions};
 use super::sessions::Listing;
 use super::{Connection, Error, Row, Rows};
-use crate::session::{Seq, SessionId, Summary};
+use crate::session::{Seq, SessionId, Summary, UserName};
 
 pub struct Append {
     pub claim: Claim,
@@ -23,6 +23,7 @@ pub fn create(connection: &mut Connection, summary: &Summary, rows: &Rows) -> Re
         sessions::id.eq(summary.id.as_str()),
         sessions::directory.eq(summary.directory.to_string_lossy().into_owned()),
         sessions::parent.eq(summary.parent.as_ref().map(SessionId::as_str)),
+        sessions::user_name.eq(summary.user.as_ref().map(UserName::as_str)),
         sessions::seq.eq(last_seq(rows)),
         sessions::epoch.eq(0),
     );

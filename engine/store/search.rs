@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::rows::{PROMPT, TEXT_RUN};
 use super::schema::{events, sessions};
 use super::{Connection, Error};
-use crate::session::{Event, Summary, typed_text};
+use crate::session::{Event, Summary, UserName, typed_text};
 
 const SESSIONS_PER_PAGE: i64 = 1_000;
 const EXCERPT_SIDE_BYTES: usize = 50;
@@ -20,14 +20,19 @@ pub struct Hit {
 }
 
 /// The latest sessions whose title, prompts or replies hold `text`, in any letter case.
-pub fn search(connection: &mut Connection, text: &str, limit: usize) -> Result<Vec<Hit>, Error> {
+pub fn search(
+    connection: &mut Connection,
+    user: Option<&UserName>,
+    text: &str,
+    limit: usize,
+) -> Result<Vec<Hit>, Error> {
     let pattern = regex::RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
     let pattern = pattern.map_err(|_| Error("the text to search for is too long".into()))?;
     let mut hits = Vec::new();
     let mut before = (i64::MAX, String::new());
     loop {
         let older = sessions::updated.lt(before.0).or(sessions::id.lt(before.1));
-        let page = sessions::table.filter(sessions::updated.le(before.0)).filter(older);
+        let page = super::sessions::of_user(user).filter(sessions::updated.le(before.0)).filter(older);
         let page = page.order((sessions::updated.desc(), sessions::id.desc())).limit(SESSIONS_PER_PAGE);
         let columns = (sessions::updated, sessions::id, sessions::title);
         let mut page = page.select(columns).load::<(i64, String, String)>(connection)?;

@@ -1,5 +1,6 @@
 //! Listing and deleting sessions.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use diesel::dsl::sql;
@@ -8,11 +9,12 @@ use diesel::sql_types::Bool;
 
 use super::schema::{events, inbox, sessions};
 use super::{Connection, Error};
-use crate::session::{Activity, Millis, SessionId, Summary};
+use crate::session::{Activity, Millis, SessionId, Summary, UserName};
 
 /// The default is every session that is not archived.
 #[derive(Clone, Debug, Default)]
 pub struct SessionQuery {
+    pub user: Option<UserName>,
     pub directory: Option<PathBuf>,
     /// Only those in this folder or below it.
     pub within: Option<PathBuf>,
@@ -65,9 +67,16 @@ fn literal(text: &str) -> String {
     text.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_")
 }
 
+/// The user's sessions, or else everybody's.
+pub(super) fn of_user(
+    user: Option<&UserName>,
+) -> sessions::BoxedQuery<'_, <Connection as diesel::Connection>::Backend> {
+    user.into_iter().fold(sessions::table.into_boxed(), |all, user| all.filter(sessions::user_name.eq(user.as_str())))
+}
+
 /// Most recently updated first.
 pub fn list(connection: &mut Connection, query: &SessionQuery) -> Result<Vec<Summary>, Error> {
-    let mut rows = sessions::table.select(sessions::summary).into_boxed();
+    let mut rows = of_user(query.user.as_ref()).select(sessions::summary);
     let at_work = query.busy || query.waiting;
     if let Some(directory) = &query.directory {
         // The plus sign keeps SQLite to the far smaller index of sessions at work.
@@ -115,12 +124,28 @@ fn clamped(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-pub fn count(connection: &mut Connection) -> Result<u64, Error> {
-    Ok(sessions::table.count().get_result::<i64>(connection)? as u64)
+pub fn belongs_to(connection: &mut Connection, id: &SessionId, user: &UserName) -> Result<bool, Error> {
+    // No id has one, and PostgreSQL refuses it in text.
+    if id.as_str().contains('\0') {
+        return Ok(false);
+    }
+    let owner = sessions::table.find(id.as_str()).select(sessions::user_name).first::<Option<String>>(connection);
+    Ok(owner.optional()?.flatten().is_some_and(|owner| owner == user.as_str()))
 }
 
-pub fn count_busy(connection: &mut Connection) -> Result<u64, Error> {
-    Ok(sessions::table.filter(sql::<Bool>("busy")).count().get_result::<i64>(connection)? as u64)
+/// All sessions, and the busy ones.
+pub fn counts(connection: &mut Connection, user: Option<&UserName>) -> Result<(u64, u64), Error> {
+    let all: i64 = of_user(user).count().get_result(connection)?;
+    let busy: i64 = of_user(user).filter(sql::<Bool>("busy")).count().get_result(connection)?;
+    Ok((all as u64, busy as u64))
+}
+
+/// The user's turns that wait on neither an ask nor a subagent.
+pub fn count_running(connection: &mut Connection, user: &UserName) -> Result<usize, Error> {
+    let at_work = of_user(Some(user)).filter(sql::<Bool>("busy AND NOT waiting"));
+    let rows = at_work.select((sessions::id, sessions::parent)).load::<(String, Option<String>)>(connection)?;
+    let parents: HashSet<_> = rows.iter().filter_map(|(_, parent)| parent.as_ref()).collect();
+    Ok(rows.iter().filter(|(id, _)| !parents.contains(id)).count())
 }
 
 /// Needs a transaction. It also fences whoever has the claim.

@@ -1,4 +1,4 @@
-//! Small named values: saved config, trust, and the rules saved by "always".
+//! Small named values: saved config, trust, sealed keys, and the rules saved by "always".
 
 use diesel::prelude::*;
 
@@ -13,6 +13,11 @@ pub fn get(connection: &mut Connection, name: &str) -> Result<Option<String>, Er
 /// Comes before a `get` whose value is to be changed and put back, so that no other node does so meanwhile.
 pub fn lock(connection: &mut Connection) -> Result<(), Error> {
     Lock::Settings.take(connection)
+}
+
+/// `prefix` has no `%` or `_`.
+pub fn names(connection: &mut Connection, prefix: &str) -> Result<Vec<String>, Error> {
+    Ok(settings::table.filter(settings::name.like(format!("{prefix}%"))).select(settings::name).load(connection)?)
 }
 
 pub fn put(connection: &mut Connection, name: &str, value: &str) -> Result<(), Error> {

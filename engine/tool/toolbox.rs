@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{Class, Context, Prepared, Spec, Tool, bash, edit, file, patch, read, search, write};
+use super::{Class, Context, Job, Prepared, Spec, Tool, bash, edit, file, patch, read, search, write};
 use crate::exec::backend::Backend;
 use crate::exec::{Jobs, Limits};
+use crate::workspace::{Fence, within};
 
 /// The most output that one call may add to a small context.
 const SMALL_CONTEXT_BYTES: usize = 8 * 1024;
@@ -28,6 +29,8 @@ pub struct Environment {
     pub hidden_env: Vec<String>,
     /// The data directory, which no file tool opens.
     pub secret_dir: PathBuf,
+    /// No file tool leaves it.
+    pub fence: Option<Fence>,
     /// Shortens descriptions and output.
     pub small_context: bool,
     pub jobs: Jobs,
@@ -183,6 +186,12 @@ impl Tool for BuiltIn {
     }
 
     fn prepare(&self, arguments: Value, context: &Context) -> Result<Prepared, String> {
-        (self.prepare)(&self.environment, arguments, context)
+        let fence = self.environment.fence.as_ref();
+        let Prepared { intent, job } = within(fence, || (self.prepare)(&self.environment, arguments, context))?;
+        let job = match (job, fence.filter(|_| !intent.needs.is_empty()).cloned()) {
+            (Job::Blocking(job), Some(fence)) => Job::blocking(move |run| within(Some(&fence), || job(run))),
+            (job, _) => job,
+        };
+        Ok(Prepared { intent, job })
     }
 }

@@ -16,8 +16,8 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
-use super::Folder;
 use super::folder::{FILE_BYTES_MAX, error};
+use super::{Folder, within};
 use crate::tool::file;
 
 const MATCHES_MAX: usize = 500;
@@ -54,6 +54,10 @@ pub struct Found {
 impl Folder {
     /// Folders first, then by name.
     pub fn list(&self, path: &Path) -> io::Result<Vec<Entry>> {
+        within(self.fence.as_ref(), || self.entries(path))
+    }
+
+    fn entries(&self, path: &Path) -> io::Result<Vec<Entry>> {
         let real = self.resolve(path)?;
         let children = real.read_dir().map_err(|cause| error(cause.kind(), path, cause))?;
         let kept: HashSet<_> =
@@ -72,6 +76,10 @@ impl Folder {
 
     /// The paths that hold the query's letters in order, the best fit first.
     pub fn find_files(&self, query: &str, limit: usize) -> Vec<String> {
+        within(self.fence.as_ref(), || self.best_paths(query, limit))
+    }
+
+    fn best_paths(&self, query: &str, limit: usize) -> Vec<String> {
         let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
         // The worst of the best so far is on top.
         let (best, seen) = (Mutex::new(BinaryHeap::new()), AtomicUsize::new(0));
@@ -95,6 +103,10 @@ impl Folder {
 
     /// The first lines that match a regular expression.
     pub fn find_text(&self, pattern: &str) -> io::Result<Vec<Found>> {
+        within(self.fence.as_ref(), || self.matching_lines(pattern))
+    }
+
+    fn matching_lines(&self, pattern: &str) -> io::Result<Vec<Found>> {
         let matcher =
             RegexMatcher::new_line_matcher(pattern).map_err(|cause| io::Error::new(ErrorKind::InvalidInput, cause))?;
         let entries = self.walk(&self.root).sort_by_file_name(Ord::cmp).build();

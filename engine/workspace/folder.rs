@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
+use super::{Fence, within};
 use crate::config::Paths;
 
 pub(super) const FILE_BYTES_MAX: u64 = 16 << 20;
@@ -14,13 +15,16 @@ pub struct Folder {
     pub root: PathBuf,
     /// The data and config directories, which hold keys and the server's token.
     private: Vec<PathBuf>,
+    pub(super) fence: Option<Fence>,
 }
 
 impl Folder {
     /// `root` has its links resolved.
     pub fn new(root: PathBuf, paths: &Paths) -> Self {
-        let private = [&paths.data, &paths.config].into_iter().filter_map(|path| path.canonicalize().ok()).collect();
-        Self { root, private }
+        // A user's folder holds neither, though it may lie in the data directory.
+        let fence = paths.fence(&root);
+        let private = [&paths.data, &paths.config].into_iter().filter(|_| fence.is_none());
+        Self { root, private: private.filter_map(|path| path.canonicalize().ok()).collect(), fence }
     }
 
     /// Whether a path that has its links resolved may be shown.
@@ -30,7 +34,9 @@ impl Folder {
 
     /// The real place of `path`, which is absolute or starts at the root.
     pub(super) fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        let real = self.root.join(path).canonicalize().map_err(|cause| error(cause.kind(), path, cause))?;
+        let written = self.root.join(path);
+        let inside = self.fence.as_ref().map_or(Ok(()), |fence| fence.resolve(&written).map(drop));
+        let real = inside.and_then(|()| written.canonicalize()).map_err(|cause| error(cause.kind(), path, cause))?;
         if self.shows(&real) {
             return Ok(real);
         }
@@ -45,7 +51,8 @@ impl Folder {
             return Err(error(ErrorKind::InvalidInput, path, "is not a file"));
         }
         let mut bytes = Vec::new();
-        let read = File::open(real).and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes));
+        let file = within(self.fence.as_ref(), || File::open(real));
+        let read = file.and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes));
         if read.map_err(|cause| error(cause.kind(), path, cause))? as u64 > FILE_BYTES_MAX {
             return Err(error(ErrorKind::FileTooLarge, path, format!("has more than {} MiB", FILE_BYTES_MAX >> 20)));
         }

@@ -5,12 +5,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Folder, as_text};
+use super::{Fence, Folder, as_text};
 use crate::advice;
+use crate::exec::backend::ISOLATION;
 use crate::tool::{Change, FileDiff, file};
 
 /// New files beyond so much are named without their content.
 const UNTRACKED_BYTES_MAX: usize = 32 << 20;
+
+/// A user's repository can make git wait for ever.
+const FENCED_SECONDS_MAX: &str = "120";
 
 /// What changes are measured against.
 #[derive(Clone, Copy)]
@@ -29,7 +33,8 @@ impl Folder {
     /// The changes to the folder's files, staged or not, and its new files. Paths start at the folder.
     /// Outside a repository there are none.
     pub fn changes(&self, base: Base) -> io::Result<Vec<FileDiff>> {
-        if !self.root.ancestors().any(|folder| folder.join(".git").exists()) {
+        let top = self.fence.as_ref().map_or(Path::new("/"), |fence| &fence.folder);
+        if !self.root.ancestors().any(|folder| folder.starts_with(top) && folder.join(".git").exists()) {
             return Ok(Vec::new());
         }
         let mut changes = self.tracked(&self.commit(base)?)?;
@@ -88,19 +93,33 @@ impl Folder {
     }
 
     fn git(&self, arguments: &[&str]) -> io::Result<String> {
-        git(&self.root, arguments)
+        git(self.fence.as_ref(), &self.root, arguments)
     }
 }
 
-pub(super) fn git(directory: &Path, arguments: &[&str]) -> io::Result<String> {
-    // The repository's config can start programs, and no key is for them.
+/// A repository's config can start programs. No key is for them, and those of a user stay inside the user's fence.
+fn git_program(fence: Option<&Fence>, directory: &Path) -> Command {
+    if let Some(fence) = fence {
+        let mut git = Command::new("bwrap");
+        git.env_clear().envs(fence.environment()).args(ISOLATION).arg("--new-session");
+        git.args(fence.mounts(&["--tmpfs", "/tmp"].map(Path::new))).arg("--chdir").arg(directory);
+        git.args(["--", "timeout", "-s", "KILL", FENCED_SECONDS_MAX, "git"]);
+        return git;
+    }
     let kept = std::env::vars_os()
         .filter(|(name, _)| ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_NOSYSTEM"].iter().any(|kept| name == kept));
     let mut git = Command::new("git");
-    git.env_clear().envs(kept).current_dir(directory).stdin(Stdio::null());
+    git.env_clear().envs(kept).current_dir(directory);
+    git
+}
+
+pub(super) fn git(fence: Option<&Fence>, directory: &Path, arguments: &[&str]) -> io::Result<String> {
+    let mut git = git_program(fence, directory);
+    git.stdin(Stdio::null());
     git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]).args(arguments);
-    let output =
-        git.output().map_err(|error| io::Error::other(format!("cannot run git: {}", advice::on_program(&error))))?;
+    let program = git.get_program().display().to_string();
+    let cannot_run = |error| io::Error::other(format!("cannot run {program}: {}", advice::on_program(&error)));
+    let output = git.output().map_err(cannot_run)?;
     if !output.status.success() {
         return Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
     }

@@ -3,20 +3,27 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::git::git;
+use super::{Fence, within};
 use crate::permission::GUARDED_NAMES;
+use crate::tool::file::real_path;
 
 /// Inside the main checkout, so that the project's deny rules hold there even if they are not committed.
 pub const FOLDER: &str = ".tidecode/worktrees";
 const BRANCH_PREFIX: &str = "tidecode/";
 
 /// Git reads every worktree's files to add or remove one, and fails on those that are half written.
-static CHANGING: Mutex<()> = Mutex::new(());
+/// Users are spread over the locks, so that one whose git hangs holds up few others.
+fn change_alone(fence: Option<&Fence>) -> MutexGuard<'static, ()> {
+    static CHANGING: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
+    let hash = fence.map_or(0, |fence| xxhash_rust::xxh3::xxh3_64(fence.folder.as_os_str().as_encoded_bytes()));
+    CHANGING[hash as usize % CHANGING.len()].lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Worktree {
@@ -35,24 +42,19 @@ pub struct Checkout {
 }
 
 /// Starts a branch at the commit that `directory` has checked out.
-pub fn create(directory: &Path, name: &str) -> io::Result<Checkout> {
-    let _alone = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
-    git(directory, &["rev-parse", "--verify", "HEAD"]).map_err(|error| {
+pub fn create(fence: Option<&Fence>, directory: &Path, name: &str) -> io::Result<Checkout> {
+    let _alone = change_alone(fence);
+    git(fence, directory, &["rev-parse", "--verify", "HEAD"]).map_err(|error| {
         io::Error::other(format!(
             "a worktree needs a git repository with a commit; make one in {}, or work without a worktree ({error})",
             directory.display()
         ))
     })?;
-    let folder = main_checkout(directory)?.join(FOLDER);
-    fs::create_dir_all(&folder)?;
-    if folder.canonicalize()? != folder {
-        return Err(io::Error::other(format!("{} is a link; worktrees need a real folder there", folder.display())));
-    }
-    if folder.join(".gitignore").symlink_metadata().is_err() {
-        fs::write(folder.join(".gitignore"), "*\n")?;
-    }
+    let folder = main_checkout(fence, directory)?.join(FOLDER);
+    within(fence, || prepare(&folder))?;
     let (top, branch) = (folder.join(name), format!("{BRANCH_PREFIX}{name}"));
     git(
+        fence,
         directory,
         &[
             "-c",
@@ -66,23 +68,40 @@ pub fn create(directory: &Path, name: &str) -> io::Result<Checkout> {
             "HEAD",
         ],
     )?;
-    let inside = top.join(git(directory, &["rev-parse", "--show-prefix"])?.trim_end_matches('\n'));
-    fs::create_dir_all(&inside)?;
+    let inside = top.join(git(fence, directory, &["rev-parse", "--show-prefix"])?.trim_end_matches('\n'));
+    let inside = real_inside(fence, &inside)?;
+    within(fence, || fs::create_dir_all(&inside))?;
 
     let patterns =
         GUARDED_NAMES.iter().flat_map(|name| [format!(":(top,glob)**/{name}"), format!(":(top,glob)**/{name}/**")]);
     let patterns: Vec<String> = patterns.collect();
     let arguments =
         ["status", "--porcelain", "--untracked-files=no", "--"].into_iter().chain(patterns.iter().map(String::as_str));
-    let same_config = git(directory, &arguments.collect::<Vec<_>>())?.is_empty();
-    Ok(Checkout { directory: inside.canonicalize()?, same_config })
+    let same_config = git(fence, directory, &arguments.collect::<Vec<_>>())?.is_empty();
+    Ok(Checkout { directory: inside, same_config })
 }
 
-fn main_checkout(directory: &Path) -> io::Result<PathBuf> {
-    let list = git(directory, &["worktree", "list", "--porcelain"])
+fn prepare(folder: &Path) -> io::Result<()> {
+    if real_path(folder)? != folder {
+        return Err(io::Error::other(format!("{} is a link; worktrees need a real folder there", folder.display())));
+    }
+    fs::create_dir_all(folder)?;
+    if folder.join(".gitignore").symlink_metadata().is_err() {
+        fs::write(folder.join(".gitignore"), "*\n")?;
+    }
+    Ok(())
+}
+
+/// What git says of a user's repository is the user's word, and may name any place.
+fn real_inside(fence: Option<&Fence>, path: &Path) -> io::Result<PathBuf> {
+    fence.map_or_else(|| real_path(path), |fence| fence.resolve(path))
+}
+
+fn main_checkout(fence: Option<&Fence>, directory: &Path) -> io::Result<PathBuf> {
+    let list = git(fence, directory, &["worktree", "list", "--porcelain"])
         .map_err(|error| io::Error::other(format!("{error}; worktrees need git, and a folder in a repository")))?;
     let first = list.lines().next().and_then(|line| line.strip_prefix("worktree "));
-    Path::new(first.ok_or_else(|| io::Error::other("git lists no worktree"))?).canonicalize()
+    real_inside(fence, Path::new(first.ok_or_else(|| io::Error::other("git lists no worktree"))?))
 }
 
 /// The top of the worktree of ours that `directory` is in.
@@ -91,36 +110,37 @@ pub fn containing(directory: &Path) -> Option<&Path> {
 }
 
 /// Those of the repository that `directory` is in.
-pub fn list(directory: &Path) -> io::Result<Vec<Worktree>> {
-    let entries = fs::read_dir(main_checkout(directory)?.join(FOLDER)).into_iter().flatten().flatten();
+pub fn list(fence: Option<&Fence>, directory: &Path) -> io::Result<Vec<Worktree>> {
+    let folder = real_inside(fence, &main_checkout(fence, directory)?.join(FOLDER))?;
+    let entries = within(fence, || fs::read_dir(folder)).into_iter().flatten().flatten();
     let mut tops: Vec<_> = entries.map(|entry| entry.path()).filter(|top| top.join(".git").is_file()).collect();
     tops.sort();
-    Ok(tops.iter().map(|top| Worktree::at(top)).collect())
+    Ok(tops.iter().map(|top| Worktree::at(fence, top)).collect())
 }
 
 impl Worktree {
-    pub fn at(top: &Path) -> Self {
+    pub fn at(fence: Option<&Fence>, top: &Path) -> Self {
         let name = top.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let branch = format!("{BRANCH_PREFIX}{name}");
-        let unmerged =
-            unmerged(top, &branch).unwrap_or_else(|error| Some(format!("work that cannot be checked ({error})")));
+        let unmerged = unmerged(fence, top, &branch)
+            .unwrap_or_else(|error| Some(format!("work that cannot be checked ({error})")));
         Self { name, directory: top.to_owned(), branch, unmerged }
     }
 
     /// Removes the checkout and the branch, whatever they hold.
-    pub fn remove(&self) -> io::Result<()> {
-        let _alone = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
-        let main = main_checkout(&self.directory)?;
-        git(&main, &["worktree", "remove", "--force", &self.directory.to_string_lossy()])?;
+    pub fn remove(&self, fence: Option<&Fence>) -> io::Result<()> {
+        let _alone = change_alone(fence);
+        let main = main_checkout(fence, &self.directory)?;
+        git(fence, &main, &["worktree", "remove", "--force", &self.directory.to_string_lossy()])?;
         // The user may have renamed the branch, or checked it out elsewhere. Then it is theirs.
-        let _ = git(&main, &["branch", "-D", &self.branch]);
+        let _ = git(fence, &main, &["branch", "-D", &self.branch]);
         Ok(())
     }
 }
 
-fn unmerged(top: &Path, branch: &str) -> io::Result<Option<String>> {
+fn unmerged(fence: Option<&Fence>, top: &Path, branch: &str) -> io::Result<Option<String>> {
     let status = ["status", "--porcelain", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=none"];
-    let status = git(top, &status)?;
+    let status = git(fence, top, &status)?;
     let files = status.lines().filter(|line| !line.starts_with("!!")).count();
     // A program marks a folder with this tag to say that it can make all of it again.
     let is_cache = |name: &&str| top.join(name).join("CACHEDIR.TAG").is_file();
@@ -139,7 +159,7 @@ fn unmerged(top: &Path, branch: &str) -> io::Result<Option<String>> {
         "--tags",
         "main-worktree/HEAD",
     ];
-    let commits: usize = git(top, &only_here)?.trim().parse().map_err(io::Error::other)?;
+    let commits: usize = git(fence, top, &only_here)?.trim().parse().map_err(io::Error::other)?;
     let counts = [(files, "uncommitted file(s)"), (ignored, "ignored path(s)"), (commits, "unmerged commit(s)")];
     let parts: Vec<_> =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();

@@ -13,9 +13,9 @@ pub fn internal(message: impl Into<String>) -> Error {
 }
 
 pub fn refused(error: tidecode_actors::Error) -> Error {
-    use tidecode_actors::Error::{Busy, Invalid, NotFound, Overloaded, Unavailable};
+    use tidecode_actors::Error::{Busy, Forbidden, Invalid, NotFound, Overloaded, Unavailable};
     match error {
-        Invalid(message) => invalid(message),
+        Invalid(message) | Forbidden(message) => invalid(message),
         NotFound(message) => Error::new(ErrorCode::RESOURCE_NOT_FOUND, message),
         Busy(message) | Overloaded(message) | Unavailable(message) => internal(message),
     }

@@ -132,7 +132,10 @@ impl Debug {
         let (paths, directory) = if global.is_attached() {
             let remote: Value = connect(global).await?.get("/path").await?;
             let path = |name| PathBuf::from(plain(&remote[name]));
-            (Paths { home: path("home"), config: path("config"), data: path("state") }, path("directory"))
+            (
+                Paths { home: path("home"), config: path("config"), data: path("state"), workspaces: None },
+                path("directory"),
+            )
         } else {
             (Paths::from_env()?, current_directory()?)
         };

@@ -11,7 +11,7 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use tidecode_actors::{Engine, Role};
 use tidecode_client::Client;
-use tidecode_engine::config::{self, Paths};
+use tidecode_engine::config::{self, Paths, SelfHost};
 use tidecode_engine::provider::ModelKey;
 use tidecode_http::{Options, Server};
 use tokio::sync::OnceCell;
@@ -71,6 +71,7 @@ pub async fn disconnect() {
 pub async fn start_engine(paths: Paths, role: Role, directory: &Path) -> Result<Engine> {
     let log = Log::start(&paths.data)?;
     let engine = Engine::start(tidecode_actors::Options { paths, role }).await?;
+    let directory = own_directory(&engine, directory);
     // Config that does not load is reported by whatever needs it.
     if let Ok(project) = engine.project(directory, false).await
         && let Some(level) = &project.config.log_level
@@ -81,6 +82,11 @@ pub async fn start_engine(paths: Paths, role: Role, directory: &Path) -> Result<
         waiting("starting the MCP servers", engine.start_filed_mcp_servers(directory)).await?;
     }
     Ok(engine)
+}
+
+/// Whose config is the server's own. A shared server reads no file of the folder that it was started in.
+pub fn own_directory<'a>(engine: &'a Engine, current: &'a Path) -> &'a Path {
+    engine.paths().workspaces.as_ref().map_or(current, |workspaces| &workspaces.root)
 }
 
 pub fn current_directory() -> Result<PathBuf> {
@@ -117,6 +123,10 @@ impl Global {
             }
             (false, Some(url)) => Ok(Some((url, self.server_token()?))),
             (_, None) if self.server_token_env.is_some() => Err(Usage::error("--server-token-env needs --server")),
+            (_, None) if SelfHost::is_selected()? => Err(Usage::error(
+                "under the self_host profile a command works through a server, as one of its users: \
+                 give --server URL, with your token in TIDECODE_SERVER_TOKEN",
+            )),
             (true, None) => {
                 let Listen { base_url, token } = Listen::read(&Paths::from_env()?)?;
                 Ok(Some((base_url, (!token.is_empty()).then(|| token.into()))))

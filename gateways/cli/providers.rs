@@ -172,7 +172,7 @@ impl RehomeSecrets {
         global.refuse_attaching("rehome-secrets rewrites this machine's keychain")?;
         let paths = Paths::from_env()?;
         paths.create_data()?;
-        let keys = KeyStore::new(&paths.data);
+        let keys = KeyStore::new(&paths.data, None);
         let (mut rehomed, mut in_file, mut failures) = (Vec::new(), Vec::new(), Vec::new());
         for name in keys.names()? {
             match keys.rehome(&name) {

@@ -14,12 +14,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::{ExposeSecret, SecretString};
 use tidecode_actors::Role;
 use tidecode_client::escape;
-use tidecode_engine::config::{self, Paths, ServerConfig};
+use tidecode_engine::config::{self, Paths, SelfHost, ServerConfig, TokensFile};
 use tidecode_engine::provider::Provider;
 use tidecode_http::{Options, Server, WebApp};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::connect::{Listen, current_directory, start_engine};
+use super::connect::{Listen, current_directory, own_directory, start_engine};
 use super::output::notify;
 use super::web::open_browser;
 use super::{Global, VERSION};
@@ -71,24 +71,28 @@ impl Serve {
         };
         let is_main = web.is_none();
         let model = global.model_key()?;
-        let auth = Auth::from_env()?;
         let (paths, directory) = (Paths::from_env()?, current_directory()?);
+        let profile = SelfHost::from_env(&paths)?;
+        let auth = profile.as_ref().map_or_else(Auth::from_env, Auth::of_users)?;
+        // Nodes may share a data directory, and a command can attach to one only with a user's token.
+        let owns_data = is_main && profile.is_none();
         paths.create_data()?;
-        let _lock = is_main.then(|| lock(&paths.data)).transpose()?;
+        let _lock = owns_data.then(|| lock(&paths.data)).transpose()?;
         raise_descriptor_limit();
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
 
         let engine = start_engine(paths.clone(), Role::Server, &directory).await?;
+        let directory = own_directory(&engine, &directory).to_owned();
         let project = engine.project(&directory, false).await?;
         project.notices.iter().for_each(|notice| notify(notice));
         // Only a notice, because another directory's config may describe the provider.
         if let Some(Err(unknown)) = model.as_ref().map(|key| Provider::find(&project.config, &key.provider)) {
             notify(&unknown.message);
         }
-        // The configured port may be the main server's.
-        let may_move = self.port.is_none() && (!is_main || project.config.server.port.is_none());
+        // The configured port may be the main server's. A node stays where its proxy looks for it.
+        let may_move = self.port.is_none() && profile.is_none() && (!is_main || project.config.server.port.is_none());
         let listener = self.bind(&project.config.server, may_move)?;
-        if auth.token.is_none() && !listener.local_addr()?.ip().is_loopback() {
+        if auth.token.is_none() && profile.is_none() && !listener.local_addr()?.ip().is_loopback() {
             notify("TIDECODE_NO_AUTH is set, so anybody who can reach this port can run commands as you");
         }
         let workers = std::thread::available_parallelism().map_or(1, NonZero::get);
@@ -96,11 +100,11 @@ impl Serve {
         let server = Server::start(engine.clone(), listener, options)?;
 
         let token = auth.token.as_ref().map(|token| token.expose_secret().to_owned()).unwrap_or_default();
-        let _listen = is_main.then(|| Listen { base_url: server.url(), token }.write(&paths)).transpose()?;
+        let _listen = owns_data.then(|| Listen { base_url: server.url(), token }.write(&paths)).transpose()?;
         tracing::info!(url = server.url(), version = VERSION, "listening");
         // A reader that wanted only the first line is no reason to stop serving.
         let _ = io::stdout().write_all(auth.banner(&server.url(), if is_main { "console" } else { "app" }).as_bytes());
-        if let Some(ticket) = open_with {
+        if let Some(ticket) = open_with.filter(|_| profile.is_none()) {
             open_browser(&server.url(), &ticket);
         }
 
@@ -144,11 +148,26 @@ struct Auth {
     supplied: bool,
 }
 
+fn wants_no_auth() -> bool {
+    let is_off = |value: String| ["0", "false", "no", "off"].iter().any(|off| value.trim().eq_ignore_ascii_case(off));
+    !config::var("NO_AUTH").is_none_or(is_off)
+}
+
 impl Auth {
+    /// The server has no token of its own. A bad file stops it here, before it takes over any turn.
+    fn of_users(profile: &SelfHost) -> Result<Self> {
+        if wants_no_auth() {
+            bail!("the self_host profile tells its users apart by their tokens; unset TIDECODE_NO_AUTH");
+        }
+        if config::var("AUTH_TOKEN").is_some() {
+            notify("TIDECODE_AUTH_TOKEN is ignored: the self_host profile takes only the tokens file's tokens");
+        }
+        TokensFile::read(&profile.tokens_file)?.accounts(&profile.tokens_file)?;
+        Ok(Self { token: None, supplied: false })
+    }
+
     fn from_env() -> Result<Self> {
-        let is_off =
-            |value: String| ["0", "false", "no", "off"].iter().any(|off| value.trim().eq_ignore_ascii_case(off));
-        if !config::var("NO_AUTH").is_none_or(is_off) {
+        if wants_no_auth() {
             return Ok(Self { token: None, supplied: false });
         }
         let older = || {

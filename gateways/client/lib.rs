@@ -36,6 +36,8 @@ pub struct Client {
     base_url: String,
     token: Option<SecretString>,
     directory: Option<PathBuf>,
+    /// It is only where the command runs, so a shared server may work in the user's folder instead.
+    is_directory_implied: bool,
 }
 
 /// Text as one segment of a path, or as a value in a query.
@@ -62,12 +64,12 @@ impl Client {
         }
         let base_url = format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
         let http = http.build().map_err(|error| Error::unreachable(&base_url, error))?;
-        Ok(Self { http, base_url, token, directory: is_local.then_some(directory) })
+        Ok(Self { http, base_url, token, directory: is_local.then_some(directory), is_directory_implied: is_local })
     }
 
     /// The same server, for another project.
     pub fn in_directory(&self, directory: PathBuf) -> Self {
-        Self { directory: Some(directory), ..self.clone() }
+        Self { directory: Some(directory), is_directory_implied: false, ..self.clone() }
     }
 
     pub fn base_url(&self) -> &str {
@@ -107,6 +109,9 @@ impl Client {
         }
         if let Some(directory) = &self.directory {
             request = request.header("x-opencode-directory", escape(&directory.to_string_lossy()).to_string());
+        }
+        if self.is_directory_implied {
+            request = request.header("x-tidecode-directory-implied", "true");
         }
         request
     }

@@ -1,6 +1,7 @@
 //! What every request passes before it is routed: the checks of its host, its token and its origin.
 
 use std::net::IpAddr;
+use std::pin::pin;
 
 use actix_web::body::BoxBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
@@ -8,15 +9,18 @@ use actix_web::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use actix_web::http::uri::Authority;
 use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::Next;
-use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use futures::future::{Either, select};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
 use crate::api::{ApiError, App, Query};
+use crate::stream::revoked_goodbye;
+use crate::users::Holder;
 
 const COOKIE: &str = "tidecode_auth";
 
@@ -34,6 +38,15 @@ enum Proof {
     Cookie,
 }
 
+/// What a request has shown.
+struct Pass {
+    proof: Proof,
+    /// On a shared server.
+    holder: Option<Holder>,
+    /// The token for the browser to keep, if it came in the query.
+    cookie: Option<Vec<u8>>,
+}
+
 pub async fn guard(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::Result<ServiceResponse> {
     let app = App::of(request.request()).clone();
     let origin = request.headers().get(header::ORIGIN).filter(|origin| is_loopback_origin(origin)).cloned();
@@ -44,11 +57,16 @@ pub async fn guard(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::R
             let answer = preflight(request.headers());
             request.into_response(answer)
         }
-        Ok(Some(proof)) => {
-            let mut response = next.call(request).await?;
-            if let (Proof::Query, Some(token)) = (proof, &app.options.token) {
-                let token = utf8_percent_encode(token.expose_secret(), NON_ALPHANUMERIC);
-                let cookie = format!("{}={token}; Path=/; HttpOnly; SameSite=Strict", cookie_name(response.request()));
+        Ok(Some(Pass { holder, cookie, .. })) => {
+            let mut response = match holder {
+                None => next.call(request).await?,
+                Some(holder) => call_as(holder, request, next).await?,
+            };
+            if let Some(token) = cookie {
+                let (name, token) = (cookie_name(response.request()), percent_encode(&token, NON_ALPHANUMERIC));
+                let scheme = text(response.request(), &header::X_FORWARDED_PROTO);
+                let secure = if scheme == Some("https") { "; Secure" } else { "" };
+                let cookie = format!("{name}={token}; Path=/; HttpOnly; SameSite=Strict{secure}");
                 response.headers_mut().insert(header::SET_COOKIE, HeaderValue::try_from(cookie)?);
             }
             response
@@ -78,11 +96,32 @@ fn check_database(app: &App, path: &str) -> Result<(), ApiError> {
     if matches!(path, "/metrics" | "/global/dispose") { Ok(()) } else { Ok(app.engine.check_database()?) }
 }
 
+/// Serves the request as the holder's user, for as long as the token is valid.
+async fn call_as(
+    mut holder: Holder,
+    request: ServiceRequest,
+    next: Next<BoxBody>,
+) -> actix_web::Result<ServiceResponse> {
+    request.extensions_mut().insert(holder.engine.clone());
+    let response = match select(pin!(next.call(request)), pin!(holder.revoked())).await {
+        Either::Left((response, _)) => response?,
+        Either::Right(_) => return Err(unauthorized("the token was revoked, or its rights changed").into()),
+    };
+    Ok(response.map_body(|head, body| {
+        holder.limit(body, (head.status == StatusCode::SWITCHING_PROTOCOLS).then(revoked_goodbye))
+    }))
+}
+
+fn unauthorized(message: &str) -> ApiError {
+    ApiError::new(StatusCode::UNAUTHORIZED, "UnauthorizedError", message)
+}
+
 /// `None` admits a CORS preflight, which carries no token.
-fn admit(app: &App, request: &HttpRequest) -> Result<Option<Proof>, ApiError> {
+fn admit(app: &App, request: &HttpRequest) -> Result<Option<Pass>, ApiError> {
     let host = text(request, &header::HOST);
     // A page can make its own name resolve to this machine, but it cannot change the name that it sends.
-    if app.is_loopback && !host.is_none_or(is_loopback_host) {
+    // A shared server stands behind a proxy under any name, and always asks for a token.
+    if app.is_loopback && app.users.is_none() && !host.is_none_or(is_loopback_host) {
         return Err(ApiError::forbidden(
             "this server answers only to localhost; set TIDECODE_HOST to serve other names",
         ));
@@ -97,13 +136,23 @@ fn admit(app: &App, request: &HttpRequest) -> Result<Option<Proof>, ApiError> {
         };
     }
 
-    let proof = match &app.options.token {
-        None => Proof::Ambient,
-        Some(token) => prove(request, token.expose_secret()).ok_or_else(|| {
-            let message = "the server's token is missing or wrong: send the one that `tidecode serve` printed as \
-                `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN, or find it with --attach)";
-            ApiError::new(StatusCode::UNAUTHORIZED, "UnauthorizedError", message)
+    let pass = match (&app.users, &app.options.token) {
+        (Some(users), _) => prove(request, None, |shown| users.find(shown).map(Some)).ok_or_else(|| {
+            unauthorized(
+                "your token is missing, wrong or revoked: send the one that the server's operator gave you as \
+                 `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN)",
+            )
         })?,
+        (None, Some(token)) => {
+            let token = token.expose_secret().as_bytes();
+            prove(request, Some(token), |shown| bool::from(shown.ct_eq(token)).then_some(None)).ok_or_else(|| {
+                unauthorized(
+                    "the server's token is missing or wrong: send the one that `tidecode serve` printed as \
+                     `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN, or find it with --attach)",
+                )
+            })?
+        }
+        (None, None) => Pass { proof: Proof::Ambient, holder: None, cookie: None },
     };
 
     let is_same_origin = match origin {
@@ -112,62 +161,68 @@ fn admit(app: &App, request: &HttpRequest) -> Result<Option<Proof>, ApiError> {
         None => text(request, &HeaderName::from_static("sec-fetch-site")).is_none_or(|site| site == "same-origin"),
     };
     let is_read = request.method().is_safe() && !request.headers().contains_key(header::UPGRADE);
-    let may_write = match proof {
+    let may_write = match pass.proof {
         Proof::Header | Proof::Query => true,
         Proof::Ambient => is_same_origin || is_loopback,
         Proof::Cookie => is_same_origin,
     };
     if is_read || may_write {
-        Ok(Some(proof))
+        Ok(Some(pass))
     } else {
         Err(ApiError::forbidden("a page of another origin must send the token as `Authorization: Bearer TOKEN`"))
     }
 }
 
-/// Any one form will do, so a cookie from an earlier launch does not spoil a good link.
-fn prove(request: &HttpRequest, token: &str) -> Option<Proof> {
+/// Any one form will do, so a cookie from an earlier launch does not spoil a good link. `check` gives `Some` for a
+/// valid token. A browser's ticket stands for `ticket_for`.
+fn prove(
+    request: &HttpRequest,
+    ticket_for: Option<&[u8]>,
+    check: impl Fn(&[u8]) -> Option<Option<Holder>>,
+) -> Option<Pass> {
     #[derive(Deserialize)]
     struct TokenQuery {
         auth_token: Option<String>,
     }
 
-    let is_token = |shown: &[u8]| bool::from(shown.ct_eq(token.as_bytes()));
-    let is_password = |encoded: &str| {
+    let pass = |proof: Proof, shown: &[u8]| {
+        Some(Pass { proof, holder: check(shown)?, cookie: (proof == Proof::Query).then(|| shown.to_vec()) })
+    };
+    let password = |proof: Proof, encoded: &str| {
         // A `+` that was put into a query as it is comes out as a space.
-        let pair = BASE64_STANDARD.decode(encoded.replace(' ', "+")).unwrap_or_default();
-        pair.splitn(2, |&byte| byte == b':').nth(1).is_some_and(is_token)
+        let pair = BASE64_STANDARD.decode(encoded.replace(' ', "+")).ok()?;
+        pass(proof, pair.splitn(2, |&byte| byte == b':').nth(1)?)
     };
     let credentials = |scheme: &str| {
         let (named, credentials) = text(request, &header::AUTHORIZATION)?.split_once(' ')?;
         named.eq_ignore_ascii_case(scheme).then(|| credentials.trim())
     };
-    let mut protocols =
-        items(request, header::SEC_WEBSOCKET_PROTOCOL, ',').filter_map(|name| name.strip_prefix(TOKEN_PROTOCOL));
-    if credentials("Bearer").is_some_and(|shown| is_token(shown.as_bytes()))
-        || protocols.any(|shown| is_token(shown.as_bytes()))
-    {
-        return Some(Proof::Header);
-    }
-    let is_ticket = |shown: &str| {
-        let web = App::of(request).options.web.as_ref();
-        web.is_some_and(|web| web.redeem(|ticket| shown.as_bytes().ct_eq(ticket.as_bytes()).into()))
+    let ticket = |shown: &str| {
+        let (token, web) = ticket_for.zip(App::of(request).options.web.as_ref())?;
+        web.redeem(|ticket| shown.as_bytes().ct_eq(ticket.as_bytes()).into()).then(|| pass(Proof::Query, token))?
     };
-    let query = Query::parse(request).ok().and_then(|Query(TokenQuery { auth_token })| auth_token);
-    if query.is_some_and(|shown| is_token(shown.as_bytes()) || is_password(&shown) || is_ticket(&shown)) {
-        return Some(Proof::Query);
-    }
-    if credentials("Basic").is_some_and(is_password) {
-        return Some(Proof::Ambient);
-    }
-    let name = cookie_name(request);
-    let mut cookies =
-        items(request, header::COOKIE, ';').filter_map(|pair| pair.strip_prefix(&name)?.strip_prefix('='));
-    cookies.any(|shown| is_token(&percent_decode_str(shown).collect::<Vec<_>>())).then_some(Proof::Cookie)
+    let in_query = || {
+        let shown = Query::<TokenQuery>::parse(request).ok()?.0.auth_token?;
+        pass(Proof::Query, shown.as_bytes()).or_else(|| password(Proof::Query, &shown)).or_else(|| ticket(&shown))
+    };
+    let in_cookie = || {
+        let name = cookie_name(request);
+        let mut cookies =
+            items(request, header::COOKIE, ';').filter_map(|pair| pair.strip_prefix(&name)?.strip_prefix('='));
+        cookies.find_map(|shown| pass(Proof::Cookie, &percent_decode_str(shown).collect::<Vec<_>>()))
+    };
+    let protocols =
+        items(request, header::SEC_WEBSOCKET_PROTOCOL, ',').filter_map(|name| name.strip_prefix(TOKEN_PROTOCOL));
+    let in_header =
+        credentials("Bearer").into_iter().chain(protocols).find_map(|it| pass(Proof::Header, it.as_bytes()));
+    in_header.or_else(in_query).or_else(|| password(Proof::Ambient, credentials("Basic")?)).or_else(in_cookie)
 }
 
 /// A host's ports share their cookies, and the web app runs beside other servers.
 fn cookie_name(request: &HttpRequest) -> String {
-    match App::of(request).options.web {
+    let app = App::of(request);
+    // The nodes behind one proxy may each have another port.
+    match app.options.web.as_ref().filter(|_| app.users.is_none()) {
         Some(_) => format!("{COOKIE}_{}", request.app_config().local_addr().port()),
         None => COOKIE.to_owned(),
     }

@@ -9,6 +9,7 @@ pub mod setup;
 mod stream;
 pub mod tidebreak;
 mod traffic;
+mod users;
 mod web;
 mod wire;
 

@@ -20,6 +20,7 @@ use tokio::net::{TcpSocket, TcpStream};
 
 use crate::api::{App, Shared};
 use crate::traffic::Socket;
+use crate::users::Users;
 use crate::{WebApp, guard, routes, web};
 
 /// Clients that may connect at the same moment.
@@ -39,7 +40,7 @@ const LINGER: Duration = Duration::from_secs(10);
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
 pub struct Options {
-    /// `None` lets everybody in.
+    /// `None` lets everybody in. Under the `self_host` profile the tokens file counts instead.
     pub token: Option<SecretString>,
     /// For requests that name none. Absolute, with links resolved.
     pub directory: PathBuf,
@@ -73,15 +74,16 @@ impl Server {
     pub fn start(engine: Engine, listener: TcpListener, options: Options) -> io::Result<Self> {
         let address = listener.local_addr()?;
         let builder = actix_server::Server::build().workers(options.workers).disable_signals();
-        let app = App(Arc::new(Shared {
-            engine,
+        let shared = Arc::new(Shared {
+            users: Users::start(&engine).map_err(io::Error::other)?,
             options,
             is_loopback: address.ip().is_loopback(),
             started: now(),
             traffic: Arc::default(),
             disposed: tokio::sync::Notify::new(),
             stopping: tokio::sync::watch::Sender::new(false),
-        }));
+        });
+        let app = App { engine, shared };
         let state = app.clone();
         let server = builder.listen("http", listener, move || {
             let router =

@@ -161,7 +161,12 @@ fn a_panic_in_one_session_harms_no_other_and_its_turn_goes_on() {
     let gate = Gate::new();
     let held = gate.clone();
     let sandbox = Sandbox::script(move |request| Reply::hold(&held).then(Reply::text(request.prompt())));
-    let paths = Paths { home: sandbox.home.clone(), config: sandbox.config.clone(), data: sandbox.data.clone() };
+    let paths = Paths {
+        home: sandbox.home.clone(),
+        config: sandbox.config.clone(),
+        data: sandbox.data.clone(),
+        workspaces: None,
+    };
     actix::System::new().block_on(async {
         let engine = Engine::start(Options { paths, role: EngineRole::Server }).await.unwrap();
         let mut turns = Vec::new();

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use crate::support::{Reply, Sandbox, Server};
 
 /// Its model takes a prompt that is a JSON list of `[tool, arguments]`, and makes those calls, one a step.
-fn obedient() -> Sandbox {
+pub fn obedient() -> Sandbox {
     Sandbox::script(|request| {
         let prompt = request.prompt();
         let calls = serde_json::Deserializer::from_str(&prompt).into_iter::<Vec<(String, Value)>>().next();
@@ -38,11 +38,11 @@ fn repository(script: &str) -> Sandbox {
     sandbox
 }
 
-fn bash(command: &str) -> Value {
+pub fn bash(command: &str) -> Value {
     json!(["bash", { "command": command }])
 }
 
-fn write(path: &str, content: &str) -> Value {
+pub fn write(path: &str, content: &str) -> Value {
     json!(["write", { "file_path": path, "content": content }])
 }
 
@@ -86,7 +86,7 @@ impl<'a> Chat<'a> {
 }
 
 /// What the calls of the latest turn told the model.
-fn results(sandbox: &Sandbox) -> Vec<String> {
+pub fn results(sandbox: &Sandbox) -> Vec<String> {
     sandbox.model.requests().last().unwrap().results()
 }
 

@@ -55,7 +55,8 @@ impl Container {
     }
 
     fn inside(&self, path: &Path) -> Option<PathBuf> {
-        Some(Path::new(WORKSPACE).join(path.strip_prefix(&self.site.root).ok()?))
+        let top = self.site.fence().map_or_else(|| self.site.root.clone(), |fence| fence.folder);
+        Some(Path::new(WORKSPACE).join(path.strip_prefix(top).ok()?))
     }
 
     fn arguments(
@@ -102,9 +103,11 @@ fn mount(source: &Path, target: &Path, access: Access) -> Result<String, String>
 
 impl Backend for Container {
     fn advice(&self) -> String {
+        let (top, git) =
+            if self.site.fence().is_some() { ("user's folder", "") } else { ("project", ", and .git is read-only") };
         format!(
-            " It runs in a new container of {}, where the project is at {WORKSPACE}, so use relative paths. Only the \
-             project and /tmp last, and .git is read-only.{}",
+            " It runs in a new container of {}, where the {top} is at {WORKSPACE}, so use relative paths. Only the \
+             {top} and /tmp last{git}.{}",
             self.site.config.container_image,
             self.site.network_advice()
         )

@@ -14,12 +14,14 @@ use futures::future::LocalBoxFuture;
 
 pub use e2b::{KeySource, Remotes};
 pub use mounts::temporary_folder;
+pub(crate) use sandbox::ISOLATION;
 
 use super::{Command, Ending, Limits, Output, Running};
 use crate::config::{ExecConfig, ExecProvider, Paths};
 use crate::permission::ReadFilter;
 use crate::session::SessionId;
 use crate::tool::Run;
+use crate::workspace::Fence;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 const PROBE_OUTPUT: Limits = Limits { lines: 6, bytes: 800 };
@@ -65,6 +67,10 @@ pub struct Site {
 }
 
 impl Site {
+    fn fence(&self) -> Option<Fence> {
+        self.paths.fence(&self.root)
+    }
+
     fn network_advice(&self) -> &'static str {
         if self.config.network { "" } else { " There is no network." }
     }

@@ -10,7 +10,7 @@ use super::{Request, Site, blocking};
 use crate::permission::{GUARDED_NAMES, ReadFilter};
 use crate::session::SessionId;
 use crate::tool::file::real_path;
-use crate::workspace::{GitFolders, worktree};
+use crate::workspace::{Fence, GitFolders, within, worktree};
 
 /// Each is a mount, and bubblewrap takes only so many arguments.
 const MOUNTS_MAX: usize = 2_000;
@@ -67,6 +67,10 @@ pub fn temporary_folder(data: &Path, session: &SessionId) -> PathBuf {
 
 /// What no command is shown, whatever the rules say.
 pub fn private_paths(site: &Site) -> Vec<PathBuf> {
+    // A user's folder holds none of them, and nothing else is shown.
+    if site.fence().is_some() {
+        return Vec::new();
+    }
     let credentials = CREDENTIALS.iter().map(|name| site.paths.home.join(name));
     let own = [&site.paths.data, &site.paths.config].map(PathBuf::clone);
     let agent = std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from);
@@ -80,15 +84,35 @@ impl Mounts {
         let temporary = temporary_folder(&site.paths.data, &request.session);
         blocking(move || {
             fs::create_dir_all(&temporary)?;
-            let mut mounts =
-                Self { paths: BTreeMap::new(), git: worktree_git(&site.root), temporary: temporary.canonicalize()? };
-            mounts.fill(&site, &directory, &readable).map(|()| mounts)
+            let mut mounts = Self { paths: BTreeMap::new(), git: None, temporary: temporary.canonicalize()? };
+            match site.fence() {
+                Some(fence) => within(Some(&fence), || mounts.fill_fenced(&fence, &site.root, &readable))?,
+                None => mounts.fill(&site, &directory, &readable)?,
+            }
+            if mounts.paths.len() > MOUNTS_MAX {
+                return Err(io::Error::other(format!(
+                    "more than {MOUNTS_MAX} paths would have to be hidden; deny whole folders instead"
+                )));
+            }
+            Ok(mounts)
         })
         .await
     }
 
+    /// Nothing below the user's folder is the source of a mount: another command of theirs could swap it for a link.
+    fn fill_fenced(&mut self, fence: &Fence, root: &Path, readable: &ReadFilter) -> io::Result<()> {
+        if !fence.holds(root) {
+            return Err(io::Error::other(format!("{} has become a link", root.display())));
+        }
+        self.search(root, readable);
+        self.paths.retain(|path, access| *access != Access::Read && path.starts_with(&fence.folder));
+        self.paths.insert(fence.folder.clone(), Access::Write);
+        Ok(())
+    }
+
     fn fill(&mut self, site: &Site, directory: &Path, readable: &ReadFilter) -> io::Result<()> {
         let root = &site.root;
+        self.git = worktree_git(root);
         // Only what exists can be made read-only.
         match fs::create_dir(root.join(".tidecode")) {
             Err(error)
@@ -137,11 +161,6 @@ impl Mounts {
             }
         }
         self.paths.entry(root.clone()).or_insert(Access::Write);
-        if self.paths.len() > MOUNTS_MAX {
-            return Err(io::Error::other(format!(
-                "more than {MOUNTS_MAX} paths would have to be hidden; deny whole folders instead"
-            )));
-        }
         Ok(())
     }
 

@@ -10,22 +10,10 @@ use super::mounts::{Access, Mounts};
 use super::{Backend, Request, Site, Started, not_run, probe};
 use crate::exec::Running;
 use crate::tool::Run;
-use crate::workspace::worktree;
+use crate::workspace::{Fence, worktree};
 
-const BASE: [&str; 12] = [
-    "bwrap",
-    "--die-with-parent",
-    "--unshare-all",
-    "--cap-drop",
-    "ALL",
-    "--ro-bind",
-    "/",
-    "/",
-    "--dev",
-    "/dev",
-    "--proc",
-    "/proc",
-];
+pub const ISOLATION: [&str; 4] = ["--die-with-parent", "--unshare-all", "--cap-drop", "ALL"];
+const WHOLE_MACHINE: [&str; 7] = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"];
 /// Services listen in these, and a socket takes connections even on a read-only mount.
 const EMPTIED: [&str; 2] = ["/run", "/var/tmp"];
 /// Some systems keep programs and name servers under `/run`.
@@ -45,7 +33,7 @@ impl Sandbox {
 
     async fn ready(&self) -> Result<Option<&Path>, String> {
         let ready = self.home.get_or_try_init(async || {
-            probe(&[&BASE[..], &["/bin/sh", "-c", ":"]].concat()).await?;
+            probe(&[&["bwrap"][..], &ISOLATION, &WHOLE_MACHINE, &["/bin/sh", "-c", ":"]].concat()).await?;
             Ok(tokio::fs::canonicalize(&self.site.paths.home).await.ok())
         });
         let unavailable = |cause: String| {
@@ -56,14 +44,19 @@ impl Sandbox {
     }
 
     fn arguments(&self, mounts: &Mounts, home: Option<&Path>, request: &Request) -> Vec<OsString> {
-        let mut words: Vec<OsString> = BASE.map(Into::into).into();
+        let network = self.site.config.network.then_some("--share-net");
+        let start = ["bwrap"].into_iter().chain(ISOLATION).chain(network).map(Into::into).collect();
+        let view = self.site.fence().map_or_else(|| self.whole_view(mounts, home), |fence| fenced_view(&fence, mounts));
+        let end = vec!["--chdir".into(), request.local.cwd.clone().into(), "--".into()];
+        [start, view, end, request.local.argv.clone()].concat()
+    }
+
+    fn whole_view(&self, mounts: &Mounts, home: Option<&Path>) -> Vec<OsString> {
+        let mut words: Vec<OsString> = WHOLE_MACHINE.map(Into::into).into();
         let mut add = |option: &str, paths: &[&Path]| {
             words.push(option.into());
             words.extend(paths.iter().map(Into::into));
         };
-        if self.site.config.network {
-            add("--share-net", &[]);
-        }
         EMPTIED.map(Path::new).into_iter().filter(|path| path.is_dir()).for_each(|path| add("--tmpfs", &[path]));
         KEPT.map(Path::new).into_iter().for_each(|path| add("--ro-bind-try", &[path, path]));
         add("--bind", &[&mounts.temporary, "/tmp".as_ref()]);
@@ -81,30 +74,34 @@ impl Sandbox {
         };
         outer.into_iter().for_each(|outer| add("--tmpfs", &[outer]));
         mounts.git.iter().for_each(|git| add("--ro-bind", &[git, git]));
-        for (path, access) in mounts.paths.iter().filter(|(path, _)| is_shown(path)) {
-            match access {
-                Access::Write => add("--bind", &[path, path]),
-                Access::Read => add("--ro-bind", &[path, path]),
-                Access::HiddenFile => add("--ro-bind", &["/dev/null".as_ref(), path]),
-                Access::HiddenFolder => {
-                    add("--tmpfs", &[path]);
-                    add("--remount-ro", &[path]);
-                }
-            }
-        }
-        add("--chdir", &[&request.local.cwd]);
-        add("--", &[]);
-        [words, request.local.argv.clone()].concat()
+        words.extend(mounts.paths.iter().filter(|(path, _)| is_shown(path)).flat_map(mount));
+        words
+    }
+}
+
+fn fenced_view(fence: &Fence, mounts: &Mounts) -> Vec<OsString> {
+    let mut words = fence.mounts(&["--bind".as_ref(), &mounts.temporary, "/tmp".as_ref()]);
+    words.extend(mounts.paths.iter().filter(|(path, _)| **path != fence.folder).flat_map(mount));
+    words
+}
+
+fn mount((path, access): (&PathBuf, &Access)) -> Vec<OsString> {
+    match access {
+        Access::Write => vec!["--bind".into(), path.into(), path.into()],
+        Access::Read => vec!["--ro-bind".into(), path.into(), path.into()],
+        Access::HiddenFile => vec!["--ro-bind".into(), "/dev/null".into(), path.into()],
+        Access::HiddenFolder => vec!["--tmpfs".into(), path.into(), "--remount-ro".into(), path.into()],
     }
 }
 
 impl Backend for Sandbox {
     fn advice(&self) -> String {
-        format!(
-            " It runs in a sandbox: only the project and /tmp can be written, .git is read-only, and what it leaves \
-             running ends with it.{}",
-            self.site.network_advice()
-        )
+        let writable = match self.site.fence() {
+            Some(_) => "$HOME and /tmp can be written",
+            None => "the project and /tmp can be written, .git is read-only",
+        };
+        let network = self.site.network_advice();
+        format!(" It runs in a sandbox: only {writable}, and what it leaves running ends with it.{network}")
     }
 
     fn check(&self) -> LocalBoxFuture<'_, Result<(), String>> {
@@ -115,7 +112,12 @@ impl Backend for Sandbox {
         Box::pin(async {
             let home = self.ready().await.map_err(not_run)?;
             let mounts = Mounts::plan(&self.site, request, &run.readable).await.map_err(not_run)?;
-            let mut command = request.local.clone().with_env([("TMPDIR", "/tmp")]);
+            let mut command = request.local.clone();
+            if let Some(fence) = self.site.fence() {
+                command.env = fence.environment().collect();
+                command = command.with_env(request.env.clone());
+            }
+            command = command.with_env([("TMPDIR", "/tmp")]);
             command.argv = self.arguments(&mounts, home, request);
             Running::start(&command, request.limits).map(Started::Enclosed).map_err(not_run)
         })

@@ -107,12 +107,17 @@ impl Target {
         [Need::Edit(self.path.clone())].into_iter().chain(link).collect()
     }
 
-    /// Finds what the model means by `name`, and refuses the data directory.
+    /// Finds what the model means by `name`, and refuses the data directory and what lies beyond a fence.
     pub fn locate(name: &str, environment: &Environment, context: &Context) -> Result<Self, String> {
-        let written = match (Path::new(name).strip_prefix("~"), std::env::home_dir()) {
+        let home = environment.fence.as_ref().map(|fence| fence.folder.clone()).or_else(std::env::home_dir);
+        let written = match (Path::new(name).strip_prefix("~"), home) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => context.directory.join(name),
         };
+        if let Some(fence) = &environment.fence {
+            let path = fence.resolve(&written).map_err(|error| format!("{name}: {error}"))?;
+            return Ok(Self { label: label(&path, &context.directory), link: link_name(&written, &path), path });
+        }
         Self::at(name, &written, &context.directory, &environment.secret_dir)
     }
 

@@ -72,6 +72,7 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(message) => Self::bad_request(message),
+            Error::Forbidden(message) => Self::forbidden(message),
             Error::NotFound(message) => Self::not_found(message),
             Error::Busy(message) => Self::new(StatusCode::CONFLICT, "SessionBusyError", message),
             Error::Overloaded(message) => Self::new(StatusCode::TOO_MANY_REQUESTS, "TooManyRequestsError", message),

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::future::{Ready, ready};
 use std::io;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use actix_web::dev::Payload;
 use actix_web::http::header;
-use actix_web::{FromRequest, HttpRequest, web};
+use actix_web::{FromRequest, HttpMessage, HttpRequest, web};
 use futures::future::LocalBoxFuture;
 use percent_encoding::percent_decode;
 use schemars::JsonSchema;
@@ -23,13 +23,15 @@ use tokio::sync::{Notify, watch};
 use super::{ApiError, Describe, Operation};
 use crate::Options;
 use crate::traffic::Traffic;
+use crate::users::Users;
 
 /// Room for a 16 MiB attachment in base64.
 const BODY_BYTES_MAX: usize = 32 << 20;
 
 /// What all the workers of one server have in common.
 pub struct Shared {
-    pub engine: Engine,
+    /// Under the `self_host` profile.
+    pub users: Option<Arc<Users>>,
     pub options: Options,
     pub is_loopback: bool,
     pub started: Millis,
@@ -41,11 +43,31 @@ pub struct Shared {
 }
 
 #[derive(Clone)]
-pub struct App(pub Arc<Shared>);
+pub struct App {
+    /// On a shared server, a handler's acts for the request's user alone.
+    pub engine: Engine,
+    pub shared: Arc<Shared>,
+}
 
 impl App {
+    /// The whole server's, for the guard.
     pub fn of(request: &HttpRequest) -> &Self {
         request.app_data().expect("the server registers its state")
+    }
+
+    pub fn of_caller(request: &HttpRequest) -> Result<Self, ApiError> {
+        let app = Self::of(request);
+        if app.users.is_none() {
+            return Ok(app.clone());
+        }
+        let engine = request.extensions().get::<Engine>().cloned();
+        let engine = engine.ok_or_else(|| ApiError::internal("the request has no user"))?;
+        Ok(Self { engine, shared: Arc::clone(&app.shared) })
+    }
+
+    /// For requests that name none.
+    pub fn directory(&self) -> &Path {
+        self.engine.user().map_or(&self.options.directory, |user| &user.folder)
     }
 
     /// Works on the files of a directory, away from the event loop.
@@ -63,7 +85,7 @@ impl Deref for App {
     type Target = Shared;
 
     fn deref(&self) -> &Shared {
-        &self.0
+        &self.shared
     }
 }
 
@@ -72,7 +94,7 @@ impl FromRequest for App {
     type Future = Ready<Result<Self, ApiError>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(Ok(Self::of(request).clone()))
+        ready(Self::of_caller(request))
     }
 }
 
@@ -97,7 +119,7 @@ pub struct Directory(pub PathBuf);
 
 #[derive(Deserialize, JsonSchema)]
 struct DirectoryQuery {
-    /// Else the percent-encoded header `x-opencode-directory`, else the server's own.
+    /// Else the percent-encoded header `x-opencode-directory`, else the server's own or the user's folder.
     directory: Option<String>,
 }
 
@@ -111,22 +133,44 @@ impl FromRequest for Directory {
             let Query(DirectoryQuery { directory }) = Query::parse(&request)?;
             let header = request.headers().get("x-opencode-directory");
             let header = header.map(|value| percent_decode(value.as_bytes()).decode_utf8_lossy());
-            let own = &App::of(&request).options.directory;
+            let app = App::of_caller(&request)?;
+            let own = app.directory().to_owned();
             let named = own.join(&*directory.map(Cow::from).or(header).unwrap_or_default());
-            if named == *own {
-                return Ok(Self(own.clone()));
+            if named == own {
+                return Ok(Self(own));
             }
-            blocking(move || match named.canonicalize() {
-                Ok(directory) if directory.is_dir() => Ok(Self(directory)),
-                Ok(_) => Err(ApiError::bad_request(format!("{} is not a directory", named.display()))),
-                Err(error) => Err(ApiError::bad_request(format!(
-                    "the server cannot open {}: {error}; name a directory on its machine (commands take --server-dir)",
-                    named.display()
-                ))),
+            let fence = app.engine.paths().fence(&own);
+            // A command sends its own working directory, which a user of a shared server has not chosen for this.
+            let is_implied = request.headers().contains_key("x-tidecode-directory-implied");
+            blocking(move || match fence.map(|fence| fence.resolve(&named)) {
+                None => Self::open(&named),
+                Some(Ok(real)) => Self::open_real(real),
+                Some(Err(_)) if is_implied => Ok(Self(own)),
+                Some(Err(error)) => Err(ApiError::forbidden(format!("{} {error}", named.display()))),
             })
             .await
         })
     }
+}
+
+impl Directory {
+    fn open(named: &Path) -> Result<Self, ApiError> {
+        named.canonicalize().map_err(|error| cannot_open(named, &error)).and_then(Self::open_real)
+    }
+
+    fn open_real(real: PathBuf) -> Result<Self, ApiError> {
+        match real.metadata().map_err(|error| cannot_open(&real, &error))? {
+            found if found.is_dir() => Ok(Self(real)),
+            _ => Err(ApiError::bad_request(format!("{} is not a directory", real.display()))),
+        }
+    }
+}
+
+fn cannot_open(directory: &Path, error: &io::Error) -> ApiError {
+    ApiError::bad_request(format!(
+        "the server cannot open {}: {error}; name a directory on its machine (commands take --server-dir)",
+        directory.display()
+    ))
 }
 
 impl Describe for Directory {

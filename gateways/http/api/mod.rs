@@ -6,6 +6,7 @@
 mod error;
 mod extract;
 mod openapi;
+mod ranks;
 mod reply;
 mod table;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Resource, Responder, ResponseError, Route, web};
 
+use super::ranks::guarded;
 use super::{ApiError, Describe, Operation};
 
 /// Routes under this share one pattern, so the rest of their path is only compared, not matched.
@@ -27,7 +28,8 @@ macro_rules! verbs {
             F: Handler<Args, Output: Responder + Describe + 'static>,
             Args: FromRequest + Describe + 'static,
         {
-            let (route, describe) = (web::method(Method::$method).to(handler), <(Args, F::Output)>::describe);
+            let route = guarded(&Method::$method, path, web::method(Method::$method).to(handler));
+            let describe = <(Args, F::Output)>::describe;
             self.0.entry(path).or_default().push(Entry { method: Method::$method, summary, describe, route });
         }
     )*};

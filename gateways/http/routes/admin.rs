@@ -38,14 +38,15 @@ pub async fn status(app: App) -> Reply<Status> {
 }
 
 pub async fn status_with(app: &App, waiting: &[Summary]) -> Result<Status, ApiError> {
+    let (sessions, busy_sessions) = app.engine.count_sessions().await?;
     Ok(Status {
         version: app.options.version,
         pid: std::process::id(),
         uptime_seconds: now().saturating_sub(app.started) / 1000,
-        directory: app.options.directory.display().to_string(),
+        directory: app.directory().display().to_string(),
         data: app.engine.paths().data.display().to_string(),
-        sessions: app.engine.store(store::sessions::count).await?,
-        busy_sessions: app.engine.store(store::sessions::count_busy).await?,
+        sessions,
+        busy_sessions,
         pending_asks: waiting.iter().map(|summary| summary.asks.len()).sum(),
         cost: app.engine.stats().cost,
     })
@@ -86,10 +87,13 @@ impl Check {
 }
 
 pub async fn doctor(app: App, Directory(directory): Directory) -> Json<Vec<Check>> {
-    let count =
-        app.engine.store(|connection| store::check(connection).and_then(|()| store::sessions::count(connection)));
+    let count = async {
+        app.engine.store(store::check).await?;
+        app.engine.count_sessions().await
+    };
     let data = app.engine.paths().data.display();
-    let mut checks = vec![Check::new("database", count.await.map(|count| format!("{count} session(s) in {data}")))];
+    let mut checks =
+        vec![Check::new("database", count.await.map(|(count, _)| format!("{count} session(s) in {data}")))];
 
     let project = app.engine.project(&directory, false).await;
     checks.push(Check::new("config", project.as_ref().map(|_| format!("loads for {}", directory.display()))));

@@ -13,6 +13,8 @@ pub fn routes(api: &mut Routes) {
 }
 
 async fn metrics(app: App) -> Result<Text, ApiError> {
+    // On a shared server only an admin gets here. The figures are sums over all users.
+    let app = App { engine: app.engine.for_user(None), ..app };
     let (status, stats, traffic) = (status(app.clone()).await?, app.engine.stats(), &app.traffic);
     let mut out = Families::default();
     out.gauge("start_time_seconds", "When the server started.", app.started / 1000);

@@ -127,5 +127,6 @@ struct Folders {
 async fn paths(app: App, Directory(directory): Directory) -> Reply<Folders> {
     let worktree = app.engine.project(&directory, false).await?.root.clone();
     let paths = app.engine.paths().clone();
-    Ok(Json(Folders { home: paths.home, state: paths.data, config: paths.config, worktree, directory }))
+    let home = app.engine.user().map_or(paths.home, |user| user.folder.clone());
+    Ok(Json(Folders { home, state: paths.data, config: paths.config, worktree, directory }))
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidecode_actors::NewSession;
 use tidecode_engine::session::{Activity, MessageId, SessionId, Settings, Summary, Todo, now};
-use tidecode_engine::store::{self, Hit, SessionQuery};
+use tidecode_engine::store::{Hit, SessionQuery};
 
 use crate::api::{ApiError, App, Body, Directory, Json, Query, Reply, Routes, Session};
 use crate::wire::session::{SessionChange, SessionInfo};
@@ -124,7 +124,7 @@ struct Words {
 
 async fn search(app: App, Query(Words { text, limit }): Query<Words>) -> Reply<Vec<Hit>> {
     let limit = page_size(limit)?;
-    Ok(Json(app.engine.store(move |connection| store::search(connection, &text, limit)).await?))
+    Ok(Json(app.engine.search(text, limit).await?))
 }
 
 async fn children(app: App, Session(id): Session, Query(page): Query<Page>) -> Reply<Vec<SessionInfo>> {

@@ -18,6 +18,7 @@ use serde::Serialize;
 use tidecode_actors::{Chunk, Error};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
+pub use self::websocket::revoked_goodbye;
 use crate::api::{ApiError, Describe, Operation};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);

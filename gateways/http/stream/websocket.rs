@@ -40,12 +40,21 @@ impl Events {
             let mut outgoing = outgoing?;
             match outgoing.next().await? {
                 Outgoing::Send(bytes) => Some((bytes, Some(outgoing))),
-                Outgoing::Close(code) => Some((messages(OpCode::Close, [&u16::from(code).to_be_bytes()[..]]), None)),
+                Outgoing::Close(code) => Some((goodbye(code), None)),
             }
         });
         let body = BodyStream::new(with_heartbeat(Box::pin(outgoing), messages(OpCode::Ping, [&[][..]])));
         Ok(Self(response.message_body(BoxBody::new(body)).map_err(ApiError::internal)?.into()))
     }
+}
+
+fn goodbye(code: CloseCode) -> Bytes {
+    messages(OpCode::Close, [&u16::from(code).to_be_bytes()[..]])
+}
+
+/// The last frame for a client whose token is no longer valid.
+pub fn revoked_goodbye() -> Bytes {
+    goodbye(CloseCode::Policy)
 }
 
 fn replies(incoming: web::Payload) -> impl Stream<Item = Outgoing> {

@@ -128,6 +128,7 @@ fn latencies(stats: &Stats) -> Markup {
 
 pub async fn status(app: App) -> Result<Page, ApiError> {
     let (status, stats) = (admin::status(app.clone()).await?, app.engine.stats());
+    let needs_token = app.options.token.is_some() || app.users.is_some();
     let facts = [
         ("Health", badge("good", "healthy")),
         ("Version", cell(status.version)),
@@ -135,17 +136,22 @@ pub async fn status(app: App) -> Result<Page, ApiError> {
         ("Uptime", cell(duration(status.uptime_seconds as f64))),
         ("Directory", prose(&status.directory)),
         ("Data", prose(&status.data)),
-        ("Token", if app.options.token.is_some() { badge("good", "required") } else { badge("warn", "not required") }),
+        ("Token", if needs_token { badge("good", "required") } else { badge("warn", "not required") }),
         ("Sessions stored", cell(number(status.sessions))),
-        ("Sessions in memory", cell(stats.sessions_open)),
         ("Turns running", cell(stats.turns_running)),
-        ("Commands running", cell(stats.commands_running)),
-        ("Connections", cell(app.traffic.connections.load(Relaxed))),
         ("Model requests retried", cell(stats.retries)),
         ("Prompts refused by a limit", cell(stats.prompts_refused)),
     ];
+    let more = match app.engine.user() {
+        Some(user) => vec![("User", cell(user.name.as_str()))],
+        None => vec![
+            ("Sessions in memory", cell(stats.sessions_open)),
+            ("Commands running", cell(stats.commands_running)),
+            ("Connections", cell(app.traffic.connections.load(Relaxed))),
+        ],
+    };
     let content = html! {
-        (table(["Server", ""], facts.map(|(name, value)| [cell(name), value]), ""))
+        (table(["Server", ""], facts.into_iter().chain(more).map(|(name, value)| [cell(name), value]), ""))
         .pages { a href="/metrics" { "Prometheus metrics" } a href="/openapi.json" { "OpenAPI document" } }
     };
     Ok(Page { about: "This process, and its load.".into(), content, live: true })

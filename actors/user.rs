@@ -1,0 +1,94 @@
+//! A handle that acts for one user of a shared server. It is all that a request's handler gets, so what it does not
+//! show, no route can.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tidecode_engine::session::{MessageId, SessionId, State, UserName};
+use tidecode_engine::store;
+
+use crate::{Engine, Error};
+
+const KNOWN_SESSIONS_MAX: usize = 16_384;
+
+/// What a user may do to the server as a whole. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Member,
+    /// May change the settings and keys that all share.
+    Steward,
+    /// May also do what runs a program outside the sandbox.
+    Admin,
+}
+
+pub struct User {
+    pub name: UserName,
+    /// With links resolved.
+    pub folder: PathBuf,
+    pub rank: Rank,
+    /// Sessions that were found to be theirs. None ever changes hands.
+    known: Mutex<HashSet<SessionId>>,
+}
+
+impl User {
+    pub fn new(name: UserName, folder: PathBuf, rank: Rank) -> Self {
+        Self { name, folder, rank, known: Mutex::default() }
+    }
+
+    fn known(&self) -> MutexGuard<'_, HashSet<SessionId>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn remember(&self, session: &SessionId) {
+        let mut known = self.known();
+        if known.len() >= KNOWN_SESSIONS_MAX {
+            known.clear();
+        }
+        known.insert(session.clone());
+    }
+}
+
+impl Engine {
+    pub fn user_name(&self) -> Option<UserName> {
+        self.user().map(|user| user.name.clone())
+    }
+
+    /// `what` starts the sentence of the refusal.
+    pub fn require(&self, rank: Rank, what: impl std::fmt::Display) -> Result<(), Error> {
+        match self.user() {
+            Some(user) if user.rank < rank => Err(Error::Forbidden(format!(
+                "{what} needs a token that has `admin` in the server's tokens file, and {}'s has not",
+                user.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_trust(&self, trust: bool) -> Result<(), Error> {
+        if trust { self.require(Rank::Admin, "trusting a project") } else { Ok(()) }
+    }
+
+    /// Another user's session is one that does not exist.
+    pub(crate) async fn check_owner(&self, id: &SessionId) -> Result<(), Error> {
+        let Some(user) = self.user().filter(|user| !user.known().contains(id)) else { return Ok(()) };
+        let (session, name) = (id.clone(), user.name.clone());
+        if !self.store(move |connection| store::sessions::belongs_to(connection, &session, &name)).await? {
+            return Err(Error::no_session(id));
+        }
+        user.remember(id);
+        Ok(())
+    }
+
+    /// Refuses a prompt that would start a turn while all nodes together run as many of the user's as one may.
+    pub(crate) async fn check_turns(&self, id: &SessionId, prompt: MessageId) -> Result<(), Error> {
+        let Some(user) = self.user().filter(|user| !self.load.take_room(&user.name)) else { return Ok(()) };
+        let name = user.name.clone();
+        let running = self.store(move |connection| store::sessions::count_running(connection, &name)).await?;
+        let starts_none = move |state: &State| state.is_busy() || state.position(&prompt).is_some();
+        if self.load.recount(&user.name, running) || self.read(id, starts_none).await? {
+            return Ok(());
+        }
+        Err(self.load.refuse_user(&user.name))
+    }
+}

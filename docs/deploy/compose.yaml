@@ -1,0 +1,50 @@
+# PostgreSQL, two nodes and nginx. ../deployment.md says what .env, config/ and tls/ hold.
+name: tidecode
+
+x-node: &node
+  build: { context: ../.., dockerfile: docs/deploy/Dockerfile }
+  init: true
+  restart: unless-stopped
+  env_file: .env
+  environment:
+    TIDECODE_DATABASE_URL: postgres://tidecode:${POSTGRES_PASSWORD:?set it in .env}@postgres/tidecode
+  volumes:
+    # The folder, not the file: a mounted file does not follow an editor that replaces it.
+    - ./config:/etc/tidecode:ro
+    - workspaces:/srv/workspaces
+  # Bubblewrap makes namespaces and mounts /proc, which a container's defaults forbid.
+  security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined, no-new-privileges=true]
+  cap_drop: [ALL]
+  pids_limit: 8192
+  depends_on:
+    postgres: { condition: service_healthy }
+
+services:
+  node1: *node
+  node2: *node
+
+  postgres:
+    image: docker.io/library/postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: tidecode
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host, localhost, --username, tidecode]
+      interval: 2s
+      retries: 30
+
+  proxy:
+    image: docker.io/library/nginx:stable
+    restart: unless-stopped
+    ports: ["443:443"]
+    volumes:
+      - ./nginx.conf:/etc/nginx/conf.d/default.conf:ro
+      - ./tls:/etc/nginx/tls:ro
+    depends_on: [node1, node2]
+
+volumes:
+  database:
+  workspaces:

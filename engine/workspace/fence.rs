@@ -1,0 +1,150 @@
+//! Under the `self_host` profile, the folder that holds all of a user's files, and what keeps work inside it.
+
+use std::ffi::OsString;
+use std::fs::DirBuilder;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::config::{Error, Paths, SelfHost};
+use crate::session::UserName;
+use crate::tool::file::real_path;
+
+/// All that a user's programs see of the machine. The rest of `/etc` is where servers keep their secrets.
+const SYSTEM: [&str; 22] = [
+    "/bin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/nix/store",
+    "/sbin",
+    "/usr",
+    "/etc/alternatives",
+    "/etc/fonts",
+    "/etc/gitconfig",
+    "/etc/group",
+    "/etc/hosts",
+    "/etc/ld.so.cache",
+    "/etc/localtime",
+    "/etc/nsswitch.conf",
+    "/etc/os-release",
+    "/etc/passwd",
+    "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs",
+    "/etc/resolv.conf",
+    "/etc/ssl/certs",
+    "/etc/ssl/openssl.cnf",
+];
+const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
+
+/// The folder that holds every user's.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Workspaces {
+    /// With links resolved.
+    pub root: PathBuf,
+    /// The server's own folders that lie among the system's.
+    hidden: Vec<PathBuf>,
+    copies: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fence {
+    /// With links resolved. Its user cannot rename or replace it.
+    pub folder: PathBuf,
+    workspaces: Arc<Workspaces>,
+}
+
+impl Workspaces {
+    /// Makes the root. Refuses one in which a user's folder could hold the server's own files.
+    pub fn open(profile: &SelfHost, paths: &Paths) -> Result<Self, Error> {
+        let real = |path: &Path| real_path(path).map_err(|error| Error::file(path, error));
+        let (root, tokens, data) = (real(&profile.workspace_root)?, real(&profile.tokens_file)?, real(&paths.data)?);
+        let (config, copies) = (real(&paths.config)?, data.join("copies"));
+        if let Some(exposed) = [&tokens, &data, &config].into_iter().find(|path| path.starts_with(&root)) {
+            let fix = "set TIDECODE_WORKSPACE_ROOT to a folder that holds nothing else";
+            return Err(Error::file(exposed, format!("lies among the users' folders in {}; {fix}", root.display())));
+        }
+        make_folder(&root).and_then(|()| make_folder(&copies))?;
+        let mut hidden = vec![root.clone(), tokens.with_file_name(""), data, config];
+        hidden.retain(|folder| folder.is_dir() && SYSTEM.iter().any(|shown| folder.starts_with(shown)));
+        Ok(Self { root, hidden, copies })
+    }
+
+    /// The user's folder, which is made if there is none.
+    pub fn folder_of(&self, user: &UserName) -> Result<PathBuf, Error> {
+        let folder = self.root.join(user.as_str());
+        make_folder(&folder).map(|()| folder)
+    }
+
+    /// The fence around a directory, by its path as written: a link that has taken its place does not move the fence.
+    pub fn fence(self: &Arc<Self>, directory: &Path) -> Fence {
+        // No user's name starts with a dot, so a directory outside the root is in nobody's folder.
+        let below = directory.strip_prefix(&self.root).unwrap_or(Path::new(".nobody"));
+        Fence { folder: self.root.iter().chain(below.iter().take(1)).collect(), workspaces: Arc::clone(self) }
+    }
+}
+
+fn make_folder(folder: &Path) -> Result<(), Error> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.map_err(|error| Error::file(folder, format!("cannot create the folder: {error}")))
+}
+
+impl Fence {
+    /// Where `path` really leads. The error tells nothing of what lies outside. Blocks.
+    pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        real_path(path).ok().filter(|real| real.starts_with(&self.folder)).ok_or_else(|| {
+            io::Error::new(ErrorKind::PermissionDenied, format!("leads out of your folder, {}", self.folder.display()))
+        })
+    }
+
+    /// Whether a directory that was real and inside still is. Blocks.
+    pub fn holds(&self, directory: &Path) -> bool {
+        self.resolve(directory).is_ok_and(|real| real == directory)
+    }
+
+    /// Where snapshots keep their nameless copies.
+    pub fn copies(&self) -> &Path {
+        &self.workspaces.copies
+    }
+
+    /// Bubblewrap's options for a file system of this machine's programs and the user's folder. `temporary` mounts `/tmp`.
+    pub fn mounts(&self, temporary: &[&Path]) -> Vec<OsString> {
+        let mut words: Vec<&Path> = ["--dev", "/dev", "--proc", "/proc"].map(Path::new).into();
+        words.extend(SYSTEM.into_iter().flat_map(|path| ["--ro-bind-try", path, path].map(Path::new)));
+        words.extend(self.workspaces.hidden.iter().flat_map(|folder| [Path::new("--tmpfs"), folder]));
+        words.extend(temporary);
+        words.extend([Path::new("--bind"), &self.folder, &self.folder, Path::new("--remount-ro"), Path::new("/")]);
+        words.into_iter().map(Into::into).collect()
+    }
+
+    /// The whole environment of the user's programs.
+    pub fn environment(&self) -> impl Iterator<Item = (OsString, OsString)> {
+        let inherited = INHERITED.into_iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        inherited.chain([("HOME".into(), self.folder.clone().into())])
+    }
+
+    #[cfg(target_os = "linux")]
+    fn restrict_thread(&self) -> Result<(), landlock::RulesetError> {
+        use landlock::{ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
+        let all = AccessFs::from_all(ABI::V3);
+        let rules = path_beneath_rules([&self.folder, &self.workspaces.copies], all);
+        Ruleset::default().handle_access(all)?.create()?.add_rules(rules)?.restrict_self().map(drop)
+    }
+}
+
+/// Does work on a user's files. A command of theirs could put a link in place between the check of a path and its use,
+/// so the work gets a thread on which a kernel with Landlock opens nothing outside the fence. It can start no program.
+pub fn within<T: Send>(fence: Option<&Fence>, work: impl FnOnce() -> T + Send) -> T {
+    match fence {
+        #[cfg(target_os = "linux")]
+        Some(fence) => std::thread::scope(|scope| {
+            let thread = scope.spawn(|| {
+                fence.restrict_thread().expect("a kernel that offers Landlock takes its rules");
+                work()
+            });
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        }),
+        _ => work(),
+    }
+}

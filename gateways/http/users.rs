@@ -1,0 +1,153 @@
+//! The users of a shared server: who holds which token, as the tokens file has it now.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use actix_web::body::{BodySize, BoxBody, MessageBody};
+use bytes::Bytes;
+use futures::future::LocalBoxFuture;
+use tidecode_actors::{Engine, Rank, User};
+use tidecode_engine::config::{Error, TokenHash, TokensFile};
+use tidecode_engine::workspace::Workspaces;
+use tokio::sync::watch;
+
+/// The file is read, not watched: that also follows a replaced link, and works on shared storage.
+const READ_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Users {
+    file: PathBuf,
+    engine: Engine,
+    workspaces: Arc<Workspaces>,
+    tokens: RwLock<HashMap<TokenHash, Entry>>,
+}
+
+struct Entry {
+    engine: Engine,
+    /// Sends nothing. Dropping it ends what the token has open.
+    valid: watch::Sender<()>,
+}
+
+/// Whoever has shown one token.
+pub struct Holder {
+    /// It acts for their user alone.
+    pub engine: Engine,
+    valid: watch::Receiver<()>,
+}
+
+impl Users {
+    /// `None` under the `desktop` profile.
+    pub fn start(engine: &Engine) -> Result<Option<Arc<Self>>, Error> {
+        let Some(profile) = engine.self_host() else { return Ok(None) };
+        let workspaces = engine.paths().workspaces.clone().expect("the profile has workspaces");
+        let (file, engine) = (profile.tokens_file.clone(), engine.clone());
+        let users = Arc::new(Self { file, engine, workspaces, tokens: RwLock::default() });
+        let text = TokensFile::read(&users.file)?;
+        users.admit(&text)?;
+        let followed = Arc::clone(&users);
+        let thread = std::thread::Builder::new().name("tokens".into()).spawn(move || followed.follow(text));
+        thread.map_err(|error| Error(format!("cannot follow the tokens file: {error}")))?;
+        Ok(Some(users))
+    }
+
+    pub fn find(&self, token: &[u8]) -> Option<Holder> {
+        let tokens = self.tokens.read().unwrap_or_else(PoisonError::into_inner);
+        let Entry { engine, valid } = tokens.get(&TokenHash::of(token))?;
+        Some(Holder { engine: engine.clone(), valid: valid.subscribe() })
+    }
+
+    /// A change counts once two reads in a row agree. A half-written file could lack the only admin's line.
+    fn follow(&self, first: TokensFile) {
+        let mut applied = Ok(first);
+        let mut last = applied.clone();
+        loop {
+            std::thread::sleep(READ_EVERY);
+            let now = TokensFile::read(&self.file).map_err(|error| error.0);
+            if now == last && now != applied {
+                match &now {
+                    Ok(text) => self.reload(text),
+                    Err(error) => tracing::error!("{error}; the tokens that were read last stay valid"),
+                }
+                applied.clone_from(&now);
+            }
+            last = now;
+        }
+    }
+
+    fn reload(&self, text: &TokensFile) {
+        match self.admit(text) {
+            Ok(count) => tracing::info!(tokens = count, "read the tokens file again"),
+            Err(error) => {
+                // A slip in one line must not keep alive a token whose line was removed.
+                let written: HashSet<_> = text.words().collect();
+                self.tokens.write().unwrap_or_else(PoisonError::into_inner).retain(|token, _| written.contains(token));
+                tracing::error!("{error}; tokens that have left the file are revoked, and nothing else changes");
+            }
+        }
+    }
+
+    /// Returns how many tokens there are. One whose user or rank has changed is revoked and admitted anew.
+    fn admit(&self, text: &TokensFile) -> Result<usize, Error> {
+        let accounts = text.accounts(&self.file)?;
+        let others = if accounts.values().any(|account| account.is_admin) { Rank::Member } else { Rank::Steward };
+        let mut users = HashMap::new();
+        for (token, account) in accounts {
+            let (folder, rank) =
+                (self.workspaces.folder_of(&account.name)?, if account.is_admin { Rank::Admin } else { others });
+            users.insert(token, User::new(account.name, folder, rank));
+        }
+        let mut tokens = self.tokens.write().unwrap_or_else(PoisonError::into_inner);
+        tokens.retain(|token, entry| {
+            let pair = users.get(token).zip(entry.engine.user());
+            pair.is_some_and(|(new, old)| new.name == old.name && new.rank == old.rank)
+        });
+        for (token, user) in users {
+            let entry = || Entry { engine: self.engine.for_user(Some(user)), valid: watch::Sender::new(()) };
+            tokens.entry(token).or_insert_with(entry);
+        }
+        Ok(tokens.len())
+    }
+}
+
+impl Holder {
+    pub async fn revoked(&mut self) {
+        let _ = self.valid.changed().await;
+    }
+
+    /// A stream ends, with `goodbye`, when the token is revoked.
+    pub fn limit(mut self, body: BoxBody, goodbye: Option<Bytes>) -> BoxBody {
+        match body.size() {
+            BodySize::Stream => {
+                Revocable { body, goodbye, revoked: Some(Box::pin(async move { self.revoked().await })) }.boxed()
+            }
+            BodySize::None | BodySize::Sized(_) => body,
+        }
+    }
+}
+
+struct Revocable {
+    body: BoxBody,
+    goodbye: Option<Bytes>,
+    /// `None` once it has come.
+    revoked: Option<LocalBoxFuture<'static, ()>>,
+}
+
+impl MessageBody for Revocable {
+    type Error = <BoxBody as MessageBody>::Error;
+
+    fn size(&self) -> BodySize {
+        BodySize::Stream
+    }
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes, Self::Error>>> {
+        self.revoked.take_if(|revoked| revoked.as_mut().poll(cx).is_ready());
+        if self.revoked.is_some() {
+            Pin::new(&mut self.body).poll_next(cx)
+        } else {
+            Poll::Ready(self.goodbye.take().map(Ok))
+        }
+    }
+}

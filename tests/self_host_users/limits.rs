@@ -1,0 +1,60 @@
+//! The limit on one user's running turns.
+
+use serde_json::json;
+
+use super::{User, shared};
+use crate::support::{ADMIN, Gate, Reply, SECOND, assert_contains, wait_until};
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_user_at_the_limit_is_refused_on_every_node_and_others_are_not() {
+    let (mut sandbox, gate) = (shared(), Gate::new());
+    let held = gate.clone();
+    sandbox.model.set_script(move |request| match request.prompt().as_str() {
+        "ask" => Reply::call("write", json!({ "file_path": "a", "content": "a" })),
+        _ => Reply::hold(&held).then(Reply::text("Done.")),
+    });
+    let (here, there) = (sandbox.set_env("TIDECODE_MAX_USER_TURNS", "2").serve(), sandbox.serve());
+    let [near, far] = [&here, &there].map(|node| User::new(&sandbox, node, SECOND));
+    let parked = near.post("/session", json!({}))["id"].as_str().unwrap().to_owned();
+    near.start(&parked, "ask").success();
+    wait_until("the approval", || near.get("/permission") != json!([]));
+
+    let [one, two, three] = [(); 3].map(|()| near.session(""));
+    near.start(&one, "work").success();
+    near.start(&two, "work").success();
+    for node in [&near, &far] {
+        let refused = node.start(&three, "work");
+        assert_eq!((refused.status, refused.header("retry-after")), (429, Some("1")));
+        assert_contains(&refused.text, "2 of your turns are running");
+    }
+    far.start(&one, "queued behind a running turn").success();
+    let other = User::new(&sandbox, &here, ADMIN);
+    other.start(&other.session(""), "work").success();
+
+    gate.open();
+    wait_until("the turns to end", || near.get("/session/status").as_object().unwrap().len() == 1);
+    far.start(&three, "work").success();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn subagents_count_and_their_waiting_parent_does_not() {
+    let mut sandbox = shared();
+    let task = || Reply::call("task", json!({ "description": "A job", "prompt": "stall" }));
+    sandbox.model.set_script(move |request| match request.prompt().as_str() {
+        "one" => task(),
+        "three" => task().then(task()).then(task()),
+        _ => Reply::stall(),
+    });
+    let (here, there) = (sandbox.set_env("TIDECODE_MAX_USER_TURNS", "2").serve(), sandbox.serve());
+    let [near, far] = [&here, &there].map(|node| User::new(&sandbox, node, SECOND));
+    near.start(&near.session(""), "one").success();
+    sandbox.model.request(1);
+
+    let parent = far.session("");
+    far.start(&parent, "three").success();
+    let refusals =
+        || far.get(&format!("/session/{parent}/message")).to_string().matches("of your turns are running").count();
+    wait_until("a subagent to be refused", || refusals() > 0);
+}
