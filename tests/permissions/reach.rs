@@ -31,7 +31,7 @@ fn e4_an_allowed_command_does_not_read_a_denied_file_by_glob_folder_link_or_vari
         "grep -r x .",
         "grep -rn -A 3 x",
         "grep -R --include=*.txt x",
-        "cd src && rg x ..",
+        "cd vault && rg x",
         "rg x",
         "git grep x",
         "cat v*/*",
