@@ -3,6 +3,8 @@
 
 mod acp;
 
+mod cluster;
+
 mod extensions;
 
 mod growth;
@@ -49,6 +51,7 @@ const SUBJECTS: &[(&str, Subject)] = &[
     ("stored", stored::run),
     ("large", large::run),
     ("interfaces", interfaces::run),
+    ("cluster", cluster::run),
     ("permission", permission::run),
     ("terminal", terminal::run),
     ("workspace", workspace::run),

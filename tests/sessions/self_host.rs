@@ -1,11 +1,14 @@
 //! Several nodes on one PostgreSQL database.
 
+use std::net::TcpListener;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use serde_json::json;
 
 use super::*;
-use crate::support::{Gate, Method, Output, Postgres, Role, Sandbox, Signal, assert_contains, wait_for, wait_until};
+use crate::support::{ADMIN, Gate, Method, Output, Postgres, Process, Role, Sandbox, Signal};
+use crate::support::{assert_contains, wait_for, wait_until};
 
 /// Leaves a line in `log`, and ends once the test has made the file `go`.
 const HELD: &str = "echo ran >> log; echo started; until [ -e go ]; do sleep 0.05; done; echo ended >> log";
@@ -254,4 +257,58 @@ fn a_database_that_cannot_be_used_is_refused_with_the_cause_and_without_its_pass
         assert!(!run.failure().contains("hunter2"), "{}", run.failure());
     }
     assert_eq!(sandbox.postgres().query("SELECT count(*) FROM nodes"), "0");
+}
+
+/// `tests/soak/run` makes this go on for minutes, with the same three faults again and again.
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn three_nodes_under_load_lose_nothing_to_a_kill_a_freeze_and_a_restart_of_the_database() {
+    const ROUND_SECONDS: u64 = 40;
+    let setting = |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
+    let (seconds, began) = (setting("TIDECODE_SOAK_SECONDS", ROUND_SECONDS), Instant::now());
+    let sandbox = cluster(Postgres::private(), []);
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    sandbox.provider_options(json!({ "baseURL": format!("http://127.0.0.1:{port}/v1"), "retryDelayMs": 100 }));
+    let (mut nodes, postgres) = (nodes::<3>(&sandbox), sandbox.postgres());
+    let urls: String = nodes.iter().map(|node| format!(" --node {}", node.url)).collect();
+    let (sessions, seed) = (setting("TIDECODE_SOAK_SESSIONS", 12), setting("TIDECODE_SEED", 0));
+    let arguments =
+        format!("loadtest endure --sessions {sessions} --seconds {seconds} --seed {seed} --model-port {port}{urls}");
+    let mut command = sandbox.command(&arguments.split(' ').collect::<Vec<_>>());
+    let mut load = Process::spawn(command.env("TIDECODE_SERVER_TOKEN", ADMIN.1));
+    let wait_for_nodes =
+        |count: &str| wait_until("the nodes' rows", || postgres.query("SELECT count(*) FROM nodes") == count);
+    // So that there is always something to take over.
+    let freeze_at_work = |node: &Server| {
+        let claims =
+            format!("SELECT count(*) FROM sessions WHERE busy AND owner LIKE 'tidecode-{}-%'", node.process.id());
+        wait_until("the node to run a turn", || {
+            node.process.signal(Signal::STOP);
+            let is_at_work = postgres.query(&claims) != "0";
+            if !is_at_work {
+                node.process.signal(Signal::CONT);
+            }
+            is_at_work
+        });
+    };
+
+    for round in (0..).take_while(|round| *round == 0 || began.elapsed().as_secs() + ROUND_SECONDS < seconds) {
+        let (killed, frozen) = (round % 3, (round + 1) % 3);
+        freeze_at_work(&nodes[killed]);
+        nodes[killed].process.kill();
+        wait_for_nodes("2");
+        nodes[killed] =
+            Server::start(&mut sandbox.command(&["serve", "--port", nodes[killed].url.rsplit(':').next().unwrap()]));
+        freeze_at_work(&nodes[frozen]);
+        wait_for_nodes("2");
+        nodes[frozen].process.signal(Signal::CONT);
+        wait_for_nodes("3");
+        postgres.stop(["immediate", "fast"][round % 2]);
+        wait_until("requests to be refused", || nodes.iter().all(|node| health(node) == 503));
+        postgres.start();
+        wait_until("the nodes to be back", || nodes.iter().all(|node| health(node) == 200));
+    }
+
+    println!("{}", load.wait().success());
+    assert_eq!(postgres.query("SELECT count(*) FROM sessions WHERE busy"), "0");
 }

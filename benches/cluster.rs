@@ -1,0 +1,187 @@
+//! Nodes on PostgreSQL: their throughput beside SQLite's, a watcher on another node, and takeovers.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures::StreamExt;
+use rustix::process::{Pid, Signal, kill_process};
+use tidecode_loadtest::agent::{Agent, Api, Requests};
+use tidecode_loadtest::model::{Protocol, Reply};
+use tidecode_loadtest::workload::{Rig, Workload};
+use tidecode_loadtest::{Better, Report, Server, Tree};
+
+use crate::support::{Options, binary, block_on, milliseconds, print_table};
+
+const TOKEN: &str = "benchmark-token-0123456789abcdefghij";
+const TAKEOVER_MAX: Duration = Duration::from_secs(60);
+
+pub fn run(options: &Options) -> Result<()> {
+    let (sessions, turns, at_least) = options.size((32, 4, Duration::from_secs(5)), (2, 2, Duration::ZERO));
+    let turn = Workload::Turn { sessions, turns, at_least };
+    let (sessions, seconds) = options.size((200, 10), (2, 1));
+    let streams = Workload::Streams { sessions, duration: Duration::from_secs(seconds) };
+    block_on(async {
+        let reports = [
+            ("SQLite", on_sqlite(turn).await?),
+            ("PostgreSQL", Cluster::start("local", 1).await?.measure(turn).await?),
+            ("and the sandbox", Cluster::start("sandbox", 1).await?.measure(turn).await?),
+        ];
+        print(&turn.to_string(), &reports)?;
+        let reports = [
+            ("watched on its node", Cluster::start("local", 1).await?.measure(streams).await?),
+            ("on another", Cluster::start("local", 2).await?.measure(streams).await?),
+        ];
+        print(&streams.to_string(), &reports)?;
+        let mut rows = Vec::new();
+        for (name, signal) in [("kill", Signal::KILL), ("freeze", Signal::STOP)] {
+            let time = Cluster::start("local", 2).await?.take_over(signal, sessions).await?;
+            rows.push([name.to_owned(), milliseconds(time)]);
+        }
+        print_table(&format!("until another node has sent the requests of all {sessions} turns again"), rows);
+        Ok(())
+    })
+}
+
+/// The project is a user's folder, and commands run as `exec` says, on either database.
+fn rig(exec: &str) -> Result<Rig> {
+    let mut rig = Rig::new()?;
+    rig.scratch.project = rig.scratch.root.join("workspaces/user");
+    std::fs::create_dir_all(&rig.scratch.project)?;
+    let mut config = rig.config(Protocol::Chat);
+    (config["snapshot"], config["exec"]["provider"]) = (false.into(), exec.into());
+    rig.scratch.configure(&config)?;
+    Ok(rig)
+}
+
+async fn on_sqlite(workload: Workload) -> Result<Report> {
+    let rig = rig("local")?;
+    let server = Server::tidecode(&binary(), &rig.scratch).await?;
+    workload.run(&rig, &Api::of(&server).await?, Some(server.child.tree)).await
+}
+
+struct Cluster {
+    nodes: Vec<Server>,
+    postgres: Postgres,
+    rig: Rig,
+}
+
+impl Cluster {
+    async fn start(exec: &str, count: usize) -> Result<Self> {
+        let (rig, postgres, mut nodes) = (rig(exec)?, Postgres::start()?, Vec::new());
+        let tokens = rig.scratch.write(rig.scratch.root.join("tokens"), format!("user {TOKEN} admin"))?;
+        for _ in 0..count {
+            let mut command = rig.scratch.command(binary());
+            command.arg("serve").env("TIDECODE_PROFILE", "self_host").env("TIDECODE_DATABASE_URL", &postgres.url);
+            command.env("TIDECODE_WORKSPACE_ROOT", rig.scratch.root.join("workspaces"));
+            command.env("TIDECODE_AUTH_TOKENS_FILE", &tokens).env("TIDECODE_MAX_USER_TURNS", "10000");
+            let mut node = Server::start(command, &rig.scratch).await?;
+            node.token = Some(TOKEN.into());
+            nodes.push(node);
+        }
+        Ok(Self { nodes, postgres, rig })
+    }
+
+    /// The first node runs the turns, and the last is watched.
+    async fn measure(&self, workload: Workload) -> Result<Report> {
+        let (first, last) = (&self.nodes[0], &self.nodes[self.nodes.len() - 1]);
+        let (run, watch) = (first.requests()?, last.requests()?);
+        let requests: Requests =
+            Arc::new(move |method, path| if path == "/event" { watch(method, path) } else { run(method, path) });
+        let trees = [first.child.tree, last.child.tree, self.postgres.tree()?];
+        let (before, bytes) = (trees.map(Tree::cpu), self.postgres.bytes()?);
+        let mut report = workload.run(&self.rig, &Api::connect(requests).await?, Some(first.child.tree)).await?;
+        let turns = report.passed.max(1) as u32;
+        let names = ["all CPU per turn: running node", "watched node", "PostgreSQL"];
+        for ((name, tree), before) in names.into_iter().zip(trees).zip(before) {
+            report.add_time(
+                name,
+                tree.cpu().zip(before).map(|(after, before)| (after - before) / turns),
+                Better::Lower,
+            );
+        }
+        let after = self.postgres.bytes()?;
+        for (at, name) in ["stored per turn", "write-ahead log per turn"].into_iter().enumerate() {
+            report.add(name, "KB", Some((after[at] - bytes[at]) / 1e3 / f64::from(turns)), Better::Lower);
+        }
+        Ok(report)
+    }
+
+    async fn take_over(&self, signal: Signal, sessions: usize) -> Result<Duration> {
+        let (sent, mut requests) = futures::channel::mpsc::unbounded();
+        self.rig.model.set_script(move |_| {
+            let _ = sent.unbounded_send(());
+            Reply::text("x").then(Reply::stall())
+        });
+        let api = Api::of(&self.nodes[0]).await?;
+        for _ in 0..sessions {
+            api.prompt(&api.create_session().await?, "go").await?;
+        }
+        let mut all_requests = async || {
+            let all = requests.by_ref().take(sessions).count();
+            tokio::time::timeout(TAKEOVER_MAX, all).await.context("the model got too few requests")
+        };
+        all_requests().await?;
+        let start = Instant::now();
+        kill_process(Pid::from_raw(self.nodes[0].child.tree.0.cast_signed()).context("no process")?, signal)?;
+        all_requests().await?;
+        Ok(start.elapsed())
+    }
+}
+
+/// A server of its own, with default settings.
+struct Postgres {
+    folder: tempfile::TempDir,
+    url: String,
+}
+
+impl Postgres {
+    fn start() -> Result<Self> {
+        let folder = tempfile::tempdir_in("/tmp")?;
+        let url = output(Command::new(script("start")).arg(folder.path()))?;
+        Ok(Self { folder, url })
+    }
+
+    fn tree(&self) -> Result<Tree> {
+        let lock = std::fs::read_to_string(self.folder.path().join("data/postmaster.pid"))?;
+        Ok(Tree(lock.lines().next().unwrap_or_default().parse()?))
+    }
+
+    /// The size of the database, and how much has been logged.
+    fn bytes(&self) -> Result<Vec<f64>> {
+        let query = "SELECT pg_database_size(current_database()), pg_current_wal_lsn() - '0/0'";
+        output(Command::new("psql").args([&self.url, "-XAtc", query]))?.split('|').map(|it| Ok(it.parse()?)).collect()
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        let _ = output(Command::new(script("stop")).arg(self.folder.path()).arg("immediate"));
+    }
+}
+
+fn script(name: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/postgres").join(name)
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn print(title: &str, reports: &[(&str, Report)]) -> Result<()> {
+    let (_, last) = reports.last().context("nothing was measured")?;
+    let heading = [String::new()].into_iter().chain(reports.iter().map(|(name, _)| name.to_string())).collect();
+    let rows = last.figures.iter().map(|figure| {
+        let cells = reports.iter().map(|(_, report)| report.figure(figure.name).map_or("-".into(), |it| it.text()));
+        [figure.name.to_owned()].into_iter().chain(cells).collect::<Vec<_>>()
+    });
+    print_table(title, [heading].into_iter().chain(rows));
+    reports.iter().try_for_each(|(name, report)| {
+        ensure!(report.errors.is_empty(), "{name}: {:?}", report.errors);
+        Ok(())
+    })
+}
