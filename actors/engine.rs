@@ -31,7 +31,7 @@ use crate::load::Load;
 use crate::mcp::Mcp;
 use crate::node::{Membership, Node};
 use crate::projects::Projects;
-use crate::registry::{Changed, Everyone, Registry, Route};
+use crate::registry::{Changed, Everyone, Follow, Registry, Route};
 use crate::session::{Reply, Request};
 use crate::{Broadcast, Deltas, Dialect, Error, Providers, Stats, User, Watch, executor, watch};
 
@@ -125,7 +125,7 @@ impl Opened {
         let presence = Arc::new(Presence::node()?);
         let address = postgres::Address::new(&profile.database_url, presence.id())?;
         let (database, connection) = Database::open_postgres(address.clone())?;
-        let membership = Node::join(address, Arc::clone(&presence), changes.clone())?;
+        let membership = Node::join(address, changes.clone())?;
         Ok(Self { database: Arc::new(database), connection, presence, membership: Some(membership) })
     }
 }
@@ -189,6 +189,11 @@ impl Engine {
 
     pub fn self_host(&self) -> Option<&SelfHost> {
         self.0.self_host.as_ref()
+    }
+
+    /// Whether this is one of the nodes on a PostgreSQL database.
+    pub(crate) fn is_node(&self) -> bool {
+        self.membership.is_some()
     }
 
     /// An error while the database is away. Work that has begun waits for it, so a gateway refuses new work.
@@ -316,7 +321,8 @@ impl Engine {
     pub async fn prompt(&self, id: &SessionId, prompt: Prompt) -> Result<Seq, Error> {
         self.check_owner(id).await?;
         self.check_trust(prompt.options.trust)?;
-        self.check_turns(id, prompt.message_id.clone()).await?;
+        let message = prompt.message_id.clone();
+        self.check_turns(id, move |state| state.is_busy() || state.position(&message).is_some()).await?;
         let prompt = self.expand(id, prompt).await?;
         let _entry = self.intake.enter(&self.load)?;
         self.prompt_as_written(id, prompt).await
@@ -357,6 +363,9 @@ impl Engine {
 
     pub async fn answer(&self, ask: &AskId, answer: Answer) -> Result<(), Error> {
         let id = ask.session().ok_or_else(|| Error::NotFound(format!("no ask {ask} is waiting")))?;
+        // Otherwise any number of turns could be parked, and then let go together.
+        let waiting = ask.clone();
+        self.check_turns(&id, move |state| state.ask(&waiting).is_none()).await?;
         self.command(&id, Command::Answer(ask.clone(), answer)).await.map(drop)
     }
 
@@ -417,8 +426,15 @@ impl Engine {
         directory: Option<PathBuf>,
         since: Option<(SessionId, Seq)>,
     ) -> Result<Broadcast, Error> {
-        let broadcast = self.hub.send(Subscribe { scope: Scope { user: self.user_name(), directory }, since }).await?;
+        // Each node has other nodes' sessions in an order of its own, so there an event marks no place.
+        let (gap, since) = if self.is_node() { (since.is_some(), None) } else { (false, since) };
+        let mut broadcast =
+            self.hub.send(Subscribe { scope: Scope { user: self.user_name(), directory }, since }).await?;
+        broadcast.gap |= gap;
         self.tell_everyone(Everyone::Broadcast(dialect)).await;
+        if let Some(user) = self.user_name() {
+            broadcast.following = Some(self.registry.send(Follow(user)).await?);
+        }
         Ok(broadcast)
     }
 

@@ -115,6 +115,11 @@ impl Handler<Subscribe> for Hub {
         let (feed, live) = feed();
         self.watchers.retain(|(_, feed)| feed.is_open());
         self.watchers.push((scope, feed));
-        MessageResult(Broadcast { gap: since.is_some() && start.is_none(), missed: missed.into_iter(), live })
+        MessageResult(Broadcast {
+            gap: since.is_some() && start.is_none(),
+            missed: missed.into_iter(),
+            live,
+            following: None,
+        })
     }
 }

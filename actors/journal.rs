@@ -118,7 +118,8 @@ impl Journal {
                 self.written = time;
             }
             let mut changed = Changed::after(self.polled);
-            changed.sessions = claims::changed(&mut self.connection, &self.presence, changed.since)?;
+            let sessions = claims::changed(&mut self.connection, &self.presence, changed.since)?;
+            changed.sessions = sessions.into_iter().map(|(id, seq)| (id, seq, None)).collect();
             changed.touched = claims::with_letters(&mut self.connection)?;
             self.changes.do_send(changed);
         }

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorContext, Addr, Arbiter, AsyncContext, Context, Handler, Message, Recipient};
 use tidecode_engine::session::{Millis, now};
+use tidecode_engine::store;
 use tidecode_engine::store::postgres::{Address, LEASE, Lease, Notice};
-use tidecode_engine::store::{self, Presence, claims};
 
 use crate::Error;
-use crate::registry::{Changed, Missed};
+use crate::registry::Changed;
 
 /// Diesel gives no socket to wait on, so notifications are looked for.
 const LISTEN_EVERY: Duration = Duration::from_millis(20);
@@ -21,7 +21,6 @@ const STEADY_GAP_MAX: Duration = Duration::from_secs(3);
 
 pub struct Node {
     address: Address,
-    presence: Arc<Presence>,
     lease: Option<Lease>,
     changes: Recipient<Changed>,
     renewed: Renewed,
@@ -53,16 +52,12 @@ impl Actor for Node {
 }
 
 impl Node {
-    pub fn join(
-        address: Address,
-        presence: Arc<Presence>,
-        changes: Recipient<Changed>,
-    ) -> Result<Membership, store::Error> {
+    pub fn join(address: Address, changes: Recipient<Changed>) -> Result<Membership, store::Error> {
         let (steady, mut lease) = (Instant::now(), Lease::connect(&address)?);
         lease.renew()?;
         let renewed = Renewed(Arc::new(Mutex::new(Some(steady))));
         let (lease, heard) = (Some(lease), now());
-        let node = Self { address, presence, lease, changes, renewed: renewed.clone(), steady, heard };
+        let node = Self { address, lease, changes, renewed: renewed.clone(), steady, heard };
         Ok(Membership { node: Self::start_in_arbiter(&Arbiter::new().handle(), |_| node), renewed })
     }
 
@@ -81,25 +76,18 @@ impl Node {
 
     fn keep_up(&mut self) -> Result<Lease, store::Error> {
         let (mut changed, time) = (Changed::after(self.heard), now());
-        let mut lease = match self.lease.take() {
-            Some(lease) => lease,
-            None => {
-                changed.missed = Some(Missed::News);
-                Lease::connect(&self.address)?
-            }
-        };
+        changed.missed = self.lease.is_none();
+        let mut lease = self.lease.take().map_or_else(|| Lease::connect(&self.address), Ok)?;
         let renewal = (self.renewed.age() >= RENEW_EVERY).then(Instant::now);
         if renewal.is_some() && !lease.renew()? {
             tracing::warn!("this node was taken for dead, and other nodes have its turns");
-            changed.missed = Some(Missed::Claims);
-        }
-        if changed.missed.is_some() {
-            changed.sessions = claims::changed(lease.connection(), &self.presence, changed.since)?;
+            changed.missed = true;
+        } else if changed.missed {
             tracing::info!("the database is back");
         }
         for (id, notice) in lease.notices()? {
             match notice {
-                Notice::Events(seq) => changed.sessions.push((id, seq)),
+                Notice::Events(seq, user) => changed.sessions.push((id, seq, user)),
                 Notice::Touched => changed.touched.push(id),
                 Notice::Abandoned => changed.abandoned.push(id),
             }

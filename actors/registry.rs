@@ -3,10 +3,11 @@
 
 use std::collections::HashMap;
 use std::num::NonZero;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, Addr, Arbiter, ArbiterHandle, AsyncContext, Context, Handler, Message, WrapFuture};
-use tidecode_engine::session::{Millis, Seq, SessionId};
+use tidecode_engine::session::{Millis, Seq, SessionId, UserName};
 use tidecode_engine::store::claims;
 use tokio::sync::oneshot;
 
@@ -28,6 +29,7 @@ pub struct Registry {
     arbiters: Vec<ArbiterHandle>,
     opened: usize,
     broadcast: Option<&'static Dialect>,
+    followed: HashMap<UserName, Weak<()>>,
 }
 
 struct Open {
@@ -49,7 +51,14 @@ impl Actor for Registry {
 
 impl Registry {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, open: HashMap::new(), arbiters: vec![Arbiter::current()], opened: 0, broadcast: None }
+        Self {
+            engine,
+            open: HashMap::new(),
+            arbiters: vec![Arbiter::current()],
+            opened: 0,
+            broadcast: None,
+            followed: HashMap::new(),
+        }
     }
 
     fn send(&mut self, id: &SessionId, request: Request) {
@@ -145,22 +154,15 @@ impl Handler<Everyone> for Registry {
 #[derive(Default, Message)]
 #[rtype(result = "()")]
 pub struct Changed {
-    /// Each with its last event.
-    pub sessions: Vec<(SessionId, Seq)>,
+    /// Each with its last event, and its user.
+    pub sessions: Vec<(SessionId, Seq, Option<UserName>)>,
     /// A command waits in their inbox, or they are deleted.
     pub touched: Vec<SessionId>,
     pub abandoned: Vec<SessionId>,
-    pub missed: Option<Missed>,
+    /// The lists may be short: this node was away, or was taken for dead.
+    pub missed: bool,
     /// Events from this time on may be news.
     pub since: Millis,
-}
-
-/// Why the lists may be short.
-#[derive(PartialEq, Eq)]
-pub enum Missed {
-    News,
-    /// This process was taken for dead.
-    Claims,
 }
 
 impl Changed {
@@ -169,7 +171,7 @@ impl Changed {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.sessions.is_empty() && self.touched.is_empty() && self.abandoned.is_empty() && self.missed.is_none()
+        self.sessions.is_empty() && self.touched.is_empty() && self.abandoned.is_empty() && !self.missed
     }
 }
 
@@ -177,15 +179,14 @@ impl Handler<Changed> for Registry {
     type Result = ();
 
     fn handle(&mut self, Changed { sessions, mut touched, abandoned, missed, since }: Changed, _: &mut Context<Self>) {
-        if missed == Some(Missed::Claims) {
-            self.engine.hub.do_send(Forget);
-        }
         touched.retain(|id| self.open.contains_key(id));
-        if missed.is_some() {
+        if missed {
+            self.engine.hub.do_send(Forget);
             touched = self.open.keys().cloned().collect();
         }
-        for (id, seq) in sessions {
-            if self.broadcast.is_some() || self.open.contains_key(&id) {
+        for (id, seq, user) in sessions {
+            let is_followed = |user| self.followed.get(&user).is_some_and(|watchers| watchers.strong_count() > 0);
+            if user.map_or(self.broadcast.is_some(), is_followed) || self.open.contains_key(&id) {
                 self.send(&id, Request::Wake { seq: Some(seq), since });
             }
         }
@@ -193,6 +194,21 @@ impl Handler<Changed> for Registry {
             touched.extend(abandoned);
         }
         touched.iter().for_each(|id| self.send(id, Request::wake()));
+    }
+}
+
+/// Follows the user's sessions on other nodes for as long as the answer is kept. No node could follow everybody's.
+#[derive(Message)]
+#[rtype(result = "Arc<()>")]
+pub struct Follow(pub UserName);
+
+impl Handler<Follow> for Registry {
+    type Result = Arc<()>;
+
+    fn handle(&mut self, Follow(user): Follow, _: &mut Context<Self>) -> Arc<()> {
+        let watchers = self.followed.get(&user).and_then(Weak::upgrade).unwrap_or_default();
+        self.followed.insert(user, Arc::downgrade(&watchers));
+        watchers
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tidecode_engine::session::{MessageId, SessionId, State, UserName};
+use tidecode_engine::session::{SessionId, State, UserName};
 use tidecode_engine::store;
 
 use crate::{Engine, Error};
@@ -80,12 +80,15 @@ impl Engine {
         Ok(())
     }
 
-    /// Refuses a prompt that would start a turn while all nodes together run as many of the user's as one may.
-    pub(crate) async fn check_turns(&self, id: &SessionId, prompt: MessageId) -> Result<(), Error> {
+    /// Refuses what would set a turn running while all nodes together run as many of the user's as one may.
+    pub(crate) async fn check_turns(
+        &self,
+        id: &SessionId,
+        starts_none: impl FnOnce(&State) -> bool + Send + 'static,
+    ) -> Result<(), Error> {
         let Some(user) = self.user().filter(|user| !self.load.take_room(&user.name)) else { return Ok(()) };
         let name = user.name.clone();
         let running = self.store(move |connection| store::sessions::count_running(connection, &name)).await?;
-        let starts_none = move |state: &State| state.is_busy() || state.position(&prompt).is_some();
         if self.load.recount(&user.name, running) || self.read(id, starts_none).await? {
             return Ok(());
         }

@@ -127,6 +127,7 @@ pub struct Broadcast {
     pub gap: bool,
     pub(crate) missed: std::vec::IntoIter<Chunk>,
     pub(crate) live: Tap,
+    pub(crate) following: Option<Arc<()>>,
 }
 
 impl Stream for Broadcast {

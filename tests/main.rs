@@ -9,6 +9,7 @@ mod scripted_model;
 mod tools;
 
 mod endurance;
+mod fixtures;
 mod fuzz;
 mod large;
 mod loadtest;

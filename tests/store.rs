@@ -155,7 +155,7 @@ fn a_fenced_append_fails_alone(start: Start) {
     assert_eq!(new.append(&batch), [false, true, true]);
 
     assert_eq!([new.deltas(&moved, 0), new.deltas(&other, 0)], [["new"], ["own"]]);
-    assert!(!old.write(|it, _| stale.is_good(it)));
+    assert!(!old.write(|it, me| claims::look(it, me, moved.id(), 0)).unwrap().is_under(&stale));
     new.write(|it, _| sessions::delete(it, other.id()));
     assert_eq!(new.append(&[saying(&mut other, &own, &["gone"])]), [false]);
     assert_eq!(new.deltas(&other, 0), [""; 0]);

@@ -49,6 +49,10 @@ impl Order {
             // The child shuts down by itself, and a server's is left to go on.
             () = self.engine.closing.cancelled() => return Err(interrupted("Interrupted: tidecode shut down.")),
             () = self.cancel.cancelled() => {
+                // A session that has failed or lost its claim goes on elsewhere, and waits there for this child.
+                if !self.session.connected() {
+                    return Err(interrupted("Interrupted: the session has moved."));
+                }
                 let _ = self.engine.abort(&child).await;
                 self.adopt_changes(&child, message_id).await;
                 return Err(interrupted(&format!("Interrupted: the subagent was stopped (task_id: {child}).")));

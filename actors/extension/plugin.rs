@@ -60,7 +60,8 @@ impl Plugin {
         let wanted = name.clone();
         let found = tokio::task::spawn_blocking(move || plugin::find(&paths, &wanted)).await;
         let file = found.map_err(|error| error.to_string())?.map_err(|error| error.0)?;
-        let command = Command::new([file], project.directory.clone(), &project.secret_variables());
+        let command =
+            Command::new([file], project.start_folder(&project.directory).into(), &project.secret_variables());
         let link = Link::start(&arbiter, command);
         let params = json!({ "version": PROTOCOL_VERSION, "directory": project.directory, "options": options });
         let manifest = link.request("initialize", params, START_WAIT).await.and_then(|answer| {

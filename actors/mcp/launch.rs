@@ -34,6 +34,8 @@ pub enum Transport {
 /// What a launch takes from its project.
 pub struct Surroundings<'a> {
     pub root: &'a Path,
+    /// Where a program starts.
+    pub folder: &'a Path,
     pub gateway: Option<&'a GatewayConfig>,
     pub hidden_env: &'a [String],
 }
@@ -83,7 +85,7 @@ pub fn redact(text: &str, secrets: &[&str]) -> String {
 }
 
 fn stdio(command: &CommandLine, config: &McpConfig, around: &Surroundings) -> Result<Transport, String> {
-    let cwd = config.cwd.as_ref().map_or_else(|| around.root.to_owned(), |cwd| around.root.join(cwd));
+    let cwd = config.cwd.as_ref().map_or_else(|| around.folder.to_owned(), |cwd| around.folder.join(cwd));
     let mut argv = match command {
         CommandLine::Words(words) => words.clone(),
         // A string is a whole command line, unless it is a program's path that happens to hold a space.
@@ -94,6 +96,10 @@ fn stdio(command: &CommandLine, config: &McpConfig, around: &Surroundings) -> Re
     };
     argv.extend(config.args.iter().cloned());
     let mut env = config.env.clone();
+    // This also gives each project a process of its own.
+    if around.folder != around.root {
+        env.insert("TIDECODE_DIRECTORY".into(), around.root.to_string_lossy().into_owned());
+    }
     for name in &config.env_from {
         env.insert(name.clone(), variable(name)?);
     }

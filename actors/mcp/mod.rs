@@ -129,8 +129,12 @@ impl Mcp {
 impl Server {
     fn launch(&self, project: &Project) -> Result<Launch, String> {
         let hidden_env = project.secret_variables();
-        let around =
-            Surroundings { root: &project.root, gateway: project.config.gateway.as_ref(), hidden_env: &hidden_env };
+        let around = Surroundings {
+            root: &project.root,
+            folder: project.start_folder(&project.root),
+            gateway: project.config.gateway.as_ref(),
+            hidden_env: &hidden_env,
+        };
         let owner = if let Source::Session(session) = &self.source { Some(session.clone()) } else { None };
         Ok(Launch { owner, ..Launch::new(&self.name, &self.config, &around)? })
     }

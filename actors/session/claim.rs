@@ -10,7 +10,7 @@ use tidecode_engine::store::{self, Row};
 
 use super::{Reply, Request, Session};
 use crate::Error;
-use crate::registry::Idle;
+use crate::registry::{Changed, Idle};
 
 /// A posted command is stored, so after this long it is acknowledged without word from the owner.
 const OWNER_PATIENCE: Duration = Duration::from_secs(3);
@@ -82,7 +82,9 @@ impl Session {
         let (engine, id, after) = (self.engine.clone(), self.id().clone(), self.state().seq);
         let since = match request {
             _ if after > 0 => 0,
-            Request::Wake { since, .. } if self.out.is_broadcast() => since,
+            Request::Wake { since, .. } if self.out.is_broadcast() && since < Millis::MAX => since,
+            // Word of the latest events may still be on its way, and would find nothing new to show.
+            _ if self.out.is_broadcast() && engine.is_node() => Changed::after(now()).since,
             _ => Millis::MAX,
         };
         let presence = engine.presence.clone();
@@ -204,17 +206,17 @@ impl Session {
 
     /// For the holder of the claim: reads the inbox, and sees whether the claim is still good.
     pub(super) fn check_in(&mut self, context: &mut Context<Self>) {
-        let (engine, Some(claim)) = (self.engine.clone(), self.claim.clone()) else { return };
-        let look = move |connection: &mut store::Connection| {
-            let letters = claims::letters(connection, &claim.session)?;
-            Ok(claim.is_good(connection)?.then_some(letters))
-        };
-        let letters = async move { engine.store(look).await };
-        context.wait(letters.into_actor(self).map(|letters, session, context| {
-            match letters {
-                Ok(Some(letters)) => session.open_letters(letters),
-                Ok(None) => return session.fail(None, context),
-                // They stay where they are, and are read again before the claim is let go.
+        let (engine, id) = (self.engine.clone(), self.id().clone());
+        let presence = engine.presence.clone();
+        let looked = async move { engine.store(move |it| claims::look(it, &presence, &id, Seq::MAX)).await };
+        context.wait(looked.into_actor(self).map(|looked, session, context| {
+            match looked {
+                Ok(Some(standing)) if session.claim.as_ref().is_some_and(|claim| standing.is_under(claim)) => {
+                    session.open_letters(standing.inbox);
+                }
+                Ok(Some(_)) => return session.fail(None, context),
+                Ok(None) => return session.vanish(Request::wake(), context),
+                // The commands stay where they are, and are read again before the claim is let go.
                 Err(_) => {}
             }
             session.settle(context);
@@ -278,6 +280,7 @@ impl Session {
         }
         self.machine = Machine::new(State::new(id.clone()), self.engine.me.clone());
         (self.claim, self.inbox, self.work) = Default::default();
+        self.engine.jobs.end_session(&id);
         self.commits.fail(error.clone());
         self.waiters.drain(..).for_each(|(_, reply)| drop(reply.send(Err(error.clone()))));
         self.engine.registry.do_send(Idle(id, self.received));

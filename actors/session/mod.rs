@@ -241,15 +241,21 @@ impl Session {
         self.wake_waiters();
         self.commit(context);
         match self.claim {
-            Some(_) if !self.machine.has_work() && self.commits.is_idle() && self.out.rows.is_empty() => {
-                self.release(context)
+            Some(_) if self.machine.has_work() || !self.commits.is_idle() || !self.out.rows.is_empty() => {}
+            Some(_) if self.stays_for_jobs() => {
+                self.tick.get_or_insert_with(|| context.run_later(TICK, Self::on_tick));
             }
-            Some(_) => {}
+            Some(_) => self.release(context),
             None => {
                 self.drainers.clear();
                 self.tick.get_or_insert_with(|| context.run_later(TICK, Self::on_tick));
             }
         }
+    }
+
+    /// Background commands can be reached only from the node that runs them, so the next turn must run there too.
+    fn stays_for_jobs(&self) -> bool {
+        self.engine.is_node() && !self.engine.closing.is_cancelled() && self.engine.jobs.has_any(self.id())
     }
 
     fn wake_waiters(&mut self) {
@@ -266,7 +272,7 @@ impl Session {
     fn on_tick(&mut self, context: &mut Context<Self>) {
         self.tick = None;
         if self.claim.is_some() {
-            return;
+            return self.settle(context);
         }
         self.waiters.retain(|(_, reply)| !reply.is_closed());
         let wanted = self.out.is_watched() || !self.waiters.is_empty() || self.awaits_other_process();

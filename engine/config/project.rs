@@ -138,6 +138,12 @@ impl Project {
         self.stamps.changed() || self.has_moved()
     }
 
+    /// Where one of the operator's programs starts, if not in `usual`. It runs outside the sandbox, so it must not
+    /// find a script, a module or git config that a user wrote.
+    pub fn start_folder<'a>(&self, usual: &'a Path) -> &'a Path {
+        if self.fence.is_some() { Path::new("/") } else { usual }
+    }
+
     /// Whether a link has taken the place of a fenced directory. Blocks.
     pub fn has_moved(&self) -> bool {
         self.fence.as_ref().is_some_and(|fence| !fence.holds(&self.directory))

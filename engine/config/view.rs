@@ -29,7 +29,7 @@ impl Project {
     /// The merged layers, without defaults. `permission` is a list where several layers have rules.
     pub fn shown_config(&self) -> Value {
         let mut merged = json!({});
-        self.layers.iter().for_each(|layer| layer::merge(&mut merged, "", &shown(layer)));
+        self.layers.iter().for_each(|layer| layer::merge(&mut merged, "", &shown(layer, self.fence.is_some())));
         merged
     }
 
@@ -46,7 +46,7 @@ impl Project {
             }
         }
         for layer in &self.layers {
-            trace(&mut origins, "", shown(layer), &layer.written.origin);
+            trace(&mut origins, "", shown(layer, self.fence.is_some()), &layer.written.origin);
         }
         origins.sort_by(|a, b| a.key.cmp(&b.key));
         origins
@@ -68,13 +68,14 @@ fn trace(origins: &mut Vec<Origin>, key: &str, value: Value, source: &str) {
     }
 }
 
-fn shown(layer: &Layer) -> Value {
+/// On a shared server the variables are the operator's, and none is filled in.
+fn shown(layer: &Layer, is_shared: bool) -> Value {
     let mut value = layer.written.value.clone();
     layer::drop_nulls(&mut value);
     layer::fill(&mut value, "", &mut |key, name| {
         let is_plain = |value: &String| !sounds_secret(name) && !is_secret_variable(name.as_ref(), value.as_ref());
         // What is kept out of a command in config is nearly always a secret, whatever its name.
-        env::var(name).ok().filter(|value| is_plain(value) && !holds_commands(key))
+        env::var(name).ok().filter(|value| !is_shared && is_plain(value) && !holds_commands(key))
     });
     redact("", &mut value, false);
     value

@@ -77,6 +77,11 @@ impl Jobs {
         Err(format!("There is no job {id}: it has ended, or tidecode was restarted. This session's jobs: {known:?}"))
     }
 
+    /// Whether any is running, or has output that nobody has read.
+    pub fn has_any(&self, session: &SessionId) -> bool {
+        self.table().contains_key(session)
+    }
+
     /// Kills the session's jobs.
     pub fn end_session(&self, session: &SessionId) {
         self.table().remove(session);

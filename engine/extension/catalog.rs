@@ -61,13 +61,13 @@ impl Catalog {
     }
 
     fn scan_skills(&mut self, reader: &mut Reader, folder: &Path) {
-        let skills = reader.list(folder);
+        let (skills, fence) = (reader.list(folder), reader.fence.clone());
         let far = mem::replace(&mut reader.far, true);
         for skill in skills {
             let name = skill.file_name().unwrap_or_default().to_string_lossy();
             let found = ["SKILL.md", "skill.md", "Skill.md"].iter().find_map(|file| {
                 let file = skill.join(file);
-                read(reader, &file, |text| Skill::parse(&name, &file, text)).transpose()
+                read(reader, &file, |text| Skill::parse(&name, &file, text, fence.as_ref())).transpose()
             });
             match found.transpose() {
                 Ok(skill) => self.skills.extend(skill.map(|skill| (skill.name.clone(), skill))),

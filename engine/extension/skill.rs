@@ -11,6 +11,7 @@ use super::template;
 use crate::config::{Error, Project, read_text};
 use crate::permission::{Intent, Need};
 use crate::tool::{Class, Context, Job, Outcome, Prepared, Spec, Tool, file, parse_arguments};
+use crate::workspace::{Fence, within};
 
 #[derive(Clone, Debug)]
 pub struct Skill {
@@ -21,6 +22,8 @@ pub struct Skill {
     pub file: PathBuf,
     /// Only the user may run it.
     by_hand: bool,
+    /// If it is a user's, who may since have put a link in its place.
+    fence: Option<Fence>,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,7 +37,7 @@ struct Front {
 }
 
 impl Skill {
-    pub(super) fn parse(folder_name: &str, file: &Path, text: &str) -> Result<Self, Error> {
+    pub(super) fn parse(folder_name: &str, file: &Path, text: &str, fence: Option<&Fence>) -> Result<Self, Error> {
         let Markdown { front, .. } = markdown::parse::<Front>(file, text)?;
         let named = |param: &Value| param.as_str().or(param["name"].as_str()).map(str::to_owned);
         Ok(Self {
@@ -46,13 +49,16 @@ impl Skill {
             description: markdown::one_line(&front.description),
             params: front.params.as_array().into_iter().flatten().filter_map(named).collect(),
             file: file.to_owned(),
+            fence: fence.filter(|fence| file.starts_with(&fence.folder)).cloned(),
             by_hand: front.by_hand,
         })
     }
 
     /// Reads the file. Blocks.
     pub fn body(&self) -> Result<String, Error> {
-        let text = read_text(&self.file).map_err(|error| Error::file(&self.file, error))?;
+        let fence = self.fence.as_ref();
+        let read = || fence.map(|fence| fence.resolve(&self.file)).transpose().and_then(|_| read_text(&self.file));
+        let text = within(fence, read).map_err(|error| Error::file(&self.file, error))?;
         Ok(markdown::split(&self.file, &text)?.1.to_owned())
     }
 

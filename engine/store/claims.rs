@@ -23,10 +23,6 @@ impl Claim {
         let held = sessions::epoch.eq(self.epoch).and(sessions::owner.is_not_null());
         sessions::table.find(self.session.as_str()).filter(held)
     }
-
-    pub fn is_good(&self, connection: &mut Connection) -> Result<bool, Error> {
-        Ok(self.row().count().get_result::<i64>(connection)? == 1)
-    }
 }
 
 /// A command in an inbox, with its number.
@@ -40,6 +36,13 @@ pub struct Standing {
     pub rows: Vec<Row>,
     pub inbox: Vec<Letter>,
     epoch: i64,
+    is_owned: bool,
+}
+
+impl Standing {
+    pub fn is_under(&self, claim: &Claim) -> bool {
+        self.is_owned && self.epoch == claim.epoch
+    }
 }
 
 /// `None` if there is no such session.
@@ -55,7 +58,7 @@ pub fn look(connection: &mut Connection, me: &Presence, id: &SessionId, after: S
         return Ok(None);
     };
     let rows = if seq as Seq > after { journal::read(connection, id, after, i64::MAX)? } else { Vec::new() };
-    Ok(Some(Standing { taken: is_taken(me, owner), rows, inbox, epoch }))
+    Ok(Some(Standing { is_owned: owner.is_some(), taken: is_taken(me, owner), rows, inbox, epoch }))
 }
 
 /// A claim of this very process counts as free: only a session's one actor asks, and it has none.
@@ -92,7 +95,7 @@ fn lock_if_free(connection: &mut Connection, me: &Presence, id: &SessionId) -> R
 pub fn release(connection: &mut Connection, claim: &Claim, drained: &[i64]) -> Result<Vec<Letter>, Error> {
     let mut letters = letters(connection, &claim.session)?;
     // Once the claim is lost, the inbox is the next holder's.
-    if !letters.is_empty() && !claim.is_good(connection)? {
+    if !letters.is_empty() && claim.row().count().get_result::<i64>(connection)? == 0 {
         return Ok(Vec::new());
     }
     clear_inbox(connection, drained)?;

@@ -1,9 +1,9 @@
 //! What git says of a folder. Nothing here changes the repository, not even its index.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use super::{Fence, Folder, as_text};
 use crate::advice;
@@ -12,6 +12,8 @@ use crate::tool::{Change, FileDiff, file};
 
 /// New files beyond so much are named without their content.
 const UNTRACKED_BYTES_MAX: usize = 32 << 20;
+const OUTPUT_BYTES_MAX: usize = 256 << 20;
+const COMPLAINT_BYTES_MAX: usize = 16 << 20;
 
 /// A user's repository can make git wait for ever.
 const FENCED_SECONDS_MAX: &str = "120";
@@ -119,11 +121,30 @@ pub(super) fn git(fence: Option<&Fence>, directory: &Path, arguments: &[&str]) -
     git.args(["--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"]).args(arguments);
     let program = git.get_program().display().to_string();
     let cannot_run = |error| io::Error::other(format!("cannot run {program}: {}", advice::on_program(&error)));
-    let output = git.output().map_err(cannot_run)?;
+    let output = bounded_output(&mut git).map_err(cannot_run)?;
     if !output.status.success() {
         return Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// A repository's filter can print without end. Past a limit its pipe is closed, which ends it.
+fn bounded_output(git: &mut Command) -> io::Result<Output> {
+    fn read(pipe: Option<impl Read>, limit: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        pipe.map(|pipe| pipe.take(limit as u64).read_to_end(&mut bytes)).transpose().map(|_| bytes)
+    }
+    let mut child = git.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let (stdout, stderr) = std::thread::scope(|scope| {
+        let complaints = scope.spawn(|| read(stderr, COMPLAINT_BYTES_MAX));
+        (read(stdout, OUTPUT_BYTES_MAX), complaints.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let output = Output { status: child.wait()?, stdout: stdout?, stderr: stderr? };
+    if output.stdout.len() == OUTPUT_BYTES_MAX {
+        return Err(io::Error::other(format!("it printed over {} MiB; commit some changes", OUTPUT_BYTES_MAX >> 20)));
+    }
+    Ok(output)
 }
 
 /// Where git keeps a checkout's own files, and those that it shares with its worktrees.

@@ -28,6 +28,8 @@ fn a_user_at_the_limit_is_refused_on_every_node_and_others_are_not() {
         assert_eq!((refused.status, refused.header("retry-after")), (429, Some("1")));
         assert_contains(&refused.text, "2 of your turns are running");
     }
+    let ask = format!("/permission/{}/reply", far.get("/permission")[0]["id"].as_str().unwrap());
+    assert_eq!(far.send(crate::support::Method::POST, &ask, json!({ "reply": "once" })).status, 429);
     far.start(&one, "queued behind a running turn").success();
     let other = User::new(&sandbox, &here, ADMIN);
     other.start(&other.session(""), "work").success();

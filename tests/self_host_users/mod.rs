@@ -3,6 +3,7 @@
 mod files;
 mod keys;
 mod limits;
+mod operator;
 mod ranks;
 mod scope;
 mod tokens;

@@ -71,6 +71,8 @@ fn any_node_serves_any_request() {
     until(&mut events, "turn_cancelled");
     sandbox.model.wait_for_disconnect(2);
     assert_eq!(history(&a, &session)[..4], ["user: go", "assistant: May I?", "assistant: queued", "user: then this"]);
+    let seen = everything.until_type("session.idle").pop().unwrap().id.unwrap();
+    Events::open(b.request(Method::GET, "/event").header("last-event-id", seen)).find_type("stream.gap");
     b.delete(&format!("/session/{session}"));
     everything.find_type("session.deleted");
     assert_eq!(sandbox.postgres().query("SELECT count(*) FROM __diesel_schema_migrations"), "1");
@@ -136,6 +138,48 @@ fn a_frozen_node_writes_and_starts_nothing_once_its_claim_is_gone() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_node_that_wakes_without_its_claim_leaves_the_subagent_alone() {
+    let (gate, task) = (Gate::new(), Reply::call("task", json!({ "description": "A job", "prompt": "help" })));
+    let helped = Reply::hold(&gate).then(Reply::text("helped"));
+    let sandbox = cluster(Postgres::shared(), [task, Reply::stall(), helped, Reply::text("done")]);
+    let [frozen, heir] = nodes(sandbox.allow_all());
+    let session = frozen.create_session();
+    frozen.prompt_async(&session, "go");
+    sandbox.model.request(1);
+    frozen.process.signal(Signal::STOP);
+    sandbox.model.request(2);
+
+    frozen.process.signal(Signal::CONT);
+    sandbox.model.wait_for_disconnect(1);
+    wait_until("the node to rejoin", || health(&frozen) == 200);
+    let mut events = journal(&frozen, &session);
+    gate.open();
+
+    until(&mut events, "turn_completed");
+    assert_contains(&sandbox.model.request(3).texts(Role::Tool)[0], "helped");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_background_job_keeps_its_session_on_its_node_and_ends_with_it() {
+    let job =
+        Reply::call("bash", json!({ "command": "flock held sh -c 'touch started; sleep 600'", "background": true }));
+    let sandbox = cluster(Postgres::shared(), [job, Reply::text("started"), Reply::text("still here")]);
+    let [home, other] = nodes(sandbox.allow_all());
+    let session = home.create_session();
+    home.prompt(&session, "go");
+    let held = file(&other, &session, "held");
+    wait_until("the job to start", || held.with_file_name("started").exists());
+
+    other.prompt(&session, "again");
+    assert_eq!(owner(&sandbox), home.process.id().to_string());
+    other.delete(&format!("/session/{session}"));
+
+    wait_until("the job to end", || std::fs::File::open(&held).unwrap().try_lock().is_ok());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_node_frozen_in_a_transaction_blocks_no_one() {
     let gate = Gate::new();
     let sandbox = cluster(Postgres::shared(), [Reply::hold(&gate).then(Reply::text("x")), Reply::text("taken over")]);
@@ -193,7 +237,10 @@ fn a_draining_node_hands_over_its_turns_and_its_asks() {
 fn turns_wait_for_a_database_that_is_away_and_nobody_takes_them_over() {
     let gate = Gate::new();
     let sandbox = cluster(Postgres::private(), [bash(HELD), Reply::hold(&gate).then(Reply::text("done"))]);
-    let ([runner, other], postgres) = (nodes(sandbox.allow_all()), sandbox.postgres());
+    let (other, postgres) = (sandbox.allow_all().serve(), sandbox.postgres());
+    postgres.query("INSERT INTO nodes VALUES ('dead', now())");
+    wait_until("the other node to be one that buries", || postgres.query("SELECT count(*) FROM nodes") == "1");
+    let runner = sandbox.serve();
     let session = runner.create_session();
     let (mut events, log) = (journal(&other, &session), file(&other, &session, "log"));
     runner.prompt_async(&session, "go");

@@ -17,10 +17,15 @@ const OUTPUT_BYTES_MAX: u64 = 1 << 20;
 pub async fn run(project: &Project, line: &str, hook: &str, input: &Value) -> Result<Value, String> {
     let shell = project.config.shell.as_deref().unwrap_or_else(|| default_shell());
     let env = [("TIDECODE_HOOK", hook), ("TIDECODE_SESSION_ID", input["sessionId"].as_str().unwrap_or_default())];
-    let command = Command::new([shell, "-c", line], project.directory.clone(), &project.secret_variables());
-    let (mut companion, mut stdout, mut stdin) =
-        Companion::start(&command.with_env(project.config.exec.forwarded()).with_env(env))
-            .map_err(|error| error.to_string())?;
+    let command =
+        Command::new([shell, "-c", line], project.start_folder(&project.directory).into(), &project.secret_variables());
+    let (mut companion, mut stdout, mut stdin) = Companion::start(
+        &command
+            .with_env(project.config.exec.forwarded())
+            .with_env(env)
+            .with_env([("TIDECODE_DIRECTORY", &*project.directory.to_string_lossy())]),
+    )
+    .map_err(|error| error.to_string())?;
     let mut printed = Vec::new();
     // It need not read its input.
     let write = async move { drop(stdin.write_all(format!("{input}\n").as_bytes()).await) };

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use diesel::RunQueryDsl;
 use diesel::connection::SimpleConnection;
+use diesel::prelude::*;
 use diesel::sql_types::{Double, Text};
 
 use super::Address;
-use crate::session::{Seq, SessionId};
-use crate::store::{Connection, Error};
+use crate::session::{Seq, SessionId, UserName};
+use crate::store::Error;
 
 /// A node that has not been heard from for this long is taken for dead.
 pub const LEASE: Duration = Duration::from_secs(5);
@@ -21,8 +21,8 @@ const BURY: &str = "
     DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires < now() FOR UPDATE SKIP LOCKED)";
 
 pub enum Notice {
-    /// Up to this one.
-    Events(Seq),
+    /// Up to this one, in a session of this user.
+    Events(Seq, Option<UserName>),
     /// A command waits in the inbox, or the session is deleted.
     Touched,
     /// The session has work and no owner.
@@ -31,7 +31,7 @@ pub enum Notice {
 
 /// A connection that listens. After an error it is of no more use.
 pub struct Lease {
-    connection: Connection,
+    connection: PgConnection,
     node: String,
 }
 
@@ -40,11 +40,7 @@ impl Lease {
         let mut connection = address.connect()?;
         // Waiting long for a lock would cost this node its own lease.
         connection.batch_execute("SET lock_timeout = '1s'; LISTEN tidecode")?;
-        Ok(Self { connection: Connection::Postgres(connection), node: address.node.clone() })
-    }
-
-    pub fn connection(&mut self) -> &mut Connection {
-        &mut self.connection
+        Ok(Self { connection, node: address.node.clone() })
     }
 
     /// False if the node had no lease: it is new, or has been buried and its claims with it.
@@ -75,10 +71,8 @@ impl Lease {
     /// What has come since the last call, without waiting.
     pub fn notices(&mut self) -> Result<Vec<(SessionId, Notice)>, Error> {
         let mut notices = Vec::new();
-        if let Connection::Postgres(connection) = &mut self.connection {
-            for notification in connection.notifications_iter() {
-                notices.extend(parse(&notification?.payload, &self.node));
-            }
+        for notification in self.connection.notifications_iter() {
+            notices.extend(parse(&notification?.payload, &self.node));
         }
         Ok(notices)
     }
@@ -86,13 +80,13 @@ impl Lease {
 
 /// The migration's triggers write these.
 fn parse(payload: &str, me: &str) -> Option<(SessionId, Notice)> {
-    let mut words = payload.splitn(3, ' ');
+    let mut words = payload.split(' ');
     let (session, what, writer) = (words.next()?, words.next()?, words.next()?);
     let notice = match what {
         // The node that buries another takes its share of the work too.
         "abandoned" => Notice::Abandoned,
         _ if writer == me => return None,
-        _ => what.parse().map_or(Notice::Touched, Notice::Events),
+        _ => what.parse().map_or(Notice::Touched, |seq| Notice::Events(seq, words.next().map(UserName::from))),
     };
     Some((session.into(), notice))
 }

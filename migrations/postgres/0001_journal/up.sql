@@ -62,18 +62,19 @@ CREATE TABLE blob_uses (
 );
 CREATE INDEX blob_uses_by_blob ON blob_uses (blob);
 
--- Other nodes hear of each change as "SESSION WHAT WRITER". WHAT is a word, or the session's last event.
+-- Other nodes hear of each change as "SESSION WHAT WRITER USER". WHAT is a word, or the session's last event.
 CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     news TEXT;
+    user_name TEXT;
 BEGIN
     CASE TG_NAME
-        WHEN 'events' THEN news := NEW.id || ' ' || NEW.seq;
+        WHEN 'events' THEN news := NEW.id || ' ' || NEW.seq; user_name := NEW.user_name;
         WHEN 'abandoned' THEN news := NEW.id || ' abandoned';
         WHEN 'deleted' THEN news := OLD.id || ' deleted';
         WHEN 'letter' THEN news := NEW.session || ' letter';
     END CASE;
-    PERFORM pg_notify('tidecode', news || ' ' || current_setting('application_name'));
+    PERFORM pg_notify('tidecode', concat_ws(' ', news, current_setting('application_name'), user_name));
     RETURN NULL;
 END
 $$;
