@@ -214,6 +214,12 @@ impl Found {
                 layers.extend(read_layer(reader, &place.join(name), make)?);
             }
         }
+        if layers.is_empty() && folder.join("tinycode.json").exists() {
+            let file = folder.join("tinycode.json");
+            reader
+                .notices
+                .push(format!("{}: is not read, nor are its rules; copy it to tidecode.json", file.display()));
+        }
         for layer in layers {
             self.needs_trust.extend(trust::awaits_trust(&layer).then(|| layer.written.origin.clone()));
             self.layers.push(layer.anchor(|path| paths.resolve(folder, path)));

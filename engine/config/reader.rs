@@ -63,7 +63,7 @@ pub(crate) struct Reader {
     /// Whether a change to what is read now may take a second to be noticed.
     pub far: bool,
     /// What lies in it may lead nowhere else.
-    pub(super) fence: Option<Fence>,
+    pub(crate) fence: Option<Fence>,
 }
 
 impl Reader {

@@ -142,7 +142,7 @@ fn a_node_that_wakes_without_its_claim_leaves_the_subagent_alone() {
     let (gate, task) = (Gate::new(), Reply::call("task", json!({ "description": "A job", "prompt": "help" })));
     let helped = Reply::hold(&gate).then(Reply::text("helped"));
     let sandbox = cluster(Postgres::shared(), [task, Reply::stall(), helped, Reply::text("done")]);
-    let [frozen, heir] = nodes(sandbox.allow_all());
+    let [frozen, _heir] = nodes(sandbox.allow_all());
     let session = frozen.create_session();
     frozen.prompt_async(&session, "go");
     sandbox.model.request(1);
