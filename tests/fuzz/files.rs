@@ -33,7 +33,12 @@ const YAML_SYNTAX: &[&str] = &[
 ];
 
 fn load(sandbox: &Sandbox) -> Result<Project, String> {
-    let paths = Paths { home: sandbox.home.clone(), config: sandbox.config.clone(), data: sandbox.data.clone() };
+    let paths = Paths {
+        home: sandbox.home.clone(),
+        config: sandbox.config.clone(),
+        data: sandbox.data.clone(),
+        workspaces: None,
+    };
     let sources =
         Sources { paths: &paths, directory: &sandbox.project, saved: &Value::Null, trusted: None, trust_now: true };
     Project::load(sources).map_err(|error| error.0)
