@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
 
+use super::as_text;
 use super::outputs::{media_type, text_type};
 use crate::session::{Attachment, AttachmentId, Blobs, Content};
 use crate::tool::image_type;
@@ -27,6 +28,20 @@ pub fn ingest(filename: &str, bytes: Vec<u8>, blobs: &mut Blobs) -> Result<Attac
         examine(&filename, &bytes).map_err(|reason| format!("{filename} cannot be attached: {reason}"))?;
     let (size, text) = (bytes.len() as u64, text.map(|text| blobs.add(text.into_bytes())));
     Ok(Attachment { id: AttachmentId::generate(), filename, mime: mime.into(), size, blob: blobs.add(bytes), text })
+}
+
+/// A file that comes inside a prompt. The bytes say what it is: a provider refuses an image whose stated type is wrong.
+pub fn inline(bytes: &[u8], filename: Option<String>) -> Result<Content, String> {
+    if let Some(mime) = image_type(bytes) {
+        return Ok(Content::Image { mime: mime.to_owned(), data: BASE64_STANDARD.encode(bytes), filename });
+    }
+    let name = filename.as_deref().unwrap_or("the attachment");
+    let text = as_text(bytes).ok_or_else(|| format!("{name} is neither UTF-8 text nor a PNG, JPEG, WebP or GIF image"));
+    Ok(inline_text(name, text?))
+}
+
+pub fn inline_text(name: &str, text: &str) -> Content {
+    Content::Note { text: format!("The content of {name}:\n\n{text}") }
 }
 
 pub fn check_size(size: usize) -> Result<(), String> {

@@ -5,7 +5,7 @@ use agent_client_protocol::v1::schema::{ContentBlock, EmbeddedResourceResource, 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tidecode_engine::session::Content;
 use tidecode_engine::tool::{IMAGE_BYTES_MAX, image_type};
-use tidecode_engine::workspace::as_text;
+use tidecode_engine::workspace::attachments::{inline, inline_text};
 use url::Url;
 
 use crate::error::invalid;
@@ -28,7 +28,7 @@ pub fn from_blocks(blocks: Vec<ContentBlock>) -> Result<Vec<Content>> {
             ContentBlock::Resource(embedded) => {
                 let (name, content) = match embedded.resource {
                     EmbeddedResourceResource::TextResourceContents(resource) => {
-                        (name_of(&resource.uri), note(&name_of(&resource.uri), &resource.text))
+                        (name_of(&resource.uri), inline_text(&name_of(&resource.uri), &resource.text))
                     }
                     EmbeddedResourceResource::BlobResourceContents(resource) => {
                         (name_of(&resource.uri), from_base64(&resource.blob, Some(name_of(&resource.uri)))?)
@@ -57,23 +57,14 @@ fn name_of(uri: &str) -> String {
     file.unwrap_or_else(|| uri.to_owned())
 }
 
-fn note(name: &str, text: &str) -> Content {
-    Content::Note { text: format!("The content of {name}:\n\n{text}") }
-}
-
-/// The bytes say what it is: a provider refuses an image whose stated type is wrong.
 fn from_base64(data: &str, filename: Option<String>) -> Result<Content> {
     let name = filename.as_deref().unwrap_or("the image");
     let data: String = data.split_ascii_whitespace().collect();
     let bytes = BASE64_STANDARD.decode(&data).map_err(|error| invalid(format!("{name} is not base64: {error}")))?;
-    match (image_type(&bytes), as_text(&bytes)) {
-        (Some(_), _) if bytes.len() as u64 > IMAGE_BYTES_MAX => {
-            Err(invalid(format!("{name} is larger than {} MB; scale it down", IMAGE_BYTES_MAX >> 20)))
-        }
-        (Some(mime), _) => Ok(Content::Image { mime: mime.to_owned(), data, filename }),
-        (None, Some(text)) => Ok(note(name, text)),
-        (None, None) => Err(invalid(format!("{name} is neither UTF-8 text nor a PNG, JPEG, WebP or GIF image"))),
+    if image_type(&bytes).is_some() && bytes.len() as u64 > IMAGE_BYTES_MAX {
+        return Err(invalid(format!("{name} is larger than {} MB; scale it down", IMAGE_BYTES_MAX >> 20)));
     }
+    inline(&bytes, filename).map_err(invalid)
 }
 
 /// `None` for what only the model sees.

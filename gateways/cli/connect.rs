@@ -1,14 +1,11 @@
 //! Finds the server that a command talks to.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
 use tidecode_actors::{Engine, Role};
 use tidecode_client::Client;
 use tidecode_engine::config::{self, Paths, SelfHost};
@@ -16,21 +13,12 @@ use tidecode_engine::provider::ModelKey;
 use tidecode_http::{Options, Server};
 use tokio::sync::OnceCell;
 
+use super::listen::Listen;
 use super::log::Log;
 use super::{Global, Usage, VERSION, waiting};
 
-const LISTEN_FILE: &str = "listen.json";
-
 /// This process's own server, from the first `connect` that needs it.
 static PRIVATE: OnceCell<(Engine, Client)> = OnceCell::const_new();
-
-/// Where `serve` listens, as it leaves that in the data directory.
-#[derive(Serialize, Deserialize)]
-pub struct Listen {
-    pub base_url: String,
-    /// Empty when the server asks for none.
-    pub token: String,
-}
 
 /// A client for the current directory: of the server that the flags name, or else of a private one in this process,
 /// which is shut down when the command returns. The private server needs this thread's event loop, so never block it.
@@ -150,43 +138,5 @@ impl Global {
             },
         };
         Ok(token.map(|token| token.trim().into()))
-    }
-}
-
-/// Removes the file when dropped.
-pub struct ListenFile(PathBuf);
-
-impl Drop for ListenFile {
-    fn drop(&mut self) {
-        // One that stays is harmless: the next server replaces it.
-        let _ = fs::remove_file(&self.0);
-    }
-}
-
-impl Listen {
-    /// Only its owner can read the file, and nobody sees half of it.
-    pub fn write(&self, paths: &Paths) -> Result<ListenFile> {
-        let path = paths.data.join(LISTEN_FILE);
-        let write = || -> Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(&paths.data)?;
-            file.write_all(&serde_json::to_vec(self)?)?;
-            file.persist(&path)?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(ListenFile(path))
-    }
-
-    pub fn read(paths: &Paths) -> Result<Self> {
-        let path = paths.data.join(LISTEN_FILE);
-        match fs::read(&path) {
-            Ok(bytes) => serde_json::from_slice(&bytes)
-                .with_context(|| format!("{} is damaged; restart `tidecode serve` to write it again", path.display())),
-            Err(error) if error.kind() == ErrorKind::NotFound => bail!(
-                "no server runs on {} (it has no {LISTEN_FILE}); start one with `tidecode serve`, or drop --attach",
-                paths.data.display()
-            ),
-            Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
-        }
     }
 }

@@ -4,6 +4,9 @@ use std::fmt;
 use std::io;
 use std::process::ExitCode;
 
+use super::headless::Halt;
+use super::output::notify;
+
 /// A flag or an argument cannot be right. Exits with 2, as the parser's own errors do.
 #[derive(Debug)]
 pub struct Usage(String);
@@ -28,12 +31,17 @@ pub fn code(result: anyhow::Result<ExitCode>) -> ExitCode {
         Err(error) => error,
     };
     // As in `tidecode session list | head -1`: the reader has all that it wants.
-    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+    if is_broken_pipe(&error) {
         return ExitCode::SUCCESS;
     }
-    super::output::notify(&format!("{error:#}"));
-    if let Some(halt) = error.downcast_ref::<super::headless::Halt>() {
-        return halt.exit_code().into();
-    }
-    if error.is::<Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+    notify(&format!("{error:#}"));
+    status(&error).into()
+}
+
+pub fn status(error: &anyhow::Error) -> u8 {
+    if error.is::<Usage>() { 2 } else { error.downcast_ref().map_or(1, Halt::exit_code) }
+}
+
+pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tidecode_engine::config::{Paths, PluginConfig};
 use tidecode_engine::extension::plugin;
 
-use super::output::{Output, columns};
+use super::output::{Output, columns, notify};
 use super::{Global, connect};
 
 /// List the agents
@@ -28,7 +28,7 @@ pub struct Agent {
 impl Agent {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
-        client.trust(false).await?.notices.iter().for_each(|notice| super::output::notify(notice));
+        client.trust(false).await?.notices.iter().for_each(|notice| notify(notice));
         let mut agents: Vec<Value> = client.get("/agent").await?;
         agents.retain(|agent| agent["hidden"] != true);
         let rows =

@@ -3,12 +3,15 @@
 mod about;
 mod acp;
 mod admin;
+mod chat;
 mod connect;
 mod demo;
 mod exit;
+mod export;
 mod extensions;
 mod headless;
 mod init;
+mod listen;
 mod loadtest;
 mod log;
 mod mcp;
@@ -113,13 +116,13 @@ enum Command {
     Trust(trust::Trust),
 
     Session(sessions::Session),
-    Chat(sessions::Chat),
+    Chat(chat::Chat),
     Undo(workspace::Undo),
     Redo(workspace::Redo),
     Attach(workspace::Attach),
     Output(outputs::Outputs),
     Worktree(workspace::Worktrees),
-    Export(sessions::Export),
+    Export(export::Export),
 
     Status(admin::Status),
     Doctor(admin::Doctor),

@@ -12,7 +12,7 @@ use serde_json::json;
 use tidecode_client::{Client, escape};
 use tidecode_engine::advice;
 use tidecode_engine::tool::file::real_path;
-use tidecode_http::workspace::{Deliverable, Deliverables, OutputPreview, RevisionInfo, Revisions};
+use tidecode_http::outputs::{Deliverable, Deliverables, OutputPreview, RevisionInfo, Revisions};
 
 use super::output::{Format, Output, notify};
 use super::{Global, connect};

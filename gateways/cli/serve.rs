@@ -19,7 +19,8 @@ use tidecode_engine::provider::Provider;
 use tidecode_http::{Options, Server, WebApp};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::connect::{Listen, current_directory, own_directory, start_engine};
+use super::connect::{current_directory, own_directory, start_engine};
+use super::listen::Listen;
 use super::output::notify;
 use super::web::open_browser;
 use super::{Global, VERSION};

@@ -1,19 +1,15 @@
-//! `tidecode session`, `chat` and `export`.
+//! `tidecode session`, and how commands find sessions.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
-use serde::{Deserialize, Serialize, Serializer};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tidecode_client::{Client, SessionFilter, escape};
-use tidecode_engine::permission::Mode;
-use tidecode_engine::session::{Activity, Millis, SessionId, Settings, Summary};
+use tidecode_engine::session::{Activity, Millis, SessionId, Summary, slug};
 use tidecode_engine::store::Hit;
 
 use super::output::{Output, columns, notify};
@@ -22,7 +18,7 @@ use super::{Global, connect, waiting};
 /// The most that the server gives at once.
 const PAGE: usize = 1000;
 
-const UNTITLED: &str = "(untitled)";
+pub const UNTITLED: &str = "(untitled)";
 
 /// List, search and delete sessions
 #[derive(Args)]
@@ -134,7 +130,7 @@ impl Session {
 }
 
 /// Up to the filter's limit, or all.
-async fn pages(client: &Client, mut filter: SessionFilter) -> Result<Vec<Summary>> {
+pub async fn pages(client: &Client, mut filter: SessionFilter) -> Result<Vec<Summary>> {
     let wanted = filter.limit.unwrap_or(usize::MAX);
     let (mut sessions, mut seen) = (Vec::new(), HashSet::new());
     while sessions.len() < wanted {
@@ -165,7 +161,7 @@ fn title(summary: &Summary) -> &str {
     summary.settings.title.as_deref().filter(|title| !title.is_empty()).unwrap_or(UNTITLED)
 }
 
-fn timestamp(time: Millis) -> Timestamp {
+pub fn timestamp(time: Millis) -> Timestamp {
     Timestamp::from_millisecond(time.cast_signed()).unwrap_or_default()
 }
 
@@ -179,6 +175,33 @@ async fn delete(client: &Client, sessions: &[Summary]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The session with this id, or else this directory's latest with this title or slug.
+pub async fn find(client: &Client, name: &str) -> Result<Summary> {
+    match client.summary(&SessionId::from(name)).await {
+        Err(error) if error.status() == Some(404) => {}
+        found => return Ok(found?),
+    }
+    let unknown = || anyhow!("no session here has the id, title or slug `{name}`; `tidecode session list` shows them");
+    let mut filter = SessionFilter { roots: true, ..SessionFilter::default() };
+    let mut by_slug = None;
+    loop {
+        let page = client.sessions(&filter).await.context("cannot list the sessions")?;
+        if page.is_empty() {
+            return by_slug.ok_or_else(unknown);
+        }
+        filter.offset += page.len();
+        for session in page {
+            let title = session.settings.title.as_deref().unwrap_or_default();
+            if title.to_lowercase() == name.to_lowercase() {
+                return Ok(session);
+            }
+            if by_slug.is_none() && slug(title).is_some_and(|slug| slug == name) {
+                by_slug = Some(session);
+            }
+        }
+    }
 }
 
 async fn search(client: &Client, text: &str, limit: usize, output: Output) -> Result<ExitCode> {
@@ -217,109 +240,5 @@ impl Prune {
         let verb = if self.dry_run { "would delete" } else { "deleted" };
         let text = || format!("{}{verb} {} session(s)", table(&sessions, self.all), ids.len());
         output.print(&json!({ "deleted": ids, "dry_run": self.dry_run }), text)
-    }
-}
-
-/// List and create sessions, under Tidebreak's name for them
-#[derive(Args)]
-#[command(after_help = "Example:\n  tidecode -p \"fix the build\" --chat \"$(tidecode chat create)\"")]
-pub struct Chat {
-    #[command(subcommand)]
-    action: ChatAction,
-
-    #[command(flatten)]
-    output: Output,
-}
-
-#[derive(Subcommand)]
-enum ChatAction {
-    /// List the chats of every directory
-    #[command(after_help = "Example:\n  tidecode chat list --output-format json")]
-    List,
-
-    /// Create a chat in this directory, and print its id
-    #[command(after_help = "Example:\n  CHAT=$(tidecode chat create)")]
-    Create {
-        /// Give it a git worktree and a branch of its own
-        #[arg(long)]
-        worktree: bool,
-    },
-}
-
-#[derive(Serialize)]
-struct ChatRow {
-    id: SessionId,
-    title: Option<String>,
-    model: Option<String>,
-    permission_mode: Mode,
-    created_at: String,
-}
-
-impl Chat {
-    pub async fn run(self, global: &Global) -> Result<ExitCode> {
-        let model = global.model_key()?;
-        let client = connect(global).await?;
-        if let ChatAction::Create { worktree } = self.action {
-            let id = client.create_session(&Settings { model, worktree, ..Settings::default() }).await?.id;
-            return self.output.print(&json!({ "id": id }), || id.to_string());
-        }
-        let row = |Summary { id, settings, created, .. }| ChatRow {
-            id,
-            title: settings.title,
-            model: settings.model.map(|key| format!("{}::{}", key.provider, key.model)),
-            permission_mode: settings.mode.unwrap_or_default(),
-            created_at: timestamp(created).to_string(),
-        };
-        let sessions = pages(&client, SessionFilter { all: true, roots: true, ..SessionFilter::default() }).await?;
-        let chats: Vec<_> = sessions.into_iter().map(row).collect();
-        let cells = chats.iter().map(|chat| {
-            [chat.id.as_str(), chat.title.as_deref().unwrap_or(UNTITLED), chat.model.as_deref().unwrap_or("-")]
-        });
-        self.output.print(&json!({ "chats": chats }), || columns(cells))
-    }
-}
-
-/// Print a session and its messages as JSON
-#[derive(Args)]
-#[command(after_help = "Example:\n  tidecode export > session.json")]
-pub struct Export {
-    /// The session [default: this directory's latest]
-    id: Option<String>,
-}
-
-impl Export {
-    pub async fn run(self, global: &Global) -> Result<ExitCode> {
-        let client = connect(global).await?;
-        let id = match self.id {
-            Some(id) => id.as_str().into(),
-            None => {
-                let latest = SessionFilter { roots: true, limit: Some(1), ..SessionFilter::default() };
-                let none = "this directory has no session to export; name one from `tidecode session list --all`";
-                client.sessions(&latest).await?.pop().context(none)?.id
-            }
-        };
-        let session = client.get(&Client::session_path(&id, "")).await?;
-        let messages = client.get(&Client::session_path(&id, "/message")).await?;
-        let mut stdout = io::BufWriter::new(io::stdout().lock());
-        serde_json::to_writer_pretty(&mut stdout, &Exported { session, messages }).map_err(io::Error::from)?;
-        writeln!(stdout).and_then(|()| stdout.flush())?;
-        Ok(ExitCode::SUCCESS)
-    }
-}
-
-#[derive(Serialize)]
-struct Exported {
-    session: Value,
-    messages: Vec<Unparsed>,
-}
-
-/// A message that is parsed only while it is written: as a value it takes ten times the memory.
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct Unparsed(Box<RawValue>);
-
-impl Serialize for Unparsed {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::from_str::<Value>(self.0.get()).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }

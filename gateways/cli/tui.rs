@@ -13,7 +13,7 @@ use tidecode_tui::{Options, Start};
 
 use super::connect::current_directory;
 use super::output::printable;
-use super::{Global, Usage, connect, run};
+use super::{Global, Usage, connect, sessions};
 
 const MEMORY_FILE: &str = "terminal.json";
 
@@ -87,7 +87,7 @@ impl Tui {
     async fn session(&self, client: &Client) -> Result<Option<Summary>> {
         Ok(match (&self.chat, &self.resume) {
             (Some(id), _) => Some(client.summary(&id.as_str().into()).await?),
-            (None, Some(name)) => Some(run::find(client, name).await?),
+            (None, Some(name)) => Some(sessions::find(client, name).await?),
             (None, None) if self.continue_latest => client.latest_session().await?,
             (None, None) => None,
         })

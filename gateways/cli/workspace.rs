@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::{Args, Subcommand};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tidecode_client::{Client, Reverted, SessionFilter, escape};
+use tidecode_client::{Client, Reverted, escape};
 use tidecode_engine::advice;
 use tidecode_engine::session::{MessageId, SessionId, Summary};
 use tidecode_engine::workspace::attachments::{BYTES_MAX, check_size};
@@ -84,8 +84,7 @@ impl Target {
         if let Some(id) = &self.session {
             return Ok(client.summary(&id.as_str().into()).await?);
         }
-        let latest = SessionFilter { roots: true, limit: Some(1), ..SessionFilter::default() };
-        client.sessions(&latest).await?.pop().context("this directory has no session; give a session's id")
+        client.latest_session().await?.context("this directory has no session; give a session's id")
     }
 
     fn report(&self, id: &SessionId, reverted: &Reverted, done: &str) -> Result<ExitCode> {

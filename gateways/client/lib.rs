@@ -122,10 +122,19 @@ impl Client {
         if response.status().is_success() { Ok(response) } else { Err(Error::refused(response).await) }
     }
 
+    /// The answer of a route that gives a file.
+    pub async fn download(&self, path: &str) -> Result<Vec<u8>, Error> {
+        self.body(self.request(Method::GET, path)).await
+    }
+
+    async fn body(&self, request: RequestBuilder) -> Result<Vec<u8>, Error> {
+        let body = self.send(request).await?.bytes().await;
+        Ok(body.map_err(|error| Error::unreachable(&self.base_url, error))?.into())
+    }
+
     /// An empty answer reads as `null`, so `()` fits it.
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
-        let body =
-            self.send(request).await?.bytes().await.map_err(|error| Error::unreachable(&self.base_url, error))?;
+        let body = self.body(request).await?;
         Ok(serde_json::from_slice(if body.is_empty() { b"null" } else { &body })?)
     }
 }

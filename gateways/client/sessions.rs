@@ -18,8 +18,6 @@ pub struct SessionFilter {
     /// Only those without a parent.
     pub roots: bool,
     pub include_archived: bool,
-    /// Only those with this in their title.
-    pub search: Option<String>,
     pub limit: Option<usize>,
     pub offset: usize,
 }
@@ -70,11 +68,6 @@ impl Client {
         }
 
         self.post(&Self::session_path(id, "/queue"), prompt).await.map(|Accepted { after }| after)
-    }
-
-    /// The prompts that wait for their turn, oldest first.
-    pub async fn queue(&self, id: &SessionId) -> Result<Vec<Prompt>, Error> {
-        self.get(&Self::session_path(id, "/queue")).await
     }
 
     pub async fn withdraw(&self, id: &SessionId, prompt: &MessageId) -> Result<(), Error> {

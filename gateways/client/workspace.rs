@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 use tidecode_engine::session::{Attachment, MessageId, SessionId};
@@ -40,11 +39,5 @@ impl Client {
     pub async fn attach(&self, id: &SessionId, filename: &str, bytes: &[u8]) -> Result<Attachment, Error> {
         let upload = json!({ "filename": filename, "data": BASE64_STANDARD.encode(bytes) });
         self.post(&Self::session_path(id, "/attachment"), &upload).await
-    }
-
-    /// The answer of a route that gives a file.
-    pub async fn download(&self, path: &str) -> Result<Vec<u8>, Error> {
-        let body = self.send(self.request(Method::GET, path)).await?.bytes().await;
-        Ok(body.map_err(|error| Error::unreachable(&self.base_url, error))?.into())
     }
 }

@@ -5,7 +5,6 @@ mod guard;
 mod journal;
 mod routes;
 mod server;
-pub mod setup;
 mod stream;
 pub mod tidebreak;
 mod traffic;
@@ -13,7 +12,6 @@ mod users;
 mod web;
 mod wire;
 
-pub use routes::workspace;
-pub use routes::{mcp, settings};
+pub use routes::{mcp, outputs, settings, setup};
 pub use server::{Options, Server, bind, random_token};
 pub use web::WebApp;

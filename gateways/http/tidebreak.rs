@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 use tidecode_engine::permission::{Approval, EXTERNAL_DIRECTORY, Rung, simple_words};
+use tidecode_engine::provider::ModelKey;
 use tidecode_engine::session::{Answer, Call, CallId, Event, FailureKind, MessageId, State, Subject};
 use tidecode_engine::tool::file::label;
 use tidecode_engine::tool::{Detail, FileDiff, Outcome, Preview};
@@ -139,11 +140,16 @@ impl<'a> Extra<'a> {
                     _ => "unknown",
                 };
                 let model = state.steps().next_back().map(|step| &step.model).filter(|key| !key.provider.is_empty());
-                Self::Failed { category, model: model.map(|key| format!("{}::{}", key.provider, key.model)) }
+                Self::Failed { category, model: model.map(wire_key) }
             }
             _ => return None,
         })
     }
+}
+
+/// `provider::model`, or a provider alone for its default model.
+pub fn wire_key(key: &ModelKey) -> String {
+    if key.model.is_empty() { key.provider.clone() } else { format!("{}::{}", key.provider, key.model) }
 }
 
 fn tool_name(tool: &str) -> &str {

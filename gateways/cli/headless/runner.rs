@@ -12,7 +12,7 @@ use super::schema::{REPAIRS_MAX, Schema};
 use super::turn::{Seen, Turn};
 use super::{Console, Halt, Input, Reason, Shared, Skin, Stop};
 use crate::cli::workspace::read_attachment;
-use crate::cli::{Global, Usage, connect, waiting};
+use crate::cli::{Global, connect, exit, waiting};
 
 pub struct Runner<S> {
     pub skin: S,
@@ -148,20 +148,15 @@ impl<S: Skin> Runner<S> {
 
     /// Writes what is left, and gives the exit status of a run that ended with `error`.
     pub async fn finish(mut self, error: Option<&anyhow::Error>) -> ExitCode {
-        let halt = error.and_then(anyhow::Error::downcast_ref::<Halt>);
-        let mut code = match error {
-            None => 0,
-            Some(error) if error.is::<Usage>() => 2,
-            Some(_) => halt.map_or(1, Halt::exit_code),
-        };
-        if halt.is_none() {
+        let mut code = error.map_or(0, exit::status);
+        if !error.is_some_and(anyhow::Error::is::<Halt>) {
             let written = self.stop.guard(async { Ok(self.console.flush().await?) }).await;
             match written.map_err(anyhow::Error::downcast::<Halt>) {
                 Ok(()) => return code.into(),
                 Err(Ok(halt)) if halt.reason != Reason::OutputClosed => code = halt.exit_code(),
                 // The reader has all that it wants.
                 Err(Ok(_)) => {}
-                Err(Err(error)) if is_broken_pipe(&error) => {}
+                Err(Err(error)) if exit::is_broken_pipe(&error) => {}
                 Err(Err(error)) => {
                     self.console.notice(format_args!("cannot write to stdout: {error}"));
                     code = code.max(1);
@@ -172,8 +167,4 @@ impl<S: Skin> Runner<S> {
         self.stop.grace(self.console.flush()).await;
         code.into()
     }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }

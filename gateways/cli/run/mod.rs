@@ -7,15 +7,15 @@ mod skin;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use tidecode_client::{Client, SessionFilter};
+use tidecode_client::Client;
 use tidecode_engine::advice;
-use tidecode_engine::session::{SessionId, Settings, Summary, slug};
+use tidecode_engine::session::{Settings, Summary};
 use tidecode_engine::tool::ask::NEED_A_PERSON;
 
 use super::headless::{self, Console, Halt, Input, Runner, Shared, Skin};
-use super::{Global, Usage};
+use super::{Global, Usage, sessions};
 use events::Line;
 use skin::{Answerer, Next, RunSkin};
 
@@ -184,7 +184,7 @@ impl Run {
         let found = if let Some(id) = &self.session {
             Some(client.summary(&id.as_str().into()).await?)
         } else if let Some(name) = &self.resume {
-            Some(find(client, name).await?)
+            Some(sessions::find(client, name).await?)
         } else if self.continue_latest {
             let latest = client.latest_session().await?;
             if latest.is_none() {
@@ -199,33 +199,6 @@ impl Run {
             Some(session) => client.update(&session.id, &settings).await?,
             None => client.create_session(&settings).await?,
         })
-    }
-}
-
-/// The session with this id, or else this directory's latest with this title or slug.
-pub async fn find(client: &Client, name: &str) -> Result<Summary> {
-    match client.summary(&SessionId::from(name)).await {
-        Err(error) if error.status() == Some(404) => {}
-        found => return Ok(found?),
-    }
-    let unknown = || anyhow!("no session here has the id, title or slug `{name}`; `tidecode session list` shows them");
-    let mut filter = SessionFilter { roots: true, ..SessionFilter::default() };
-    let mut by_slug = None;
-    loop {
-        let page = client.sessions(&filter).await.context("cannot list the sessions")?;
-        if page.is_empty() {
-            return by_slug.ok_or_else(unknown);
-        }
-        filter.offset += page.len();
-        for session in page {
-            let title = session.settings.title.as_deref().unwrap_or_default();
-            if title.to_lowercase() == name.to_lowercase() {
-                return Ok(session);
-            }
-            if by_slug.is_none() && slug(title).is_some_and(|slug| slug == name) {
-                by_slug = Some(session);
-            }
-        }
     }
 }
 

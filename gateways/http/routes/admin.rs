@@ -1,20 +1,17 @@
-//! What an operator asks of a server: its status, a check-up, and backups.
+//! What an operator asks of a server: its status, and backups.
 
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tidecode_engine::config::{ExecProvider, Project};
-use tidecode_engine::extension::plugin;
 use tidecode_engine::session::{Summary, now};
 use tidecode_engine::store;
 
 use super::asks;
-use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes, blocking};
+use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes};
 
 pub fn routes(api: &mut Routes) {
     api.get("/global/status", status, "Get the server's version, place and counts");
-    api.get("/global/doctor", doctor, "Check config, the database, providers, commands, agents, plugins and skills");
     api.post("/global/backup", backup, "Copy the database to a new file on the server's machine");
 }
 
@@ -50,118 +47,6 @@ pub async fn status_with(app: &App, waiting: &[Summary]) -> Result<Status, ApiEr
         pending_asks: waiting.iter().map(|summary| summary.asks.len()).sum(),
         cost: app.engine.stats().cost,
     })
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Check {
-    pub name: &'static str,
-    pub status: Verdict,
-    pub detail: String,
-}
-
-#[derive(Clone, Copy, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Ok,
-    /// Something is missing or ignored, but nothing is broken.
-    Warn,
-    Fail,
-}
-
-impl Check {
-    fn new(name: &'static str, result: Result<String, impl ToString>) -> Self {
-        match result {
-            Ok(detail) => Self { name, status: Verdict::Ok, detail },
-            Err(cause) => Self { name, status: Verdict::Fail, detail: cause.to_string() },
-        }
-    }
-
-    fn warn(name: &'static str, detail: impl Into<String>) -> Self {
-        Self { name, status: Verdict::Warn, detail: detail.into() }
-    }
-
-    fn list(name: &'static str, items: impl Iterator<Item = impl ToString>) -> Self {
-        let items: Vec<_> = items.map(|item| item.to_string()).collect();
-        Self { name, status: Verdict::Ok, detail: if items.is_empty() { "none".into() } else { items.join(", ") } }
-    }
-}
-
-pub async fn doctor(app: App, Directory(directory): Directory) -> Json<Vec<Check>> {
-    let count = async {
-        app.engine.store(store::check).await?;
-        app.engine.count_sessions().await
-    };
-    let data = app.engine.paths().data.display();
-    let mut checks =
-        vec![Check::new("database", count.await.map(|(count, _)| format!("{count} session(s) in {data}")))];
-
-    let project = app.engine.project(&directory, false).await;
-    checks.push(Check::new("config", project.as_ref().map(|_| format!("loads for {}", directory.display()))));
-    let Ok(project) = project else { return Json(checks) };
-    checks.extend(project.notices.iter().map(|notice| Check::warn("config", notice)));
-    checks.extend(check_models(&app, &project).await);
-    checks.push(check_commands(&app, &project).await);
-    let agents = project.agents(false).filter(|agent| !agent.hidden).map(|agent| &agent.name);
-    checks.push(
-        project
-            .agent(None, false)
-            .map_or_else(|cause| Check::new("agents", Err(cause)), |_| Check::list("agents", agents)),
-    );
-    checks.push(check_plugins(&app, &project).await.unwrap_or_else(|cause| Check::new("plugins", Err(cause))));
-    checks.push(Check::list("skills", project.skills().map(|skill| &skill.name)));
-    Json(checks)
-}
-
-async fn check_commands(app: &App, project: &Project) -> Check {
-    let selected = project.config.exec.provider;
-    match app.engine.backend(project).check().await {
-        Err(reason) if selected == ExecProvider::Off => Check::warn("commands", reason),
-        checked => Check::new("commands", checked.map(|()| selected.name().to_owned())),
-    }
-}
-
-/// Looks for each plugin that config lists, and starts none.
-async fn check_plugins(app: &App, project: &Project) -> Result<Check, ApiError> {
-    let paths = app.engine.paths().clone();
-    let names: Vec<_> = project.config.plugins.iter().map(|plugin| plugin.name().to_owned()).collect();
-    blocking(move || {
-        let missing: Vec<_> = names.iter().filter_map(|name| Some(plugin::find(&paths, name).err()?.0)).collect();
-        Ok(if missing.is_empty() {
-            Check::list("plugins", names.iter())
-        } else {
-            Check::new("plugins", Err(missing.join("; ")))
-        })
-    })
-    .await
-}
-
-/// Asks providers for their lists, but calls no model and starts no server.
-async fn check_models(app: &App, project: &Project) -> Vec<Check> {
-    let providers = app.engine.providers();
-    let offers = match providers.offers(&project.config).await {
-        Ok(offers) => offers,
-        Err(cause) => return vec![Check::new("providers", Err(cause))],
-    };
-    let ready = offers.iter().filter(|offer| offer.obstacle.is_none());
-    let mut checks =
-        vec![Check::list("providers", ready.map(|offer| format!("{} ({} model(s))", offer.id, offer.models.len())))];
-    let configured = offers.iter().filter(|offer| offer.configured && offer.enabled);
-    checks.extend(
-        configured
-            .filter_map(|offer| Some(Check::warn("providers", format!("{}: {}", offer.id, offer.obstacle.as_ref()?)))),
-    );
-
-    let chosen = app.options.model.as_ref().or(project.config.model.as_ref());
-    let key = providers.would_use(&project.config, chosen).await.or(chosen.cloned());
-    checks.push(match key.map(|key| (offers.iter().find(|offer| offer.id.eq_ignore_ascii_case(&key.provider)), key)) {
-        None => Check::warn("model", "none is set up: start a local model server, or run `tidecode provider set-key`"),
-        Some((None, key)) => Check::new("model", Err(format!("{key}: there is no such provider"))),
-        Some((Some(offer), key)) => Check::new(
-            "model",
-            offer.obstacle.as_ref().map_or(Ok(key.to_string()), |obstacle| Err(format!("{key}: {obstacle}"))),
-        ),
-    });
-    checks
 }
 
 #[derive(Deserialize, JsonSchema)]

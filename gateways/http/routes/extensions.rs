@@ -1,20 +1,19 @@
-//! Agents, skills, slash commands and plugins.
+//! Agents, skills and slash commands.
 
 use std::path::PathBuf;
 
-use actix_web::web;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tidecode_engine::config::AgentMode;
-use tidecode_engine::extension::{self, placeholders, plugin};
+use tidecode_engine::extension::{self, placeholders};
 use tidecode_engine::permission::Rule;
 use tidecode_engine::provider::ModelKey;
-use tidecode_engine::session::{Content, MessageId, Prompt, PromptOptions, SessionId};
+use tidecode_engine::session::{Content, MessageId, Prompt, PromptOptions};
 
 use super::prompts::{Answered, run_turn};
-use crate::api::{ApiError, App, Body, Directory, Json, NoContent, Reply, Routes, Session};
-use crate::wire::session::ModelInput;
+use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes, Session, blocking};
+use crate::wire::session::{ModelFields, ModelInput};
 
 pub fn routes(api: &mut Routes) {
     api.get("/agent", agents, "List the agents");
@@ -22,12 +21,6 @@ pub fn routes(api: &mut Routes) {
     api.get("/command", commands, "List the slash commands, skills included");
     api.post("/session/{id}/command", command, "Run a slash command, and wait for its turn's last message");
     api.post("/session/{id}/init", init, "Run /init, which writes AGENTS.md");
-
-    api.get("/plugin", loaded, "List the plugins that are loaded");
-    api.get("/plugin/registry", installed, "List the plugins that are installed");
-    api.post("/plugin/load", load, "Load an installed plugin until the server stops");
-    api.post("/plugin/unload", unload, "Unload a plugin until the server stops");
-    api.post("/plugin/event", event, "Call a hook by its name");
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -85,7 +78,7 @@ async fn skills(app: App, Directory(directory): Directory) -> Reply<Vec<Skill>> 
         let extension::Skill { name, description, file, .. } = skill.clone();
         Some(Skill { name, description, location: file, content: skill.body().ok()? })
     };
-    Ok(Json(web::block(move || project.skills().filter_map(skill).collect()).await.map_err(ApiError::internal)?))
+    Ok(Json(blocking(move || Ok(project.skills().filter_map(skill).collect())).await?))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -153,85 +146,13 @@ fn prompt(text: &str, message_id: Option<MessageId>, agent: Option<String>, mode
 
 #[derive(Deserialize, JsonSchema)]
 struct Init {
-    #[serde(rename = "providerID")]
-    provider_id: Option<String>,
-    #[serde(rename = "modelID")]
-    model_id: Option<String>,
+    #[serde(flatten)]
+    model: ModelFields,
     #[serde(rename = "messageID")]
     message_id: Option<MessageId>,
 }
 
 async fn init(app: App, Session(id): Session, Body(input): Body<Init>) -> Reply<bool> {
-    let model = input.provider_id.map(|provider| ModelKey { provider, model: input.model_id.unwrap_or_default() });
-    run_turn(&app, &id, prompt("/init", input.message_id, None, model)).await?;
+    run_turn(&app, &id, prompt("/init", input.message_id, None, input.model.key())).await?;
     Ok(Json(true))
-}
-
-#[derive(Serialize, JsonSchema)]
-struct LoadedPlugin {
-    id: String,
-    name: String,
-}
-
-async fn loaded(app: App, Directory(directory): Directory) -> Reply<Vec<LoadedPlugin>> {
-    let plugins = app.engine.loaded_plugins(&directory).await?;
-    Ok(Json(plugins.iter().map(|plugin| LoadedPlugin { id: plugin.id.clone(), name: plugin.name.clone() }).collect()))
-}
-
-#[derive(Serialize, JsonSchema)]
-struct InstalledPlugin {
-    name: String,
-    path: PathBuf,
-}
-
-async fn installed(app: App) -> Reply<Vec<InstalledPlugin>> {
-    let paths = app.engine.paths().clone();
-    let found = web::block(move || plugin::installed(&paths)).await.map_err(ApiError::internal)?;
-    Ok(Json(found.into_iter().map(|(name, path)| InstalledPlugin { name, path }).collect()))
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct PluginLoad {
-    name: String,
-    options: Option<Value>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct PluginStatus {
-    status: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-}
-
-async fn load(app: App, Directory(directory): Directory, Body(input): Body<PluginLoad>) -> Reply<PluginStatus> {
-    app.engine.load_plugin(&directory, &input.name, input.options).await?;
-    Ok(Json(PluginStatus { status: "loaded", name: Some(input.name) }))
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct PluginUnload {
-    id: String,
-}
-
-async fn unload(
-    app: App,
-    Directory(directory): Directory,
-    Body(input): Body<PluginUnload>,
-) -> Result<NoContent, ApiError> {
-    app.engine.unload_plugin(&directory, &input.id).await?;
-    Ok(NoContent)
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct PluginEvent {
-    event: String,
-    #[serde(rename = "sessionID")]
-    session: SessionId,
-    #[serde(default)]
-    data: Value,
-}
-
-async fn event(app: App, Body(input): Body<PluginEvent>) -> Reply<PluginStatus> {
-    app.engine.send_hook(&input.session, &input.event, input.data).await?;
-    Ok(Json(PluginStatus { status: "ok", name: None }))
 }

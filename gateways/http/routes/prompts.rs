@@ -4,7 +4,6 @@ use actix_web::web::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidecode_actors::Error;
-use tidecode_engine::provider::ModelKey;
 use tidecode_engine::session::{
     Content, Message, MessageId, Prompt, PromptKind, PromptOptions, Seq, SessionId, State, Step,
 };
@@ -12,7 +11,7 @@ use tidecode_engine::session::{
 use crate::api::{ApiError, App, Body, Encoded, Json, NoContent, Reply, Routes, Session};
 use crate::wire::message::Msg;
 use crate::wire::prompt::PromptInput;
-use crate::wire::session::ModelInput;
+use crate::wire::session::{ModelFields, ModelInput};
 
 pub fn routes(api: &mut Routes) {
     api.post("/session/{id}/message", prompt, "Send a prompt, and wait for its turn's last message");
@@ -99,17 +98,9 @@ async fn shell(app: App, Session(id): Session, Body(input): Body<Shell>) -> Answ
     run_turn(&app, &id, Prompt { message_id, content: vec![Content::Text { text: input.command }], options }).await
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Summarize {
-    #[serde(rename = "providerID")]
-    provider_id: Option<String>,
-    #[serde(rename = "modelID")]
-    model_id: Option<String>,
-}
-
 /// Answers whether a summary was made. If it failed, `session.error` has said why.
-async fn summarize(app: App, Session(id): Session, Body(input): Body<Summarize>) -> Reply<bool> {
-    let model = input.provider_id.map(|provider| ModelKey { provider, model: input.model_id.unwrap_or_default() });
+async fn summarize(app: App, Session(id): Session, Body(input): Body<ModelFields>) -> Reply<bool> {
+    let model = input.key();
     let prompt =
         Prompt::new(Vec::new(), PromptOptions { kind: PromptKind::Compact, model, ..PromptOptions::default() });
     let turn = prompt.message_id.clone();

@@ -3,17 +3,16 @@
 use actix_web::web::Path;
 use futures::future::try_join_all;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tidecode_actors::provider::Offer;
 use tidecode_engine::config::Config;
-use tidecode_engine::provider::{ModelKey, Origin, Provider};
+use tidecode_engine::provider::{Effort, KeyPlace, ModelKey, Origin, Provider};
 
 use super::providers::{find, forget_key};
+use super::settings::NewKey;
 use crate::api::{ApiError, App, Body, Directory, Json, Query, Reply, Routes};
-use crate::setup::{
-    KeyRemoved, KeyStored, ModelList, ModelRow, ProviderList, ProviderRow, Role, RoleList, RoleRow, Selection,
-};
+use crate::tidebreak::wire_key;
 
 pub fn routes(api: &mut Routes) {
     api.get("/setup/providers", providers, "List the providers, and where each one's key comes from");
@@ -22,6 +21,94 @@ pub fn routes(api: &mut Routes) {
     api.get("/setup/models", models, "List the models, usable or not");
     api.get("/setup/roles", roles, "Get the model of each role");
     api.put("/setup/roles/{role}", select, "Save a role's model for all projects");
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ProviderList {
+    pub providers: Vec<ProviderRow>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ProviderRow {
+    pub kind: String,
+    pub enabled: bool,
+    pub has_credential: bool,
+    /// `api_key`, or null for a provider that has none and needs none.
+    pub auth_mode: Option<String>,
+    pub base_url: Option<String>,
+    /// `config`, `stored`, or the name of a variable.
+    pub credential_source: Option<String>,
+    /// Why it cannot be used now.
+    pub obstacle: Option<String>,
+    pub model_count: usize,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct KeyStored {
+    #[serde(flatten)]
+    pub provider: ProviderRow,
+    pub models: Vec<ModelRow>,
+    pub stored_in: KeyPlace,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct KeyRemoved {
+    pub kind: String,
+    /// Config or a variable may still give it one.
+    pub has_credential: bool,
+    pub credential_source: Option<String>,
+    /// Whether a key was stored.
+    pub removed: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ModelList {
+    pub models: Vec<ModelRow>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ModelRow {
+    /// `provider::id`
+    pub key: String,
+    pub id: String,
+    pub display_name: String,
+    pub provider: String,
+    pub available: bool,
+    pub context_window: u64,
+    pub reasoning_efforts: Vec<Effort>,
+    /// Whether it can call tools, where that is known.
+    pub tools: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "ModelRole")]
+pub enum Role {
+    Chat,
+    Utility,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RoleList {
+    pub roles: Vec<RoleRow>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RoleRow {
+    pub role: Role,
+    /// Null is automatic.
+    pub selection: Option<String>,
+    pub resolved_key: Option<String>,
+    /// What may surprise whoever made the choice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Selection {
+    /// Null forgets the choice.
+    pub selection: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,11 +130,6 @@ async fn providers(
         try_join_all(Provider::all(config).into_iter().map(|provider| providers.known_offer(provider))).await?
     };
     Ok(Json(ProviderList { providers: offers.iter().map(provider_row).collect() }))
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct NewKey {
-    key: String,
 }
 
 async fn set_key(
@@ -133,10 +215,6 @@ async fn role_row(app: &App, config: &Config, role: Role) -> RoleRow {
     let selection = if role == Role::Chat { chat } else { config.small_model.as_ref() };
     let resolved = app.engine.providers().would_use(config, selection.or(chat)).await;
     RoleRow { role, selection: selection.map(wire_key), resolved_key: resolved.as_ref().map(wire_key), notice: None }
-}
-
-fn wire_key(key: &ModelKey) -> String {
-    if key.model.is_empty() { key.provider.clone() } else { format!("{}::{}", key.provider, key.model) }
 }
 
 fn source(offer: &Offer) -> Option<String> {

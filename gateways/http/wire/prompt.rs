@@ -10,8 +10,7 @@ use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tidecode_engine::session::{AttachmentId, Content, MessageId, Prompt, PromptKind, PromptOptions, SessionId};
-use tidecode_engine::tool::image_type;
-use tidecode_engine::workspace::{Folder, as_text};
+use tidecode_engine::workspace::{Folder, attachments};
 
 use super::session::ModelInput;
 use crate::api::{ApiError, App};
@@ -90,14 +89,7 @@ impl FileInput {
         } else {
             (decode(&self.url)?, self.filename)
         };
-        if let Some(mime) = image_type(&bytes) {
-            return Ok(Content::Image { mime: mime.to_owned(), data: BASE64_STANDARD.encode(bytes), filename });
-        }
-        let name = filename.as_deref().unwrap_or("the attachment");
-        match as_text(&bytes) {
-            Some(text) => Ok(Content::Note { text: format!("The content of {name}:\n\n{text}") }),
-            None => Err(invalid(format!("{name} is neither UTF-8 text nor a PNG, JPEG, WebP or GIF image"))),
-        }
+        attachments::inline(&bytes, filename).map_err(invalid)
     }
 }
 

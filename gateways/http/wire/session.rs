@@ -127,6 +127,21 @@ impl ModelInput {
     }
 }
 
+/// A model as two fields of a request. Without a provider it is the session's.
+#[derive(Deserialize, JsonSchema)]
+pub struct ModelFields {
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+    #[serde(rename = "modelID")]
+    model_id: Option<String>,
+}
+
+impl ModelFields {
+    pub fn key(self) -> Option<ModelKey> {
+        Some(ModelKey { provider: self.provider_id?, model: self.model_id.unwrap_or_default() })
+    }
+}
+
 /// What is left out stays as it is.
 #[derive(Deserialize, JsonSchema)]
 pub struct SessionChange {

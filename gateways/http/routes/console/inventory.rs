@@ -7,7 +7,7 @@ use tidecode_engine::extension::plugin;
 
 use super::page::{Page, badge, cell, code, number, prose, table};
 use crate::api::{ApiError, App, Directory, Json, blocking};
-use crate::routes::admin::{self, Check, Verdict};
+use crate::routes::doctor::{self, Check, Verdict};
 
 fn page(directory: &Directory, content: maud::Markup) -> Page {
     Page { about: format!("For sessions in {}.", directory.0.display()), content, live: false }
@@ -77,7 +77,7 @@ pub async fn plugins(app: App, directory: Directory) -> Result<Page, ApiError> {
 }
 
 pub async fn doctor(app: App, directory: Directory) -> Page {
-    let Json(checks) = admin::doctor(app, Directory(directory.0.clone())).await;
+    let Json(checks) = doctor::doctor(app, Directory(directory.0.clone())).await;
     let row = |Check { name, status, detail }| {
         let status = match status {
             Verdict::Ok => badge("good", "ok"),
