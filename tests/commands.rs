@@ -160,6 +160,8 @@ fn doctor_names_what_is_wrong() {
             "{report:?}"
         );
     };
+    sandbox.provider_options(json!({ "baseURL": sandbox.dead_url }));
+    failed("cannot be reached");
     sandbox.configure(json!({ "model": "nobody/none", "plugins": ["absent"] }));
     failed("nobody");
     failed("absent");

@@ -24,6 +24,8 @@ pub struct Offer {
     pub key_origin: Option<Origin>,
     /// Why no turn could use it now.
     pub obstacle: Option<String>,
+    /// Why its address took no connection. Its models stay on offer, since that may pass.
+    pub unreachable: Option<String>,
     pub default_model: Option<String>,
     pub models: Vec<OfferedModel>,
 }
@@ -63,7 +65,9 @@ impl Providers {
             },
             Err(_) if provider.kind().is_discovered() => Offer { obstacle: Some("not running".into()), ..offer },
             // Many endpoints serve models without listing them.
-            Err(_) if !offer.models.is_empty() || provider.needs_key() => offer,
+            Err(unlisted) if !offer.models.is_empty() || provider.needs_key() => {
+                Offer { unreachable: unlisted.absent.then_some(unlisted.cause), ..offer }
+            }
             Err(unlisted) => Offer { obstacle: Some(format!("lists no models: {}", unlisted.cause)), ..offer },
         })
     }
@@ -90,6 +94,7 @@ impl Providers {
             needs_key: provider.needs_key(),
             key_origin,
             obstacle,
+            unreachable: None,
             default_model: provider.default_model().map(str::to_owned),
             models: models(provider, &[]),
         })

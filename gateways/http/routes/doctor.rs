@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use tidecode_actors::provider::Offer;
 use tidecode_engine::config::{ExecProvider, Project};
 use tidecode_engine::extension::plugin;
 use tidecode_engine::store;
@@ -102,24 +103,26 @@ async fn check_models(app: &App, project: &Project) -> Vec<Check> {
         Ok(offers) => offers,
         Err(cause) => return vec![Check::new("providers", Err(cause))],
     };
-    let ready = offers.iter().filter(|offer| offer.obstacle.is_none());
+    let ready = offers.iter().filter(|offer| fault(offer).is_none());
     let mut checks =
         vec![Check::list("providers", ready.map(|offer| format!("{} ({} model(s))", offer.id, offer.models.len())))];
-    let configured = offers.iter().filter(|offer| offer.configured && offer.enabled);
-    checks.extend(
-        configured
-            .filter_map(|offer| Some(Check::warn("providers", format!("{}: {}", offer.id, offer.obstacle.as_ref()?)))),
-    );
+    let wanted = offers.iter().filter(|offer| offer.configured && offer.enabled || offer.unreachable.is_some());
+    checks
+        .extend(wanted.filter_map(|offer| Some(Check::warn("providers", format!("{}: {}", offer.id, fault(offer)?)))));
 
     let chosen = app.options.model.as_ref().or(project.config.model.as_ref());
     let key = providers.would_use(&project.config, chosen).await.or(chosen.cloned());
     checks.push(match key.map(|key| (offers.iter().find(|offer| offer.id.eq_ignore_ascii_case(&key.provider)), key)) {
         None => Check::warn("model", "none is set up: start a local model server, or run `tidecode provider set-key`"),
         Some((None, key)) => Check::new("model", Err(format!("{key}: there is no such provider"))),
-        Some((Some(offer), key)) => Check::new(
-            "model",
-            offer.obstacle.as_ref().map_or(Ok(key.to_string()), |obstacle| Err(format!("{key}: {obstacle}"))),
-        ),
+        Some((Some(offer), key)) => {
+            Check::new("model", fault(offer).map_or(Ok(key.to_string()), |fault| Err(format!("{key}: {fault}"))))
+        }
     });
     checks
+}
+
+fn fault(offer: &Offer) -> Option<String> {
+    let unreachable = |cause| format!("it cannot be reached: {cause}; check its baseURL and the network");
+    offer.obstacle.clone().or_else(|| offer.unreachable.as_ref().map(unreachable))
 }
