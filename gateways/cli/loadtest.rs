@@ -18,7 +18,7 @@ use tidecode_loadtest::{Report, Server, Tree};
 
 use super::headless::Stop;
 use super::output::columns;
-use super::{Global, Usage, connect, waiting};
+use super::{Global, Usage, connect};
 
 const SESSIONS_MAX: u64 = 100_000;
 const TURNS_MAX: u64 = 1000;
@@ -151,7 +151,7 @@ impl Loadtest {
             let report = match job {
                 Job::Endure(endure) if !self.nodes.is_empty() => self.on_nodes(global, endure, &rig, &mut stop).await?,
                 _ if global.is_attached() => self.on_attached_server(global, job, &rig, &mut stop).await?,
-                _ => stop.guard(waiting("measuring", self.on_own_server(job, &rig))).await?,
+                _ => stop.guard(self.on_own_server(job, &rig)).await?,
             };
             failed |= !report.errors.is_empty();
             writeln!(io::stdout(), "{}", if self.json { serde_json::to_string(&report)? } else { table(&report) })?;
@@ -212,7 +212,7 @@ impl Loadtest {
                 Job::Endure(endure) => self.endure(endure, Nodes::new([requests(client.clone())]), rig, stop).await,
                 Job::Measure(workload) => {
                     let api = Api::connect(requests(client.clone())).await?;
-                    let report = stop.guard(waiting("measuring", workload.run(rig, &api, self.pid.map(Tree)))).await;
+                    let report = stop.guard(workload.run(rig, &api, self.pid.map(Tree))).await;
                     warn_of_sessions(api.delete_sessions().await)?;
                     report
                 }
@@ -237,7 +237,7 @@ impl Loadtest {
 
     async fn endure(&self, endure: Endure, nodes: Nodes, rig: &Rig, stop: &mut Stop) -> Result<Report> {
         let trial = Trial::new(endure, &nodes, Subject { tree: self.pid.map(Tree), data: None });
-        let report = stop.guard(waiting("measuring", trial.run(rig))).await;
+        let report = stop.guard(trial.run(rig)).await;
         warn_of_sessions(trial.delete_open_sessions().await)?;
         report
     }
