@@ -7,10 +7,11 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tidecode_client::Client;
 use tidecode_loadtest::model::{Protocol, Reply};
+use tidecode_loadtest::percentile;
 use tidecode_loadtest::workload::Rig;
 use tidecode_loadtest::workload::script::{self, Task};
-use tidecode_loadtest::{Server, percentile};
 
+use crate::served::{Served, prompt};
 use crate::support::{Options, binary, block_on, milliseconds, print_table};
 
 const DELTAS: usize = 200;
@@ -44,7 +45,7 @@ fn rig(count: usize) -> Result<Rig> {
 async fn turn(client: &Client, text: String) -> Result<String> {
     let session: Value = client.post("/session", &json!({})).await?;
     let path = format!("/session/{}/message", session["id"].as_str().context("the session has no id")?);
-    let answer: Value = client.post(&path, &json!({ "parts": [{ "type": "text", "text": text }] })).await?;
+    let answer: Value = client.post(&path, &prompt(&text)).await?;
     Ok(answer["parts"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str()).collect())
 }
 
@@ -75,8 +76,7 @@ async fn measure(
     round: impl AsyncFn(&Client) -> Result<()>,
 ) -> Result<[String; 3]> {
     let rig = rig(count)?;
-    let server = Server::tidecode(&binary(), &rig.scratch).await?;
-    let client = Client::new(&server.url, server.token.clone().map(Into::into), rig.scratch.project.clone())?;
+    let Served { server, client } = Served::start(&rig.scratch).await?;
     round(&client).await?;
     let (before, start) = (server.child.tree.cpu(), Instant::now());
     for _ in 0..rounds {

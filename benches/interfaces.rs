@@ -12,9 +12,10 @@ use tidecode_engine::session::SessionId;
 use tidecode_loadtest::model::{MODEL, PROVIDER, Protocol, Reply, Request, ScriptedModel};
 use tidecode_loadtest::{Scratch, Server, Tree};
 
-use crate::growth::{Cost, Costs, Served, Transport, compare};
+use crate::growth::{Cost, Costs, compare};
 use crate::peers::Rpc;
 use crate::pty::Pty;
+use crate::served::{Served, Transport};
 use crate::support::{Options, binary, block_on};
 
 /// A prompt, a step that reads a file, and an answer.

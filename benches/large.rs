@@ -13,7 +13,8 @@ use tidecode_client::Client;
 use tidecode_loadtest::model::{Gate, PROVIDER, Protocol, Reply, Request, ScriptedModel};
 use tidecode_loadtest::{Scratch, Server};
 
-use crate::growth::{Cost, Costs, Served, Transport, compare};
+use crate::growth::{Cost, Costs, compare};
+use crate::served::{Served, Transport};
 use crate::support::{Options, block_on};
 
 pub fn run(options: &Options) -> Result<()> {

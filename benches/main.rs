@@ -2,37 +2,25 @@
 //! [`SUBJECTS`]; [`support`] has what they share.
 
 mod acp;
-
 mod cluster;
-
 mod extensions;
-
 mod growth;
 mod interfaces;
 mod large;
-
 mod oneshot;
-
 mod peers;
-
-mod search;
-
-mod stored;
-
 mod permission;
-
 mod protocols;
-
-mod terminal;
-mod web;
-
-mod workloads;
-
 #[path = "../tests/support/pty.rs"]
 pub mod pty;
-mod workspace;
-
+mod search;
+mod served;
+mod stored;
 pub mod support;
+mod terminal;
+mod web;
+mod workloads;
+mod workspace;
 
 use std::process::ExitCode;
 

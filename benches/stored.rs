@@ -6,13 +6,13 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use serde::de::IgnoredAny;
-use serde_json::json;
 use tidecode_client::Client;
 use tidecode_engine::session::{SessionId, Settings};
 use tidecode_loadtest::model::{Protocol, Reply, ScriptedModel};
-use tidecode_loadtest::{Scratch, Server, percentile};
+use tidecode_loadtest::{Scratch, percentile};
 
-use crate::support::{Options, binary, block_on, milliseconds, print_table};
+use crate::served::{Served, prompt};
+use crate::support::{Options, block_on, milliseconds, print_table};
 
 const PAGE: usize = 100;
 
@@ -37,7 +37,7 @@ async fn measure(sessions: usize, messages: usize, runs: usize) -> Result<()> {
     let mut times = vec![Vec::new(); 1 + cases.len()];
     for _ in 0..runs {
         let started = Instant::now();
-        let (_server, client) = start(&scratch).await?;
+        let Served { server: _server, client } = Served::start(&scratch).await?;
         client.get::<IgnoredAny>("/session/status").await?;
         times[0].push(started.elapsed());
         for ((_, path, count), times) in cases.iter().zip(&mut times[1..]) {
@@ -52,18 +52,13 @@ async fn measure(sessions: usize, messages: usize, runs: usize) -> Result<()> {
     Ok(())
 }
 
-async fn start(scratch: &Scratch) -> Result<(Server, Client)> {
-    let server = Server::tidecode(&binary(), scratch).await?;
-    let client = Client::new(&server.url, server.token.clone().map(Into::into), scratch.project.clone())?;
-    Ok((server, client))
-}
-
 /// Gives the session that has the messages. Each of its replies is a hundred deltas.
 pub async fn fill(scratch: &Scratch, sessions: usize, messages: usize) -> Result<SessionId> {
     let reply = Reply::deltas((0..100).map(|word| format!("word{word} ")));
     let model = ScriptedModel::unrecorded(move |_| reply.clone())?;
     scratch.configure(&model.config(Protocol::Chat))?;
-    let (mut server, client) = start(scratch).await?;
+    let served = Served::start(scratch).await?;
+    let client = &served.client;
     let create = async |number| {
         client.create_session(&Settings { title: Some(format!("Session {number}")), ..Settings::default() }).await
     };
@@ -71,11 +66,10 @@ pub async fn fill(scratch: &Scratch, sessions: usize, messages: usize) -> Result
     let long =
         created.try_fold(None, async |_, summary| Ok(Some(summary.id))).await?.context("no session was created")?;
     for turn in 0..messages / 2 {
-        let prompt = json!({ "parts": [{ "type": "text", "text": format!("Question {turn}") }] });
-        client.post::<IgnoredAny>(&Client::session_path(&long, "/message"), &prompt).await?;
+        let body = prompt(&format!("Question {turn}"));
+        client.post::<IgnoredAny>(&Client::session_path(&long, "/message"), &body).await?;
     }
-    client.post::<IgnoredAny>("/global/dispose", &json!({})).await?;
-    ensure!(server.child.process.wait().await?.success(), "the server did not stop cleanly");
+    served.stop().await?;
     Ok(long)
 }
 

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tidecode_client::Client;
 use tidecode_engine::session::Settings;
+use tidecode_loadtest::Scratch;
 use tidecode_loadtest::model::{Protocol, Reply, ScriptedModel};
-use tidecode_loadtest::{Scratch, Server};
 
-use crate::support::{Options, binary, block_on, median_time, milliseconds, print_table};
+use crate::served::{Served, prompt};
+use crate::support::{Options, block_on, median_time, milliseconds, print_table};
 
 const SMALL: usize = 100;
 const FILES_PER_FOLDER: usize = 20;
@@ -83,12 +84,10 @@ fn repository(files: usize) -> Result<Scratch> {
 /// The time of a new server's first turn, and the median of the later ones.
 async fn time_turns(scratch: &Scratch, config: &Value, tool: &str, runs: usize) -> Result<(Duration, Duration)> {
     scratch.configure(config)?;
-    let server = Server::tidecode(&binary(), scratch).await?;
-    let client = Client::new(&server.url, server.token.clone().map(Into::into), scratch.project.clone())?;
+    let Served { server: _server, client } = Served::start(scratch).await?;
     let session = client.create_session(&Settings::default()).await?.id;
     let turn = async || {
-        let prompt = json!({ "parts": [{ "type": "text", "text": tool }] });
-        let answer: Value = client.post(&Client::session_path(&session, "/message"), &prompt).await?;
+        let answer: Value = client.post(&Client::session_path(&session, "/message"), &prompt(tool)).await?;
         ensure!(answer["parts"].to_string().contains("Changed"), "the call failed: {}", answer["parts"]);
         Ok(())
     };

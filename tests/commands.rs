@@ -2,11 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, Reply, Sandbox, assert_contains};
-
-fn echo() -> Sandbox {
-    Sandbox::script(|request| Reply::text(format!("re: {}", request.prompt())))
-}
+use crate::support::{Output, Reply, Sandbox, assert_contains, echo};
 
 #[track_caller]
 fn json_of(sandbox: &Sandbox, args: &[&str]) -> Value {

@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Events, Method, Reply, Sandbox, Server, assert_contains};
+use crate::support::{Events, Method, Reply, Sandbox, Server, assert_contains, until};
 
 /// The text of each delta, up to the end of the first turn.
 fn deltas(events: &mut Events) -> Vec<String> {
-    let frames = events.until(|frame| frame["event"]["type"] == "turn_completed");
-    let deltas = frames.iter().map(|frame| &frame.data["event"]).filter(|event| event["type"] == "text_delta");
+    let deltas = until(events, "turn_completed").into_iter().filter(|event| event["type"] == "text_delta");
     deltas.map(|event| event["text"].as_str().unwrap().to_owned()).collect()
 }
 

@@ -1,34 +1,23 @@
 //! The test suite. Each module is one subject.
 
-pub mod support;
-
 mod acp;
-
-mod scripted_model;
-
-mod tools;
-
+mod commands;
 mod endurance;
+mod extensions;
 mod fixtures;
 mod fuzz;
+mod headless;
+mod http;
 mod large;
 mod loadtest;
 mod manual;
-
 mod permissions;
-
-mod headless;
-
 mod providers;
-
-mod terminal;
-
-mod http;
-
-mod commands;
+mod scripted_model;
 mod self_host_users;
 mod sessions;
 mod store;
-
-mod extensions;
+pub mod support;
+mod terminal;
+mod tools;
 mod workspace;

@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::{Editor, long_command, process_id, prompt, request, text};
-use crate::support::{NOISY_SERVER, Reply, Sandbox, Signal, assert_contains, is_running, wait_for, wait_until};
+use super::{Editor, LONG_COMMAND, prompt, request, text};
+use crate::support::{NOISY_SERVER, Reply, Sandbox, Signal, assert_contains, bash, is_running, wait_for, wait_until};
 
 fn with_noisy_server(sandbox: &Sandbox) -> Value {
     let server = json!({ "name": "noisy", "command": "bash", "args": ["-c", NOISY_SERVER], "env": [] });
@@ -130,7 +130,7 @@ fn f4_a_slow_reader_gets_every_line_and_only_protocol() {
     assert!(text(&messages, "agent_message_chunk") == words.concat(), "the reply is not whole");
     assert_eq!(messages.last().unwrap()["result"]["stopReason"], "end_turn");
     assert_contains(&sandbox.read(sandbox.root.join("stderr")), session);
-    process_id(&sandbox, "server-pid");
+    sandbox.process_id("server-pid");
 }
 
 #[test]
@@ -145,12 +145,12 @@ fn f4_requests_just_before_the_end_of_stdin_are_answered() {
 
 fn check_end(end: impl FnOnce(&mut Editor)) {
     let job = json!({ "command": "echo $$ > job-pid; exec sleep 600", "background": true });
-    let sandbox = Sandbox::replies([Reply::call("bash", job), Reply::call("bash", long_command()), Reply::stall()]);
+    let sandbox = Sandbox::replies([Reply::call("bash", job), bash(LONG_COMMAND), Reply::stall()]);
     sandbox.allow_all();
     let mut editor = Editor::start(&sandbox);
     let session = editor.call("session/new", with_noisy_server(&sandbox))["sessionId"].as_str().unwrap().to_owned();
     let running = editor.begin(&session, "Run");
-    let children = ["server-pid", "job-pid", "pid"].map(|file| process_id(&sandbox, file));
+    let children = ["server-pid", "job-pid", "pid"].map(|file| sandbox.process_id(file));
     let queued = editor.begin(&session, "Later");
     let other = editor.new_session();
     let streaming = editor.begin(&other, "Talk");

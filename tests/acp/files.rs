@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::Editor;
-use crate::support::{Reply, Sandbox, assert_contains};
+use crate::support::{Reply, Sandbox, assert_contains, bash};
 
 /// An editor that holds these buffers, saves nothing, and refuses to write a file called `locked`.
 struct Buffers {
@@ -76,7 +76,7 @@ fn without_writes_through_the_editor_the_file_keeps_its_form() {
 
 #[test]
 fn a_commands_change_that_the_editor_has_not_reloaded_is_kept() {
-    let format = Reply::call("bash", json!({ "command": "echo formatted >> a.txt" }));
+    let format = bash("echo formatted >> a.txt");
     let sandbox = Sandbox::replies([read("a.txt"), format, edit("a.txt", "one", "two"), Reply::text("Done.")]);
     sandbox.write("a.txt", "one\n");
     let mut buffers = Buffers::new(&sandbox, true, &[("a.txt", "one\n")]);

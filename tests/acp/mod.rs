@@ -7,7 +7,7 @@ mod turns;
 
 use serde_json::{Value, json};
 
-use crate::support::{Process, Sandbox, wait_for};
+use crate::support::{Process, Sandbox};
 
 struct Editor {
     process: Process,
@@ -137,6 +137,9 @@ fn request(id: u64, method: &str, params: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
 }
 
+/// A command that runs until it is ended, and leaves its process id in `pid`.
+const LONG_COMMAND: &str = "echo $$ > pid; exec sleep 600";
+
 fn prompt(session: &str, text: &str) -> Value {
     json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] })
 }
@@ -148,13 +151,4 @@ fn updates<'a>(messages: &'a [Value], kind: &str) -> Vec<&'a Value> {
 
 fn text(messages: &[Value], kind: &str) -> String {
     updates(messages, kind).iter().filter_map(|update| update["content"]["text"].as_str()).collect()
-}
-
-/// A command that runs until it is ended, and leaves its process id in `pid`.
-fn long_command() -> Value {
-    json!({ "command": "echo $$ > pid; exec sleep 600" })
-}
-
-fn process_id(sandbox: &Sandbox, file: &str) -> u32 {
-    wait_for("a process id", || std::fs::read_to_string(sandbox.path(file)).ok()?.trim().parse().ok())
 }

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::Editor;
-use crate::support::{Gate, Method, Reply, Sandbox, wait_for};
+use crate::support::{Gate, Method, Reply, Sandbox, bash, wait_for};
 
 fn append() -> Reply {
-    Reply::call("bash", json!({ "command": "echo ran >> log" }))
+    bash("echo ran >> log")
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Editor, long_command, process_id, prompt};
-use crate::support::{Process, Reply, Sandbox, assert_contains, is_running, wait_until};
+use super::{Editor, LONG_COMMAND, prompt};
+use crate::support::{Process, Reply, Sandbox, assert_contains, bash, is_running, wait_until};
 
 /// Cancels the turn that `reply` starts once `reached` returns, and then runs another.
 fn check_cancel(sandbox: &Sandbox, replies: Vec<Reply>, reached: impl FnOnce(&mut Editor)) -> Editor {
@@ -41,9 +41,9 @@ fn h1_cancel_right_behind_the_prompt() {
 fn h1_cancel_during_a_tool() {
     let sandbox = Sandbox::replies([]);
     sandbox.allow_all();
-    let editor = check_cancel(&sandbox, vec![Reply::call("bash", long_command())], |_| _ = process_id(&sandbox, "pid"));
+    let editor = check_cancel(&sandbox, vec![bash(LONG_COMMAND)], |_| _ = sandbox.process_id("pid"));
     assert_eq!(editor.updates("tool_call_update").last().unwrap()["status"], "failed");
-    wait_until("the command to end", || !is_running(process_id(&sandbox, "pid")));
+    wait_until("the command to end", || !is_running(sandbox.process_id("pid")));
 }
 
 #[test]
@@ -51,15 +51,15 @@ fn h1_cancel_during_a_subagent() {
     let sandbox = Sandbox::replies([]);
     sandbox.allow_all();
     let task = Reply::call("task", json!({ "description": "Wait", "prompt": "Wait", "subagent_type": "general" }));
-    check_cancel(&sandbox, vec![task, Reply::call("bash", long_command())], |_| _ = process_id(&sandbox, "pid"));
-    wait_until("the subagent's command to end", || !is_running(process_id(&sandbox, "pid")));
+    check_cancel(&sandbox, vec![task, bash(LONG_COMMAND)], |_| _ = sandbox.process_id("pid"));
+    wait_until("the subagent's command to end", || !is_running(sandbox.process_id("pid")));
 }
 
 #[test]
 fn h1_cancel_during_an_ask() {
     let sandbox = Sandbox::replies([]);
     let mut ask = json!(null);
-    let touch = Reply::call("bash", json!({ "command": "touch made" }));
+    let touch = bash("touch made");
     let mut editor = check_cancel(&sandbox, vec![touch], |editor| ask = editor.next_ask());
     editor.wait_until_withdrawn(&ask);
     editor.choose(&ask, "once");
@@ -69,7 +69,7 @@ fn h1_cancel_during_an_ask() {
 
 #[test]
 fn h1_a_cancelled_permission_request_ends_the_turn() {
-    let sandbox = Sandbox::replies([Reply::call("bash", json!({ "command": "touch made" }))]);
+    let sandbox = Sandbox::replies([bash("touch made")]);
     let mut editor = Editor::start(&sandbox);
     let session = editor.new_session();
     let turn = editor.begin(&session, "Go");
@@ -81,7 +81,7 @@ fn h1_a_cancelled_permission_request_ends_the_turn() {
 
 #[test]
 fn an_answer_that_was_not_offered_is_a_no() {
-    let touch = || Reply::call("bash", json!({ "command": "touch made" }));
+    let touch = || bash("touch made");
     let sandbox = Sandbox::replies([touch(), touch(), Reply::text("Fine.")]);
     let mut editor = Editor::start(&sandbox);
     let session = editor.new_session();

@@ -5,17 +5,10 @@ mod exhaustion;
 mod overload;
 mod soak;
 
-use serde_json::json;
-
-use crate::support::{Method, Reply, Response, Server};
-
-fn bash(command: &str) -> Reply {
-    Reply::call("bash", json!({ "command": command }))
-}
+use crate::support::{Method, Response, Server, bash, prompt};
 
 fn offer(server: &Server, session: &str, text: &str) -> Response {
-    let prompt = json!({ "parts": [{ "type": "text", "text": text }] });
-    server.send(Method::POST, &format!("/session/{session}/prompt_async"), prompt)
+    server.send(Method::POST, &format!("/session/{session}/prompt_async"), prompt(text))
 }
 
 /// The text of each message that has any.

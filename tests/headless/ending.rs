@@ -21,12 +21,6 @@ fn stuck() -> Sandbox {
     sandbox
 }
 
-fn grandchild(sandbox: &Sandbox) -> u32 {
-    wait_for("the command to start", || {
-        std::fs::read_to_string(sandbox.path("pid")).ok()?.strip_suffix('\n')?.parse().ok()
-    })
-}
-
 #[test]
 fn usage_errors_exit_with_2_and_store_nothing() {
     let sandbox = Sandbox::replies([]);
@@ -121,7 +115,7 @@ fn f5_a_closed_pipe_stops_the_turn_and_its_children() {
         let reader = "{ head -1; until [ -s pid ]; do sleep 0.01; done; }";
         let output = sandbox.shell(&format!("\"$BINARY\" {} | {reader}; exit ${{PIPESTATUS[0]}}", args.join(" ")));
         output.failure();
-        wait_until("the command to end", || !is_running(grandchild(&sandbox)));
+        wait_until("the command to end", || !is_running(sandbox.process_id("pid")));
         assert_eq!(sandbox.model.requests().len(), 1);
     }
 }
@@ -141,7 +135,7 @@ fn f7_a_signal_during_a_tool_ends_its_children() {
         for args in JSON {
             let sandbox = stuck();
             let mut run = sandbox.spawn(args);
-            let child = grandchild(&sandbox);
+            let child = sandbox.process_id("pid");
             run.signal(signal);
             let output = run.wait();
             assert_eq!(output.code, Some(code));
@@ -201,7 +195,7 @@ fn an_attached_run_cancels_only_its_own_prompt() {
     let server = sandbox.serve();
     let session = server.create_session();
     server.prompt_async(&session, "first");
-    let child = grandchild(&sandbox);
+    let child = sandbox.process_id("pid");
     let mut run = sandbox.spawn(&["-p", "second", "--attach", "--chat", &session]);
     run.wait_for_stderr("waits for its turn");
     run.signal(Signal::INT);

@@ -13,13 +13,9 @@ mod trust;
 
 use serde_json::{Value, json};
 
-use crate::support::{Process, Reply};
+use crate::support::{Process, Reply, bash};
 
 const PLAN: &str = "1. Read the importer. 2. Write the new one beside it. 3. Switch over and delete the old one.";
-
-fn bash(command: &str) -> Reply {
-    Reply::call("bash", json!({ "command": command }))
-}
 
 fn write(path: &str) -> Reply {
     Reply::call("write", json!({"file_path": path, "content": "new\n"}))

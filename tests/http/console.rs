@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{each, metric};
-use crate::support::{Method, Reply, Response, Sandbox, Server, assert_contains};
+use crate::support::{Method, Reply, Response, Sandbox, Server, assert_contains, bash};
 
 #[track_caller]
 fn page(server: &Server, path: &str) -> String {
@@ -19,7 +19,7 @@ fn page(server: &Server, path: &str) -> String {
 
 #[test]
 fn a_title_or_a_command_full_of_html_shows_as_text() {
-    let sandbox = Sandbox::replies([Reply::call("bash", json!({ "command": "touch '<img src=x>'" }))]);
+    let sandbox = Sandbox::replies([bash("touch '<img src=x>'")]);
     let server = sandbox.serve();
     let session = server.post("/session", json!({ "title": "<script>alert(\"&\")</script>" }));
     let mut events = server.events("/event");

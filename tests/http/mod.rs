@@ -10,13 +10,9 @@ mod streams;
 mod turns;
 mod web;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::{Method, Server};
-
-fn prompt(text: &str) -> Value {
-    json!({ "parts": [{ "type": "text", "text": text }] })
-}
+use crate::support::{Method, Server, prompt};
 
 /// The text parts of a message, joined.
 fn text_of(message: &Value) -> String {

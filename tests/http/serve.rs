@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::texts;
 use crate::support::{
-    BINARY, Gate, Method, Output, Reply, Response, Sandbox, Server, Signal, assert_contains, is_running, wait_for,
+    BINARY, Gate, Method, Output, Reply, Response, Sandbox, Server, Signal, assert_contains, bash, is_running,
     wait_until,
 };
 
@@ -76,10 +76,10 @@ fn a_request_that_waits_for_a_turn_is_told_of_the_shutdown_and_can_be_sent_again
 
 #[test]
 fn a_second_signal_cuts_the_grace_period_short_and_still_ends_commands() {
-    let sandbox = Sandbox::replies([Reply::call("bash", json!({ "command": "echo $$ > pid; sleep 600" }))]);
+    let sandbox = Sandbox::replies([bash("echo $$ > pid; sleep 600")]);
     let mut server = Server::start(&mut sandbox.allow_all().command(&["serve", "--grace", "600"]));
     server.prompt_async(&server.create_session(), "Go");
-    let command = wait_for("the command", || fs::read_to_string(sandbox.path("pid")).ok()?.trim().parse().ok());
+    let command = sandbox.process_id("pid");
     server.process.signal(Signal::INT);
     wait_until("the shutdown to begin", || log(&sandbox).contains("shutting down"));
     server.stop().success();
@@ -88,7 +88,7 @@ fn a_second_signal_cuts_the_grace_period_short_and_still_ends_commands() {
 
 #[test]
 fn a_supplied_token_reaches_no_output_log_or_command() {
-    let mut sandbox = Sandbox::replies([Reply::call("bash", json!({ "command": "env" })), Reply::text("Done")]);
+    let mut sandbox = Sandbox::replies([bash("env"), Reply::text("Done")]);
     sandbox.set_env("TIDECODE_AUTH_TOKEN", "my-own-secret").set_env("TIDECODE_LOG_LEVEL", "TRACE");
     let mut server = sandbox.allow_all().serve();
     server.get("/session?auth_token=my-own-secret");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{each, history, prompt, refused, text_of, texts};
-use crate::support::{Event, Gate, Method, Reply, Role, Sandbox, assert_contains};
+use crate::support::{Event, Gate, Method, Reply, Role, Sandbox, assert_contains, bash};
 
 /// An event in a word or two.
 fn label(event: &Event) -> String {
@@ -263,7 +263,7 @@ fn a_prompt_s_options_and_files_reach_the_model() {
 
 #[test]
 fn a_rejection_s_message_reaches_the_model_and_always_is_remembered() {
-    let touch = || Reply::call("bash", json!({ "command": "touch made" }));
+    let touch = || bash("touch made");
     let sandbox = Sandbox::replies([touch(), touch(), touch(), Reply::text("Done")]);
     let server = sandbox.serve();
     let session = server.create_session();

@@ -106,7 +106,7 @@ fn the_server_listens_on_loopback_holds_no_key_of_ours_and_dies_with_us() {
     let mut sandbox = with_program(r#"echo "$* $OPENAI_API_KEY" > started; echo $$ > pid; exec sleep 600"#);
     let file = sandbox.set_env("OPENAI_API_KEY", super::KEY).write("tiny.gguf", "");
     let mut run = sandbox.spawn(&["run", "--no-stdin", "-m", "local/tiny.gguf", "Hi"]);
-    let pid = wait_for("the server", || fs::read_to_string(sandbox.path("pid")).ok()?.trim().parse().ok());
+    let pid = sandbox.process_id("pid");
     run.wait_for_stderr("loading");
     let started = sandbox.read("started");
     assert!(

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::KEY;
-use crate::support::{Method, Reply, Sandbox, ScriptedModel, assert_contains};
+use crate::support::{Method, Reply, Sandbox, ScriptedModel, assert_contains, bash};
 
 /// Anthropic, at the scripted model's address, on a machine with no keychain.
 fn anthropic(replies: impl IntoIterator<Item = Reply>) -> Sandbox {
@@ -198,7 +198,7 @@ fn files_that_hold(folder: &Path, text: &str) -> Vec<String> {
 fn no_key_shows_in_any_output_file_or_child_process() {
     let secrets = [KEY, "variable-secret-1", "own-variable-secret", "header-secret-1", "query-secret-1"];
     let quoting = format!("bad: {KEY} header-secret-1 query-secret-1");
-    let look_around = Reply::call("bash", json!({"command": "env; cat /proc/$PPID/cmdline; echo looked"}));
+    let look_around = bash("env; cat /proc/$PPID/cmdline; echo looked");
     let mut sandbox = anthropic([look_around, Reply::error(500, &quoting), Reply::error(401, &quoting)]);
     sandbox.set_env("ANTHROPIC_API_KEY", secrets[1]).set_env("ACME_PASS", secrets[2]);
     let options = json!({

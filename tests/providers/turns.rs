@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use tidecode_loadtest::model::SIGNATURE;
 
 use super::{KEY, sse};
-use crate::support::{Protocol, Reply, Role, Sandbox, ScriptedModel, Signal, assert_contains};
+use crate::support::{Protocol, Reply, Role, Sandbox, ScriptedModel, Signal, assert_contains, bash};
 
 fn read() -> Reply {
     Reply::call("read", json!({"file_path": "a.txt"}))
 }
 
 fn append() -> Reply {
-    Reply::call("bash", json!({"command": "echo ran >> log"}))
+    bash("echo ran >> log")
 }
 
 fn speaking(protocol: Protocol, replies: impl IntoIterator<Item = Reply>) -> Sandbox {

@@ -7,7 +7,7 @@ use tidecode_engine::config::{Paths, SelfHost};
 use tidecode_engine::workspace::{Workspaces, within};
 
 use super::{User, prompt, shared};
-use crate::support::{ADMIN, Method, SECOND, Sandbox, assert_contains};
+use crate::support::{ADMIN, Method, SECOND, Sandbox, assert_contains, results};
 use crate::workspace::{bash, write};
 
 const COMMIT: &str =
@@ -54,7 +54,7 @@ fn no_file_tool_or_reference_leaves_the_folder_in_any_mode() {
         json!({ "message_id": "msg_1", "content": content, "options": options }),
     );
     events.until_type("session.idle");
-    let refusals = crate::workspace::results(&sandbox);
+    let refusals = results(&sandbox);
     assert_eq!(refusals.len(), outside.len());
     refusals.iter().for_each(|refusal| assert_contains(refusal, "leads out of your folder"));
     assert!(!first.folder.join("new").exists());

@@ -13,8 +13,7 @@ use std::path::PathBuf;
 use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 
-use crate::support::{Events, Method, Response, Sandbox, Server, http};
-use crate::workspace::{obedient, results};
+use crate::support::{Events, Method, Response, Sandbox, Server, http, obedient, prompt, results};
 
 /// Its model makes the calls that a prompt lists.
 fn shared() -> Sandbox {
@@ -25,10 +24,6 @@ fn shared() -> Sandbox {
 
 fn write_tokens(sandbox: &Sandbox, text: &str) {
     sandbox.write(sandbox.root.join("tokens"), text);
-}
-
-fn prompt(text: &str) -> Value {
-    json!({ "parts": [{ "type": "text", "text": text }] })
 }
 
 /// Every method and path of the route table.

@@ -73,7 +73,7 @@ fn b1_a_kill_in_the_second_of_three_calls_ends_its_children_and_reruns_nothing()
             server.prompt_async(&session, "go");
         }
         until(&mut events, "command_output");
-        let child = hanging_child(&sandbox);
+        let child = sandbox.process_id("pid");
         server.process.kill();
         run.iter_mut().for_each(|run| run.kill());
         assert!(is_running(child));
@@ -145,7 +145,7 @@ fn a_command_that_outlasts_the_grace_is_ended_and_the_turn_still_goes_on() {
     let mut server = crate::support::Server::start(&mut sandbox.allow_all().command(&["serve", "--grace", "1"]));
     let session = server.create_session();
     server.prompt_async(&session, "go");
-    let child = hanging_child(&sandbox);
+    let child = sandbox.process_id("pid");
 
     server.stop().success();
 

@@ -48,7 +48,7 @@ fn a_turn_that_waits_on_an_ask_holds_no_slot_but_a_running_command_does() {
 
     let ask = server.get("/permission")[0].clone();
     server.post(&format!("/permission/{}/reply", ask["id"].as_str().unwrap()), json!({ "reply": "once" }));
-    hanging_child(&sandbox);
+    sandbox.process_id("pid");
     assert_overloaded(&send(&server, &server.create_session()), "TIDECODE_MAX_COMMANDS");
     server.post(&format!("/session/{}/abort", ask["sessionID"].as_str().unwrap()), json!({}));
     send(&server, &server.create_session()).success();

@@ -11,28 +11,10 @@ mod turns;
 
 use serde_json::{Value, json};
 
-use crate::support::{Events, Reply, Server};
-
-fn bash(command: &str) -> Reply {
-    Reply::call("bash", json!({ "command": command }))
-}
+use crate::support::{Reply, Server, bash, journal, prompt, until};
 
 fn read(path: &str) -> Reply {
     Reply::call("read", json!({ "file_path": path }))
-}
-
-fn prompt(text: &str) -> Value {
-    json!({ "parts": [{ "type": "text", "text": text }] })
-}
-
-fn journal(server: &Server, session: &str) -> Events {
-    server.events(&format!("/session/{session}/journal?after=0"))
-}
-
-/// The journal's events up to and including the first of this type.
-fn until(events: &mut Events, kind: &str) -> Vec<Value> {
-    let frames = events.until(|frame| frame["event"]["type"] == kind);
-    frames.into_iter().map(|frame| frame.data["event"].clone()).collect()
 }
 
 fn of_type<'a>(events: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
@@ -56,8 +38,3 @@ fn history(server: &Server, session: &str) -> Vec<String> {
 
 /// A shell command that writes its child's id to `pid` and waits for it for good.
 const HANG: &str = "sleep 600 & echo $! > pid.new; mv pid.new pid; wait";
-
-fn hanging_child(sandbox: &crate::support::Sandbox) -> u32 {
-    let read = || std::fs::read_to_string(sandbox.path("pid")).ok()?.trim().parse().ok();
-    crate::support::wait_for("the command to start", read)
-}

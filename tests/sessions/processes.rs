@@ -58,7 +58,7 @@ fn a_turn_in_one_process_is_watched_answered_and_aborted_from_another() {
     let path = format!("/permission/{ask}/reply");
     server.post(&path, json!({ "reply": "once" }));
     assert_eq!(server.send(Method::POST, &path, json!({ "reply": "reject" })).status, 404);
-    let child = hanging_child(&sandbox);
+    let child = sandbox.process_id("pid");
     assert_eq!(server.patch(&format!("/session/{session}"), json!({ "title": "renamed" }))["title"], "renamed");
 
     server.post(&format!("/session/{session}/abort"), json!({}));

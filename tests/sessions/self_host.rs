@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::*;
-use crate::support::{ADMIN, Gate, Method, Output, Postgres, Process, Role, Sandbox, Signal};
+use crate::support::{ADMIN, Events, Gate, Method, Output, Postgres, Process, Role, Sandbox, Signal};
 use crate::support::{assert_contains, wait_for, wait_until};
 
 /// Leaves a line in `log`, and ends once the test has made the file `go`.

@@ -85,7 +85,7 @@ fn b1_an_abort_in_the_second_of_three_calls_leaves_each_with_one_result() {
     let server = sandbox.allow_all().serve();
     let session = server.create_session();
     server.prompt_async(&session, "go");
-    let child = hanging_child(&sandbox);
+    let child = sandbox.process_id("pid");
 
     server.post(&format!("/session/{session}/abort"), json!({}));
 

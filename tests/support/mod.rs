@@ -20,6 +20,7 @@ mod postgres;
 mod process;
 mod pty;
 mod sandbox;
+mod scripts;
 mod server;
 
 use std::time::{Duration, Instant};
@@ -30,7 +31,8 @@ pub use pty::{Pty, Seen};
 pub use reqwest::Method;
 pub use rustix::process::Signal;
 pub use sandbox::{BINARY, Sandbox};
-pub use server::{Event, Events, Response, Server, http};
+pub use scripts::{bash, echo, obedient, prompt, results};
+pub use server::{Event, Events, Response, Server, http, journal, until};
 pub use tidecode_loadtest::model::{Gate, MODEL, Message, PROVIDER, Protocol, Reply, Request, Role, ScriptedModel};
 
 /// Only a fault makes a wait last this long, even on a busy machine.

@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tidecode_loadtest::Scratch;
 
-use super::{Output, PROVIDER, Postgres, Process, Protocol, Reply, Request, ScriptedModel, Server, parse};
+use super::{Output, PROVIDER, Postgres, Process, Protocol, Reply, Request, ScriptedModel, Server, parse, wait_for};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tidecode");
 
@@ -113,6 +113,14 @@ impl Sandbox {
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         let path = self.path(path);
         fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    }
+
+    /// Waits for a command to write a process id, as the last line of this file.
+    #[track_caller]
+    pub fn process_id(&self, file: &str) -> u32 {
+        wait_for("a process id", || {
+            fs::read_to_string(self.path(file)).ok()?.strip_suffix('\n')?.lines().last()?.parse().ok()
+        })
     }
 
     /// Any program, in the project and with the sandbox's environment.

@@ -9,7 +9,7 @@ use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 
-use super::{DEADLINE, Output, Process, Signal, parse, wait_until};
+use super::{DEADLINE, Output, Process, Signal, parse, prompt, wait_until};
 
 /// A client that sends no token, follows no redirect and uses no proxy.
 pub fn http() -> Client {
@@ -99,13 +99,13 @@ impl Server {
     /// Runs a turn and gives its last message.
     #[track_caller]
     pub fn prompt(&self, session: &str, text: &str) -> Value {
-        self.post(&format!("/session/{session}/message"), json!({ "parts": [{ "type": "text", "text": text }] }))
+        self.post(&format!("/session/{session}/message"), prompt(text))
     }
 
     /// Returns once the prompt is stored.
     #[track_caller]
     pub fn prompt_async(&self, session: &str, text: &str) {
-        self.post(&format!("/session/{session}/prompt_async"), json!({ "parts": [{ "type": "text", "text": text }] }));
+        self.post(&format!("/session/{session}/prompt_async"), prompt(text));
     }
 
     #[track_caller]
@@ -236,4 +236,14 @@ impl Iterator for Events {
         assert!(event.is_some() || Instant::now() < deadline, "the stream sent no event and did not end");
         event
     }
+}
+
+pub fn journal(server: &Server, session: &str) -> Events {
+    server.events(&format!("/session/{session}/journal?after=0"))
+}
+
+/// The journal's events up to and including the first of this type.
+pub fn until(events: &mut Events, kind: &str) -> Vec<Value> {
+    let frames = events.until(|frame| frame["event"]["type"] == kind);
+    frames.into_iter().map(|frame| frame.data["event"].clone()).collect()
 }

@@ -11,7 +11,7 @@ mod setup;
 
 use serde_json::json;
 
-use crate::support::{Pty, Reply, Sandbox, wait_for};
+use crate::support::{Pty, Reply, Sandbox, bash, echo, wait_for};
 
 const SIZE: (u16, u16) = (100, 30);
 const SMALL: (u16, u16) = (60, 20);
@@ -42,15 +42,6 @@ fn open(sandbox: &Sandbox) -> Pty {
     let pty = start(sandbox, &[]);
     pty.sees("mock/scripted");
     pty
-}
-
-/// Answers "re: PROMPT".
-fn echo() -> Sandbox {
-    Sandbox::script(|request| Reply::text(format!("re: {}", request.prompt())))
-}
-
-fn bash(command: &str) -> Reply {
-    Reply::call("bash", json!({ "command": command }))
 }
 
 fn task(description: &str) -> Reply {

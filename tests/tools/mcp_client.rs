@@ -24,9 +24,9 @@ fn sessions_share_one_connection_and_get_each_kind_of_result() {
     let status = json!({ "a": { "status": "connected" }, "off": { "status": "disabled" } });
     assert_eq!([agent.server.get("/mcp"), agent.server.get("/mcp/status")], [status.clone(), status]);
 
-    let first = pid_in(&agent, "mcp.pids");
+    let first = agent.process_id("mcp.pids");
     assert_eq!(agent.server.post("/mcp/a/reconnect", Value::Null), true);
-    assert!(!is_running(first) && is_running(pid_in(&agent, "mcp.pids")));
+    assert!(!is_running(first) && is_running(agent.process_id("mcp.pids")));
     assert_eq!(agent.server.send(Method::POST, "/mcp/none/reconnect", Value::Null).status, 404);
 }
 
@@ -79,11 +79,11 @@ fn g6_a_call_that_times_out_or_is_cancelled_is_withdrawn_from_the_server() {
     quick["timeout"] = json!(3000);
     let agent = Agent::with(json!({ "mcp": { "quick": quick, "patient": server(&[]) } }));
     agent.start("mcp__patient__stall", json!({}));
-    let patient = pid_in(&agent, "stalled");
+    let patient = agent.process_id("stalled");
     agent.server.post(&format!("/session/{}/abort", agent.session), json!({}));
-    assert_eq!(pid_in(&agent, "cancelled"), patient);
+    assert_eq!(agent.process_id("cancelled"), patient);
     assert_contains(&agent.call("mcp__quick__stall", json!({})), "did not answer within 3000 ms");
-    wait_until("the second withdrawal", || pid_in(&agent, "cancelled") != patient);
+    wait_until("the second withdrawal", || agent.process_id("cancelled") != patient);
     assert_eq!(echo(&agent, "quick"), "hi");
 }
 
@@ -91,10 +91,10 @@ fn g6_a_call_that_times_out_or_is_cancelled_is_withdrawn_from_the_server() {
 fn g6_no_server_outlives_tidecode_even_one_that_ignores_eof() {
     let mut agent = Agent::with(json!({ "mcp": { "a": server(&["linger"]) } }));
     assert_eq!(agent.run(&["run", &order("mcp__a__echo", json!({ "text": "hi" }))]).success(), "hi\n");
-    wait_for_exit(pid_in(&agent, "mcp.pids"));
+    wait_for_exit(agent.process_id("mcp.pids"));
     echo(&agent, "a");
     agent.server.process.kill();
-    wait_for_exit(pid_in(&agent, "mcp.pids"));
+    wait_for_exit(agent.process_id("mcp.pids"));
 }
 
 #[test]

@@ -100,13 +100,6 @@ impl std::ops::Deref for Agent {
     }
 }
 
-/// The last pid that a process has written to this file, once there is one.
-fn pid_in(sandbox: &Sandbox, file: &str) -> u32 {
-    wait_for(file, || {
-        std::fs::read_to_string(sandbox.path(file)).ok()?.strip_suffix('\n')?.lines().last()?.parse().ok()
-    })
-}
-
 #[track_caller]
 fn wait_for_exit(pid: u32) {
     wait_until("the process to end", || !is_running(pid));

@@ -23,7 +23,7 @@ fn d1_a_command_returns_when_its_shell_exits() {
     let agent = Agent::new();
     let result = agent.bash("sleep 600 & echo $! > sleeper; echo ok");
     assert!(result.starts_with("ok\n"), "{result}");
-    let sleeper = pid_in(&agent, "sleeper");
+    let sleeper = agent.process_id("sleeper");
     assert!(is_running(sleeper));
     agent.call("job", json!({ "id": job_id(&result), "stop": true }));
     wait_for_exit(sleeper);
@@ -69,14 +69,14 @@ fn d4_a_timeout_kills_the_whole_group_and_keeps_the_output() {
     let agent = Agent::new();
     let result = agent.call("bash", json!({ "command": format!("trap '' TERM; {STUBBORN}"), "timeout": 2000 }));
     assert_contains(&result, "partial\n[timed out after 2000 ms]");
-    wait_for_exit(pid_in(&agent, "grandchild"));
+    wait_for_exit(agent.process_id("grandchild"));
 }
 
 #[test]
 fn d4_a_cancel_kills_the_whole_group_and_keeps_the_output() {
     let agent = Agent::new();
     agent.start("bash", json!({ "command": STUBBORN }));
-    let grandchild = pid_in(&agent, "grandchild");
+    let grandchild = agent.process_id("grandchild");
     agent.server.post(&format!("/session/{}/abort", agent.session), json!({}));
     wait_for_exit(grandchild);
     assert_contains(&agent.result(), "partial");
@@ -94,7 +94,7 @@ fn a_job_gives_its_output_once_and_only_to_its_session() {
     let agent = Agent::new();
     let command = "echo one; echo $$ > started; until [ -e go ]; do sleep 0.02; done; echo two; exit 4";
     let id = job_id(&agent.call("bash", json!({ "command": command, "background": true })));
-    pid_in(&agent, "started");
+    agent.process_id("started");
     assert_eq!(agent.call("job", json!({ "id": id })), "one\n[still running]");
     assert_contains(&agent.call_in(&agent.server.create_session(), "job", json!({ "id": id })), "no job");
     agent.write("go", "");

@@ -16,19 +16,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Reply, Sandbox, Server};
-
-/// Its model takes a prompt that is a JSON list of `[tool, arguments]`, and makes those calls, one a step.
-pub fn obedient() -> Sandbox {
-    Sandbox::script(|request| {
-        let prompt = request.prompt();
-        let calls = serde_json::Deserializer::from_str(&prompt).into_iter::<Vec<(String, Value)>>().next();
-        match calls.and_then(Result::ok).unwrap_or_default().get(request.results().len()) {
-            Some((tool, arguments)) => Reply::call(tool, arguments.clone()),
-            None => Reply::text("Done."),
-        }
-    })
-}
+use crate::support::{Sandbox, Server, obedient, results};
 
 /// A git repository, in which `script` has been run before the first commit, and in which every call is allowed.
 fn repository(script: &str) -> Sandbox {
@@ -83,11 +71,6 @@ impl<'a> Chat<'a> {
     fn redo(&self) -> Value {
         self.server.post(&self.route("/unrevert"), json!({}))
     }
-}
-
-/// What the calls of the latest turn told the model.
-pub fn results(sandbox: &Sandbox) -> Vec<String> {
-    sandbox.model.requests().last().unwrap().results()
 }
 
 /// The mode and the bytes of everything in the project but `.git`.
