@@ -9,14 +9,13 @@ use tidecode_engine::permission::{Intent, Places, Policy, Request, Rights, Rule,
 
 pub struct PermissionBroker {
     places: Places,
+    /// The allows that were saved for the project.
     always: Arc<Vec<Rule>>,
 }
 
 impl PermissionBroker {
-    /// `always` are the allows that were saved for the project at `root`.
-    pub fn new(root: PathBuf, paths: Paths, always: Vec<Rule>) -> Self {
-        let places = Places::new(root, &paths);
-        Self { places, always: Arc::new(always) }
+    pub fn new(root: PathBuf, paths: &Paths) -> Self {
+        Self { places: Places::new(root, paths), always: Arc::default() }
     }
 }
 

@@ -1,9 +1,10 @@
 //! The editors in which sessions have their files open.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tidecode_engine::session::SessionId;
+use tidecode_engine::sync::lock;
 use tidecode_engine::tool::file::{Buffers, Editor};
 
 use crate::{Engine, Error};
@@ -13,7 +14,7 @@ pub(crate) struct Editors(Mutex<HashMap<SessionId, Arc<Buffers>>>);
 
 impl Editors {
     fn lock(&self) -> MutexGuard<'_, HashMap<SessionId, Arc<Buffers>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

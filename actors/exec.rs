@@ -14,9 +14,7 @@ pub const E2B_KEY: &str = "exec/e2b";
 impl Engine {
     pub fn backend(&self, project: &Project) -> Arc<dyn Backend> {
         let site = Site { config: project.config.exec.clone(), root: project.root.clone(), paths: self.paths.clone() };
-        let providers = self.providers().clone();
-        let key = move || providers.key_store().get(E2B_KEY).map_err(|error| error.to_string());
-        backend::backend(site, &self.remotes, Arc::new(key))
+        backend::backend(site, &self.remotes, self.providers().key_lookup(E2B_KEY.into()))
     }
 
     /// Frees what back ends keep for a session that is being deleted.

@@ -3,8 +3,10 @@
 //! No fixed number of turns says that: thousands may wait on their models, while a few hundred that do not fill two
 //! cores. But a prompt passes the same queues as a turn's steps, so the time that it takes to be stored does.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use tidecode_engine::sync::lock;
 
 use crate::Error;
 use crate::load::Load;
@@ -28,7 +30,7 @@ pub struct Entry<'a>(&'a Intake, Instant);
 
 impl Intake {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// While prompts are late, one at a time gets in. The first that is on time opens the way for all.

@@ -1,50 +1,28 @@
 //! The actors that run sessions, and the handle that gateways hold.
 
-pub mod broker;
-
+mod broker;
 mod editors;
-
 mod engine;
-
 mod error;
-
 mod exec;
-
 mod executor;
-
 mod extension;
-
 mod hub;
-
 mod intake;
 mod journal;
-
 mod load;
-
 pub mod mcp;
-
 mod node;
-
 mod projects;
-
 pub mod provider;
-
 mod registry;
-
 mod session;
-
 mod settings;
-
 mod setup;
-
 mod title;
-
 mod user;
-
 mod watch;
-
 mod web;
-
 mod workspace;
 
 pub use engine::{Engine, NewSession, Options, Role};
@@ -53,7 +31,6 @@ pub use exec::E2B_KEY;
 pub use extension::Plugin;
 pub use load::{Latency, Stats};
 pub use provider::Providers;
-pub use tidecode_engine::session::Removal;
 pub use user::{Rank, User};
 pub use watch::{Broadcast, Chunk, Deltas, Dialect, Frame, Watch};
 pub use web::search_key_name;

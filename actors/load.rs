@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tidecode_engine::config;
 use tidecode_engine::provider::Usage;
 use tidecode_engine::session::{Millis, UserName};
+use tidecode_engine::sync::lock;
 use tokio::sync::Semaphore;
 
 use crate::Error;
@@ -148,7 +149,7 @@ impl Load {
     }
 
     fn share<T>(&self, user: &UserName, change: impl FnOnce(&mut Share) -> T) -> T {
-        change(self.shares.lock().unwrap_or_else(PoisonError::into_inner).entry(user.clone()).or_default())
+        change(lock(&self.shares).entry(user.clone()).or_default())
     }
 
     /// A slot whatever the limit, for work that was accepted earlier.
@@ -163,7 +164,7 @@ impl Load {
     }
 
     pub fn count<T>(&self, change: impl FnOnce(&mut Stats) -> T) -> T {
-        change(&mut self.stats.lock().unwrap_or_else(PoisonError::into_inner))
+        change(&mut lock(&self.stats))
     }
 
     /// Counts for the process, and for the user too.

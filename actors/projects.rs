@@ -83,8 +83,7 @@ impl Projects {
     }
 
     fn broker(&mut self, engine: &Engine, project: &Project, always: Vec<Rule>) -> Addr<PermissionBroker> {
-        let start =
-            || (PermissionBroker::new(project.root.clone(), engine.paths().clone(), Vec::new()).start(), Vec::new());
+        let start = || (PermissionBroker::new(project.root.clone(), engine.paths()).start(), Vec::new());
         let (broker, given) = self.brokers.entry(project.root.clone()).or_insert_with(start);
         if !always.starts_with(given) {
             // Rules were taken back, which a running broker cannot be told.

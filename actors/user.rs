@@ -3,10 +3,11 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use tidecode_engine::session::{SessionId, State, UserName};
 use tidecode_engine::store;
+use tidecode_engine::sync::lock;
 
 use crate::{Engine, Error};
 
@@ -37,7 +38,7 @@ impl User {
     }
 
     fn known(&self) -> MutexGuard<'_, HashSet<SessionId>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known)
     }
 
     pub(crate) fn remember(&self, session: &SessionId) {

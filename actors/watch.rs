@@ -12,7 +12,7 @@ use tidecode_engine::session::{Record, Seq, SessionId, State, UserName};
 use tidecode_engine::store;
 use tokio::sync::mpsc;
 
-use crate::workspace::blocking;
+use crate::engine::blocking;
 use crate::{Engine, Error};
 
 /// A gateway's way of writing events. Declare it as a `static`: dialects are told apart by address.

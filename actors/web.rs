@@ -17,9 +17,8 @@ pub fn search_key_name(provider: SearchProvider) -> String {
 pub fn tools(providers: &Providers, config: &Config, limits: Limits) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(WebFetch::new(config.webfetch.private_hosts.clone(), limits))];
     if let Some(provider) = config.web_search.provider.0 {
-        let providers = providers.clone();
-        let key = move || providers.key_store().get(&search_key_name(provider)).map_err(|error| error.to_string());
-        tools.push(Arc::new(WebSearch::new(provider, config.web_search.clone(), Arc::new(key), limits)));
+        let key = providers.key_lookup(search_key_name(provider));
+        tools.push(Arc::new(WebSearch::new(provider, config.web_search.clone(), key, limits)));
     }
     tools
 }

@@ -1,21 +1,14 @@
 //! Sessions, permissions, providers, tools and storage, with no actor or gateway.
 
 pub mod advice;
-
 pub mod config;
-
 pub mod exec;
-
 pub mod extension;
-
+mod hex;
 pub mod permission;
-
 pub mod provider;
-
 pub mod session;
-
 pub mod store;
-
+pub mod sync;
 pub mod tool;
-
 pub mod workspace;

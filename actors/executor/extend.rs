@@ -1,9 +1,8 @@
 //! What extensions add to a call: its hooks, and the instructions of the folder that it reads in.
 
-use std::sync::PoisonError;
-
 use tidecode_engine::extension::FolderInstructions;
 use tidecode_engine::permission::{Intent, Need, ReadFilter, Verdict};
+use tidecode_engine::sync::lock;
 use tidecode_engine::tool::{Context, Outcome, Status};
 
 use super::Order;
@@ -50,7 +49,7 @@ impl Order {
 
     pub(super) fn add_instructions(&self, outcome: &mut Outcome, readable: &ReadFilter) {
         for FolderInstructions { files, text, seen } in &self.instructions {
-            let mut told = self.setup.told.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut told = lock(&self.setup.told);
             if outcome.status == Status::Completed && !told.contains(seen) && files.iter().all(|file| readable.0(file))
             {
                 told.push(seen.clone());

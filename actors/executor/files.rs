@@ -13,7 +13,7 @@ use tidecode_engine::workspace::{Baseline, Changes, Fence, within};
 
 use super::Order;
 use crate::Error;
-use crate::workspace::blocking;
+use crate::engine::blocking;
 
 /// What a call may change.
 pub enum Reach {

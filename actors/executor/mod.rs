@@ -12,7 +12,9 @@ use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Ha
 use tidecode_engine::extension::FolderInstructions;
 use tidecode_engine::permission::{Intent, Need, ReadFilter, Verdict};
 use tidecode_engine::session::machine::CallUpdate;
-use tidecode_engine::session::{Answer, CallId, MessageId, Output, SessionAction, SessionId, State, Subject};
+use tidecode_engine::session::{
+    Answer, CUT_SHORT, CallId, MessageId, NOT_RUN, Output, SessionAction, SessionId, State, Subject,
+};
 use tidecode_engine::tool::{self, Class, Detail, Job, Outcome, Prepared, Preview, Run};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -75,7 +77,7 @@ impl Drop for ToolExecutor {
     fn drop(&mut self) {
         self.cancel.cancel();
         let update = self.last_word.take().unwrap_or_else(|| finished(broke()));
-        self.session.do_send(Report { call: self.call.clone(), update, go_on: None, durable: false });
+        self.session.do_send(Report::new(&self.call, update));
     }
 }
 
@@ -89,7 +91,7 @@ impl Handler<Cancel> for ToolExecutor {
     fn handle(&mut self, _: Cancel, context: &mut Context<Self>) {
         self.cancel.cancel();
         context.run_later(CANCEL_GRACE, |executor, context| {
-            executor.last_word = Some(finished(interrupted("Interrupted: it may have had part of its effect.")));
+            executor.last_word = Some(finished(interrupted(CUT_SHORT)));
             context.stop();
         });
     }
@@ -104,7 +106,7 @@ fn interrupted(note: &str) -> Outcome {
 }
 
 fn not_run() -> Outcome {
-    interrupted("Interrupted: this call did not run.")
+    interrupted(NOT_RUN)
 }
 
 fn broke() -> Outcome {
@@ -242,20 +244,17 @@ impl Order {
     async fn clear(&self, class: Class, readable: ReadFilter, env: Vec<(String, String)>) -> Result<Run, Outcome> {
         self.report_and_wait(CallUpdate::Cleared, class != Class::ReadOnly).await?;
         let (session, call) = (self.session.clone(), self.call.clone());
-        let report = move |progress| {
-            let update = CallUpdate::Progress(progress);
-            session.do_send(Report { call: call.clone(), update, go_on: None, durable: false });
-        };
+        let report = move |progress| session.do_send(Report::new(&call, CallUpdate::Progress(progress)));
         Ok(Run { cancel: self.cancel.clone(), readable, report: Box::new(report), env })
     }
 
     async fn report_and_wait(&self, update: CallUpdate, durable: bool) -> Result<(), Outcome> {
         let (go_on, answer) = oneshot::channel();
-        self.session.do_send(Report { call: self.call.clone(), update, go_on: Some(go_on), durable });
+        self.session.do_send(Report { go_on: Some(go_on), durable, ..Report::new(&self.call, update) });
         answer.await.ok().filter(|()| !self.cancel.is_cancelled()).ok_or_else(not_run)
     }
 
     fn report(&self, update: CallUpdate) {
-        self.session.do_send(Report { call: self.call.clone(), update, go_on: None, durable: false });
+        self.session.do_send(Report::new(&self.call, update));
     }
 }

@@ -13,6 +13,7 @@ pub(crate) use references::References;
 use tidecode_engine::extension::invocation;
 use tidecode_engine::session::{Prompt, PromptKind, SessionId};
 
+use crate::engine::blocking;
 use crate::{Engine, Error};
 
 impl Engine {
@@ -23,7 +24,6 @@ impl Engine {
             return Ok(prompt);
         }
         let project = self.project(&self.summary(session).await?.directory, prompt.options.trust).await?;
-        let expanded = tokio::task::spawn_blocking(move || project.expand(&mut prompt).map(|()| prompt));
-        expanded.await.map_err(Error::lost)?.map_err(Error::Invalid)
+        blocking(move || project.expand(&mut prompt).map(|()| prompt)).await?.map_err(Error::Invalid)
     }
 }

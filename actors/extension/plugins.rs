@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use actix::{Arbiter, ArbiterHandle};
@@ -11,6 +11,7 @@ use futures::future::{BoxFuture, Shared, join_all};
 use serde_json::{Value, json};
 use tidecode_engine::config::{Paths, PluginConfig, Project};
 use tidecode_engine::exec::Limits;
+use tidecode_engine::sync::lock;
 use tidecode_engine::tool::Tool;
 
 use super::Plugin;
@@ -86,7 +87,7 @@ impl Plugins {
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.table)
     }
 
     /// The project's plugins, started where they are not running. Each that fails adds why to `failures`.

@@ -9,7 +9,7 @@ mod wire;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use actix::{Actor, Addr};
 pub use connection::Health;
@@ -22,6 +22,7 @@ use pool::{Close, Link, Open, Pool};
 use tidecode_engine::config::{self, McpConfig, Project};
 use tidecode_engine::exec::Limits;
 use tidecode_engine::session::SessionId;
+use tidecode_engine::sync::lock;
 use tidecode_engine::tool::Tool;
 use tool::McpTool;
 
@@ -95,7 +96,7 @@ impl Mcp {
     }
 
     fn by_session(&self) -> MutexGuard<'_, HashMap<SessionId, Servers>> {
-        self.by_session.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.by_session)
     }
 
     /// How the server stands once `wait` is over. It is started if it is not running.

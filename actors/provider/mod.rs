@@ -7,17 +7,18 @@ mod resolve;
 mod stream;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use actix::{Actor, Addr, Recipient};
 use tidecode_engine::config::Paths;
-use tidecode_engine::provider::{Body, Endpoint, KeyError, KeyStore, Model, Vault};
+use tidecode_engine::provider::{Body, Endpoint, KeyError, KeyLookup, KeyStore, Model, Vault};
 
 use launcher::{Launcher, StopAll};
 use limiter::Limiter;
 pub use offers::{Offer, OfferedModel};
 pub use resolve::Caller;
 pub use stream::{StreamGuard, StreamUpdate, Update};
+use tidecode_engine::sync::lock;
 
 #[derive(Clone)]
 pub struct Providers(Arc<Shared>);
@@ -55,9 +56,9 @@ impl Providers {
         self.0.retry_now.notify_waiters();
     }
 
-    /// Its methods block.
-    pub(crate) fn key_store(&self) -> &KeyStore {
-        &self.0.keys
+    pub(crate) fn key_lookup(&self, name: String) -> KeyLookup {
+        let shared = Arc::clone(&self.0);
+        Arc::new(move || shared.keys.get(&name).map_err(|error| error.to_string()))
     }
 
     /// Uses the key store, off the arbiter.
@@ -88,7 +89,7 @@ impl<T: Clone> PerEndpoint<T> {
     }
 
     fn get(&self, endpoint: &Endpoint, make: impl FnOnce() -> T) -> T {
-        let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut values = lock(&self.0);
         values.entry((endpoint.provider.clone(), endpoint.base.clone())).or_insert_with(make).clone()
     }
 }

@@ -164,6 +164,13 @@ pub struct Report {
     pub durable: bool,
 }
 
+impl Report {
+    /// One that waits for no answer.
+    pub fn new(call: &CallId, update: CallUpdate) -> Self {
+        Self { call: call.clone(), update, go_on: None, durable: false }
+    }
+}
+
 impl Handler<Report> for Session {
     type Result = ();
 

@@ -156,8 +156,8 @@ fn use_one_spelling(config: &mut Value) {
     }
 }
 
-/// `null` says nothing, and so cannot erase what an earlier layer said.
-pub(super) fn drop_nulls(value: &mut Value) {
+/// At any depth short of an array. In config `null` says nothing, and so cannot erase what an earlier layer said.
+pub(crate) fn drop_nulls(value: &mut Value) {
     if let Value::Object(map) = value {
         map.retain(|_, value| !value.is_null());
         map.values_mut().for_each(drop_nulls);

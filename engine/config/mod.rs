@@ -1,7 +1,6 @@
 //! Configuration: where it lives, how its layers merge, and what it means.
 
 mod document;
-mod exec;
 mod layer;
 mod mcp_file;
 mod paths;
@@ -17,15 +16,13 @@ mod tokens;
 mod tool_lists;
 mod trust;
 mod view;
-mod web;
 
 use std::fmt::Display;
 use std::path::Path;
 
 pub(crate) use document::Document;
-pub use exec::{ExecConfig, ExecProvider};
 pub use layer::check_saved;
-pub(crate) use layer::is_misspelt_permission;
+pub(crate) use layer::{drop_nulls, is_misspelt_permission};
 pub use mcp_file::{McpDefinition, read_mcp_file};
 pub use paths::{Paths, var};
 pub use profile::SelfHost;
@@ -38,7 +35,6 @@ pub use tokens::{Account, TokenHash, TokensFile};
 pub(crate) use tool_lists::only as only_tools;
 pub(crate) use trust::denies;
 pub use view::{Origin, redact_arguments, redacted_key};
-pub use web::*;
 
 /// Why config does not load. The message leads with the file and, where it is known, the line.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 
 use super::Error;
 use crate::session::UserName;
@@ -17,7 +17,7 @@ pub struct TokenHash([u8; 32]);
 
 impl TokenHash {
     pub fn of(token: &[u8]) -> Self {
-        Self(Sha256::digest(token).into())
+        Self(digest(&SHA256, token).as_ref().try_into().expect("a SHA-256 has 32 bytes"))
     }
 }
 

@@ -1,12 +1,11 @@
 //! What counts of a folder's config before the user trusts it, and what that trust is pinned to.
 
-use std::fmt::Write;
-
 use ring::digest::{Context, SHA256};
 use serde_json::{Value, json};
 
 use super::layer::Layer;
 use super::{AgentConfig, Config};
+use crate::hex;
 use crate::permission::{Action, Rule, RuleSet};
 
 /// Keys that cannot allow anything, launch anything or send data anywhere. Any other key, one added
@@ -52,10 +51,7 @@ impl Fingerprint {
     }
 
     pub fn finish(self) -> String {
-        self.0.finish().as_ref().iter().fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+        hex::encode(self.0.finish())
     }
 }
 

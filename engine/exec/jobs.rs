@@ -1,7 +1,7 @@
 //! Commands that go on in the background, until they end, their session is deleted or this process exits.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
@@ -9,6 +9,7 @@ use tokio::time::timeout;
 
 use super::{Ending, Output, Running};
 use crate::session::SessionId;
+use crate::sync::lock;
 
 const RUNNING_MAX: usize = 16;
 /// How many ended jobs of a session keep their unread output, and for how long.
@@ -131,6 +132,6 @@ impl Jobs {
     }
 
     fn table(&self) -> MutexGuard<'_, HashMap<SessionId, BTreeMap<u32, Handle>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

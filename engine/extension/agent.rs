@@ -6,6 +6,7 @@ use super::markdown::{self, Markdown};
 use crate::config::{AgentConfig, AgentMode, Error, Project, is_misspelt_permission, only_tools};
 use crate::permission::{Action, Rule, RuleSet};
 use crate::provider::ModelKey;
+use crate::session::{BUILD_AGENT, PLAN_AGENT};
 
 #[derive(Clone, Debug, Default)]
 pub struct Agent {
@@ -74,9 +75,9 @@ pub(super) fn built_ins() -> Vec<Agent> {
         ..agent(name, AgentMode::Subagent, about, Some(SEARCH), &[])
     };
     vec![
-        agent("build", AgentMode::Primary, "Does the work, with every tool", None, &[]),
+        agent(BUILD_AGENT, AgentMode::Primary, "Does the work, with every tool", None, &[]),
         // It has the prompt and the tools of `build`, so that a switch between them keeps the provider's cache.
-        Agent { plans: true, ..agent("plan", AgentMode::Primary, "Studies and plans; changes nothing", None, &[]) },
+        Agent { plans: true, ..agent(PLAN_AGENT, AgentMode::Primary, "Studies and plans; changes nothing", None, &[]) },
         agent("general", AgentMode::Subagent, "Any task of several steps", Some(GENERAL), &["todowrite"]),
         searcher("explore", "Searches code and runs commands; no edits", &["bash"]),
         searcher("scout", "Searches code and web pages; no commands", &[]),
@@ -140,7 +141,7 @@ impl Project {
     pub fn agent(&self, name: Option<&str>, safe_mode: bool) -> Result<&Agent, String> {
         let skipped = |name: &str| safe_mode && self.catalog.agents.contains_key(name);
         let default = self.config.default_agent.as_deref().filter(|name| !skipped(name));
-        let name = name.or(default).unwrap_or("build");
+        let name = name.or(default).unwrap_or(BUILD_AGENT);
         if let Some(agent) = self.agents(safe_mode).find(|agent| agent.name == name) {
             return Ok(agent);
         }

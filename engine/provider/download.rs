@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, header, redirect};
+use ring::digest::{Context, SHA256};
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 
 use super::http::client_for;
 use super::{read_some, root_cause};
 use crate::config::Paths;
+use crate::hex;
 
 const DEFAULT_QUANTIZATION: &str = "Q4_K_M";
 const LIST_BYTES_MAX: usize = 4 << 20;
@@ -228,9 +229,9 @@ impl<'a> Hub<'a> {
 }
 
 fn sha256(path: &Path) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
+    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Context::new(&SHA256), vec![0; 1 << 20]);
     while let count @ 1.. = file.read(&mut buffer)? {
         hasher.update(&buffer[..count]);
     }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(hasher.finish()))
 }

@@ -1,7 +1,7 @@
 //! Turns a conversation into a request. Each message is encoded once, and keeps its bytes.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::entry::{Piece, Reply, Sight, pieces};
 use super::protocol::chat;
 use super::{Effort, Entry, Model, Protocol};
+use crate::config::drop_nulls;
+use crate::sync::lock;
 use crate::tool::Spec;
 
 /// History is kept in blocks of about this size, which requests share. Only the unfinished one is copied.
@@ -46,7 +48,7 @@ impl Preamble {
 
     /// The request up to where the conversation starts, inside the array that holds it.
     fn head(&self, model: &Model, shape: u64) -> Bytes {
-        let mut heads = self.heads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut heads = lock(&self.heads);
         if let Some((_, head)) = heads.iter().find(|(known, _)| *known == shape) {
             return head.clone();
         }
@@ -57,6 +59,7 @@ impl Preamble {
             max_tokens: self.tuning.max_tokens,
         };
         let mut request = model.endpoint.protocol.request(model, self, tuning);
+        // Settings that are unset are left out. Tool schemas lie in an array, and so stay as they are.
         drop_nulls(&mut request);
         let mut head = request.to_string();
         head.truncate(head.len() - CLOSE.len());
@@ -68,16 +71,6 @@ impl Preamble {
 
 /// Ends the array of messages, which each protocol puts last, and the request.
 const CLOSE: &str = "]}";
-
-/// Leaves out the settings that are unset, at any depth short of an array: tool schemas stay as they are.
-fn drop_nulls(value: &mut Value) {
-    if let Value::Object(fields) = value {
-        fields.retain(|_, field| {
-            drop_nulls(field);
-            !field.is_null()
-        });
-    }
-}
 
 /// A request's bytes, in pieces that are cheap to clone.
 #[derive(Clone, Debug, Default)]

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -16,9 +16,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Vault;
 use crate::config;
+use crate::sync::lock;
 
 const SERVICE: &str = "tidecode";
 const KEY_BYTES_MAX: usize = 8 << 10;
+
+/// Gives one stored key, if there is one. It is called only when the key is needed, and blocks.
+pub type KeyLookup = Arc<dyn Fn() -> Result<Option<SecretString>, String> + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
@@ -66,7 +70,7 @@ enum Slot {
 
 type Slots = BTreeMap<String, Slot>;
 
-/// Names are `provider/ID`, or `search/ID` and the like.
+/// Names are `provider/ID`, or `web-search/ID` and the like.
 pub struct KeyStore {
     path: PathBuf,
     vault: Option<Vault>,
@@ -230,8 +234,4 @@ fn keychain_error(verb: &str, name: &str, error: &keyring::Error) -> KeyError {
     KeyError::Storage(format!(
         "cannot {verb} the key {name} in the OS keychain: {cause}. Unlock the keychain, or store the key again"
     ))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

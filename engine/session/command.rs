@@ -80,7 +80,7 @@ impl Command {
                 }
                 check_attachments(prompt, state)?;
                 if prompt.options.kind == PromptKind::Shell && !self.is_done(state) {
-                    needs_idle(state)?;
+                    state.check_idle()?;
                 }
                 Ok(())
             }
@@ -91,12 +91,12 @@ impl Command {
                 let ask = state.ask(id).ok_or_else(|| settled(id))?;
                 check_answer(&ask.subject, answer).map_err(Refusal::Invalid)
             }
-            Self::Revert { to: None, .. } => needs_idle(state),
+            Self::Revert { to: None, .. } => state.check_idle(),
             Self::Update(change) if change.worktree => {
                 Err(Refusal::Invalid("only a new session can be given a worktree".into()))
             }
             Self::Remove(Removal::One(id) | Removal::After(id)) | Self::Revert { to: Some(id), .. } => {
-                needs_idle(state)?;
+                state.check_idle()?;
                 let missing =
                     || Refusal::NotFound(format!("the session has no message {id}; `tidecode export` shows their ids"));
                 state.position(id).map(drop).ok_or_else(missing)
@@ -162,11 +162,13 @@ fn check_attachments(prompt: &Prompt, state: &State) -> Result<(), Refusal> {
     unknown.map_or(Ok(()), |id| Err(Refusal::NotFound(format!("the session has no attachment {id}"))))
 }
 
-fn needs_idle(state: &State) -> Result<(), Refusal> {
-    if state.is_busy() {
-        return Err(Refusal::Busy("the session is busy: wait for its turn to end, or abort it".into()));
+impl State {
+    pub fn check_idle(&self) -> Result<(), Refusal> {
+        if self.is_busy() {
+            return Err(Refusal::Busy("the session is busy: wait for its turn to end, or abort it".into()));
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn check_answer(subject: &Subject, answer: &Answer) -> Result<(), String> {

@@ -100,7 +100,6 @@ impl State {
                 self.messages.push(Message::Step(Step {
                     id: message_id.clone(),
                     turn_id: turn.id.clone(),
-                    iteration: *iteration,
                     model: model.clone(),
                     agent: turn.agent.clone(),
                     started: time,

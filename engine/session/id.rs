@@ -8,6 +8,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::hex;
+
 /// Milliseconds since the Unix epoch.
 pub type Millis = u64;
 
@@ -73,8 +75,7 @@ id!(AttachmentId);
 
 impl BlobId {
     pub fn of(bytes: &[u8]) -> Self {
-        let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-        Self(digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>().into())
+        Self(hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes)).into())
     }
 }
 

@@ -23,7 +23,7 @@ pub use failure::*;
 pub use files::*;
 pub use fork::fork;
 pub use id::*;
-pub(crate) use notes::CUT_SHORT;
+pub use notes::{CUT_SHORT, NOT_RUN};
 pub use prompt::*;
 pub use state::*;
 pub use summary::*;

@@ -57,7 +57,6 @@ impl UserMessage {
 pub struct Step {
     pub id: MessageId,
     pub turn_id: MessageId,
-    pub iteration: u32,
     pub model: ModelKey,
     pub agent: String,
     pub started: Millis,

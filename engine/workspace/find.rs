@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BinaryHeap, HashSet};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use grep_matcher::Matcher as _;
@@ -18,6 +18,7 @@ use nucleo_matcher::{Config, Matcher, Utf32Str};
 
 use super::folder::{FILE_BYTES_MAX, error};
 use super::{Folder, within};
+use crate::sync::lock;
 use crate::tool::file;
 
 const MATCHES_MAX: usize = 500;
@@ -162,10 +163,6 @@ impl Folder {
     fn relative<'a>(&self, path: &'a Path) -> &'a Path {
         path.strip_prefix(&self.root).unwrap_or(path)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(Default)]

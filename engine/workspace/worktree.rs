@@ -3,7 +3,7 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::git::git;
 use super::{Fence, within};
 use crate::permission::GUARDED_NAMES;
+use crate::sync::lock;
 use crate::tool::file::real_path;
 
 /// Inside the main checkout, so that the project's deny rules hold there even if they are not committed.
@@ -22,7 +23,7 @@ const BRANCH_PREFIX: &str = "tidecode/";
 fn change_alone(fence: Option<&Fence>) -> MutexGuard<'static, ()> {
     static CHANGING: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
     let hash = fence.map_or(0, |fence| xxhash_rust::xxh3::xxh3_64(fence.folder.as_os_str().as_encoded_bytes()));
-    CHANGING[hash as usize % CHANGING.len()].lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&CHANGING[hash as usize % CHANGING.len()])
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,12 +1,13 @@
 //! The hooks that are only told of something. No turn waits for them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use actix::ArbiterHandle;
 use serde_json::{Value, json};
 use tidecode_engine::config::Hook;
 use tidecode_engine::session::{Event, SessionId, State, Step};
+use tidecode_engine::sync::lock;
 use tokio::sync::Semaphore;
 
 use super::{Hooks, shell};
@@ -37,7 +38,7 @@ impl Courier {
     }
 
     fn open(&self) -> MutexGuard<'_, HashMap<SessionId, Hooks>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.open)
     }
 
     pub(super) fn take_open(&self, session: &SessionId) -> Option<Hooks> {

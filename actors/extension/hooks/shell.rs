@@ -8,14 +8,13 @@ use tidecode_engine::exec::{Command, Companion};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::extension::process::ending;
-use crate::setup::default_shell;
 
 pub const WAIT: Duration = Duration::from_secs(30);
 const OUTPUT_BYTES_MAX: u64 = 1 << 20;
 
 /// Gives the JSON object that it printed, or else its text. Any exit code but 0 is an error.
 pub async fn run(project: &Project, line: &str, hook: &str, input: &Value) -> Result<Value, String> {
-    let shell = project.config.shell.as_deref().unwrap_or_else(|| default_shell());
+    let shell = project.config.shell_program();
     let env = [("TIDECODE_HOOK", hook), ("TIDECODE_SESSION_ID", input["sessionId"].as_str().unwrap_or_default())];
     let command =
         Command::new([shell, "-c", line], project.start_folder(&project.directory).into(), &project.secret_variables());

@@ -12,13 +12,14 @@ use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 
-pub use e2b::{KeySource, Remotes};
+pub use e2b::Remotes;
 pub use mounts::temporary_folder;
 pub(crate) use sandbox::ISOLATION;
 
 use super::{Command, Ending, Limits, Output, Running};
 use crate::config::{ExecConfig, ExecProvider, Paths};
 use crate::permission::ReadFilter;
+use crate::provider::KeyLookup;
 use crate::session::SessionId;
 use crate::tool::Run;
 use crate::workspace::Fence;
@@ -76,7 +77,7 @@ impl Site {
     }
 }
 
-pub fn backend(site: Site, remotes: &Remotes, key: KeySource) -> Arc<dyn Backend> {
+pub fn backend(site: Site, remotes: &Remotes, key: KeyLookup) -> Arc<dyn Backend> {
     match site.config.provider {
         ExecProvider::Local => Arc::new(Local),
         ExecProvider::Sandbox => Arc::new(sandbox::Sandbox::new(site)),

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use crate::permission::{Grounds, ReadFilter, is_secret_file};
 use crate::session::now;
+use crate::sync::lock;
 use crate::workspace::Stamp;
 
 const REMEMBERED_MAX: usize = 16;
@@ -53,7 +54,7 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn start(top: &Path, readable: &'a ReadFilter) -> Self {
         let new = Known { top: top.to_owned(), grounds: readable.2.clone(), folders: HashMap::new() };
-        let old = REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner).iter().find(|it| it.is_like(&new)).cloned();
+        let old = lock(&REMEMBERED).iter().find(|it| it.is_like(&new)).cloned();
         Self { readable, started_ns: now().cast_signed() * 1_000_000, old, new }
     }
 
@@ -92,7 +93,7 @@ impl<'a> Survey<'a> {
     /// Keeps what was found for the next command.
     pub fn finish(self) {
         if self.new.grounds.is_some() {
-            let mut remembered = REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut remembered = lock(&REMEMBERED);
             remembered.retain(|known| !known.is_like(&self.new));
             remembered.insert(0, Arc::new(self.new));
             remembered.truncate(REMEMBERED_MAX);

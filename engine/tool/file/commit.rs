@@ -9,6 +9,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use tempfile::TempPath;
 
 use super::{FileChange, attributes, load_existing, real_path};
+use crate::sync::lock;
 
 pub(super) const STALE: &str = "someone else changed it just now, so nothing was written. Read it again.";
 
@@ -148,7 +149,7 @@ pub(super) struct PathLock(Vec<PathBuf>);
 impl PathLock {
     pub fn take(changes: &[FileChange]) -> Self {
         let paths: Vec<_> = changes.iter().map(|change| change.target.path.clone()).collect();
-        let locked = LOCKED.lock().unwrap_or_else(PoisonError::into_inner);
+        let locked = lock(&LOCKED);
         let free = RELEASED.wait_while(locked, |locked| locked.iter().any(|path| paths.contains(path)));
         free.unwrap_or_else(PoisonError::into_inner).extend(paths.iter().cloned());
         Self(paths)
@@ -157,7 +158,7 @@ impl PathLock {
 
 impl Drop for PathLock {
     fn drop(&mut self) {
-        LOCKED.lock().unwrap_or_else(PoisonError::into_inner).retain(|path| !self.0.contains(path));
+        lock(&LOCKED).retain(|path| !self.0.contains(path));
         RELEASED.notify_all();
     }
 }

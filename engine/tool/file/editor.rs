@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::commit::{PathLock, STALE, check_replaceable, commit_locked};
 use super::{FileChange, Text, hash, is_binary, load, load_existing};
+use crate::sync::lock;
 
 /// A larger file is taken from the disk: it would cross a pipe whole, and few are edited by hand.
 const BUFFER_BYTES_MAX: u64 = 8 * 1024 * 1024;
@@ -40,7 +41,7 @@ impl Buffers {
         let plain = |bytes| hash(&Text::new(bytes).plain);
         let shown = plain(shown.as_bytes());
         let same = saved.map(plain).as_ref() == Some(&shown);
-        let mut agreed = self.agreed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut agreed = lock(&self.agreed);
         let behind = agreed.remove(path).as_ref() == Some(&shown) && !same;
         agreed.extend((same || behind).then(|| (path.to_owned(), shown)));
         behind
@@ -50,7 +51,7 @@ impl Buffers {
         path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         self.editor.write(path, text.clone())?;
         // They agree again if the editor saves what it is given.
-        self.agreed.lock().unwrap_or_else(PoisonError::into_inner).remove(path);
+        lock(&self.agreed).remove(path);
         self.is_behind(path, &text, load(path, BUFFER_BYTES_MAX).ok().as_deref());
         Ok(())
     }

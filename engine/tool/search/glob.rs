@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Pattern, Walk};
+use crate::sync::lock;
 use crate::tool::toolbox::Definition;
 use crate::tool::{Class, Context, Environment, Prepared, Run, add_note, parse_arguments};
 
@@ -55,7 +56,7 @@ fn search(walk: &Walk, run: &Run) -> String {
     walk.visit(run, || {
         |entry: &DirEntry| {
             let file = (Reverse(entry.path().symlink_metadata()?.modified()?), entry.path().to_owned());
-            let mut newest = newest.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut newest = lock(&newest);
             newest.total += 1;
             if newest.files.len() < FILES_MAX {
                 newest.files.push(file);

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Pattern, Walk};
+use crate::sync::lock;
 use crate::tool::arguments::quotable;
 use crate::tool::file::line_end;
 use crate::tool::toolbox::Definition;
@@ -69,7 +70,7 @@ fn search(walk: &Walk, matcher: &RegexMatcher, most: usize, run: &Run) -> String
                 let hits = lines.filter(|(_, line)| end == b'\n' || matcher.is_match(line).unwrap_or(false));
                 let hit = |(number, line)| (entry.path().to_owned(), number, excerpt(line, &matcher));
                 let hits: Vec<_> = hits.take(most + 1).map(hit).collect();
-                let mut found = found.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut found = lock(found);
                 found.extend(hits);
                 wants_more = found.len() <= most;
                 Ok(wants_more)

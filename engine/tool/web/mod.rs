@@ -8,7 +8,7 @@ mod search;
 pub use address::is_public;
 pub use fetch::WebFetch;
 use reqwest::Response;
-pub use search::{KeyLookup, WebSearch};
+pub use search::WebSearch;
 
 use crate::provider::{http_builder, root_cause};
 

@@ -12,13 +12,11 @@ use super::{blocking, body, client, root_cause};
 use crate::config::{SearchProvider, WebSearchConfig};
 use crate::exec::Limits;
 use crate::permission::Intent;
+use crate::provider::KeyLookup;
 use crate::tool::{Class, Context, Job, Outcome, Prepared, Spec, Tool, parse_arguments};
 
 const RESULTS_MAX: usize = 10;
 const SNIPPET_CHARS_MAX: usize = 1500;
-
-/// Finds the provider's key. It may block, and is called only when a search runs.
-pub type KeyLookup = Arc<dyn Fn() -> Result<Option<SecretString>, String> + Send + Sync>;
 
 pub struct WebSearch {
     spec: Spec,

@@ -11,13 +11,14 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{FileType, Stat};
 
 use crate::permission::moved_paths;
 use crate::session::{BlobId, Blobs, Changed, Version, now};
+use crate::sync::lock;
 use crate::tool::file;
 use scan::{COPIES_BYTES_MAX, Copies, FILES_MAX, Tree, Unscanned, scan};
 
@@ -223,8 +224,4 @@ impl Stamp {
 
 fn nanoseconds_now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as i64)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -82,7 +82,7 @@ impl Objects {
     }
 
     fn loose(&self, id: ObjectId) -> Option<(u64, impl Read + use<>)> {
-        let hex: String = id.bytes().iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = crate::hex::encode(id.bytes());
         let file = self.folders.iter().find_map(|folder| File::open(folder.join(&hex[..2]).join(&hex[2..])).ok())?;
         let mut content = BufReader::with_capacity(64, ZlibDecoder::new(BufReader::new(file)));
         let mut header = Vec::new();

@@ -5,9 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::Stamp;
 use super::index::Index;
 use super::objects::{ObjectId, Objects};
-use super::{Stamp, lock};
+use crate::sync::lock;
 use crate::tool::file;
 use crate::workspace::GitFolders;
 

@@ -5,8 +5,7 @@ use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse, Responder};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tidecode_actors::Removal;
-use tidecode_engine::session::{MessageId, Queued, SessionId, State};
+use tidecode_engine::session::{MessageId, Queued, Removal, SessionId, State};
 
 use crate::api::{ApiError, App, Body, Describe, Encoded, Json, Operation, Query, Reply, Routes, Session};
 use crate::wire::event::EventId;

@@ -5,7 +5,7 @@ mod api;
 mod mirror;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::future::{LocalBoxFuture, join_all};
@@ -13,15 +13,14 @@ use secrecy::SecretString;
 
 use super::{Backend, Request, Site, Started, blocking, not_run};
 use crate::exec::{Capture, Ending, Output};
+use crate::provider::KeyLookup;
 use crate::session::SessionId;
+use crate::sync::lock;
 use crate::tool::Run;
 use api::{Piece, Sandbox};
 use mirror::{Mirror, Scope, WORKSPACE};
 
 const NOTES_MAX: usize = 20;
-
-/// Gives E2B's key, if there is one. Blocks.
-pub type KeySource = Arc<dyn Fn() -> Result<Option<SecretString>, String> + Send + Sync>;
 
 /// Each session's sandbox, while no command is using it.
 #[derive(Clone, Default)]
@@ -41,14 +40,14 @@ impl Remotes {
     }
 
     fn table(&self) -> MutexGuard<'_, HashMap<SessionId, (Sandbox, Mirror)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
 pub struct E2b {
     pub site: Site,
     pub remotes: Remotes,
-    pub key: KeySource,
+    pub key: KeyLookup,
 }
 
 impl E2b {

@@ -1,34 +1,34 @@
 //! What a turn runs with: its project, agent, model, tools and system prompt.
 
-use std::collections::{BTreeMap, HashMap};
+mod kit;
+
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use actix::Addr;
 use tidecode_engine::config::{Config, Project};
-use tidecode_engine::extension::Agent;
 use tidecode_engine::permission::{self, Rule};
-use tidecode_engine::provider::{Body, Effort, Encoder, Entry, Model, ModelKey, Preamble, Tuning};
+use tidecode_engine::provider::{Body, Encoder, Entry, Model, ModelKey, Preamble, Tuning};
 use tidecode_engine::session::machine::{Brief, CompactionRules, ModelLimits};
 use tidecode_engine::session::{
     Attachment, Content, Failure, FailureKind, MessageId, PromptKind, PromptOptions, SessionId, Settings, State,
 };
-use tidecode_engine::tool::{self, Class, Detail, Environment, Outcome, Toolbox};
+use tidecode_engine::tool::{Detail, Outcome};
 use tokio_util::sync::CancellationToken;
+
+pub use kit::Kits;
+use kit::{Kit, Recipe};
 
 use crate::broker::PermissionBroker;
 use crate::extension::{Hooks, References, Running};
 use crate::projects::Load;
 use crate::provider::Caller;
-use crate::{Engine, Error, mcp, web};
+use crate::{Engine, Error, mcp};
 
 /// The hidden agents that write summaries and titles.
 pub const SUMMARISER: &str = "compaction";
 pub const TITLER: &str = "title";
 const STEPS_MAX: u32 = 200;
-/// Up to this, a context gets the short prompt, short tool descriptions and short outputs.
-const SMALL_CONTEXT_TOKENS: u64 = 16_384;
-const KITS_MAX: usize = 16;
 
 pub struct Setup {
     pub project: Arc<Project>,
@@ -42,31 +42,6 @@ pub struct Setup {
     /// The instructions of subfolders that a call of this turn has passed on, so that one beside it does not too.
     pub told: Mutex<Vec<(PathBuf, String)>>,
 }
-
-/// The tools and the start of every request. Sessions that are set up alike share one.
-pub struct Kit {
-    recipe: Recipe,
-    pub toolbox: Toolbox,
-    pub preamble: Arc<Preamble>,
-    classes: Arc<HashMap<String, Class>>,
-}
-
-/// All that a kit depends on, besides its project.
-#[derive(PartialEq)]
-struct Recipe {
-    agent: String,
-    context: u64,
-    effort: Option<Effort>,
-    system: Option<String>,
-    switches: BTreeMap<String, bool>,
-    safe_mode: bool,
-    plugins: Running,
-    mcp: mcp::Tools,
-}
-
-/// The kits lately made for one project, newest last.
-#[derive(Default)]
-pub struct Kits(Mutex<Vec<Arc<Kit>>>);
 
 /// What a session and its prompt say about the turn.
 pub struct Wanted {
@@ -239,65 +214,6 @@ async fn choose_model(
         }
     }
     Err(failure)
-}
-
-impl Kits {
-    fn get(&self, recipe: Recipe, make: impl FnOnce(Recipe) -> Kit) -> Arc<Kit> {
-        let mut kits = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = kits.iter().position(|kit| kit.recipe == recipe).map(|at| kits.remove(at));
-        let kit = known.unwrap_or_else(|| Arc::new(make(recipe)));
-        if kits.len() >= KITS_MAX {
-            kits.remove(0);
-        }
-        kits.push(Arc::clone(&kit));
-        kit
-    }
-}
-
-impl Kit {
-    fn new(engine: &Engine, project: &Arc<Project>, agent: &Agent, recipe: Recipe) -> Self {
-        let config = &project.config;
-        let mut toolbox = Toolbox::new(Environment {
-            shell: config.shell.clone().unwrap_or_else(|| default_shell().to_owned()),
-            max_lines: config.tool_output.max_lines,
-            max_bytes: config.tool_output.max_bytes,
-            hidden_env: project.secret_variables(),
-            jobs: engine.jobs.clone(),
-            backend: engine.backend(project),
-            secret_dir: engine.paths().data.clone(),
-            fence: project.fence.clone(),
-            small_context: recipe.context <= SMALL_CONTEXT_TOKENS,
-        });
-        tool::ask::tools().into_iter().chain(project.skill_tool()).for_each(|tool| toolbox.add(tool));
-        let limits = toolbox.environment().limits();
-        let web = web::tools(engine.providers(), config, limits);
-        web.into_iter()
-            .chain(recipe.mcp.within(limits))
-            .chain(recipe.plugins.tools(limits))
-            .for_each(|tool| toolbox.add(tool));
-        toolbox.add(project.task_tool(recipe.safe_mode, recipe.context <= SMALL_CONTEXT_TOKENS));
-        toolbox.retain(|name| {
-            recipe.switches.get(name) != Some(&false) && !permission::forbids(config, &agent.permission, name)
-        });
-
-        let mut system = project.system_prompt(agent, recipe.context);
-        system.extend(recipe.system.iter().flat_map(|extra| ["\n\n", extra]));
-        let tuning = Tuning {
-            effort: recipe.effort,
-            temperature: agent.temperature.or(config.temperature),
-            top_p: agent.top_p.or(config.top_p),
-            max_tokens: config.max_tokens,
-        };
-        let specs = toolbox.specs();
-        let classes =
-            specs.iter().filter_map(|spec| Some((spec.name.clone(), toolbox.get(&spec.name)?.class()))).collect();
-        Self { recipe, toolbox, preamble: Arc::new(Preamble::new(system, specs, tuning)), classes: Arc::new(classes) }
-    }
-}
-
-pub fn default_shell() -> &'static str {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    if std::env::split_paths(&path).any(|folder| folder.join("bash").exists()) { "bash" } else { "sh" }
 }
 
 impl Setup {

@@ -1,0 +1,141 @@
+//! The handle that gateways hold. Each method is a message or two to the actors.
+
+mod sessions;
+mod start;
+mod turns;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use actix::Addr;
+use futures::future::join_all;
+use tidecode_engine::config::{Paths, SelfHost};
+use tidecode_engine::exec::Jobs;
+use tidecode_engine::exec::backend::Remotes;
+use tidecode_engine::session::machine::Identity;
+use tidecode_engine::session::{Command, Seq, SessionId};
+use tidecode_engine::store::{self, Connection, Database, Presence};
+use tidecode_engine::workspace::Snapshots;
+use tokio::sync::{Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
+
+pub use sessions::NewSession;
+pub use start::{Options, Role};
+
+use crate::editors::Editors;
+use crate::extension::Plugins;
+use crate::hub::Hub;
+use crate::intake::Intake;
+use crate::journal::Writer;
+use crate::load::Load;
+use crate::mcp::Mcp;
+use crate::node::Membership;
+use crate::projects::Projects;
+use crate::registry::{Everyone, Registry, Route};
+use crate::session::{Reply, Request};
+use crate::{Error, Providers, Stats, User};
+
+/// With a user, it sees that user's sessions alone.
+#[derive(Clone)]
+pub struct Engine(Arc<Parts>, Option<Arc<User>>);
+
+/// The addresses of the actors that there is one of, and what never changes.
+pub struct Parts {
+    pub(crate) paths: Paths,
+    pub(crate) me: Identity,
+    pub(crate) presence: Arc<Presence>,
+    pub(crate) database: Arc<Database>,
+    self_host: Option<SelfHost>,
+    membership: Option<Membership>,
+    pub(crate) snapshots: Snapshots,
+    pub(crate) journal: Writer,
+    pub(crate) registry: Addr<Registry>,
+    pub(crate) hub: Addr<Hub>,
+    pub(crate) projects: Addr<Projects>,
+    providers: Providers,
+    pub(crate) editors: Editors,
+    pub(crate) jobs: Jobs,
+    pub(crate) remotes: Remotes,
+    pub(crate) plugins: Plugins,
+    pub(crate) mcp: Mcp,
+    pub(crate) load: Arc<Load>,
+    intake: Intake,
+    /// A burst of readers waits here, and not on a thread each.
+    readers: Arc<Semaphore>,
+    pub(crate) closing: CancellationToken,
+}
+
+impl Deref for Engine {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Engine {
+    /// A handle for one user of a shared server, or else for the whole of it.
+    pub fn for_user(&self, user: Option<User>) -> Self {
+        Self(Arc::clone(&self.0), user.map(Arc::new))
+    }
+
+    pub fn user(&self) -> Option<&User> {
+        self.1.as_deref()
+    }
+
+    pub fn paths(&self) -> &Paths {
+        &self.0.paths
+    }
+
+    pub fn self_host(&self) -> Option<&SelfHost> {
+        self.0.self_host.as_ref()
+    }
+
+    /// Whether this is one of the nodes on a PostgreSQL database.
+    pub(crate) fn is_node(&self) -> bool {
+        self.membership.is_some()
+    }
+
+    /// An error while the database is away. Work that has begun waits for it, so a gateway refuses new work.
+    pub fn check_database(&self) -> Result<(), Error> {
+        self.membership.as_ref().map_or(Ok(()), Membership::check)
+    }
+
+    pub fn providers(&self) -> &Providers {
+        &self.0.providers
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.user().map_or_else(|| self.load.stats(), |user| self.load.stats_of(&user.name))
+    }
+
+    /// Runs `work` on the blocking pool, with a connection of its own. It runs again if that is lost.
+    pub async fn store<T: Send + 'static>(
+        &self,
+        work: impl FnMut(&mut Connection) -> Result<T, store::Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let (engine, turn) = (self.clone(), Arc::clone(&self.readers).acquire_owned().await);
+        let work = move || (engine.database.with(work), turn).0;
+        Ok(blocking(work).await??)
+    }
+
+    async fn tell_everyone(&self, message: Everyone) {
+        join_all(self.registry.send(message).await.unwrap_or_default()).await;
+    }
+
+    pub(crate) async fn command(&self, id: &SessionId, command: Command) -> Result<Seq, Error> {
+        self.request(id, |reply| Request::Command(command, reply)).await
+    }
+
+    async fn request<T>(&self, id: &SessionId, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Error> {
+        self.check_owner(id).await?;
+        let (reply, result) = oneshot::channel();
+        self.registry.do_send(Route(id.clone(), request(reply)));
+        result.await.map_err(Error::lost)?
+    }
+}
+
+/// Runs `work` on the blocking pool.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::lost)
+}

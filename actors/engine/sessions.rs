@@ -1,0 +1,191 @@
+//! Making, finding, reading, watching and deleting sessions.
+
+use std::path::PathBuf;
+
+use futures::StreamExt;
+use tidecode_engine::session::{
+    self, Command, Event, MessageId, Record, Removal, Seq, SessionId, Settings, State, Summary,
+};
+use tidecode_engine::store::{self, Connection, Row, Rows, SessionQuery};
+
+use super::Engine;
+use crate::hub::{Scope, Subscribe};
+use crate::registry::{Everyone, Follow, Route};
+use crate::session::{Reply, Request};
+use crate::{Broadcast, Deltas, Dialect, Error, Watch, watch};
+
+#[derive(Clone, Debug, Default)]
+pub struct NewSession {
+    pub directory: PathBuf,
+    pub parent: Option<SessionId>,
+    pub settings: Settings,
+}
+
+impl Engine {
+    pub async fn create_session(&self, new: NewSession) -> Result<Summary, Error> {
+        let NewSession { directory, parent, mut settings } = new;
+        settings.check()?;
+        let unusable = |cause: &dyn std::fmt::Display| Error::Invalid(format!("{}: {cause}", directory.display()));
+        let mut real = tokio::fs::canonicalize(directory.join(".")).await.map_err(|error| unusable(&error))?;
+        real.to_str().ok_or_else(|| unusable(&"a session's directory must have a UTF-8 path"))?;
+        let user = match &parent {
+            Some(parent) => self.summary(parent).await?.user,
+            None => self.user_name(),
+        };
+        if let Some(workspaces) = &self.paths.workspaces
+            && !user.as_ref().is_some_and(|user| real.starts_with(workspaces.root.join(user.as_str())))
+        {
+            return Err(unusable(&"is not in the folder of the session's user"));
+        }
+        let mut state = State::new(SessionId::generate());
+        if std::mem::take(&mut settings.worktree) {
+            real = self.open_worktree(real, state.id()).await?;
+        }
+        let record = Record {
+            seq: 1,
+            time: session::now(),
+            event: Event::SessionCreated { directory: real, parent, user, settings },
+        };
+        state.apply(&record);
+        self.add_session(state, &[record]).await
+    }
+
+    /// A new session with the messages before `before`, or with all of them.
+    pub async fn fork(&self, id: &SessionId, before: Option<MessageId>) -> Result<Summary, Error> {
+        self.summary(id).await?;
+        let id = id.clone();
+        let fork = self.store(move |connection| {
+            let source = Row::join(&store::journal::read(connection, &id, 0, i64::MAX)?, 0..=Seq::MAX)?;
+            Ok(session::fork(source, before.as_ref(), SessionId::generate(), session::now()))
+        });
+        let (state, records) = fork.await??;
+        self.add_session(state, &records).await
+    }
+
+    async fn add_session(&self, state: State, records: &[Record]) -> Result<Summary, Error> {
+        let (blobs, summary) = (state.blobs(), state.summary);
+        let mut rows = Rows::default();
+        records.iter().for_each(|record| rows.push(record));
+        let create = move |connection: &mut Connection| {
+            store::journal::create(connection, &summary, &rows)?;
+            store::blobs::share(connection, &summary.id, &blobs).map(|()| summary.clone())
+        };
+        let summary = self.journal.write(create).await?;
+        self.user().inspect(|user| user.remember(&summary.id));
+        self.registry.do_send(Route(summary.id.clone(), Request::Wake { seq: None, since: summary.created }));
+        Ok(summary)
+    }
+
+    pub async fn sessions(&self, query: SessionQuery) -> Result<Vec<Summary>, Error> {
+        let query = SessionQuery { user: self.user_name(), ..query };
+        self.store(move |connection| store::sessions::list(connection, &query)).await
+    }
+
+    /// The latest sessions whose title, prompts or replies hold `text`.
+    pub async fn search(&self, text: String, limit: usize) -> Result<Vec<store::Hit>, Error> {
+        let user = self.user_name();
+        self.store(move |connection| store::search(connection, user.as_ref(), &text, limit)).await
+    }
+
+    /// How many sessions there are, and how many of them are busy.
+    pub async fn count_sessions(&self) -> Result<(u64, u64), Error> {
+        let user = self.user_name();
+        self.store(move |connection| store::sessions::counts(connection, user.as_ref())).await
+    }
+
+    pub async fn summary(&self, id: &SessionId) -> Result<Summary, Error> {
+        self.read(id, |state| state.summary.clone()).await
+    }
+
+    /// Looks at the session as it is now, with the text that has streamed so far. `look` runs on its actor.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        id: &SessionId,
+        look: impl FnOnce(&State) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let read = |reply: Reply<T>| {
+            Request::Read(Box::new(move |state| match state {
+                Ok(state) => {
+                    let value = look(state);
+                    Box::new(move |stored: Result<(), Error>| drop(reply.send(stored.map(|()| value))))
+                }
+                Err(error) => Box::new(move |_| drop(reply.send(Err(error)))),
+            }))
+        };
+        self.request(id, read).await
+    }
+
+    pub async fn update(&self, id: &SessionId, change: Settings) -> Result<Summary, Error> {
+        self.command(id, Command::Update(change)).await?;
+        self.summary(id).await
+    }
+
+    pub async fn remove_messages(&self, id: &SessionId, removal: Removal) -> Result<(), Error> {
+        self.command(id, Command::Remove(removal)).await.map(drop)
+    }
+
+    /// Aborts the session and deletes it, with its children. Gives a notice for each of their worktrees that stays.
+    pub async fn delete(&self, id: &SessionId) -> Result<Vec<String>, Error> {
+        self.abort(id).await?;
+        let mut notices = Vec::new();
+        for child in
+            self.sessions(SessionQuery { parent: Some(id.clone()), archived: true, ..Default::default() }).await?
+        {
+            match Box::pin(self.delete(&child.id)).await {
+                Ok(kept) => notices.extend(kept),
+                Err(Error::NotFound(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.end_commands(id).await;
+        self.end_session_hooks(id).await;
+        self.mcp.end_session(id).await;
+        let directory = self.summary(id).await?.directory;
+        self.request(id, Request::Delete).await?;
+        notices.extend(self.close_worktree(&directory).await?);
+        Ok(notices)
+    }
+
+    /// The session's events after `after`, or else from now on.
+    pub async fn watch(&self, id: &SessionId, after: Option<Seq>, dialect: &'static Dialect) -> Result<Watch, Error> {
+        self.watch_with(id, after, dialect, Deltas::Apart).await
+    }
+
+    pub async fn watch_with(
+        &self,
+        id: &SessionId,
+        after: Option<Seq>,
+        dialect: &'static Dialect,
+        deltas: Deltas,
+    ) -> Result<Watch, Error> {
+        let (feed, live) = watch::feed();
+        let head = self.request(id, |reply| Request::Watch { after, dialect, feed, reply }).await?;
+        let chunks = match after.filter(|after| *after < head) {
+            Some(after) => {
+                watch::replay(self.clone(), id.clone(), (dialect, deltas), (after, head)).chain(live).boxed()
+            }
+            None => live.boxed(),
+        };
+        Ok(Watch { head, chunks })
+    }
+
+    /// The events of every session, or of those in `directory`. A process has one dialect for this. With
+    /// `since`, they start at the chunk that holds that event.
+    pub async fn watch_all(
+        &self,
+        dialect: &'static Dialect,
+        directory: Option<PathBuf>,
+        since: Option<(SessionId, Seq)>,
+    ) -> Result<Broadcast, Error> {
+        // Each node has other nodes' sessions in an order of its own, so there an event marks no place.
+        let (gap, since) = if self.is_node() { (since.is_some(), None) } else { (false, since) };
+        let mut broadcast =
+            self.hub.send(Subscribe { scope: Scope { user: self.user_name(), directory }, since }).await?;
+        broadcast.gap |= gap;
+        self.tell_everyone(Everyone::Broadcast(dialect)).await;
+        if let Some(user) = self.user_name() {
+            broadcast.following = Some(self.registry.send(Follow(user)).await?);
+        }
+        Ok(broadcast)
+    }
+}

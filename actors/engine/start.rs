@@ -1,0 +1,141 @@
+//! Starting the actors, and shutting them down.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context, Recipient};
+use tidecode_engine::config::{Paths, SelfHost};
+use tidecode_engine::exec::Jobs;
+use tidecode_engine::exec::backend::Remotes;
+use tidecode_engine::provider::Vault;
+use tidecode_engine::session::machine::Identity;
+use tidecode_engine::store::{Connection, Database, Presence, postgres, sqlite};
+use tidecode_engine::workspace::{Snapshots, Workspaces};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{Engine, Parts};
+use crate::editors::Editors;
+use crate::extension::Plugins;
+use crate::hub::Hub;
+use crate::intake::Intake;
+use crate::journal::Journal;
+use crate::load::Load;
+use crate::mcp::Mcp;
+use crate::node::{Membership, Node};
+use crate::projects::Projects;
+use crate::registry::{Changed, Everyone, Registry};
+use crate::{Error, Providers, executor};
+
+/// As many as the larger pool has connections.
+const READERS_MAX: usize = 8;
+
+pub struct Options {
+    pub paths: Paths,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Goes on with the turns that an earlier server left, and leaves its own for the next.
+    Server,
+    /// Its turns end with it.
+    Local,
+}
+
+struct Opened {
+    database: Arc<Database>,
+    /// For the Journal.
+    connection: Connection,
+    presence: Arc<Presence>,
+    membership: Option<Membership>,
+}
+
+impl Opened {
+    fn sqlite(paths: &Paths, role: Role) -> Result<Self, Error> {
+        let (database, mut connection) = Database::open(&paths.data)?;
+        if role == Role::Local {
+            sqlite::keep_log_short(&mut connection)?;
+        }
+        let presence = Arc::new(Presence::announce(&paths.data)?);
+        Ok(Self { database: Arc::new(database), connection, presence, membership: None })
+    }
+
+    fn postgres(profile: &SelfHost, role: Role, changes: &Recipient<Changed>) -> Result<Self, Error> {
+        if role == Role::Local {
+            return Err(Error::Invalid(
+                "under the self_host profile a command works through a server, as one of its users: \
+                 give --server URL, with your token in TIDECODE_SERVER_TOKEN"
+                    .into(),
+            ));
+        }
+        let presence = Arc::new(Presence::node()?);
+        let address = postgres::Address::new(&profile.database_url, presence.id())?;
+        let (database, connection) = Database::open_postgres(address.clone())?;
+        let membership = Node::join(address, changes.clone())?;
+        Ok(Self { database: Arc::new(database), connection, presence, membership: Some(membership) })
+    }
+}
+
+impl Engine {
+    /// Opens the data directory. Needs a running actix system.
+    pub async fn start(Options { mut paths, role }: Options) -> Result<Self, Error> {
+        let load = Arc::new(Load::from_env()?);
+        let mcp = Mcp::start(&paths.data)?;
+        paths.create_data()?;
+        let self_host = SelfHost::from_env(&paths)?;
+        paths.workspaces =
+            self_host.as_ref().map(|profile| Workspaces::open(profile, &paths)).transpose()?.map(Arc::new);
+        let registry = Context::<Registry>::new();
+        let changes = registry.address().recipient();
+        let Opened { database, connection, presence, membership } = match &self_host {
+            None => Opened::sqlite(&paths, role)?,
+            Some(profile) => Opened::postgres(profile, role, &changes)?,
+        };
+        let vault = self_host.as_ref().map(|profile| Vault::new(Arc::clone(&database), profile.secret_key.as_ref()));
+        let parts = Parts {
+            me: Identity { process: Arc::clone(presence.id()), server: role == Role::Server },
+            journal: Journal::start(Arc::clone(&database), connection, Arc::clone(&presence), changes),
+            registry: registry.address(),
+            hub: Hub::default().start(),
+            projects: Projects::default().start(),
+            providers: Providers::start(&paths, vault),
+            editors: Editors::default(),
+            jobs: Jobs::default(),
+            remotes: Remotes::default(),
+            plugins: Plugins::new(paths.clone()),
+            mcp,
+            intake: Intake::default(),
+            readers: Arc::new(Semaphore::new(READERS_MAX)),
+            closing: CancellationToken::new(),
+            paths,
+            presence,
+            database,
+            self_host,
+            membership,
+            snapshots: Snapshots::default(),
+            load,
+        };
+        let engine = Self(Arc::new(parts), None);
+        registry.run(Registry::new(engine.clone()));
+        Ok(engine)
+    }
+
+    /// Stops intake, lets running steps finish for `grace`, and then cuts them. A server's turns are left
+    /// ready to go on.
+    pub async fn shutdown(&self, grace: Duration) {
+        self.closing.cancel();
+        if self.me.server && !grace.is_zero() {
+            let _ = timeout(grace, self.tell_everyone(Everyone::Drain)).await;
+        }
+        let _ = timeout(2 * executor::CANCEL_GRACE, self.tell_everyone(Everyone::Cut)).await;
+        futures::join!(self.providers().shutdown(), self.mcp.shutdown(), self.remotes.end_all());
+        self.plugins.shutdown().await;
+        self.presence.leave();
+        self.database.close();
+        if let Some(membership) = &self.membership {
+            membership.leave().await;
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The tools and the system prompt that sessions share.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use tidecode_engine::config::Project;
+use tidecode_engine::extension::Agent;
+use tidecode_engine::permission;
+use tidecode_engine::provider::{Effort, Preamble, Tuning};
+use tidecode_engine::sync::lock;
+use tidecode_engine::tool::{self, Class, Environment, Toolbox};
+
+use crate::extension::Running;
+use crate::{Engine, mcp, web};
+
+/// Up to this, a context gets the short prompt, short tool descriptions and short outputs.
+const SMALL_CONTEXT_TOKENS: u64 = 16_384;
+const KITS_MAX: usize = 16;
+
+/// The tools and the start of every request. Sessions that are set up alike share one.
+pub struct Kit {
+    pub(super) recipe: Recipe,
+    pub toolbox: Toolbox,
+    pub preamble: Arc<Preamble>,
+    pub classes: Arc<HashMap<String, Class>>,
+}
+
+/// All that a kit depends on, besides its project.
+#[derive(PartialEq)]
+pub(super) struct Recipe {
+    pub agent: String,
+    pub context: u64,
+    pub effort: Option<Effort>,
+    pub system: Option<String>,
+    pub switches: BTreeMap<String, bool>,
+    pub safe_mode: bool,
+    pub plugins: Running,
+    pub mcp: mcp::Tools,
+}
+
+/// The kits lately made for one project, newest last.
+#[derive(Default)]
+pub struct Kits(Mutex<Vec<Arc<Kit>>>);
+
+impl Kits {
+    pub(super) fn get(&self, recipe: Recipe, make: impl FnOnce(Recipe) -> Kit) -> Arc<Kit> {
+        let mut kits = lock(&self.0);
+        let known = kits.iter().position(|kit| kit.recipe == recipe).map(|at| kits.remove(at));
+        let kit = known.unwrap_or_else(|| Arc::new(make(recipe)));
+        if kits.len() >= KITS_MAX {
+            kits.remove(0);
+        }
+        kits.push(Arc::clone(&kit));
+        kit
+    }
+}
+
+impl Kit {
+    pub(super) fn new(engine: &Engine, project: &Arc<Project>, agent: &Agent, recipe: Recipe) -> Self {
+        let config = &project.config;
+        let mut toolbox = Toolbox::new(Environment {
+            shell: config.shell_program().to_owned(),
+            max_lines: config.tool_output.max_lines,
+            max_bytes: config.tool_output.max_bytes,
+            hidden_env: project.secret_variables(),
+            jobs: engine.jobs.clone(),
+            backend: engine.backend(project),
+            secret_dir: engine.paths().data.clone(),
+            fence: project.fence.clone(),
+            small_context: recipe.context <= SMALL_CONTEXT_TOKENS,
+        });
+        tool::ask::tools().into_iter().chain(project.skill_tool()).for_each(|tool| toolbox.add(tool));
+        let limits = toolbox.environment().limits();
+        let web = web::tools(engine.providers(), config, limits);
+        web.into_iter()
+            .chain(recipe.mcp.within(limits))
+            .chain(recipe.plugins.tools(limits))
+            .for_each(|tool| toolbox.add(tool));
+        toolbox.add(project.task_tool(recipe.safe_mode, recipe.context <= SMALL_CONTEXT_TOKENS));
+        toolbox.retain(|name| {
+            recipe.switches.get(name) != Some(&false) && !permission::forbids(config, &agent.permission, name)
+        });
+
+        let mut system = project.system_prompt(agent, recipe.context);
+        system.extend(recipe.system.iter().flat_map(|extra| ["\n\n", extra]));
+        let tuning = Tuning {
+            effort: recipe.effort,
+            temperature: agent.temperature.or(config.temperature),
+            top_p: agent.top_p.or(config.top_p),
+            max_tokens: config.max_tokens,
+        };
+        let specs = toolbox.specs();
+        let classes =
+            specs.iter().filter_map(|spec| Some((spec.name.clone(), toolbox.get(&spec.name)?.class()))).collect();
+        Self { recipe, toolbox, preamble: Arc::new(Preamble::new(system, specs, tuning)), classes: Arc::new(classes) }
+    }
+}

@@ -1,0 +1,57 @@
+//! The files that a user has given to a session.
+
+use std::io;
+use std::sync::Arc;
+
+use tidecode_engine::session::{Attachment, AttachmentId, Blobs, Command, Content, SessionId, State};
+use tidecode_engine::tool::Documents;
+use tidecode_engine::workspace::attachments;
+
+use crate::engine::blocking;
+use crate::{Engine, Error};
+
+const ATTACHMENTS_MAX: usize = 1_000;
+
+impl Engine {
+    /// The session's next turn takes it, unless its prompt cites others.
+    pub async fn attach(&self, id: &SessionId, filename: String, bytes: Vec<u8>) -> Result<Attachment, Error> {
+        if self.read(id, |state| state.files.attachments.len()).await? >= ATTACHMENTS_MAX {
+            return Err(Error::Invalid(format!("the session has {ATTACHMENTS_MAX} attachments, which is the limit")));
+        }
+        let ingest = move || {
+            let mut blobs = Blobs::default();
+            attachments::ingest(&filename, bytes, &mut blobs).map(|attachment| (attachment, blobs))
+        };
+        let ingested =
+            blocking(ingest).await.unwrap_or_else(|_| Err("the file cannot be attached: it is damaged".into()));
+        let (attachment, blobs) = ingested.map_err(Error::Invalid)?;
+        self.put_blobs(id, blobs).await?;
+        self.command(id, Command::Attach(attachment.clone())).await?;
+        Ok(attachment)
+    }
+
+    /// What joins a prompt for its attachments.
+    pub(crate) async fn present(&self, attached: Vec<Attachment>) -> Result<Vec<Content>, Error> {
+        let mut content = Vec::new();
+        for attachment in attached {
+            let engine = self.clone();
+            content.push(match attachment.text {
+                Some(_) => attachments::document_note(&attachment),
+                None => {
+                    blocking(move || engine.read_blob(&attachment.blob).map(|it| attachments::image(&attachment, &it)))
+                        .await??
+                }
+            });
+        }
+        Ok(content)
+    }
+
+    pub(crate) fn documents(&self, state: &State) -> Option<Documents> {
+        let (engine, files) =
+            (!state.files.attachments.is_empty()).then(|| (self.clone(), Arc::clone(&state.files.attachments)))?;
+        Some(Arc::new(move |id: &AttachmentId| {
+            let text = files.iter().find(|attachment| attachment.id == *id)?.text.as_ref()?;
+            Some(engine.read_blob(text).map_err(io::Error::other))
+        }))
+    }
+}

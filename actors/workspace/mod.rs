@@ -1,0 +1,33 @@
+//! The engine's calls for undo, outputs, attachments and worktrees, and the blobs that hold their bytes.
+
+mod attachments;
+mod outputs;
+mod undo;
+mod worktrees;
+
+use tidecode_engine::session::{BlobId, Blobs, SessionId};
+use tidecode_engine::store;
+
+pub use undo::Reverted;
+
+use crate::{Engine, Error};
+
+impl Engine {
+    /// Blocks.
+    pub(crate) fn read_blob(&self, id: &BlobId) -> Result<Vec<u8>, store::Error> {
+        self.database.with(|connection| store::blobs::get(connection, id))
+    }
+
+    pub async fn blob(&self, id: BlobId) -> Result<Vec<u8>, Error> {
+        self.store(move |connection| store::blobs::get(connection, &id)).await
+    }
+
+    /// An event may name a blob once this has returned.
+    pub(crate) async fn put_blobs(&self, session: &SessionId, blobs: Blobs) -> Result<(), Error> {
+        if blobs.is_empty() {
+            return Ok(());
+        }
+        let session = session.clone();
+        self.journal.write(move |connection| store::blobs::put(connection, &session, &blobs)).await
+    }
+}

@@ -1,0 +1,66 @@
+//! Undo, redo, and what a session has done to files.
+
+use std::path::PathBuf;
+
+use tidecode_engine::session::{Command, Message, MessageId, SessionId, State, Summary, changes_of};
+use tidecode_engine::tool::FileDiff;
+use tidecode_engine::workspace::undo;
+
+use crate::engine::blocking;
+use crate::{Engine, Error};
+
+/// A session after an undo or a redo, and the files that were left as they are.
+pub struct Reverted {
+    pub summary: Summary,
+    pub left: Vec<PathBuf>,
+    /// What the undone calls may have done that is not taken back.
+    pub uncovered: Vec<String>,
+}
+
+impl Engine {
+    /// Puts files and conversation back to before a message, or else to before the last turn that still stands.
+    pub async fn revert(&self, id: &SessionId, to: Option<MessageId>) -> Result<Reverted, Error> {
+        let find =
+            |state: &State| to.or_else(|| state.turn.as_ref().map(|turn| &turn.id).or(state.last_turn()).cloned());
+        let to = self.read(id, find).await?.ok_or_else(|| Error::Invalid("there is no turn to undo".into()))?;
+        self.move_to(id, Some(to)).await
+    }
+
+    /// Brings back all that was undone.
+    pub async fn unrevert(&self, id: &SessionId) -> Result<Reverted, Error> {
+        self.move_to(id, None).await
+    }
+
+    async fn move_to(&self, id: &SessionId, to: Option<MessageId>) -> Result<Reverted, Error> {
+        let (stood, directory) = self.read(id, |state| (state.standing(), state.summary.directory.clone())).await?;
+        let project = self.project(&directory, false).await.ok();
+        let before = self.command(id, Command::Revert { to, left: Vec::new() }).await?;
+        let look = move |state: &State| {
+            let undone = state.messages.get(state.standing()..stood).unwrap_or_default();
+            let calls = undone.iter().filter_map(Message::as_step).flat_map(|step| step.calls());
+            Reverted {
+                summary: state.summary.clone(),
+                left: if state.seq > before { state.files.left.clone() } else { Vec::new() },
+                uncovered: project.map(|project| undo::uncovered(calls, &project)).unwrap_or_default(),
+            }
+        };
+        self.read(id, look).await
+    }
+
+    /// What the session has done to files and not undone, or what the turn of one message did.
+    pub async fn diff(&self, id: &SessionId, message: Option<MessageId>) -> Result<Vec<FileDiff>, Error> {
+        let gather = move |state: &State| {
+            let changes = match message.map(|id| state.message(&id).ok_or(id)) {
+                None => changes_of(state.messages[..state.standing()].iter().filter_map(Message::as_step)),
+                Some(Ok(message)) => {
+                    let turn = message.as_step().map_or(message.id(), |step| &step.turn_id);
+                    changes_of(state.steps().filter(|step| step.turn_id == *turn))
+                }
+                Some(Err(id)) => return Err(Error::NotFound(format!("the session has no message {id}"))),
+            };
+            Ok((changes, state.summary.directory.clone()))
+        };
+        let ((changes, directory), engine) = (self.read(id, gather).await??, self.clone());
+        Ok(blocking(move || undo::diff(&changes, &directory, &|id| engine.read_blob(id))).await??)
+    }
+}

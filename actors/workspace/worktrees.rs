@@ -1,0 +1,82 @@
+//! The git worktrees of sessions.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tidecode_engine::session::{SessionId, Summary};
+use tidecode_engine::store::SessionQuery;
+use tidecode_engine::workspace::Fence;
+use tidecode_engine::workspace::worktree::{self, Worktree};
+
+use crate::engine::blocking;
+use crate::{Engine, Error};
+
+async fn with_git<T: Send + 'static>(
+    fence: Option<Fence>,
+    work: impl FnOnce(Option<&Fence>) -> io::Result<T> + Send + 'static,
+) -> Result<T, Error> {
+    blocking(move || work(fence.as_ref())).await?.map_err(|error| Error::Invalid(error.to_string()))
+}
+
+impl Engine {
+    /// Makes a worktree for a new session, and gives the directory that it is to work in.
+    pub(crate) async fn open_worktree(&self, directory: PathBuf, session: &SessionId) -> Result<PathBuf, Error> {
+        let trusted = self.project(&directory, false).await?.trusted;
+        // The end of an id is its random part.
+        let name = session.as_str()[session.as_str().len() - 8..].to_owned();
+        let checkout =
+            with_git(self.paths.fence(&directory), move |fence| worktree::create(fence, &directory, &name)).await?;
+        if trusted && checkout.same_config {
+            self.set_trust(&checkout.directory, true).await?;
+        }
+        Ok(checkout.directory)
+    }
+
+    /// Removes the worktree of a deleted session, unless it holds work or another session needs it.
+    /// Gives a notice if it is left without a session.
+    pub(crate) async fn close_worktree(&self, directory: &Path) -> Result<Option<String>, Error> {
+        let Some(top) = worktree::containing(directory).map(Path::to_owned) else { return Ok(None) };
+        if !top.exists() || !self.sessions_within(&top).await?.is_empty() {
+            return Ok(None);
+        }
+        let shown = top.display().to_string();
+        let close = move |fence: Option<&Fence>| match Worktree::at(fence, &top) {
+            Worktree { unmerged: Some(work), .. } => Err(io::Error::other(format!("it has {work}"))),
+            spent => spent.remove(fence),
+        };
+        let notice = |reason| format!("the worktree {shown} is kept: {reason}; see `tidecode worktree list`");
+        Ok(with_git(self.paths.fence(directory), close)
+            .await
+            .err()
+            .map(notice)
+            .inspect(|notice| tracing::warn!("{notice}")))
+    }
+
+    async fn sessions_within(&self, top: &Path) -> Result<Vec<Summary>, Error> {
+        self.sessions(SessionQuery { within: Some(top.to_owned()), archived: true, ..Default::default() }).await
+    }
+
+    pub async fn worktrees(&self, directory: PathBuf) -> Result<Vec<Worktree>, Error> {
+        with_git(self.paths.fence(&directory), move |fence| worktree::list(fence, &directory)).await
+    }
+
+    /// Only `force` removes one with unmerged work.
+    pub async fn remove_worktree(&self, directory: PathBuf, name: &str, force: bool) -> Result<(), Error> {
+        let found = self.worktrees(directory).await?.into_iter().find(|worktree| worktree.name == name);
+        let found = found.ok_or_else(|| {
+            Error::NotFound(format!("there is no worktree {name}; `tidecode worktree list` shows them"))
+        })?;
+        if let Some(work) = found.unmerged.as_ref().filter(|_| !force) {
+            return Err(Error::Busy(format!(
+                "the worktree has {work}; merge {}, or give --force to discard them",
+                found.branch
+            )));
+        }
+        if let Some(busy) =
+            self.sessions_within(&found.directory).await?.iter().find(|it| it.status != Default::default())
+        {
+            return Err(Error::Busy(format!("session {} is at work in the worktree; abort it first", busy.id)));
+        }
+        with_git(self.paths.fence(&found.directory), move |fence| found.remove(fence)).await
+    }
+}
