@@ -27,8 +27,9 @@ fn main() {
         && env::var("PROFILE").is_ok_and(|profile| profile == "release")
         && env::var("HOST") == env::var("TARGET")
     {
-        // Identical functions folded and relocations packed are megabytes that no process has to map.
-        for option in ["-Wl,--icf=all", "-Wl,-z,pack-relative-relocs"] {
+        // Identical functions folded, relocations packed and rare code set apart are megabytes that no process has to map.
+        let layout = format!("-T{}/gateways/layout.ld", env::var("CARGO_MANIFEST_DIR").unwrap_or_default());
+        for option in ["-Wl,--icf=all", "-Wl,-z,pack-relative-relocs", &layout] {
             if can_link_with(option) == Some(true) {
                 println!("cargo::rustc-link-arg-bins={option}");
             }
@@ -41,6 +42,7 @@ fn main() {
     println!("cargo::rustc-env=TIDECODE_VERSION={}", tagged.or_else(untagged).as_deref().unwrap_or(package));
 
     println!("cargo::rerun-if-changed=gateways/build.rs");
+    println!("cargo::rerun-if-changed=gateways/layout.ld");
     for name in ["HEAD", "logs/HEAD", "refs/tags"] {
         if let Some(path) = git(&["rev-parse", "--git-path", name]).filter(|path| Path::new(path).exists()) {
             println!("cargo::rerun-if-changed={path}");
