@@ -18,7 +18,7 @@ use tidecode_engine::provider::ModelKey;
 use tidecode_engine::session::now;
 use tokio::net::{TcpSocket, TcpStream};
 
-use crate::api::{App, Shared};
+use crate::api::{App, Shared, no_route};
 use crate::traffic::Socket;
 use crate::users::Users;
 use crate::{WebApp, guard, routes, web};
@@ -86,14 +86,14 @@ impl Server {
         let app = App { engine, shared };
         let state = app.clone();
         let server = builder.listen("http", listener, move || {
-            let router =
-                actix_web::App::new()
-                    .app_data(state.clone())
-                    .configure(|config| {
-                        if state.options.web.is_some() { web::mount(config) } else { routes::table().mount(config) }
-                    })
-                    .wrap(from_fn(guard::guard))
-                    .wrap(CatchPanic::default());
+            let router = actix_web::App::new()
+                .app_data(state.clone())
+                .configure(|config| match state.options.web {
+                    Some(_) => web::mount(config),
+                    None => routes::table().mount(config, actix_web::web::to(no_route)),
+                })
+                .wrap(from_fn(guard::guard))
+                .wrap(CatchPanic::default());
             let http = HttpService::build()
                 .keep_alive(KEEP_ALIVE)
                 .client_request_timeout(FIRST_REQUEST_TIMEOUT)

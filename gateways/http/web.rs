@@ -60,8 +60,7 @@ impl WebApp {
 /// Mounts the API, with the app in front of the console's `/` and behind every route.
 pub fn mount(config: &mut web::ServiceConfig) {
     config.route("/", web::get().to(serve));
-    routes::table().mount(config);
-    config.default_service(web::to(serve));
+    routes::table().mount(config, web::to(serve));
 }
 
 async fn serve(app: App, request: HttpRequest) -> Result<HttpResponse, ApiError> {

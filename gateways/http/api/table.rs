@@ -1,15 +1,15 @@
 //! The route table: the one list from which both the router and the OpenAPI document are made.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
+use actix_service::{Service, ServiceFactory, fn_service};
+use actix_web::dev::ServiceRequest;
 use actix_web::http::{Method, StatusCode, header};
-use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Resource, Responder, ResponseError, Route, web};
+use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, ResponseError, Route, web};
 
 use super::ranks::guarded;
 use super::{ApiError, Describe, Operation};
-
-/// Routes under this share one pattern, so the rest of their path is only compared, not matched.
-const SESSION: &str = "/session/{id}";
 
 #[derive(Default)]
 pub struct Routes(pub(super) BTreeMap<&'static str, Vec<Entry>>);
@@ -28,7 +28,7 @@ macro_rules! verbs {
             F: Handler<Args, Output: Responder + Describe + 'static>,
             Args: FromRequest + Describe + 'static,
         {
-            let route = guarded(&Method::$method, path, web::method(Method::$method).to(handler));
+            let route = guarded(&Method::$method, path, web::to(handler));
             let describe = <(Args, F::Output)>::describe;
             self.0.entry(path).or_default().push(Entry { method: Method::$method, summary, describe, route });
         }
@@ -43,28 +43,54 @@ impl Routes {
         !path.is_empty() && self.0.keys().any(|route| route.split('/').nth(1) == path.split('/').next())
     }
 
-    /// A fixed path wins over a pattern, as `/session/status` does over `/session/{id}`.
-    pub fn mount(self, config: &mut web::ServiceConfig) {
-        let mut session = web::scope(SESSION);
-        let mut patterns = Vec::new();
-        // `{` sorts after the letters, so the table's order puts fixed segments first too.
-        for (path, entries) in self.0 {
-            if let Some(rest) = path.strip_prefix(SESSION) {
-                session = session.service(resource(rest, entries));
-            } else if path.contains('{') {
-                patterns.push(resource(path, entries));
-            } else {
-                config.service(resource(path, entries));
-            }
+    /// Serves these routes, and `fallback` at any other path. The framework's own router would compile a regular
+    /// expression for each pattern, in each worker: half of what a short command costs.
+    pub fn mount(self, config: &mut web::ServiceConfig, fallback: Route) {
+        let shared = Rc::new((self, fallback));
+        config.default_service(fn_service(move |mut request: ServiceRequest| {
+            let (routes, fallback) = &*shared;
+            let service = match routes.at_path(&mut request) {
+                None => fallback.new_service(()),
+                Some(entries) => match entries.iter().find(|entry| entry.method == request.method()) {
+                    Some(entry) => entry.route.new_service(()),
+                    None => {
+                        let allowed = entries.iter().map(|entry| entry.method.as_str()).collect::<Vec<_>>().join(", ");
+                        web::to(move |request| no_method(request, allowed.clone())).new_service(())
+                    }
+                },
+            };
+            async move { service.await.expect("a handler needs no setting up").call(request).await }
+        }));
+    }
+
+    /// Gives the request its path's parameters too. `{` sorts after the letters, so by the table's order a fixed
+    /// segment wins over a parameter, as `/session/status` does over `/session/{id}`.
+    fn at_path(&self, request: &mut ServiceRequest) -> Option<&[Entry]> {
+        let path = request.match_info().as_str();
+        let (parameters, entries) =
+            self.0.iter().find_map(|(pattern, entries)| Some((parameters(pattern, path)?, entries)))?;
+        for (name, value) in parameters {
+            request.match_info_mut().add_static(name, value);
         }
-        config.service(session).service(patterns).default_service(web::to(no_route));
+        Some(entries)
     }
 }
 
-fn resource(path: &str, entries: Vec<Entry>) -> Resource {
-    let allowed = entries.iter().map(|entry| entry.method.as_str()).collect::<Vec<_>>().join(", ");
-    let resource = web::resource(path).default_service(web::to(move |request| no_method(request, allowed.clone())));
-    entries.into_iter().fold(resource, |resource, entry| resource.route(entry.route))
+/// What stands in `path` for each `{name}` of `pattern`, if they match. A parameter is one whole segment.
+fn parameters(pattern: &'static str, path: &str) -> Option<Vec<(&'static str, String)>> {
+    if !path.starts_with(pattern.split('{').next()?) {
+        return None;
+    }
+    let (mut segments, mut found) = (path.split('/'), Vec::new());
+    for wanted in pattern.split('/') {
+        let segment = segments.next()?;
+        match wanted.strip_prefix('{').and_then(|name| name.strip_suffix('}')) {
+            Some(name) if !segment.is_empty() => found.push((name, segment.to_owned())),
+            None if wanted == segment => {}
+            _ => return None,
+        }
+    }
+    segments.next().is_none().then_some(found)
 }
 
 pub async fn no_route(request: HttpRequest) -> HttpResponse {
