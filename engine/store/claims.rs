@@ -1,6 +1,6 @@
 //! One writer per session: who has it, how it changes hands, and the inbox through which others reach it.
 
-use diesel::dsl::{self, Filter, Find, sql};
+use diesel::dsl::{self, sql};
 use diesel::prelude::*;
 use diesel::sql_types::Bool;
 
@@ -15,13 +15,13 @@ pub struct Claim {
     pub epoch: i64,
 }
 
-type Held = dsl::And<dsl::Eq<sessions::epoch, i64>, dsl::IsNotNull<sessions::owner>>;
+type Held<'a> =
+    dsl::And<dsl::And<dsl::Eq<sessions::id, &'a str>, dsl::Eq<sessions::epoch, i64>>, dsl::IsNotNull<sessions::owner>>;
 
 impl Claim {
-    /// The session's row, for as long as the claim is good.
-    pub(super) fn row(&self) -> Filter<Find<sessions::table, &str>, Held> {
-        let held = sessions::epoch.eq(self.epoch).and(sessions::owner.is_not_null());
-        sessions::table.find(self.session.as_str()).filter(held)
+    /// True of the session's row, for as long as the claim is good.
+    pub(super) fn held(&self) -> Held<'_> {
+        sessions::id.eq(self.session.as_str()).and(sessions::epoch.eq(self.epoch)).and(sessions::owner.is_not_null())
     }
 }
 
@@ -95,13 +95,15 @@ fn lock_if_free(connection: &mut Connection, me: &Presence, id: &SessionId) -> R
 pub fn release(connection: &mut Connection, claim: &Claim, drained: &[i64]) -> Result<Vec<Letter>, Error> {
     let mut letters = letters(connection, &claim.session)?;
     // Once the claim is lost, the inbox is the next holder's.
-    if !letters.is_empty() && claim.row().count().get_result::<i64>(connection)? == 0 {
+    if !letters.is_empty() && sessions::table.filter(claim.held()).count().get_result::<i64>(connection)? == 0 {
         return Ok(Vec::new());
     }
     clear_inbox(connection, drained)?;
     letters.retain(|(number, _)| !drained.contains(number));
     if letters.is_empty() {
-        diesel::update(claim.row()).set(sessions::owner.eq(None::<String>)).execute(connection)?;
+        diesel::update(sessions::table.filter(claim.held()))
+            .set(sessions::owner.eq(None::<String>))
+            .execute(connection)?;
     }
     Ok(letters)
 }

@@ -1,6 +1,8 @@
 //! Appending to a session's journal, and reading it back.
 
 use diesel::prelude::*;
+use diesel::query_builder::{AstPass, QueryFragment, QueryId};
+use diesel::sqlite::Sqlite;
 
 use super::claims::{self, Claim};
 use super::postgres::batch;
@@ -59,14 +61,38 @@ pub(super) struct Advance<'a> {
 
 impl Advance<'_> {
     fn run(&self, connection: &mut SqliteConnection) -> QueryResult<bool> {
-        let (held, seq) = (diesel::update(self.claim.row()), sessions::seq.eq(self.seq));
+        let (filter, seq) = (self.claim.held(), sessions::seq.eq(self.seq));
         let updated = match &self.listing {
-            Some(listing) => held.set((seq, listing)).execute(connection)?,
-            None => held.set(seq).execute(connection)?,
+            Some(listing) => Update { changes: (seq, listing).as_changeset(), filter }.execute(connection)?,
+            None => Update { changes: seq.as_changeset(), filter }.execute(connection)?,
         };
         Ok(updated == 1)
     }
 }
+
+/// An update of `sessions` that is prepared once. Diesel's own are parsed anew each time, which costs more than
+/// running them.
+struct Update<C, F> {
+    changes: C,
+    filter: F,
+}
+
+impl<C: QueryFragment<Sqlite>, F: QueryFragment<Sqlite>> QueryFragment<Sqlite> for Update<C, F> {
+    fn walk_ast<'b>(&'b self, mut out: AstPass<'_, 'b, Sqlite>) -> QueryResult<()> {
+        out.push_sql("UPDATE sessions SET ");
+        self.changes.walk_ast(out.reborrow())?;
+        out.push_sql(" WHERE ");
+        self.filter.walk_ast(out)
+    }
+}
+
+impl<C, F> QueryId for Update<C, F> {
+    type QueryId = ();
+
+    const HAS_STATIC_QUERY_ID: bool = false;
+}
+
+impl<C, F> RunQueryDsl<SqliteConnection> for Update<C, F> {}
 
 fn last_seq(rows: &Rows) -> i64 {
     rows.rows.last().map_or(0, |row| row.seq)

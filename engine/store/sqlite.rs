@@ -16,16 +16,18 @@ use super::database::is_current;
 
 const FILE_NAME: &str = "tidecode.db";
 /// `journal_size_limit` cuts the write-ahead log back after a burst. Without `fullfsync`, macOS leaves a commit in the
-/// drive's cache.
+/// drive's cache. Every commit empties a reader's cache, so that is small; a negative size is in kilobytes.
 const PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; \
-                       PRAGMA journal_size_limit = 8388608";
+                       PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -256";
+const WRITER_PRAGMAS: &str = "PRAGMA cache_size = -1024";
 
 pub(super) fn open(data: &Path) -> Result<(PathBuf, SqliteConnection), Error> {
     let file = data.join(FILE_NAME);
     // The data directory may be one that others can enter. SQLite reports whatever else is wrong here.
     let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&file);
     let opened = connect(&file).and_then(|mut connection| migrate(&mut connection, data).map(|()| connection));
-    let connection = opened.map_err(|error| Error::at(&file, error))?;
+    let mut connection = opened.map_err(|error| Error::at(&file, error))?;
+    connection.batch_execute(WRITER_PRAGMAS)?;
     Ok((file, connection))
 }
 
