@@ -1,5 +1,6 @@
 //! Everything that talks to model providers, and the handle to it.
 
+mod batch;
 mod launcher;
 mod limiter;
 mod offers;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, Recipient, WrapFuture,
 };
-use reqwest::header::CONTENT_LENGTH;
+use reqwest::header::{CONTENT_LENGTH, HeaderMap};
 use reqwest::{Client, Response};
 use tidecode_engine::provider::{
     Body, Decoder, Fault, Model, RETRIES_MAX, StreamEvent, read_some, root_cause, streaming_client,
@@ -18,6 +18,7 @@ use tidecode_engine::session::{Failure, FailureKind};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::batch::{Batch, Timing};
 use super::limiter::{Acquire, Admission, Limiter, Outcome, Permit, Ticket};
 
 const ERROR_BYTES_MAX: usize = 64 << 10;
@@ -25,6 +26,8 @@ const ERROR_BYTES_MAX: usize = 64 << 10;
 const COUNTS_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to wait for the end of the body once the reply is whole.
 const TAIL_TIMEOUT: Duration = Duration::from_secs(2);
+/// How many batches may be on their way to the session.
+const UNANSWERED_MAX: usize = 8;
 
 #[derive(Debug, Message)]
 #[rtype(result = "()")]
@@ -35,7 +38,7 @@ pub struct StreamUpdate {
 
 #[derive(Debug)]
 pub enum Update {
-    /// What one read brought. The last of these ends with `Finished`.
+    /// What one read brought, or several in quick succession. The last of these ends with `Finished`.
     Events(Vec<StreamEvent>),
     /// Everything so far is void.
     Retry {
@@ -160,8 +163,23 @@ impl Request {
         // Boxed, because it is large and over long before the stream is.
         let mut response =
             timeout(idle_timeout, Box::pin(self.connect(&client))).await.map_err(|_| self.silence())??;
+        // They point into the connection's first buffer, which it can then use again.
+        *response.headers_mut() = HeaderMap::new();
+        let mut batch = Batch::default();
+        match self.read(&mut response, &mut batch).await {
+            Ok(is_open) => Ok((batch.take(), is_open.then_some(response))),
+            Err(fault) => {
+                self.pass_on(&mut batch).await;
+                Err(fault)
+            }
+        }
+    }
+
+    /// Passes the reply on, but for its last events. Says whether the body goes on after them.
+    async fn read(&self, response: &mut Response, batch: &mut Batch) -> Result<bool, Fault> {
+        let idle_timeout = self.model.endpoint.idle_timeout;
         let mut decoder = Decoder::new(self.model.endpoint.protocol, self.model.price.clone());
-        let mut idle = pin!(sleep(idle_timeout));
+        let (mut idle, mut due) = (pin!(sleep(idle_timeout)), pin!(sleep(idle_timeout)));
         loop {
             let read = tokio::select! {
                 biased;
@@ -169,26 +187,44 @@ impl Request {
                 read = response.chunk() => {
                     read.map_err(|error| Fault::broken(format!("broke the connection: {}", root_cause(error))))
                 }
+                () = &mut due, if !batch.is_empty() => {
+                    self.pass_on(batch).await;
+                    continue;
+                }
             };
-            let bytes = match read {
-                Ok(Some(bytes)) => bytes,
-                Ok(None) => return Ok((decoder.end()?, None)),
-                Err(fault) => return Ok((decoder.end().map_err(|_| fault)?, None)),
+            let (now, before, was_whole) = (Instant::now(), decoder.progress(), decoder.is_whole());
+            let (events, is_open) = match read {
+                // The bytes are dropped here: the connection reuses its buffer once nothing points into it.
+                Ok(Some(bytes)) => (decoder.feed(&bytes)?, true),
+                Ok(None) => (decoder.end()?, false),
+                Err(fault) => (decoder.end().map_err(|_| fault)?, false),
             };
-            let (before, was_whole) = (decoder.progress(), decoder.is_whole());
-            let events = decoder.feed(&bytes)?;
-            // The connection reuses its buffer once nothing points into it.
-            drop(bytes);
+            let timing = batch.add(events, now);
             if decoder.is_finished() {
-                return Ok((events, Some(response)));
+                return Ok(is_open);
             }
-            if !events.is_empty() {
-                self.tell(Update::Events(events)).await;
+            match timing {
+                Timing::Now => self.pass_on(batch).await,
+                Timing::By(time) => due.as_mut().reset(time),
+                Timing::Unchanged => {}
             }
             if decoder.progress() > before || decoder.is_whole() != was_whole {
                 let patience = if decoder.is_whole() { idle_timeout.min(COUNTS_TIMEOUT) } else { idle_timeout };
-                idle.as_mut().reset(Instant::now() + patience);
+                idle.as_mut().reset(now + patience);
             }
+        }
+    }
+
+    /// Waits for the session only now and then, which is enough to bound its mailbox.
+    async fn pass_on(&self, batch: &mut Batch) {
+        if batch.is_empty() {
+            return;
+        }
+        let kind = Update::Events(batch.take());
+        if batch.taken().is_multiple_of(UNANSWERED_MAX) {
+            self.tell(kind).await;
+        } else {
+            self.recipient.do_send(StreamUpdate { tag: self.tag, kind });
         }
     }
 

@@ -240,6 +240,10 @@ impl Session {
         }
         self.wake_waiters();
         self.commit(context);
+        if !self.machine.is_working() && self.commits.is_idle() {
+            self.out.trim();
+            self.inputs.shrink_to_fit();
+        }
         match self.claim {
             Some(_) if self.machine.has_work() || !self.commits.is_idle() || !self.out.rows.is_empty() => {}
             Some(_) if self.stays_for_jobs() => {

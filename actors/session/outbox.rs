@@ -184,6 +184,12 @@ impl Outbox {
         }
     }
 
+    /// Frees the room that only a session at work needs.
+    pub fn trim(&mut self) {
+        self.held.shrink_to_fit();
+        self.audiences.iter_mut().for_each(|audience| audience.buffer.shrink_to_fit());
+    }
+
     /// Shows a last record, which is not stored, and ends every watch.
     pub fn close(&mut self, state: &State, record: &Record) {
         self.publish(state, record);

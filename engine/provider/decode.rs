@@ -71,7 +71,10 @@ impl Decoder {
             }
             b"[DONE]" => Ok(()),
             // One check here spares the parser a check of each string.
-            _ => reader.read(&String::from_utf8_lossy(data), draft),
+            _ => match str::from_utf8(data) {
+                Ok(data) => reader.read(data, draft),
+                Err(_) => reader.read(&String::from_utf8_lossy(data), draft),
+            },
         });
         // What follows the last event does not count, in whichever read it comes.
         if !draft.ended {

@@ -33,7 +33,7 @@ impl Responder for History {
     type Body = BoxBody;
 
     fn respond_to(self, request: &HttpRequest) -> HttpResponse {
-        let response = self.0.customize().insert_header(("Last-Event-ID", self.1.to_string()));
+        let response = self.0.customize().insert_header(("Last-Event-ID", self.1.text()));
         response.respond_to(request).map_into_boxed_body()
     }
 }

@@ -22,6 +22,7 @@ pub use self::websocket::revoked_goodbye;
 use crate::api::{ApiError, Describe, Operation};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
+const JOINED_MAX: usize = 30;
 
 /// Appends one frame. JSON as serde writes it has no line break, so it fits on one `data:` line.
 pub fn write_frame(out: &mut Vec<u8>, id: impl Display, data: &impl Serialize) {
@@ -59,8 +60,14 @@ impl Events {
         response.content_type("text/event-stream").insert_header((header::CACHE_CONTROL, "no-cache"));
         // nginx would otherwise hold the frames back.
         response.insert_header(("x-accel-buffering", "no"));
+        let frames = frames.ready_chunks(JOINED_MAX).map(join);
         Self(response.streaming(with_heartbeat(frames, Bytes::from_static(b": heartbeat\n\n"))))
     }
+}
+
+/// Each piece of a body has a header of its own, which both ends pay for.
+fn join(pieces: Vec<Bytes>) -> Bytes {
+    <[Bytes; 1]>::try_from(pieces).map_or_else(|pieces| pieces.concat().into(), |[only]| only)
 }
 
 fn with_heartbeat(

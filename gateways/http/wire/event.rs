@@ -1,13 +1,12 @@
 //! opencode's events, and their ids.
 
-use std::fmt;
-
 use serde::Serialize;
 use tidecode_engine::session::{Activity, AskId, MessageId, Millis, Seq, SessionId, Todo};
 
 use super::ask::{PermissionReply, PermissionRequest, QuestionRequest};
 use super::diff::Diff;
 use super::message::{Info, TurnError};
+use super::numbered_id;
 use super::part::Part;
 use super::session::SessionInfo;
 use crate::stream::{write_data, write_frame};
@@ -140,7 +139,7 @@ impl Event<'_> {
     pub fn write(&self, id: &EventId, out: &mut Vec<u8>) {
         // A request names its session itself.
         let session_id = (!matches!(self, Self::PermissionAsked(_) | Self::QuestionAsked(_))).then_some(&id.session);
-        let id = id.to_string();
+        let id = id.text();
         write_frame(
             out,
             &id,
@@ -166,13 +165,12 @@ pub struct EventId {
     pub number: u32,
 }
 
-impl fmt::Display for EventId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "evt_{}_{:010x}_{:05x}", self.session.as_str().trim_start_matches("ses_"), self.seq, self.number)
-    }
-}
-
 impl EventId {
+    pub fn text(&self) -> String {
+        let session = self.session.as_str();
+        numbered_id("evt_", session.strip_prefix("ses_").unwrap_or(session), &[(self.seq, 10), (self.number.into(), 5)])
+    }
+
     pub fn parse(id: &str) -> Option<Self> {
         let (rest, number) = id.strip_prefix("evt_")?.rsplit_once('_')?;
         let (session, seq) = rest.rsplit_once('_')?;

@@ -13,6 +13,7 @@ use tidecode_engine::session::{
 use tidecode_engine::tool::{Detail, FileDiff, Status};
 
 use super::message::finish;
+use super::numbered_id;
 use super::session::Tokens;
 
 /// Step-finish sorts after every other part.
@@ -115,7 +116,7 @@ pub struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub fn id(self, number: usize) -> String {
         let message = self.message.as_str();
-        format!("prt_{}_{number:06x}", message.strip_prefix("msg_").unwrap_or(message))
+        numbered_id("prt_", message.strip_prefix("msg_").unwrap_or(message), &[(number as u64, 6)])
     }
 
     /// The number of a step's `at`th part. It follows step-start and the parts that retries removed.
