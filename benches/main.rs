@@ -4,6 +4,7 @@
 mod acp;
 mod cluster;
 mod extensions;
+mod floors;
 mod growth;
 mod interfaces;
 mod large;
@@ -45,6 +46,8 @@ const SUBJECTS: &[(&str, Subject)] = &[
     ("workspace", workspace::run),
     ("turn", workloads::turn),
     ("streams", workloads::streams),
+    ("defaults", workloads::defaults),
+    ("floors", floors::run),
     ("long", workloads::long),
     ("protocols", protocols::run),
     ("web", web::run),
@@ -54,6 +57,10 @@ const SUBJECTS: &[(&str, Subject)] = &[
 
 fn main() -> ExitCode {
     let options = Options::parse();
+    if let Some(model) = options.relay_to {
+        eprintln!("the relay ended: {:?}", support::block_on(floors::relay(model)));
+        return ExitCode::FAILURE;
+    }
     let names: Vec<_> = SUBJECTS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = options.subjects.iter().find(|subject| !names.contains(&subject.as_str())) {
         eprintln!("no benchmark is called {unknown}; there are: {}", names.join(", "));

@@ -27,7 +27,7 @@ pub fn run(options: &Options) -> Result<()> {
     })
 }
 
-async fn measure(peer: &Peer, options: &Options) -> Result<Report> {
+pub async fn measure(peer: &Peer, options: &Options) -> Result<Report> {
     let rig = peer.rig(options)?;
     let mut report = Report::new("oneshot");
     set_script(&rig, Reply::empty(), Arc::default())?;

@@ -1,5 +1,6 @@
 //! What the subjects share. `tidecode_loadtest` has more: `Scratch`, `Server`, `Tree`, `Rig` and the scripted model.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use tidecode_loadtest::percentile;
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(name = "cargo bench --", bin_name = "cargo bench --")]
 pub struct Options {
     /// The benchmarks to run; all of them if none is named
@@ -21,13 +22,17 @@ pub struct Options {
     #[arg(long)]
     pub alone: bool,
 
-    /// Leave file snapshots on, as tidecode and opencode have them by default
+    /// Leave snapshots as each agent has them by default, in every subject
     #[arg(long)]
     pub snapshots: bool,
 
+    /// Be the relay that `floors` measures
+    #[arg(long, hide = true)]
+    pub relay_to: Option<SocketAddr>,
+
     /// Cargo passes this
     #[arg(long, hide = true)]
-    bench: bool,
+    pub bench: bool,
 }
 
 impl Options {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tidecode_loadtest::workload::Workload;
 
+use crate::oneshot;
 use crate::peers::{self, Kind, Peer};
 use crate::support::Options;
 
@@ -16,6 +17,19 @@ pub fn turn(options: &Options) -> Result<()> {
     let (few, many, turns) = options.size((32, 200, 4), (2, 3, 2));
     // The last run differs from the first only in its sessions. The peers would take minutes over it.
     compare("turn", options, &[(turn(few, turns), SERVERS), (turn(many, 1), SERVERS), (turn(many, turns), &[])])
+}
+
+/// The one-shot and the turn again, with snapshots as each agent has them by default.
+pub fn defaults(options: &Options) -> Result<()> {
+    let options = &Options { snapshots: true, ..options.clone() };
+    let (sessions, turns, seconds) = options.size((32, 4, 3), (2, 2, 0));
+    let turn = Workload::Turn { sessions, turns, at_least: Duration::from_secs(seconds) };
+    peers::isolated("defaults", options, SERVERS, |installed| {
+        let once =
+            peers::compare("oneshot, snapshots on", installed, async |peer| oneshot::measure(peer, options).await);
+        let title = format!("{turn}, snapshots on");
+        once.and(peers::compare(&title, installed, async |peer| peer.measure(turn, options).await))
+    })
 }
 
 pub fn streams(options: &Options) -> Result<()> {

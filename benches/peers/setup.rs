@@ -28,9 +28,11 @@ impl Peer {
             Kind::Tidecode => {
                 let mut config = rig.config(self.protocol);
                 config["snapshot"] = options.snapshots.into();
+                // As by default, and as for the peers, no model is asked for a title.
+                config.as_object_mut().and_then(|config| config.remove("small_model"));
                 rig.scratch.configure(&config)?;
             }
-            Kind::Codex => codex(&mut rig)?,
+            Kind::Codex => codex(&mut rig, options)?,
             Kind::Opencode => opencode(&mut rig, options)?,
             Kind::Crush => crush(&rig)?,
         }
@@ -73,7 +75,7 @@ impl Peer {
     }
 }
 
-fn codex(rig: &mut Rig) -> Result<()> {
+fn codex(rig: &mut Rig, Options { snapshots, .. }: &Options) -> Result<()> {
     let home = rig.scratch.home.join(".codex");
     let config = format!(
         r#"model = "{MODEL}"
@@ -83,7 +85,7 @@ approval_policy = "never"
 sandbox_mode = "danger-full-access"
 allow_login_shell = false
 check_for_update_on_startup = false
-features.shell_snapshot = false
+features.shell_snapshot = {snapshots}
 skills.bundled.enabled = false
 analytics.enabled = false
 

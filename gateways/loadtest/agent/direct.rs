@@ -8,7 +8,6 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Agent, Turns, loopback_client, read_fields};
-use crate::model::ScriptedModel;
 
 pub struct Direct {
     client: reqwest::Client,
@@ -36,8 +35,8 @@ struct Delta<'a> {
 }
 
 impl Direct {
-    pub fn new(model: &ScriptedModel) -> Result<Self> {
-        let url = format!("{}/chat/completions", model.base_url());
+    pub fn new(base_url: &str) -> Result<Self> {
+        let url = format!("{base_url}/chat/completions");
         Ok(Self { client: loopback_client()?, url, turns: Turns::default(), sessions: Cell::new(0) })
     }
 }

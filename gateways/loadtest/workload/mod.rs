@@ -19,6 +19,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
+pub use streams::relayed;
+
 use crate::agent::{Agent, Overloaded, Requests};
 use crate::model::{MODEL, PROVIDER, Protocol, Reply, ScriptedModel};
 use crate::{Report, Scratch, Tree, usage};

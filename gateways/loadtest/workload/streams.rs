@@ -7,18 +7,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
+use indicatif::ProgressBar;
 
 use super::script::{for_tasks, word};
-use super::{Cost, Run, SETTLE, SETUP_AT_ONCE, kilobytes_each};
+use super::{Cost, Rig, Run, SETTLE, SETUP_AT_ONCE, kilobytes_each};
 use crate::agent::{Agent, Direct, stamp};
 use crate::model::{Gate, Reply};
-use crate::{Better, Report, percentile};
+use crate::{Better, Report, Tree, percentile};
 
 const INTERVAL_MS: usize = 20;
 const BASELINE_MAX: Duration = Duration::from_secs(2);
 
 pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration, report: &mut Report) -> Result<()> {
-    let direct = Direct::new(&run.rig.model)?;
+    let direct = Direct::new(&run.rig.model.base_url())?;
     let baseline = Run { rig: run.rig, agent: &direct, tree: None, bar: run.bar.clone(), prompts: Cell::new(0) };
     let mut baseline_report = Report::new(report.workload);
     let mut floor =
@@ -43,6 +44,14 @@ pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration,
     report.add_time("generator delay p99", percentile(&mut floor.delays, 99), Better::Neither);
     report.add("generator CPU per delta", "us", micros(cost.generator), Better::Neither);
     Ok(())
+}
+
+/// The same streams through `relay`, a process that passes the bytes at `base_url` on to the model and back.
+pub async fn relayed(rig: &Rig, base_url: &str, relay: Tree, sessions: usize, duration: Duration) -> Result<Report> {
+    let (agent, mut report) = (Direct::new(base_url)?, Report::new("streams"));
+    let through = Run { rig, agent: &agent, tree: Some(relay), bar: ProgressBar::hidden(), prompts: Cell::new(0) };
+    through.watched(run(&through, sessions, duration, &mut report)).await?;
+    Ok(report)
 }
 
 struct Measured {
