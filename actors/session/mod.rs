@@ -241,6 +241,7 @@ impl Session {
         self.wake_waiters();
         self.commit(context);
         if !self.machine.is_working() && self.commits.is_idle() {
+            self.machine.trim();
             self.out.trim();
             self.inputs.shrink_to_fit();
         }

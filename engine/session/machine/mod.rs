@@ -19,7 +19,7 @@ pub use commands::title_from;
 pub use io::*;
 pub use recovery::UNSTORED_EVENTS_MAX;
 
-use super::{CallId, Event, Failure, MessageId, Millis, Record, Refusal, State};
+use super::{CallId, Event, Failure, Message, MessageId, Millis, Record, Refusal, State};
 
 pub struct Machine {
     state: State,
@@ -75,6 +75,19 @@ impl Machine {
     /// Follows a record that another process wrote.
     pub fn follow(&mut self, record: &Record) {
         self.state.apply(record);
+    }
+
+    /// Frees the spare room of a turn that waits on an ask, as thousands may do for hours.
+    pub fn trim(&mut self) {
+        let state = &mut self.state;
+        let Some(step) = state.turn.as_ref().and_then(|turn| turn.step) else { return };
+        if let Some(Message::Step(step)) = state.messages.get_mut(step) {
+            step.parts.shrink_to_fit();
+        }
+        state.messages.shrink_to_fit();
+        state.queue.shrink_to_fit();
+        state.summary.asks.shrink_to_fit();
+        self.work.calls.shrink_to_fit();
     }
 
     /// Only the holder of the session's claim may call this.
