@@ -16,11 +16,14 @@ const DELTA_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Prime to the frame rate, so that keys fall in every part of a frame.
 const KEY_INTERVAL: Duration = Duration::from_millis(17);
+/// A process that starts just after a session was written loads it, to tell its watchers.
+const NO_LONGER_NEWS: Duration = Duration::from_secs(2);
 
 pub fn run(options: &Options) -> Result<()> {
     let (messages, runs, keys) = (options.size(2000, 40), options.size(21, 3), options.size(300, 20));
     let scratch = Scratch::new()?;
     let long = block_on(fill(&scratch, 1, messages))?;
+    std::thread::sleep(NO_LONGER_NEWS);
     let model = ScriptedModel::unrecorded(|_| Reply::paced(20_000, DELTA_INTERVAL, delta))?;
     let mut config = model.config(Protocol::Chat);
     config["compaction"] = json!({ "auto": false });

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 /// The unit of the times in `/proc/PID/stat`.
 const TICK: Duration = Duration::from_millis(10);
+/// The flag there of a process that has started no program since it was forked.
+const FORK_NO_EXEC: u32 = 0x40;
 
 /// A process, by its id, with all that descend from it.
 #[derive(Clone, Copy)]
@@ -23,7 +25,10 @@ impl Tree {
             let line = rollup.lines().find_map(|line| line.strip_prefix("Pss:"))?;
             line.trim_end_matches("kB").trim().parse::<u64>().ok()
         };
-        self.members().iter().filter_map(pss).map(|kilobytes| kilobytes * 1024).reduce(|sum, bytes| sum + bytes)
+        // Until it starts its program, a spawned child runs in its parent's memory, and reports all of that as its own.
+        let members = self.members();
+        let counted = members.iter().filter(|stat| stat.id == self.0 || !stat.is_fork);
+        counted.filter_map(pss).map(|kilobytes| kilobytes * 1024).reduce(|sum, bytes| sum + bytes)
     }
 
     pub fn processes(self) -> Option<usize> {
@@ -69,6 +74,7 @@ struct Stat {
     parent: u32,
     own: Duration,
     reaped: Duration,
+    is_fork: bool,
 }
 
 impl Stat {
@@ -79,6 +85,12 @@ impl Stat {
         let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let field = |number: usize| fields.get(number - 3)?.parse::<u32>().ok();
         let (own, reaped) = (field(14)? + field(15)?, field(16)? + field(17)?);
-        Some(Self { id, parent: field(4)?, own: TICK * own, reaped: TICK * reaped })
+        Some(Self {
+            id,
+            parent: field(4)?,
+            own: TICK * own,
+            reaped: TICK * reaped,
+            is_fork: field(9)? & FORK_NO_EXEC != 0,
+        })
     }
 }
