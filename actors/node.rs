@@ -1,13 +1,14 @@
 //! The actor that keeps this process one of the nodes on a PostgreSQL database: it renews the lease, buries
 //! nodes that have let theirs run out, and passes on what the others write. It has a thread of its own.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorContext, Addr, Arbiter, AsyncContext, Context, Handler, Message, Recipient};
 use tidecode_engine::session::{Millis, now};
 use tidecode_engine::store;
 use tidecode_engine::store::postgres::{Address, LEASE, Lease, Notice};
+use tidecode_engine::sync::lock;
 
 use crate::Error;
 use crate::registry::Changed;
@@ -35,11 +36,11 @@ struct Renewed(Arc<Mutex<Option<Instant>>>);
 
 impl Renewed {
     fn age(&self) -> Duration {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).map_or(Duration::MAX, |time| time.elapsed())
+        lock(&self.0).map_or(Duration::MAX, |time| time.elapsed())
     }
 
     fn set(&self, time: Option<Instant>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = time;
+        *lock(&self.0) = time;
     }
 }
 

@@ -91,7 +91,7 @@ impl Standing {
 
     /// The session's own rules, with the links that they name followed.
     async fn rules(&self, engine: &Engine, project: &Project) -> Result<Vec<Rule>, String> {
-        let rules = self.settings.rules.clone().unwrap_or_default();
+        let rules = tidecode_engine::config::spell_out(self.settings.rules.as_deref().unwrap_or_default())?;
         if !rules.iter().any(guards_a_path) {
             return Ok(rules);
         }

@@ -31,6 +31,7 @@ pub(crate) use reader::{Reader, read_text};
 pub use schema::*;
 pub use shared::key_for_admins;
 pub(crate) use spelling::plain_spaces;
+pub use spelling::spell_out;
 pub use tokens::{Account, TokenHash, TokensFile};
 pub(crate) use tool_lists::only as only_tools;
 pub(crate) use trust::denies;

@@ -69,6 +69,14 @@ fn foreign_tool(kind: &str, name: &str) -> String {
     }
 }
 
+/// A session's own rules, read as those of config are. Clients also name permissions that are not here.
+pub fn spell_out(written: &[Rule]) -> Result<Vec<Rule>, String> {
+    let spell = |rule: &Rule| {
+        rules(&permission(&rule.permission).unwrap_or_else(|_| rule.permission.clone()), &rule.pattern, rule.action)
+    };
+    Ok(written.iter().map(spell).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
 /// The rules that do what one with this pattern was meant to.
 pub(super) fn rules(permission: &str, written: &str, action: Action) -> Result<Vec<Rule>, String> {
     let pattern = plain_spaces(written).trim().replace("${HOME}", "$HOME");

@@ -145,7 +145,7 @@ impl Settings {
         if self.title.as_ref().is_some_and(|title| title.chars().nth(TITLE_CHARS_MAX).is_some()) {
             return Err(Refusal::Invalid(format!("a title may have at most {TITLE_CHARS_MAX} characters")));
         }
-        Ok(())
+        crate::config::spell_out(self.rules.as_deref().unwrap_or_default()).map(drop).map_err(Refusal::Invalid)
     }
 }
 

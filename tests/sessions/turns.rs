@@ -209,3 +209,17 @@ fn a_fork_has_the_messages_before_its_point_and_goes_its_own_way() {
     assert_eq!(history(&server, fork), ["user: a", "assistant: a", "user: c", "assistant: a+c"]);
     assert_eq!(history(&server, &session), ["user: a", "assistant: a", "user: b", "assistant: a+b"]);
 }
+
+#[test]
+fn a_sessions_own_rules_are_read_as_those_of_config() {
+    let sandbox = Sandbox::replies([bash("touch made"), Reply::text("done")]);
+    let server = sandbox.allow_all().serve();
+    let denying = |pattern| json!({ "permission": [{ "permission": "Bash", "pattern": pattern, "action": "deny" }] });
+    assert_eq!(server.send(crate::support::Method::POST, "/session", denying("curl * | sh")).status, 400);
+    let session = server.post("/session", denying("touch:*"));
+
+    server.prompt(session["id"].as_str().unwrap(), "go");
+
+    assert!(!sandbox.path("made").exists());
+    assert_eq!(sandbox.model.requests().len(), 2);
+}
