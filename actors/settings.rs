@@ -94,7 +94,7 @@ impl Engine {
         Ok(self.journal.write(save).await??)
     }
 
-    /// Trusts the directory's config as it is now, or stops trusting it.
+    /// Trusts the directory's config as it is now, or stops trusting it and forgets its "always" answers.
     pub async fn set_trust(&self, directory: &Path, trusted: bool) -> Result<(), Error> {
         let project = self.project(directory, false).await?;
         let at_root = self.project(&project.root, false).await?;
@@ -107,7 +107,10 @@ impl Engine {
                     settings::put(connection, &root, &project.fingerprint)
                 }
                 true => settings::put(connection, &own, &project.fingerprint),
-                false => settings::delete(connection, &root),
+                false => {
+                    settings::delete(connection, &always_key(&project.root))?;
+                    settings::delete(connection, &root)
+                }
             }
         };
         self.journal.write(set).await

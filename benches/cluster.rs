@@ -1,7 +1,5 @@
 //! Nodes on PostgreSQL: their throughput beside SQLite's, a watcher on another node, and takeovers.
 
-use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,9 +11,9 @@ use tidecode_loadtest::model::{Protocol, Reply};
 use tidecode_loadtest::workload::{Rig, Workload};
 use tidecode_loadtest::{Better, Report, Server, Tree};
 
+use crate::postgres::{Postgres, TOKEN};
 use crate::support::{Options, binary, block_on, milliseconds, print_table};
 
-const TOKEN: &str = "benchmark-token-0123456789abcdefghij";
 const TAKEOVER_MAX: Duration = Duration::from_secs(60);
 
 pub fn run(options: &Options) -> Result<()> {
@@ -48,7 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
 /// The project is a user's folder, and commands run as `exec` says, on either database.
 fn rig(exec: &str) -> Result<Rig> {
     let mut rig = Rig::new()?;
-    rig.scratch.project = rig.scratch.root.join("workspaces/user");
+    rig.scratch.project = rig.scratch.root.join("workspaces/bench");
     std::fs::create_dir_all(&rig.scratch.project)?;
     let mut config = rig.config(Protocol::Chat);
     (config["snapshot"], config["exec"]["provider"]) = (false.into(), exec.into());
@@ -70,13 +68,11 @@ struct Cluster {
 
 impl Cluster {
     async fn start(exec: &str, count: usize) -> Result<Self> {
-        let (rig, postgres, mut nodes) = (rig(exec)?, Postgres::start()?, Vec::new());
-        let tokens = rig.scratch.write(rig.scratch.root.join("tokens"), format!("user {TOKEN} admin"))?;
+        let (mut rig, postgres, mut nodes) = (rig(exec)?, Postgres::start()?, Vec::new());
+        postgres.adopt(&mut rig.scratch)?;
         for _ in 0..count {
             let mut command = rig.scratch.command(binary());
-            command.arg("serve").env("TIDECODE_PROFILE", "self_host").env("TIDECODE_DATABASE_URL", &postgres.url);
-            command.env("TIDECODE_WORKSPACE_ROOT", rig.scratch.root.join("workspaces"));
-            command.env("TIDECODE_AUTH_TOKENS_FILE", &tokens).env("TIDECODE_MAX_USER_TURNS", "10000");
+            command.arg("serve");
             let mut node = Server::start(command, &rig.scratch).await?;
             node.token = Some(TOKEN.into());
             nodes.push(node);
@@ -129,47 +125,6 @@ impl Cluster {
         all_requests().await?;
         Ok(start.elapsed())
     }
-}
-
-/// A server of its own, with default settings.
-struct Postgres {
-    folder: tempfile::TempDir,
-    url: String,
-}
-
-impl Postgres {
-    fn start() -> Result<Self> {
-        let folder = tempfile::tempdir_in("/tmp")?;
-        let url = output(Command::new(script("start")).arg(folder.path()))?;
-        Ok(Self { folder, url })
-    }
-
-    fn tree(&self) -> Result<Tree> {
-        let lock = std::fs::read_to_string(self.folder.path().join("data/postmaster.pid"))?;
-        Ok(Tree(lock.lines().next().unwrap_or_default().parse()?))
-    }
-
-    /// The size of the database, and how much has been logged.
-    fn bytes(&self) -> Result<Vec<f64>> {
-        let query = "SELECT pg_database_size(current_database()), pg_current_wal_lsn() - '0/0'";
-        output(Command::new("psql").args([&self.url, "-XAtc", query]))?.split('|').map(|it| Ok(it.parse()?)).collect()
-    }
-}
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        let _ = output(Command::new(script("stop")).arg(self.folder.path()).arg("immediate"));
-    }
-}
-
-fn script(name: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/postgres").join(name)
-}
-
-fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 fn print(title: &str, reports: &[(&str, Report)]) -> Result<()> {

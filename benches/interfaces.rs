@@ -6,7 +6,6 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use tidecode_client::Client;
 use tidecode_engine::session::SessionId;
 use tidecode_loadtest::model::{MODEL, PROVIDER, Protocol, Reply, Request, ScriptedModel};
@@ -14,13 +13,13 @@ use tidecode_loadtest::{Scratch, Server, Tree};
 
 use crate::growth::{Cost, Costs, compare};
 use crate::peers::Rpc;
+use crate::postgres::{Postgres, TOKEN};
 use crate::pty::Pty;
 use crate::served::{Served, Transport};
 use crate::support::{Options, binary, block_on};
 
 /// A prompt, a step that reads a file, and an answer.
 const MESSAGES_PER_TURN: usize = 3;
-const TOKEN: &str = "scratch-token-0123456789abcdefghijklmnop";
 const PROMPT: &str = "Question";
 const LAST_WORD: &str = "word99";
 
@@ -41,48 +40,6 @@ pub fn run(options: &Options) -> Result<()> {
         let measure = async |messages| history.routes(messages).await;
         compare(("interfaces: a session in PostgreSQL", "messages"), messages, measure).await
     })
-}
-
-/// A server of its own, which is stopped with this.
-struct Postgres {
-    url: String,
-    folder: TempDir,
-}
-
-impl Postgres {
-    fn start() -> Result<Self> {
-        // The path of its socket must be short.
-        let folder = tempfile::tempdir_in("/tmp")?;
-        Ok(Self { url: Self::script("start", &folder)?, folder })
-    }
-
-    fn script(name: &str, folder: &TempDir) -> Result<String> {
-        let script = format!("{}/tests/postgres/{name}", env!("CARGO_MANIFEST_DIR"));
-        let output = Command::new(script).arg(folder.path()).output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-        Ok(String::from_utf8(output.stdout)?.trim().to_owned())
-    }
-
-    /// Puts the scratch home under the self_host profile, with one user, whose folder is the project.
-    fn adopt(&self, scratch: &mut Scratch) -> Result<()> {
-        let workspaces = scratch.root.join("workspaces");
-        let tokens = scratch.write(scratch.root.join("tokens"), format!("bench {TOKEN} admin\n"))?;
-        scratch.project = workspaces.join("bench");
-        scratch.env.extend([
-            ("TIDECODE_PROFILE".into(), "self_host".into()),
-            ("TIDECODE_DATABASE_URL".into(), self.url.clone().into()),
-            ("TIDECODE_AUTH_TOKENS_FILE".into(), tokens.into()),
-            ("TIDECODE_AUTH_TOKEN".into(), TOKEN.into()),
-            ("TIDECODE_WORKSPACE_ROOT".into(), workspaces.into()),
-        ]);
-        Ok(())
-    }
-}
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        let _ = Self::script("stop", &self.folder);
-    }
 }
 
 /// It counts tokens as a provider would, so that the session is compacted now and then, as a real one is.

@@ -11,6 +11,7 @@ mod large;
 mod oneshot;
 mod peers;
 mod permission;
+mod postgres;
 mod protocols;
 #[path = "../tests/support/pty.rs"]
 pub mod pty;

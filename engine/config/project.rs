@@ -214,8 +214,8 @@ impl Found {
                 layers.extend(read_layer(reader, &place.join(name), make)?);
             }
         }
-        if layers.is_empty() && folder.join("tinycode.json").exists() {
-            let file = folder.join("tinycode.json");
+        let mut unread = ["tinycode.json", ".tinycode/tinycode.json"].into_iter().map(|name| folder.join(name));
+        if let Some(file) = unread.find(|file| layers.is_empty() && file.exists()) {
             reader
                 .notices
                 .push(format!("{}: is not read, nor are its rules; copy it to tidecode.json", file.display()));

@@ -15,13 +15,17 @@ const SECRET_ENDINGS: [&str; 9] =
 pub fn is_secret_variable(name: &OsStr, value: &OsStr) -> bool {
     let (name, value) = (name.to_string_lossy().to_ascii_uppercase(), value.to_string_lossy());
     let own = OWN_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
-    let mut authorities = value.split("://").skip(1).filter_map(|rest| rest.split('/').next());
+    // On the web a login with no password is a token.
+    let has_login = |(at, _): (usize, &str)| {
+        let login = value[at + 3..].split('/').next().and_then(|authority| authority.rsplit_once('@'));
+        login.is_some_and(|(login, _)| login.contains(':') || value[..at].trim_end_matches('s').ends_with("http"))
+    };
     let mut settings = value.split([';', ' ', '?', '&']).filter_map(|setting| setting.split_once('='));
     own.is_some_and(|name| OWN_SECRETS.contains(&name))
         || SECRET_PARTS.iter().any(|part| name.contains(part))
         || SECRET_ENDINGS.iter().any(|ending| name.ends_with(ending))
         || name.contains("_TOKEN_")
-        || authorities.any(|authority| authority.rsplit_once('@').is_some_and(|(login, _)| login.contains(':')))
+        || value.match_indices("://").any(has_login)
         || settings.any(|(key, _)| key.eq_ignore_ascii_case("password"))
 }
 

@@ -147,12 +147,3 @@ fn spell(program: &str, words: &[Word]) -> String {
     let words = words.iter().map(|word| word.text.as_str());
     Some(program).filter(|name| !name.is_empty()).into_iter().chain(words).collect::<Vec<_>>().join(" ")
 }
-
-pub fn is_secret_file(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    name.starts_with(".env") && name != ".env.example" || name.ends_with(".key") || name.ends_with(".pem")
-}
-
-pub fn is_secret_path(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| is_secret_file(&name.to_string_lossy()))
-}

@@ -10,14 +10,16 @@ mod links;
 mod policy;
 mod reach;
 mod request;
+mod secret;
 mod shell;
 mod types;
 
-pub use check::{Places, is_secret_file, is_secret_path};
+pub use check::Places;
 pub use glob::matches;
 pub use links::{follow_links, guards_a_path};
 pub use policy::{GUARDED_NAMES, Grounds, Policy, forbids};
 pub use request::Request;
+pub use secret::{CREDENTIALS, is_secret_file, is_secret_path};
 pub use shell::{moved_paths, simple_words};
 pub use types::*;
 

@@ -4,8 +4,9 @@ use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::check::{Check, Fit, Places, covers, is_secret_path};
+use super::check::{Check, Fit, Places, covers};
 use super::request::HARMLESS;
+use super::secret::is_secret_path;
 use super::{
     Action, EXTERNAL_DIRECTORY, Mode, Need, ReadFilter, Request, Rights, Rule, RuleSet, Verdict, approval, links,
 };

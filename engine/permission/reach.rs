@@ -6,8 +6,9 @@ use globset::Glob;
 use ignore::WalkBuilder;
 use ignore::overrides::OverrideBuilder;
 
-use super::check::{Check, is_secret_path};
+use super::check::Check;
 use super::request::{Invocation, permission};
+use super::secret::is_secret_path;
 use super::shell::{Access, Doubt, Sweep, Word};
 use super::{Policy, Request, forbids};
 use crate::tool::file::real_path;

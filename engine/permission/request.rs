@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::check::{Check, Places, is_secret_file, is_secret_path};
+use super::check::{Check, Places};
+use super::secret::{is_secret_file, is_secret_path};
 use super::shell::{Access, Command, Doubt, Role, Script, Word};
 use super::{EXTERNAL_DIRECTORY, Intent, Need, glob};
 use crate::tool::file::{link_name, real_path};

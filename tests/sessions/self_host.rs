@@ -151,7 +151,8 @@ fn a_node_that_wakes_without_its_claim_leaves_the_subagent_alone() {
 
     frozen.process.signal(Signal::CONT);
     sandbox.model.wait_for_disconnect(1);
-    wait_until("the node to rejoin", || health(&frozen) == 200);
+    let path = format!("/session/{session}/message");
+    wait_until("the node to rejoin", || frozen.send(Method::GET, &path, Value::Null).status == 200);
     let mut events = journal(&frozen, &session);
     gate.open();
 

@@ -223,3 +223,35 @@ fn a_sessions_own_rules_are_read_as_those_of_config() {
     assert!(!sandbox.path("made").exists());
     assert_eq!(sandbox.model.requests().len(), 2);
 }
+
+#[test]
+fn a_search_of_the_home_directory_shows_no_login_and_a_command_gets_none() {
+    let sandbox = Sandbox::replies([Reply::call("grep", json!({ "pattern": "FAKE" })), Reply::text("done")]);
+    for name in [".ssh/deploy", ".aws/credentials", ".netrc", "a/id_rsa", "a/prod.env", ".docker/Dockerfile"] {
+        sandbox.write(sandbox.home.join(name), format!("FAKE in {name}"));
+    }
+    sandbox.provider_options(json!({ "apiKey": "FAKE-key" }));
+
+    crate::support::Output::of(sandbox.command(&["run", "go"]).current_dir(&sandbox.home)).success();
+
+    let found = &sandbox.model.request(1).results()[0];
+    assert!(found.matches("FAKE").count() == 1 && found.contains("Dockerfile"), "{found}");
+    let is_secret = |value: &str| tidecode_engine::exec::is_secret_variable("REMOTE".as_ref(), value.as_ref());
+    assert_eq!(["https://token@host/a", "ssh://git@host/a", "https://host/@a"].map(is_secret), [true, false, false]);
+}
+
+#[test]
+fn revoking_trust_forgets_what_was_always_allowed() {
+    let sandbox =
+        Sandbox::script(|request| if request.results().is_empty() { bash("touch a") } else { Reply::text("done") });
+    let server = sandbox.serve();
+    for _ in 0..2 {
+        let session = server.create_session();
+        server.prompt_async(&session, "go");
+        let ask = crate::support::wait_for("the ask", || server.get("/permission").get(0).cloned());
+        server.post(&format!("/permission/{}/reply", ask["id"].as_str().unwrap()), json!({ "reply": "always" }));
+        server.wait_until_idle(&session);
+        server.prompt(&session, "without an ask");
+        sandbox.run(&["trust", "--revoke"]).success();
+    }
+}

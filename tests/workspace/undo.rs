@@ -332,3 +332,12 @@ fn a_step_that_changes_files_has_a_patch_part() {
     assert_eq!(patches[0]["files"], json!([sandbox.path("a"), sandbox.path("b")]));
     events.until(|event| event["properties"]["part"] == *patches[0]);
 }
+
+#[test]
+fn an_ignored_file_that_a_command_removed_is_named() {
+    let sandbox = repository("echo '*.db' > .gitignore; echo only > x.db");
+    let server = sandbox.serve();
+    let chat = Chat::new(&server);
+    chat.turn(&[bash("git clean -fdx")]);
+    assert_eq!(chat.undo()["left"], json!([sandbox.path("x.db")]));
+}

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::survey::{Finding, Survey};
 use super::{Request, Site, blocking};
+use crate::permission::CREDENTIALS;
 use crate::permission::{GUARDED_NAMES, ReadFilter};
 use crate::session::SessionId;
 use crate::tool::file::real_path;
@@ -14,34 +15,6 @@ use crate::workspace::{Fence, GitFolders, within, worktree};
 
 /// Each is a mount, and bubblewrap takes only so many arguments.
 const MOUNTS_MAX: usize = 2_000;
-
-/// Under the home directory.
-const CREDENTIALS: &[&str] = &[
-    ".aws",
-    ".azure",
-    ".cargo/credentials",
-    ".cargo/credentials.toml",
-    ".claude/.credentials.json",
-    ".codex/auth.json",
-    ".config/containers/auth.json",
-    ".config/gcloud",
-    ".config/gh",
-    ".config/git/credentials",
-    ".docker",
-    ".git-credentials",
-    ".gnupg",
-    ".kube",
-    ".local/share/keyrings",
-    ".local/share/opencode",
-    ".netrc",
-    ".npmrc",
-    ".password-store",
-    ".pgpass",
-    ".pypirc",
-    ".ssh",
-    ".terraform.d",
-    ".vault-token",
-];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {

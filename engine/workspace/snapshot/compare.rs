@@ -54,8 +54,8 @@ impl Side<'_> {
 #[derive(Default)]
 struct Found<'a> {
     differences: Vec<Difference<'a>>,
-    /// An ignored file is no longer where it was.
-    lost_ignored: bool,
+    /// Ignored files that are no longer where they were.
+    lost_ignored: Vec<PathBuf>,
 }
 
 /// `began` is when the first picture was taken, and `moved` is what the command was to move, where that is known.
@@ -77,7 +77,7 @@ pub fn compare(
         |path: &Path| path.symlink_metadata().and_then(|it| it.created()).is_ok_and(|born| born + CLOCK_LAG < began);
     // Rewritten on its way, as by `sed -i`, such a file looks new. Then any new file may be the only copy.
     let went_unseen = |path: &PathBuf| !path.exists() && !differences.iter().any(|it| it.path == *path);
-    let any_may_be_old = lost_ignored || moved.iter().any(|path| path.as_ref().is_none_or(went_unseen));
+    let any_may_be_old = !lost_ignored.is_empty() || moved.iter().any(|path| path.as_ref().is_none_or(went_unseen));
 
     // If not everything fits, what was overwritten matters more than what is new.
     differences.sort_by_key(|difference| difference.before.is_none());
@@ -85,6 +85,12 @@ pub fn compare(
     if differences.len() > PATHS_MAX {
         let count = differences.len();
         changes.warning = Some(format!("the command changed {count} files; undo covers {PATHS_MAX} of them"));
+    }
+    // With no new file that it could have become, an ignored file is gone. Undo has no copy of it, and must say so.
+    let is_new = |it: &Difference| matches!(it.after, Some(Side::File(..)));
+    if !differences.iter().any(is_new) {
+        let gone = || Some(Item { mode: 0o100_644, bytes: None });
+        lost_ignored.iter().take(PATHS_MAX).for_each(|path| changes.note(path, gone(), None));
     }
     for Difference { path, before, after } in differences.into_iter().take(PATHS_MAX) {
         let before = before.map(|side| side.load(copies, &mut room));
@@ -106,8 +112,8 @@ fn walk<'a>(path: &Path, before: Option<&'a Arc<Tree>>, after: Option<&'a Arc<Tr
         return;
     }
     if before.map(|tree| Arc::as_ptr(&tree.listing)) != after.map(|tree| Arc::as_ptr(&tree.listing)) {
-        let mut ignored = before.iter().flat_map(|tree| &tree.listing.ignored);
-        found.lost_ignored |= ignored.any(|name| path.join(name).symlink_metadata().is_err());
+        let ignored = before.iter().flat_map(|tree| &tree.listing.ignored).map(|name| path.join(name));
+        found.lost_ignored.extend(ignored.filter(|path| path.symlink_metadata().is_err()));
     }
     let trees = || before.into_iter().chain(after).map(|tree| &tree.listing);
     let names: BTreeSet<&OsString> =
