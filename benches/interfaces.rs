@@ -1,9 +1,8 @@
 //! A long session, beside one a tenth of its length, through each interface, protocol and database.
 
-use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tidecode_client::Client;
