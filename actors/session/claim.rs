@@ -229,7 +229,8 @@ impl Session {
         if let Err(error) = command.check(self.state()).map_err(Error::from).and_then(|()| self.admit(&command)) {
             return drop(reply.send(Err(error)));
         }
-        if command.is_done(self.state()) {
+        // An abort has nothing to stop in the journal while the prompt is still in the inbox.
+        if command.is_done(self.state()) && self.inbox.waiting.is_empty() {
             return drop(reply.send(Ok(before)));
         }
         let (id, letter) = (self.id().clone(), command.clone());

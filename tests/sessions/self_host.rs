@@ -111,6 +111,21 @@ fn a_killed_nodes_turn_is_taken_over_and_its_command_not_run_again() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn an_abort_stops_a_prompt_that_still_waits_for_a_silent_node() {
+    let sandbox = cluster(Postgres::shared(), [Reply::stall()]);
+    let ([node], postgres) = (nodes(&sandbox), sandbox.postgres());
+    let session = node.create_session();
+    postgres.query("INSERT INTO nodes VALUES ('silent', 'infinity'); UPDATE sessions SET owner = 'silent'");
+
+    node.prompt_async(&session, "go");
+    node.post(&format!("/session/{session}/abort"), json!({}));
+    postgres.query("DELETE FROM nodes WHERE id = 'silent'");
+
+    until(&mut journal(&node, &session), "turn_cancelled");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_frozen_node_writes_and_starts_nothing_once_its_claim_is_gone() {
     let gate = Gate::new();
     let late = Reply::hold(&gate).then(Reply::text("late")).then(bash("echo late >> log"));
