@@ -292,7 +292,7 @@ impl State {
         let kept = compaction.kept_from.as_ref().and_then(|id| self.position(id)).unwrap_or(self.messages.len());
         let mut content = vec![Content::Note { text: format!("{}\n\n{}", notes::SUMMARY_LEAD, compaction.text) }];
         // No summary can stand in for the very words of the request being answered.
-        if let Message::User(request) = &self.messages[turn.first]
+        if let Some(Message::User(request)) = self.messages.get(turn.first)
             && turn.first < kept
             && !request.hidden
         {
@@ -320,7 +320,8 @@ impl State {
         for at in 0..self.messages.len() {
             let Message::Summary(summary) = &self.messages[at] else { continue };
             let from = summary.compaction.kept_from.as_ref().and_then(|id| self.position(id)).unwrap_or(at);
-            let survivor = self.messages[from..at].iter().find(|kept| !goes(kept)).map(|kept| kept.id().clone());
+            let survivor =
+                self.messages[from.min(at)..at].iter().find(|kept| !goes(kept)).map(|kept| kept.id().clone());
             if let Message::Summary(summary) = &mut self.messages[at] {
                 summary.compaction.kept_from = survivor;
             }

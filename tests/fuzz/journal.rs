@@ -87,3 +87,14 @@ fn damaged_rows_give_an_error_or_a_session() {
         }
     });
 }
+
+#[test]
+fn a_removal_that_stands_in_the_middle_of_a_compaction_is_folded() {
+    let mut records = sample();
+    let removal = records.pop().unwrap();
+    let at = records.iter().position(|record| matches!(record.event, Event::CompactionFinished { .. })).unwrap();
+    records.insert(at, removal);
+    let mut state = State::new("ses_1".into());
+    records.iter().for_each(|record| state.apply(record));
+    assert_eq!(state.view.compactions, 1);
+}
