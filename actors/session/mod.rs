@@ -247,7 +247,7 @@ impl Session {
         }
         match self.claim {
             Some(_) if self.machine.has_work() || !self.commits.is_idle() || !self.out.rows.is_empty() => {}
-            Some(_) if self.stays_for_jobs() => {
+            Some(_) if self.stays_for_jobs() || context.waiting() => {
                 self.tick.get_or_insert_with(|| context.run_later(TICK, Self::on_tick));
             }
             Some(_) => self.release(context),
@@ -276,7 +276,8 @@ impl Session {
 
     fn on_tick(&mut self, context: &mut Context<Self>) {
         self.tick = None;
-        if self.claim.is_some() {
+        // Actix still runs due timers after a request has begun to wait. Two looks at once would apply events twice.
+        if self.claim.is_some() || context.waiting() {
             return self.settle(context);
         }
         self.waiters.retain(|(_, reply)| !reply.is_closed());
