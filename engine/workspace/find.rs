@@ -20,7 +20,7 @@ use tidecode_sys::sync::lock;
 use tidecode_sys::{fs, threads};
 
 use crate::dir::{FILE_BYTES_MAX, error};
-use crate::listing::{Listing, Status};
+use crate::listing::{Listing, IgnoreStatus};
 use crate::walk::{Kind, THREADS, Visit, Walk};
 use crate::{Dir, IgnoreScope, Skip, Skipped};
 
@@ -67,8 +67,8 @@ impl Dir {
         let mut entries = Vec::new();
         for entry in &listing.entries {
             let path = real.join(&entry.name);
-            if entry.status != Status::Git && self.shows(&path) {
-                let ignored = entry.status == Status::Ignored;
+            if entry.status != IgnoreStatus::Git && self.shows(&path) {
+                let ignored = entry.status == IgnoreStatus::Ignored;
                 entries.push(FoundEntry { is_directory: path.is_dir(), ignored, path: self.label(&path).into() });
             }
         }
@@ -127,7 +127,7 @@ impl Dir {
     fn matching_lines(&self, walk: Walk, matcher: &RegexMatcher, skipped: &Skipped) -> Vec<Found> {
         let visits = Mutex::new(walk.in_order().take(FILES_MAX).enumerate());
         let found = Mutex::new(BTreeMap::new());
-        let total = Mutex::new(Tally::default());
+        let total = Mutex::new(MatchCount::default());
         // Files are taken in order and searched to their end, so the first lines are among those found.
         let search = || {
             let matcher = matcher.clone();
@@ -140,7 +140,7 @@ impl Dir {
                     path: String::new(),
                     is_binary: false,
                     found: Vec::new(),
-                    tally: Tally::default(),
+                    tally: MatchCount::default(),
                 };
                 for (_, visit) in batch {
                     if visit.kind != Kind::File {
@@ -163,7 +163,7 @@ impl Dir {
             search();
         });
         let found = std::mem::take(&mut *lock(&found));
-        let mut tally = Tally::default();
+        let mut tally = MatchCount::default();
         found.into_values().flatten().take_while(|line| tally.admit(line)).collect()
     }
 
@@ -181,12 +181,12 @@ impl Dir {
 }
 
 #[derive(Default)]
-struct Tally {
+struct MatchCount {
     lines: usize,
     bytes: usize,
 }
 
-impl Tally {
+impl MatchCount {
     fn is_full(&self) -> bool {
         self.lines >= MATCHES_MAX || self.bytes >= MATCH_BYTES_MAX
     }
@@ -194,7 +194,8 @@ impl Tally {
     /// Counts a line, and says whether there was room for it.
     fn admit(&mut self, found: &Found) -> bool {
         let had_room = !self.is_full();
-        (self.lines, self.bytes) = (self.lines + 1, self.bytes + found.line.len());
+        self.lines += 1;
+        self.bytes += found.line.len();
         had_room
     }
 }
@@ -205,7 +206,7 @@ struct Lines<'a> {
     path: String,
     is_binary: bool,
     found: Vec<Found>,
-    tally: Tally,
+    tally: MatchCount,
 }
 
 impl Lines<'_> {

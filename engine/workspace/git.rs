@@ -17,7 +17,7 @@ use tidecode_sys::{advice, process, threads};
 use crate::repository::Repository;
 
 const OUTPUT_BYTES_MAX: usize = 256 << 20;
-const COMPLAINT_BYTES_MAX: usize = 16 << 20;
+const STDERR_BYTES_MAX: usize = 16 << 20;
 const TIME_MAX: Duration = Duration::from_secs(120);
 /// A git that takes longer may be waiting on a named pipe.
 const SUSPECT_AFTER: Duration = Duration::from_millis(500);
@@ -183,7 +183,7 @@ fn bounded_output(mut child: Child, time_max: Duration, repository: &Repository)
             let _reading = reading;
             read(out, OUTPUT_BYTES_MAX)
         });
-        let stderr = threads::spawn(scope, || read(err, COMPLAINT_BYTES_MAX));
+        let stderr = threads::spawn(scope, || read(err, STDERR_BYTES_MAX));
         let verdict = match stdout.as_ref().and(stderr.as_ref()) {
             Ok(_) => supervise(done, time_max, repository),
             Err(no_thread) => Err(no_thread.to_string()),

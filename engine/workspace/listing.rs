@@ -18,11 +18,11 @@ const ANY_NAME: &str = "\u{1}any\u{1}";
 pub struct Entry {
     pub name: OsString,
     pub kind: FileType,
-    pub status: Status,
+    pub status: IgnoreStatus,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Status {
+pub enum IgnoreStatus {
     /// No rule ignores it.
     Visible,
     /// A rule matches, but git tracks it, or something in it.
@@ -71,14 +71,14 @@ impl Listing {
         for entry in &mut entries {
             path.push(&entry.name);
             if entry.name == GIT {
-                entry.status = Status::Git;
+                entry.status = IgnoreStatus::Git;
             } else if scope.ignores(&path, entry.kind.is_dir()) {
                 let name = repository.name(&path);
                 let is_tracked = match entry.kind.is_dir() {
                     true => index.has_files_in(name) || index.has_submodule(name),
                     false => index.has_file(name),
                 };
-                entry.status = if is_tracked { Status::Tracked } else { Status::Ignored };
+                entry.status = if is_tracked { IgnoreStatus::Tracked } else { IgnoreStatus::Ignored };
                 asked = Some(index.stamp);
             }
             path.pop();
@@ -98,7 +98,7 @@ impl Listing {
 
     /// What a directory among the entries inherits.
     pub fn scope_of(&self, entry: &Entry) -> IgnoreScope {
-        self.scope.for_child(entry.status != Status::Visible)
+        self.scope.for_child(entry.status != IgnoreStatus::Visible)
     }
 }
 
@@ -108,7 +108,7 @@ fn entries(directory: &Path) -> io::Result<Vec<Entry>> {
         let entry = entry?;
         // It may have gone in the meantime.
         if let Ok(kind) = entry.file_type() {
-            entries.push(Entry { name: entry.file_name(), kind, status: Status::Visible });
+            entries.push(Entry { name: entry.file_name(), kind, status: IgnoreStatus::Visible });
         }
     }
     entries.sort_unstable_by(|one, other| one.name.cmp(&other.name));

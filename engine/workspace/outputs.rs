@@ -53,7 +53,7 @@ pub fn media_type(filename: &str) -> &'static str {
 
 /// What a look at `output/` found.
 #[derive(Default)]
-pub struct Found {
+pub struct ScannedOutputs {
     pub publications: Vec<Publication>,
     /// Why files that have changed are not published.
     pub refusals: Vec<String>,
@@ -70,10 +70,10 @@ pub struct OutputScan<'a> {
 
 impl OutputScan<'_> {
     /// A new revision for each file whose bytes are not those of its current one.
-    pub fn publish(&self, blobs: &mut Blobs) -> Found {
+    pub fn publish(&self, blobs: &mut Blobs) -> ScannedOutputs {
         let dir = self.directory.join(DIR);
         let time = now();
-        let mut found = Found::default();
+        let mut found = ScannedOutputs::default();
         let entries = fs::read_dir(&dir).into_iter().filter(|_| !dir.is_symlink()).flatten().flatten();
         let mut files: Vec<(String, Stamp)> = entries
             .filter_map(|entry| Some((entry.file_name().into_string().ok()?, Stamp::at(&entry.path()).ok()??)))

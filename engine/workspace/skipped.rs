@@ -1,4 +1,4 @@
-//! What a search passed over, and why.
+//! What a search skipped, and why.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use tidecode_core::tool::{Change, FileDiff};
 use tidecode_sys::jail::within;
 
 use crate::git::Git;
-use crate::listing::{Listing, Status};
+use crate::listing::{Listing, IgnoreStatus};
 use crate::{Dir, IgnoreScope, as_text, file};
 
 /// New files beyond so much are named without their content.
@@ -62,7 +62,7 @@ impl Dir {
                 found.push(self.relative(&directory).join(""));
                 continue;
             }
-            for entry in listing.entries.iter().filter(|entry| entry.status == Status::Visible) {
+            for entry in listing.entries.iter().filter(|entry| entry.status == IgnoreStatus::Visible) {
                 let path = directory.join(&entry.name);
                 let name = repository.name(&path);
                 if entry.kind.is_dir() && !index.has_submodule(name) {

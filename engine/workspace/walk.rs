@@ -10,7 +10,7 @@ use tidecode_sys::sync::lock;
 use tidecode_sys::threads;
 
 use crate::IgnoreScope;
-use crate::listing::{Listing, Status};
+use crate::listing::{Listing, IgnoreStatus};
 
 pub static THREADS: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(8));
@@ -142,10 +142,10 @@ impl Walk<'_> {
             let path = directory.join(&entry.name);
             let is_directory = entry.kind.is_dir();
             let kind = match entry.status {
-                Status::Git => continue,
+                IgnoreStatus::Git => continue,
                 _ if is_directory && !(self.enters)(&path) => continue,
-                Status::Ignored if is_directory => Kind::IgnoredDirectory,
-                Status::Ignored => Kind::IgnoredFile,
+                IgnoreStatus::Ignored if is_directory => Kind::IgnoredDirectory,
+                IgnoreStatus::Ignored => Kind::IgnoredFile,
                 _ if is_directory => {
                     tasks.push(Task::List(path, listing.scope_of(entry)));
                     continue;

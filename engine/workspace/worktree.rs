@@ -150,7 +150,7 @@ pub fn gaps(jail: Option<&Jail>, directory: &Path) -> Vec<String> {
 
 fn prepare(dir: &Path, project: &Path) -> io::Result<()> {
     if real_path(dir)? != dir {
-        return Err(io::Error::other(format!("{} is a link; worktrees need a real directory there", dir.display())));
+        return Err(io::Error::other(format!("{} is a symlink; worktrees need a real directory there", dir.display())));
     }
     create_directories(dir, project, &mut Vec::new())?;
     if dir.join(".gitignore").symlink_metadata().is_err() {
@@ -159,7 +159,7 @@ fn prepare(dir: &Path, project: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// What git says of a user's repository is the user's word, and may name any place.
+/// Git's output for a user's repository is untrusted, and may name any path.
 fn real_inside(jail: Option<&Jail>, path: &Path) -> io::Result<PathBuf> {
     jail.map_or_else(|| real_path(path), |jail| jail.resolve(path))
 }
@@ -176,7 +176,7 @@ pub fn containing(directory: &Path) -> Option<&Path> {
     directory.ancestors().find(|dir| dir.parent().is_some_and(|parent| parent.ends_with(DIR)))
 }
 
-/// Symlinks a worktree of ours and its repository again, after both have moved.
+/// Links a worktree of ours and its repository again, after both have moved.
 pub fn repair(jail: Option<&Jail>, top: &Path) -> io::Result<()> {
     let _alone = change_alone(jail);
     let main = top.ancestors().nth(Path::new(DIR).iter().count() + 1).unwrap_or(top);

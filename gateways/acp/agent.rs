@@ -87,8 +87,7 @@ impl Agent {
         model: Option<ModelKey>,
         output: Output,
     ) -> Self {
-        let (capabilities, sessions, leaving) = Default::default();
-        Self { engine: engine.shared(), model, output, capabilities, sessions, leaving }
+        Self { engine: engine.shared(), model, output, capabilities: RefCell::default(), sessions: RefCell::default(), leaving: CancellationToken::new() }
     }
 
     pub async fn answer(self: Rc<Self>, (request, responder, link): (ClientRequest, Responder, Link)) {
@@ -98,7 +97,9 @@ impl Agent {
         };
         // This fails only on a connection that has ended.
         let _ = responder.respond_with_result(result);
-        follower.into_iter().for_each(Follower::start);
+        if let Some(follower) = follower {
+            follower.start();
+        }
     }
 
     pub async fn cancel(self: Rc<Self>, cancel: acp::CancelNotification) {
@@ -107,7 +108,7 @@ impl Agent {
         }
     }
 
-    /// Has every prompt of the editor's end as cancelled.
+    /// Cancels all of the editor's prompts.
     pub fn end_turns(&self) {
         self.leaving.cancel();
     }
@@ -232,7 +233,8 @@ impl Agent {
     }
 
     async fn open(&self, id: &SessionId, menu: Menu, workspace: Workspace, link: Link) -> Result<Opened> {
-        let (engine, Workspace { roots, servers }) = (self.engine().await?, workspace);
+        let Workspace { roots, servers } = workspace;
+        let engine = self.engine().await?;
         let state = engine.whole_state(id).await.map_err(refused)?;
         let capabilities = self.capabilities.borrow().clone();
         let extra_dirs = roots[1..].iter().map(|(real, _)| real.clone()).collect();

@@ -20,7 +20,7 @@ impl Client {
     /// These come before any response that is given later.
     pub async fn update(&self, session: &SessionId, updates: impl IntoIterator<Item = SessionUpdate>) {
         let mut lines = Vec::new();
-        for update in updates.into_iter() {
+        for update in updates {
             write_update(session, update, &mut lines);
         }
         self.output.send(lines.into()).await;

@@ -1,4 +1,4 @@
-//! The journal's events as `session/update` lines, and as cues where the connection has to act.
+//! The journal's events as `session/update` lines, and as signals where the connection has to act.
 
 use agent_client_protocol::v1::schema::{
     self as acp, ContentChunk, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionInfoUpdate, SessionNotification,
@@ -25,12 +25,12 @@ pub struct AcpProjection {
 pub enum Item {
     /// Updates for the editor, ready to send.
     Lines(Bytes),
-    Cue(Cue),
+    Signal(Signal),
 }
 
 /// An event whose meaning depends on the editor, or on what it has asked for.
 #[derive(Clone)]
-pub enum Cue {
+pub enum Signal {
     TurnStarted(MessageId),
     /// A prompt joined the history without a turn of its own.
     Joined(MessageId),
@@ -102,10 +102,10 @@ impl Projection for AcpProjection {
         for update in updates {
             write_update(state.id(), update, &mut self.lines);
         }
-        for cue in notice(event).map(Cue::Notice).into_iter().chain(cue_for(event, state)) {
+        for signal in notice(event).map(Signal::Notice).into_iter().chain(signal_for(event, state)) {
             self.end_lines();
             self.bytes += event.bytes();
-            self.items.push(Item::Cue(cue));
+            self.items.push(Item::Signal(signal));
         }
     }
 
@@ -175,25 +175,25 @@ fn notice(event: &Event) -> Option<String> {
     })
 }
 
-fn cue_for(event: &Event, state: &State) -> Option<Cue> {
+fn signal_for(event: &Event, state: &State) -> Option<Signal> {
     Some(match event {
-        Event::TurnStarted { turn_id, .. } => Cue::TurnStarted(turn_id.clone()),
-        Event::UserSteered { message_id, .. } | Event::PromptNoted { message_id } => Cue::Joined(message_id.clone()),
-        Event::PromptWithdrawn { message_id } => Cue::Withdrawn(message_id.clone()),
+        Event::TurnStarted { turn_id, .. } => Signal::TurnStarted(turn_id.clone()),
+        Event::UserSteered { message_id, .. } | Event::PromptNoted { message_id } => Signal::Joined(message_id.clone()),
+        Event::PromptWithdrawn { message_id } => Signal::Withdrawn(message_id.clone()),
         Event::SessionUpdated {
             settings: Settings { mode: None, model: None, effort: None, reset_effort: false, agent: None, .. },
         } => {
             return None;
         }
-        Event::SessionUpdated { .. } => Cue::SettingsChanged(state.summary.settings.clone()),
-        event if event.spent().is_some() => Cue::Spent(Spent::of(state)?),
-        Event::TurnCompleted { .. } => Cue::TurnEnded(TurnEnding::Completed),
-        Event::TurnRefused { .. } => Cue::TurnEnded(TurnEnding::Refused),
-        Event::TurnCancelled { .. } => Cue::TurnEnded(TurnEnding::Failed(Failure::aborted())),
-        Event::TurnFailed { failure, .. } => Cue::TurnEnded(TurnEnding::Failed(failure.clone())),
+        Event::SessionUpdated { .. } => Signal::SettingsChanged(state.summary.settings.clone()),
+        event if event.spent().is_some() => Signal::Spent(Spent::of(state)?),
+        Event::TurnCompleted { .. } => Signal::TurnEnded(TurnEnding::Completed),
+        Event::TurnRefused { .. } => Signal::TurnEnded(TurnEnding::Refused),
+        Event::TurnCancelled { .. } => Signal::TurnEnded(TurnEnding::Failed(Failure::aborted())),
+        Event::TurnFailed { failure, .. } => Signal::TurnEnded(TurnEnding::Failed(failure.clone())),
         event => match event.ask() {
-            Some(ask) => Cue::Asked(ask.clone()),
-            None => Cue::Settled(event.answer()?.0.clone()),
+            Some(ask) => Signal::Asked(ask.clone()),
+            None => Signal::Settled(event.answer()?.0.clone()),
         },
     })
 }

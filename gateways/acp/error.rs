@@ -13,13 +13,7 @@ pub fn internal(message: impl Into<String>) -> Error {
 }
 
 pub fn refused(error: tidecode_actors::Error) -> Error {
-    use tidecode_actors::Error::Busy;
-    use tidecode_actors::Error::Damaged;
-    use tidecode_actors::Error::Forbidden;
-    use tidecode_actors::Error::Invalid;
-    use tidecode_actors::Error::NotFound;
-    use tidecode_actors::Error::Overloaded;
-    use tidecode_actors::Error::Unavailable;
+    use tidecode_actors::Error::{Busy, Damaged, Forbidden, Invalid, NotFound, Overloaded, Unavailable};
     match error {
         Invalid(message) | Forbidden(message) => invalid(message),
         NotFound(message) => Error::new(ErrorCode::RESOURCE_NOT_FOUND, message),

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{FileSystemCapabilities, ReadTextFileRequest, SessionId, WriteTextFileRequest};
@@ -35,10 +35,10 @@ impl Files {
     }
 
     fn waiting(&self) -> MutexGuard<'_, CancellationToken> {
-        self.interrupt.lock().unwrap_or_else(PoisonError::into_inner)
+        tidecode_sys::sync::lock(&self.interrupt)
     }
 
-    /// An editor knows a file by the path that its user opened, which may lead through a link.
+    /// An editor knows a file by the path that its user opened, which may lead through a symlink.
     fn in_project(&self, path: &Path) -> Option<PathBuf> {
         self.roots.iter().find_map(|(real, spelled)| Some(spelled.join(path.strip_prefix(real).ok()?)))
     }

@@ -14,7 +14,7 @@ use tidecode_core::session::{Answer, Ask, AskId, Message, MessageId, Seq, Settin
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::asks::{Asking, Unanswered};
-use crate::dialect::{self, AcpProjection, Cue, Item, Spent, TurnEnding, wire_id};
+use crate::dialect::{self, AcpProjection, Signal, Item, Spent, TurnEnding, wire_id};
 use crate::session::Session;
 use crate::{error, history, options};
 
@@ -105,34 +105,34 @@ impl Follower {
         }
     }
 
-    /// Sends the editor's lines as they are, and acts on each cue in its place among them.
+    /// Sends the editor's lines as they are, and acts on each signal in its place among them.
     async fn pass_on(&mut self, items: &[Item]) {
         for item in items {
             match item {
                 Item::Lines(lines) => _ = self.session.client.output.send(lines.clone()).await,
-                Item::Cue(cue) => self.act(cue.clone()).await,
+                Item::Signal(signal) => self.act(signal.clone()).await,
             }
         }
     }
 
-    async fn act(&mut self, cue: Cue) {
+    async fn act(&mut self, signal: Signal) {
         let session = Rc::clone(&self.session);
-        match cue {
-            Cue::TurnStarted(id) => {
+        match signal {
+            Signal::TurnStarted(id) => {
                 self.turn = Some(id.clone());
                 self.show_prompt(id).await;
                 for notice in std::mem::take(&mut self.notices) {
                     session.client.notice(&session.id, notice).await;
                 }
             }
-            Cue::Joined(id) => self.show_prompt(id).await,
-            Cue::Withdrawn(id) => session.prompts.end(&id, Ok(StopReason::Cancelled)),
-            Cue::Asked(ask) => self.ask(ask).await,
-            Cue::Settled(id) => drop(self.asking.remove(&id)),
-            Cue::SettingsChanged(settings) => self.show_settings(settings).await,
-            Cue::Spent(spent) => self.show_usage(spent).await,
-            Cue::Notice(text) => session.client.notice(&session.id, text).await,
-            Cue::TurnEnded(ending) => self.end_turn(ending).await,
+            Signal::Joined(id) => self.show_prompt(id).await,
+            Signal::Withdrawn(id) => session.prompts.end(&id, Ok(StopReason::Cancelled)),
+            Signal::Asked(ask) => self.ask(ask).await,
+            Signal::Settled(id) => drop(self.asking.remove(&id)),
+            Signal::SettingsChanged(settings) => self.show_settings(settings).await,
+            Signal::Spent(spent) => self.show_usage(spent).await,
+            Signal::Notice(text) => session.client.notice(&session.id, text).await,
+            Signal::TurnEnded(ending) => self.end_turn(ending).await,
         }
     }
 

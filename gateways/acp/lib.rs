@@ -39,9 +39,9 @@ use stdio::Output;
 
 /// How long turns have to end in good order once the editor has gone.
 const GRACE: Duration = Duration::from_secs(10);
-/// How long a slow reader then has for the last lines; after a signal, the second.
-const READER_PATIENCE: Duration = Duration::from_secs(60);
-const SIGNAL_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a slow reader then has for the last lines.
+const FLUSH_TIME_MAX: Duration = Duration::from_secs(60);
+const FLUSH_AFTER_STOP_TIME_MAX: Duration = Duration::from_secs(1);
 
 type Link = ConnectionTo<agent_client_protocol::Client>;
 
@@ -96,8 +96,8 @@ pub async fn serve(Options { engine, model, stop }: Options) {
         let _ = written.await;
     };
     tokio::select! {
-        _ = timeout(READER_PATIENCE, flushed) => {}
-        () = stop.then(|()| sleep(SIGNAL_PATIENCE)) => {}
+        _ = timeout(FLUSH_TIME_MAX, flushed) => {}
+        () = stop.then(|()| sleep(FLUSH_AFTER_STOP_TIME_MAX)) => {}
     }
 }
 

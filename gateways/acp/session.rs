@@ -97,7 +97,7 @@ impl Session {
 
         let give_up = async {
             self.leaving.run_until_cancelled(request.cancelled()).await;
-            self.take_back(&id).await;
+            self.withdraw(&id).await;
             std::future::pending().await
         };
         let lost = || internal("the session's events cannot be followed; load it again");
@@ -110,7 +110,7 @@ impl Session {
     }
 
     /// Ends one prompt of the editor's, or all of them if it is leaving, and no turn that somebody else started.
-    async fn take_back(&self, id: &MessageId) {
+    async fn withdraw(&self, id: &MessageId) {
         let _order = self.prompts.order.lock().await;
         if self.leaving.is_cancelled() { self.cancel_own_prompts().await } else { self.cancel_prompt(id).await }
     }
@@ -182,7 +182,7 @@ impl Session {
         Ok(self.engine.update(&self.id, change).await.map_err(refused)?.settings)
     }
 
-    /// Ends the editor's prompts, and takes back all that it lent the session.
+    /// Ends the editor's prompts, and detaches its files and MCP servers from the session.
     pub async fn close(&self) {
         self.leaving.cancel();
         drop(self.prompts.unanswered.write().await);

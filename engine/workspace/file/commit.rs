@@ -65,7 +65,7 @@ fn undo(change: &FileChange, mode: Option<u32>) -> Result<(), &str> {
     stage(&reverse, &mut Vec::new()).and_then(|step| step.perform(&reverse)).map_err(|_| change.target.label.as_str())
 }
 
-enum Step {
+enum Replacement {
     Remove,
     /// The new content is on disk, beside the file.
     Rename(TempPath),
@@ -76,7 +76,7 @@ enum Step {
 pub(super) fn check_replaceable(change: &FileChange) -> io::Result<()> {
     let path = &change.target.path;
     if real_path(path)? != *path {
-        return Err(io::Error::other("a link now leads it somewhere else"));
+        return Err(io::Error::other("a symlink now leads it somewhere else"));
     }
     if change.after.is_some() && fs::metadata(path).is_ok_and(|old| old.permissions().readonly()) {
         return Err(io::Error::other("the file is read-only"));
@@ -84,13 +84,13 @@ pub(super) fn check_replaceable(change: &FileChange) -> io::Result<()> {
     Ok(())
 }
 
-fn stage(change: &FileChange, dirs: &mut Vec<PathBuf>) -> io::Result<Step> {
+fn stage(change: &FileChange, dirs: &mut Vec<PathBuf>) -> io::Result<Replacement> {
     check_replaceable(change)?;
     let path = &change.target.path;
-    let Some(content) = &change.after else { return Ok(Step::Remove) };
+    let Some(content) = &change.after else { return Ok(Replacement::Remove) };
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| sys::fs::link_count(old) > 1) {
-        return Ok(Step::Overwrite);
+        return Ok(Replacement::Overwrite);
     }
     let dir = path.parent().ok_or(ErrorKind::IsADirectory)?;
     change.target.create_parents(dirs)?;
@@ -102,21 +102,21 @@ fn stage(change: &FileChange, dirs: &mut Vec<PathBuf>) -> io::Result<Step> {
         .tempfile_in(dir)
         .and_then(|new| old.as_ref().map_or(Ok(()), |old| sys::fs::copy_owner(old, new.as_file())).and(Ok(new)));
     let (mut file, new) = match created {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && old.is_some() => return Ok(Step::Overwrite),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied && old.is_some() => return Ok(Replacement::Overwrite),
         created => created?.into_parts(),
     };
     file.write_all(content)?;
     if old.is_some() && xattr::copy(path, &new).is_err() {
-        return Ok(Step::Overwrite);
+        return Ok(Replacement::Overwrite);
     }
     if let Some(mode) = mode {
         file.set_permissions(sys::fs::permissions(mode))?;
     }
     file.sync_data()?;
-    Ok(Step::Rename(new))
+    Ok(Replacement::Rename(new))
 }
 
-impl Step {
+impl Replacement {
     fn perform(self, change: &FileChange) -> io::Result<()> {
         let path = &change.target.path;
         match self {

@@ -9,8 +9,8 @@ mod text;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use tidecode_core::path::label;
 
+use tidecode_core::path::label;
 use tidecode_core::permission::Need;
 use tidecode_sys::fs::{link_name, load, real_path};
 

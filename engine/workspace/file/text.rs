@@ -138,7 +138,8 @@ impl<'a> Text<'a> {
         for (line, crlf) in new.into_iter().zip(crlf) {
             match line.strip_suffix(b"\n") {
                 Some(content) if crlf => {
-                    [content, b"\r\n"].into_iter().for_each(|piece| bytes.extend_from_slice(piece))
+                    bytes.extend_from_slice(content);
+                    bytes.extend_from_slice(b"\r\n");
                 }
                 _ => bytes.extend_from_slice(line),
             }

@@ -19,8 +19,8 @@ pub enum Conversion {
     Any,
 }
 
-/// The attributes that hold in a directory, read when first needed. A line that takes a conversion back is passed
-/// over: a needless check costs only time.
+/// The attributes that hold in a directory, read when first needed. A line that unsets a conversion is
+/// ignored: a needless check costs only time.
 pub struct Attributes<'a> {
     repository: &'a Repository,
     index: &'a Index,

@@ -20,7 +20,7 @@ use config::Config;
 pub use index::Index;
 pub use objects::Objects;
 
-/// Git passes over a larger list of patterns.
+/// Git ignores a larger list of patterns.
 const LIST_BYTES_MAX: u64 = 100 << 20;
 
 /// Where git keeps a checkout's own files, and those that it shares with its worktrees.

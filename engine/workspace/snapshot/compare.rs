@@ -1,4 +1,4 @@
-//! What differs between two pictures of a work tree.
+//! What differs between two snapshots of a work tree.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::sync::Arc;
 use tidecode_sys::fs::Stamp;
 
 use super::tree::Unwatched::{IgnoredDirectory, IgnoredFile};
-use super::tree::{Content, Coverage, File, Node, Tree};
+use super::tree::{Content, GitStatus, File, Node, Tree};
 use crate::repository::Repository;
 
 #[derive(Clone, Copy)]
 pub enum Side<'a> {
     File(&'a File, &'a Repository),
-    /// A directory, or a file that no picture has, since its directory is no longer watched.
+    /// A directory, or a file that no snapshot has, since its directory is no longer watched.
     OnDisk(Stamp),
 }
 
@@ -26,7 +26,7 @@ impl Side<'_> {
 
     pub fn is_ignored(&self) -> bool {
         match self {
-            Self::File(file, _) => file.standing == Coverage::Ignored,
+            Self::File(file, _) => file.status == GitStatus::Ignored,
             Self::OnDisk(stamp) => !stamp.kind().is_dir(),
         }
     }
@@ -41,7 +41,7 @@ pub struct Difference<'a> {
 #[derive(Default)]
 pub struct Comparison<'a> {
     pub differences: Vec<Difference<'a>>,
-    /// What has changed or gone, and is in no picture.
+    /// What has changed or gone, and is in no snapshot.
     pub lost: Vec<PathBuf>,
 }
 
@@ -68,7 +68,7 @@ fn is_same(before: Option<Side>, after: Option<Side>) -> bool {
         }
         (Some(Side::OnDisk(old)), Some(Side::OnDisk(new))) => old.mode == new.mode,
         // What a build leaves is of no concern, unless undo can take it away.
-        (None, Some(Side::File(new, _))) => new.standing == Coverage::Ignored && new.content == Content::Lost,
+        (None, Some(Side::File(new, _))) => new.status == GitStatus::Ignored && new.content == Content::Lost,
         (before, after) => before.is_none() && after.is_none(),
     }
 }

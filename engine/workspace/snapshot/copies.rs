@@ -11,7 +11,7 @@ use tidecode_sys::fs;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::changes::read_content;
-use super::tree::{Content, Coverage, File, Node, Tree};
+use super::tree::{Content, GitStatus, File, Node, Tree};
 
 /// What one scan may copy of ignored files.
 const IGNORED_BYTES_MAX: u64 = 8 << 20;
@@ -42,7 +42,7 @@ impl Copies {
         self.bytes_max / 4
     }
 
-    /// Copies the files of a new picture that want it, as far as there is room.
+    /// Copies the files of a new snapshot that want it, as far as there is room.
     pub fn fill(&self, top: &Path, tree: &mut Arc<Tree>) {
         let mut files = Vec::new();
         gather(top, tree, &mut files);
@@ -54,15 +54,16 @@ impl Copies {
         let mut ignored_room = IGNORED_BYTES_MAX;
         let mut nested_room = NESTED_BYTES_MAX;
         for (_, (path, file)) in files {
-            let (room, otherwise) = match (file.content, file.standing) {
+            let (room, otherwise) = match (file.content, file.status) {
                 (stored @ Content::Git(_), _) => (&mut nested_room, stored),
-                (_, Coverage::Ignored) => (&mut ignored_room, Content::Lost),
+                (_, GitStatus::Ignored) => (&mut ignored_room, Content::Lost),
                 _ => (&mut room, Content::Lost),
             };
             file.wants_copy = false;
             let copy = self.copy(&path, file, room);
             // A copy that failed, as on a full disk, is tried again.
             file.settled &= copy.is_ok();
+            file.has_no_room = matches!(copy, Ok(None));
             file.content = copy.ok().flatten().unwrap_or(otherwise);
         }
     }
@@ -109,7 +110,7 @@ impl Copies {
 }
 
 fn gather<'a>(path: &Path, tree: &'a mut Arc<Tree>, files: &mut Vec<(PathBuf, &'a mut File)>) {
-    // What the picture shares with an earlier one has its copies.
+    // What the snapshot shares with an earlier one has its copies.
     let Some(Tree { listing, nodes, .. }) = Arc::get_mut(tree) else { return };
     for (entry, node) in listing.entries.iter().zip(nodes) {
         match node {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tidecode_sys::fs::Stamp;
 
-/// A larger directory is passed over.
+/// A larger directory is skipped.
 const ENTRIES_PER_DIRECTORY_MAX: usize = 100;
 const ENTRIES_MAX: usize = 1000;
 const WORDS_MAX: usize = 500;

@@ -8,8 +8,9 @@ mod ignored;
 mod record;
 mod scan;
 mod tree;
+mod warned;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
@@ -27,14 +28,13 @@ use copies::Copies;
 use edits::RecentEdits;
 use ignored::IgnoredFiles;
 use scan::{Unscanned, scan};
-use tree::{Content, Coverage, Node, Tree, Unwatched};
+use tree::{Content, GitStatus, Node, Tree, Unwatched};
+use warned::Warned;
 
 /// What a command does to a larger file cannot be undone.
 const FILE_BYTES_MAX: u64 = 32 << 20;
 /// How many work trees are remembered.
 const TRACKERS_MAX: usize = 32;
-/// How many sessions a tracker remembers having warned.
-const WARNED_MAX: usize = 10_000;
 const EXAMPLES_MAX: usize = 3;
 
 /// Of one work tree.
@@ -52,12 +52,13 @@ impl Default for SnapshotLimits {
     }
 }
 
-/// The latest picture of each work tree in use, which all its sessions share.
+/// The latest snapshot of each work tree in use, which all its sessions share.
 #[derive(Default)]
 pub struct Snapshots {
     limits: SnapshotLimits,
     trackers: Mutex<Vec<Arc<Tracker>>>,
     edits: RecentEdits,
+    warned: Warned,
 }
 
 struct Tracker {
@@ -68,8 +69,6 @@ struct Tracker {
     /// The size of the copies after the first scan, or `None` if the tree is too large.
     first: OnceLock<Option<u64>>,
     latest: Mutex<Option<Arc<Tree>>>,
-    /// How many uncovered paths each session has heard of.
-    warned: Mutex<HashMap<SessionId, usize>>,
 }
 
 impl Tracker {
@@ -87,21 +86,8 @@ impl Tracker {
     }
 
     /// Copies are only ever added, so in time many are of no use and it is better to start again.
-    fn is_worn(&self) -> bool {
+    fn is_bloated(&self) -> bool {
         self.first.get().copied().flatten().is_some_and(|first| self.copies.size() > first + self.copies.reserve())
-    }
-
-    /// Whether the session has yet to hear of so many uncovered paths.
-    fn is_news(&self, session: &SessionId, count: usize) -> bool {
-        let mut warned = lock(&self.warned);
-        if count <= warned.get(session).copied().unwrap_or(0) {
-            return false;
-        }
-        if warned.len() >= WARNED_MAX {
-            warned.clear();
-        }
-        warned.insert(session.clone(), count);
-        true
     }
 }
 
@@ -130,6 +116,27 @@ impl Snapshots {
         Some(Baseline(Kind::Project(project)))
     }
 
+    /// What undo will not cover of a call with this baseline, unless the session has been told already.
+    pub fn warning(&self, baseline: Option<&Baseline>, top: &Path, session: &SessionId) -> Option<String> {
+        let top = top.display();
+        let (count, warning) = match baseline.map(|baseline| &baseline.0) {
+            Some(Kind::Paths { .. } | Kind::Project(Project { tree: Some(_), uncovered: Uncovered { count: 0, .. }, .. })) => {
+                return None;
+            }
+            Some(Kind::Project(Project { tree: Some(_), uncovered: Uncovered { count, examples }, .. })) => {
+                let examples = examples.join(", ");
+                let cause = "they are too large or too many to copy, or the copy failed";
+                (*count, format!("what commands do to {count} path(s), such as {examples}: {cause}"))
+            }
+            Some(Kind::Project(_)) => {
+                let most = self.limits.files;
+                (usize::MAX, format!("commands: {top} cannot be read, or has more than {most} files"))
+            }
+            None => (usize::MAX, format!("commands: {top} is not in a git repository")),
+        };
+        self.warned.raise(session, count).then(|| format!("undo does not cover {warning}"))
+    }
+
     /// What a call has changed since its baseline, which was taken at the time `began`.
     pub fn changes(&self, baseline: Baseline, began: Millis) -> Changes {
         let is_edit = matches!(baseline.0, Kind::Paths { .. });
@@ -146,15 +153,14 @@ impl Snapshots {
         let mut trackers = lock(&self.trackers);
         let known = trackers.iter().position(|tracker| tracker.top == top).map(|at| trackers.remove(at));
         let tracker = match known {
-            Some(known) if !known.is_worn() => known,
-            worn => Arc::new(Tracker {
+            Some(known) if !known.is_bloated() => known,
+            _ => Arc::new(Tracker {
                 top: top.to_owned(),
                 jail: jail.cloned(),
                 limits: self.limits,
                 copies: Copies::new(data.canonicalize().unwrap_or_else(|_| data.to_owned()), self.limits.bytes),
                 first: OnceLock::new(),
                 latest: Mutex::default(),
-                warned: Mutex::new(worn.map(|worn| lock(&worn.warned).clone()).unwrap_or_default()),
             }),
         };
         trackers.insert(0, Arc::clone(&tracker));
@@ -166,10 +172,10 @@ impl Snapshots {
 /// Whether the user would expect undo to cover it, and it does not. A huge file that git has is no loss.
 fn is_uncovered(node: &Node) -> bool {
     match node {
-        Node::File(file) if file.content == Content::Lost => match file.standing {
-            Coverage::Dirty => true,
-            Coverage::Clean => file.stamp.size <= FILE_BYTES_MAX,
-            Coverage::Ignored => false,
+        Node::File(file) if file.content == Content::Lost => match file.status {
+            GitStatus::Dirty => true,
+            GitStatus::Clean => file.stamp.size <= FILE_BYTES_MAX,
+            GitStatus::Ignored => file.has_no_room,
         },
         _ => matches!(node, Node::Unwatched(Unwatched::Crowded(_))),
     }
@@ -232,26 +238,6 @@ impl Baseline {
             ignored.add_named(line, directory, is_unwatched);
         }
         self
-    }
-
-    /// What undo will not be able to take back, unless the session has heard it already.
-    pub fn warning(&self, session: &SessionId) -> Option<String> {
-        let Kind::Project(Project { tracker, tree, uncovered, .. }) = &self.0 else { return None };
-        if tree.is_none() {
-            let top = tracker.top.display();
-            let most = tracker.limits.files;
-            return tracker
-                .is_news(session, usize::MAX)
-                .then(|| format!("undo does not cover commands: {top} cannot be read, or has more than {most} files"));
-        }
-        let Uncovered { count, examples } = uncovered;
-        tracker.is_news(session, *count).then(|| {
-            format!(
-                "undo does not cover what commands do to {count} path(s), such as {}: they are too large or too \
-                 many to copy, or the copy failed",
-                examples.join(", ")
-            )
-        })
     }
 
     /// What has changed since.

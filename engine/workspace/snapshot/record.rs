@@ -1,4 +1,4 @@
-//! From the differences between two pictures to the changes that undo can take back.
+//! From the differences between two snapshots to the changes that undo can take back.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -27,7 +27,7 @@ struct Loaded<'a> {
     after: Option<Item>,
 }
 
-/// `began` is when the first picture was taken, and `moved` is what the command was to move, where that is known.
+/// `began` is when the first snapshot was taken, and `moved` is what the command was to move, where that is known.
 pub fn record(tracker: &Tracker, comparison: Comparison, began: SystemTime, moved: &[Option<PathBuf>]) -> Changes {
     let Comparison { differences, mut lost } = comparison;
     let mut changes = Changes::default();
@@ -38,8 +38,12 @@ pub fn record(tracker: &Tracker, comparison: Comparison, began: SystemTime, move
         differences.truncate(PATHS_MAX);
         changes.note_lost(&tracker.top);
     }
-    let mut loader = Loader { tracker, objects: Objects::default(), room: tracker.copies.reserve() };
+    let mut loader = Loader { tracker, objects: Objects::default(), room: tracker.copies.reserve(), is_full: false };
     let mut loaded: Vec<_> = differences.into_iter().map(|difference| loader.load(difference)).collect();
+    if loader.is_full {
+        let most = tracker.copies.reserve() >> 20;
+        changes.warning.get_or_insert(format!("the command changed over {most} MiB; undo covers the smaller files"));
+    }
     keep_secrets(&mut loaded);
     spare_only_copies(&mut loaded, &lost, began, moved);
     loaded.sort_by(|one, other| one.difference.path.cmp(&other.difference.path));
@@ -68,6 +72,8 @@ struct Loader<'a> {
     tracker: &'a Tracker,
     objects: Objects,
     room: u64,
+    /// Some file's bytes did not fit.
+    is_full: bool,
 }
 
 impl Loader<'_> {
@@ -80,7 +86,11 @@ impl Loader<'_> {
     fn item(&mut self, path: &Path, side: Side) -> Item {
         let stamp = side.stamp();
         let bytes = match side {
-            _ if stamp.kind().is_dir() || stamp.size > self.room.min(FILE_BYTES_MAX) => None,
+            _ if stamp.kind().is_dir() || stamp.size > FILE_BYTES_MAX => None,
+            _ if stamp.size > self.room => {
+                self.is_full = true;
+                None
+            }
             Side::OnDisk(_) => read_content(path, stamp).ok(),
             Side::File(file, repository) => match file.content {
                 Content::Git(id) => self.objects.read(repository, id, stamp.size),

@@ -1,4 +1,4 @@
-//! Taking a picture of a work tree. After the first, that costs one `stat` a file.
+//! Taking a snapshot of a work tree. After the first, that costs one `stat` a file.
 
 use std::ops::Range;
 use std::path::Path;
@@ -11,10 +11,10 @@ use tidecode_core::session::FileKind;
 use tidecode_sys::fs::{Directory, Stamp};
 use tidecode_sys::threads;
 
-use super::tree::{Content, Coverage, File, Node, Tree, Unwatched};
+use super::tree::{Content, GitStatus, File, Node, Tree, Unwatched};
 use super::{FILE_BYTES_MAX, Tracker};
 use crate::IgnoreScope;
-use crate::listing::{Entry, Listing, Status};
+use crate::listing::{Entry, Listing, IgnoreStatus};
 use crate::repository::{Attributes, Index, Objects};
 use crate::walk::THREADS;
 
@@ -99,7 +99,7 @@ impl Scan<'_> {
             None => Arc::new(Listing::read(path, scope, old.map(|old| &*old.listing)).ok()?),
         };
         let untracked = above.and_then(|above| above.untracked);
-        let ignored = listing.entries.iter().filter(|entry| entry.status == Status::Ignored).count();
+        let ignored = listing.entries.iter().filter(|entry| entry.status == IgnoreStatus::Ignored).count();
         untracked.unwrap_or(&self.entries).fetch_add(listing.entries.len() - ignored, Relaxed);
         if self.is_full(untracked) {
             return None;
@@ -146,7 +146,7 @@ impl Scan<'_> {
             if entry.kind.is_dir() {
                 return self.subdirectory(place, listing, entry, known(at));
             }
-            if entry.status == Status::Ignored && place.ignored > IGNORED_FILES_PER_DIRECTORY_MAX {
+            if entry.status == IgnoreStatus::Ignored && place.ignored > IGNORED_FILES_PER_DIRECTORY_MAX {
                 return Node::Unwatched(Unwatched::IgnoredFile);
             }
             let stamp = handle.stamp_of(&entry.name).ok();
@@ -157,24 +157,24 @@ impl Scan<'_> {
             let is_same = |known: &&File| {
                 known.settled
                     && known.stamp == stamp
-                    && (known.standing == Coverage::Ignored) == (entry.status == Status::Ignored)
+                    && (known.status == GitStatus::Ignored) == (entry.status == IgnoreStatus::Ignored)
                     && (is_same_index || is_still_stored(place, listing, entry, known))
             };
             Node::File(known.filter(is_same).copied().unwrap_or_else(|| self.file(place, listing, entry, stamp, known)))
         };
-        self.side_by_side(0..listing.entries.len(), &|at| known(at).map_or(1, weight), &look)
+        self.map_in_parallel(0..listing.entries.len(), &|at| known(at).map_or(1, weight), &look)
     }
 
     fn subdirectory(&self, place: Place, listing: &Listing, entry: &Entry, known: Option<&Node>) -> Node {
         let path = place.path.join(&entry.name);
         match entry.status {
             _ if path.as_os_str() == self.tracker.copies.directory => return Node::Other,
-            Status::Git => return Node::Unwatched(Unwatched::Git),
-            Status::Ignored => return Node::Unwatched(Unwatched::IgnoredDirectory),
+            IgnoreStatus::Git => return Node::Unwatched(Unwatched::Git),
+            IgnoreStatus::Ignored => return Node::Unwatched(Unwatched::IgnoredDirectory),
             _ if place.depth >= DEPTH_MAX || self.is_full(place.untracked) => {
                 return Node::Unwatched(Unwatched::Unreadable);
             }
-            Status::Visible | Status::Tracked => {}
+            IgnoreStatus::Visible | IgnoreStatus::Tracked => {}
         }
         let stamp = || Stamp::at(&path).ok().flatten();
         let old = match known {
@@ -203,18 +203,19 @@ impl Scan<'_> {
         let repository = &listing.scope.repository;
         let path = place.path.join(&entry.name);
         let id = place.index.clean(repository.name(&path), &stamp);
-        let (standing, is_wanted) = match entry.status {
-            Status::Ignored => {
-                (Coverage::Ignored, stamp.size <= IGNORED_FILE_BYTES_MAX && holds_source(place, listing))
+        let (status, is_wanted) = match entry.status {
+            IgnoreStatus::Ignored => {
+                (GitStatus::Ignored, stamp.size <= IGNORED_FILE_BYTES_MAX && holds_source(place, listing))
             }
-            _ => (if id.is_some() { Coverage::Clean } else { Coverage::Dirty }, stamp.size <= FILE_BYTES_MAX),
+            _ => (if id.is_some() { GitStatus::Clean } else { GitStatus::Dirty }, stamp.size <= FILE_BYTES_MAX),
         };
         let mut file = File {
             stamp,
             settled: stamp.is_older_than(self.started),
-            standing,
+            status,
             content: Content::Lost,
             wants_copy: is_wanted,
+            has_no_room: false,
         };
         if !is_wanted {
             return file;
@@ -232,15 +233,15 @@ impl Scan<'_> {
     }
 
     /// Maps `items`, handing half of their weight to another thread where that pays.
-    fn side_by_side(
+    fn map_in_parallel(
         &self,
         items: Range<usize>,
         weight: &(dyn Fn(usize) -> usize + Sync),
         work: &(dyn Fn(usize) -> Node + Sync),
     ) -> Vec<Node> {
         let total: usize = items.clone().map(weight).sum();
-        let hire = |helpers: usize| (helpers + 1 < *THREADS).then_some(helpers + 1);
-        if items.len() < 2 || total < 2 * FILES_PER_THREAD || self.helpers.fetch_update(Relaxed, Relaxed, hire).is_err()
+        let add_one = |helpers: usize| (helpers + 1 < *THREADS).then_some(helpers + 1);
+        if items.len() < 2 || total < 2 * FILES_PER_THREAD || self.helpers.fetch_update(Relaxed, Relaxed, add_one).is_err()
         {
             return items.map(work).collect();
         }
@@ -253,7 +254,7 @@ impl Scan<'_> {
         // Whichever half ends first frees its core for the other to split again.
         let done = Once::new();
         let half = |items| {
-            let results = self.side_by_side(items, weight, work);
+            let results = self.map_in_parallel(items, weight, work);
             done.call_once(|| _ = self.helpers.fetch_sub(1, Relaxed));
             results
         };

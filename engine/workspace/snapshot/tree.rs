@@ -1,4 +1,4 @@
-//! A picture of a work tree. It shares with the one before all that has not changed.
+//! A snapshot of a work tree. It shares with the one before all that has not changed.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -61,14 +61,16 @@ pub enum Unwatched {
 pub struct File {
     pub stamp: Stamp,
     pub settled: bool,
-    pub standing: Coverage,
+    pub status: GitStatus,
     pub content: Content,
     /// It is to be copied at the end of the scan, if there is room. Until then, `content` is not to be relied on.
     pub wants_copy: bool,
+    /// It was to be copied, but the limit on copies had been reached.
+    pub has_no_room: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Coverage {
+pub enum GitStatus {
     /// It is as git's index has it.
     Clean,
     /// It is untracked, or has changed.
