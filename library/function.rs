@@ -7,11 +7,15 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tidecode_core::permission::{Intent, Need, Permission};
-use tidecode_core::tool::{Class, Label, Outcome, Parameters, Preview, Spec, ToolKind, foreign_name, parse_arguments};
+use tidecode_core::tool::{
+    Class, Label, Outcome, Parameters, Preview, Spec, ToolKind, foreign_name, is_valid_name, parse_arguments,
+};
 use tidecode_tools::{Context, Job, Prepared, Tool};
 
 /// Rules know the embedding program as a plugin of this name.
 const OWNER: &str = "host";
+/// Leaves room for the prefix in `plugin__host__NAME`.
+const NAME_BYTES_MAX: usize = 48;
 
 type Work = Pin<Box<dyn Future<Output = Result<Outcome, String>> + Send>>;
 
@@ -36,8 +40,7 @@ impl FunctionTool {
         A: DeserializeOwned + JsonSchema + Send + 'static,
         F: Future<Output = Result<String, String>> + Send + 'static,
     {
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        assert!((1..=48).contains(&name.len()) && name.chars().all(is_allowed), "`{name}` cannot name a tool");
+        assert!(is_valid_name(name) && name.len() <= NAME_BYTES_MAX, "`{name}` cannot name a tool");
         let function = Arc::new(function);
         let parse = move |arguments| -> Result<Work, String> {
             let arguments = parse_arguments(arguments)?;

@@ -22,7 +22,7 @@ const NAMED_SCHEMAS: [&str; 4] = ["properties", "patternProperties", "$defs", "d
 pub fn foreign_name([kind, owner, tool]: [&str; 3]) -> String {
     let name = format!("{kind}__{owner}__{tool}");
     let is_ambiguous = owner.contains("__") || owner.ends_with('_');
-    if is_valid(&name) && !is_ambiguous { name } else { made_valid(&name, &format!("{owner}\0{tool}")) }
+    if is_valid_name(&name) && !is_ambiguous { name } else { made_valid(&name, &format!("{owner}\0{tool}")) }
 }
 
 impl Spec {
@@ -63,7 +63,8 @@ fn is_allowed(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-fn is_valid(name: &str) -> bool {
+/// Whether every provider accepts this name for a tool or an argument.
+pub fn is_valid_name(name: &str) -> bool {
     (1..=NAME_BYTES_MAX).contains(&name.len()) && name.chars().all(is_allowed)
 }
 
@@ -190,7 +191,7 @@ fn flatten(schema: &mut Schema) {
 /// Anthropic refuses an argument named like `$filter` or `ids[]`. Returns each such name with its new one.
 fn rename_arguments(schema: &mut Schema) -> Vec<(String, String)> {
     let names = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-    let refused = names.filter(|name| !is_valid(&name.replace('.', "_")));
+    let refused = names.filter(|name| !is_valid_name(&name.replace('.', "_")));
     let renamed: Vec<_> = refused.map(|name| (name.clone(), made_valid(name, name))).collect();
     for (old, new) in &renamed {
         if let Some(Value::Object(properties)) = schema.get_mut("properties")

@@ -11,7 +11,7 @@ mod spec;
 mod spelling;
 
 pub use arguments::{repair_arguments, unfenced};
-pub use foreign::foreign_name;
+pub use foreign::{foreign_name, is_valid_name};
 pub use label::{Label, ToolKind};
 pub use outcome::{Change, Detail, FileDiff, Outcome, Preview, Progress, Status, Unrecorded, add_note};
 pub use parameters::{Parameters, agreed, invalid, parse_arguments};
