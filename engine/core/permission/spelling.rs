@@ -8,6 +8,8 @@ const NARROWER_READS: [&str; 4] = ["grep", "glob", "list", "skill"];
 const FOREIGN: [&str; 4] = ["doom_loop", "lsp", "codesearch", "todoread"];
 /// Each pair multiplies the rules that a pattern becomes.
 const BRACES_MAX: usize = 2;
+/// What expanding braces may produce: for one rule of config, or for all the rules of a session.
+const EXPANDED_BYTES_MAX: usize = 1 << 20;
 
 /// Text copied from a web page has spaces that only look like spaces, and characters that show as nothing.
 pub fn plain_spaces(text: &str) -> String {
@@ -55,14 +57,22 @@ fn foreign_tool(kind: &str, name: &str) -> String {
 
 /// A session's own rules, read as those of config are. Clients also name permissions that are not here.
 pub fn spell_out(written: &[Rule]) -> Result<Vec<Rule>, String> {
-    let spell = |rule: &Rule| {
-        rules(&permission(&rule.permission).unwrap_or_else(|_| rule.permission.clone()), &rule.pattern, rule.action)
-    };
-    Ok(written.iter().map(spell).collect::<Result<Vec<_>, _>>()?.concat())
+    let mut bytes_left = EXPANDED_BYTES_MAX;
+    let mut all = Vec::new();
+    for rule in written {
+        let name = permission(&rule.permission).unwrap_or_else(|_| rule.permission.clone());
+        all.extend(expand(&name, &rule.pattern, rule.action, &mut bytes_left)?);
+    }
+    Ok(all)
 }
 
 /// The rules that do what one with this pattern was meant to.
 pub fn rules(permission: &str, written: &str, action: Action) -> Result<Vec<Rule>, String> {
+    let mut bytes_left = EXPANDED_BYTES_MAX;
+    expand(permission, written, action, &mut bytes_left)
+}
+
+fn expand(permission: &str, written: &str, action: Action, bytes_left: &mut usize) -> Result<Vec<Rule>, String> {
     let pattern = plain_spaces(written).trim().replace("${HOME}", "$HOME");
     let mut patterns = match Permission::named(permission) {
         _ if pattern == "*" => vec![pattern],
@@ -72,7 +82,7 @@ pub fn rules(permission: &str, written: &str, action: Action) -> Result<Vec<Rule
             vec![foreign_tool(permission, &pattern)]
         }
         // A file's name may really hold such a space.
-        _ => path(&pattern).into_iter().chain([written.trim().to_owned()]).collect(),
+        _ => path(&pattern, bytes_left)?.into_iter().chain([written.trim().to_owned()]).collect(),
     };
     patterns.sort_unstable();
     patterns.dedup();
@@ -108,14 +118,20 @@ fn site(pattern: &str, action: Action) -> Vec<String> {
 }
 
 /// Without its quotes, with `{a,b}` spelled out, and with `**/` also standing for no directory at all.
-fn path(pattern: &str) -> Vec<String> {
+fn path(pattern: &str, bytes_left: &mut usize) -> Result<Vec<String>, String> {
+    let too_many = "a rule's braces expand to too many patterns; list fewer choices, or use `*`";
+    *bytes_left = bytes_left.checked_sub(pattern.len()).ok_or(too_many)?;
     let unquoted = ['"', '\''].iter().find_map(|&quote| pattern.strip_prefix(quote)?.strip_suffix(quote));
     let pattern = unquoted.unwrap_or(pattern);
     let braces = pattern.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)));
     match braces.filter(|(_, (choices, _))| choices.contains(',')) {
         Some((start, (choices, end))) if pattern.matches('{').count() <= BRACES_MAX => {
-            choices.split(',').flat_map(|choice| path(&format!("{start}{choice}{end}"))).collect()
+            let mut patterns = Vec::new();
+            for choice in choices.split(',') {
+                patterns.extend(path(&format!("{start}{choice}{end}"), bytes_left)?);
+            }
+            Ok(patterns)
         }
-        _ => vec![pattern.to_owned(), pattern.replace("**/", "")],
+        _ => Ok(vec![pattern.to_owned(), pattern.replace("**/", "")]),
     }
 }
