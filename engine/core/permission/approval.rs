@@ -1,5 +1,7 @@
 //! What an approval shows, and the wider answers that it offers.
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::path::Path;
 
 use super::{Action, Approval, Check, Grant, GrantScope, Need, ParsedCall, Permission, Rule, Uncertainty};
@@ -70,11 +72,7 @@ fn allow(permission: Permission, pattern: String) -> Rule {
     Rule { permission: permission.to_string(), pattern, action: Action::Allow }
 }
 
-fn unique<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.fold(Vec::new(), |mut kept, item| {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-        kept
-    })
+fn unique<T: Clone + Eq + Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.filter(|item| seen.insert(item.clone())).collect()
 }
