@@ -181,11 +181,23 @@ fn flatten(schema: &mut Schema) {
             for (name, property) in branch["properties"].as_object().into_iter().flatten() {
                 let known = own.entry(name).or_insert_with(|| property.clone());
                 if known != property && whole["properties"].get(name).is_none() {
-                    *known = json!({ "anyOf": [known.take(), property] });
+                    add_alternative(known, property);
                 }
             }
         }
     }
+}
+
+/// Keeps the alternatives in one list: an `anyOf` for each would nest deeper than parsers allow.
+fn add_alternative(schema: &mut Value, alternative: &Value) {
+    let has_one_keyword = schema.as_object().is_some_and(|keywords| keywords.len() == 1);
+    if has_one_keyword && let Some(Value::Array(alternatives)) = schema.get_mut("anyOf") {
+        if !alternatives.contains(alternative) {
+            alternatives.push(alternative.clone());
+        }
+        return;
+    }
+    *schema = json!({ "anyOf": [schema.take(), alternative] });
 }
 
 /// Anthropic refuses an argument named like `$filter` or `ids[]`. Returns each such name with its new one.
