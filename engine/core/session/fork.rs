@@ -28,7 +28,12 @@ pub fn fork(
             let event = if is_removed { without_content(record.event.inner()) } else { Some(record.event) };
             // An undo's to-do list only repeats that of a step, which may have been removed.
             let repeats = |event: &Event| matches!(event, Event::TaskPlanUpdated { .. }) && fork.state.turn.is_none();
-            if let Some(event) = event.filter(|event| !repeats(event)) {
+            // The source forgets a step's mode switch once the user has chosen a mode.
+            let is_forgotten = |event: &Event| {
+                matches!(event, Event::ModeSwitched { .. })
+                    && !fork.state.step().is_some_and(|step| old.has_mode_switch(&step.id))
+            };
+            if let Some(event) = event.filter(|event| !repeats(event) && !is_forgotten(event)) {
                 fork.append(record.time, event);
             }
         }
@@ -45,7 +50,9 @@ pub fn fork(
     if let Some(todos) = fork.state.todos_at(fork.state.messages.len()) {
         fork.append(now, Event::TaskPlanUpdated { todos });
     }
-    fork.append(now, Event::SessionUpdated { settings: Settings::default() });
+    // A copied mode switch still expects its update, and would take the user's next choice of mode for that.
+    let mode = fork.state.summary.settings.mode.filter(|_| fork.state.expects_mode);
+    fork.append(now, Event::SessionUpdated { settings: Settings { mode, ..Settings::default() } });
     Ok((fork.state, fork.records))
 }
 

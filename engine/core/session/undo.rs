@@ -70,6 +70,10 @@ impl State {
         }
     }
 
+    pub(super) fn has_mode_switch(&self, step: &MessageId) -> bool {
+        self.side_effects.iter().any(|(message, effect)| message == step && matches!(effect, SideEffect::Mode(_)))
+    }
+
     /// Undo never replaces a mode that the user has chosen since.
     pub(super) fn forget_mode_switches(&mut self) {
         self.side_effects.retain(|(_, effect)| !matches!(effect, SideEffect::Mode(_)));
