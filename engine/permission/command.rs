@@ -15,7 +15,11 @@ pub fn command_check(command: &Command) -> Check {
     let unquoted = spell("", &command.words);
     if unquoted != check.names[0] {
         let same_meaning = command.words.iter().all(|word| word.bare && !word.text.is_empty());
-        if same_meaning { &mut check.names } else { &mut check.aliases }.push(unquoted);
+        if same_meaning {
+            check.names.push(unquoted);
+        } else {
+            check.aliases.push(unquoted);
+        }
     }
     let arguments = command.git_arguments().unwrap_or(command.arguments());
     for spelling in [spell(command.program(), command.arguments()), spell(command.program(), arguments)] {

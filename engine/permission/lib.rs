@@ -7,5 +7,5 @@ mod request;
 mod shell;
 
 pub use links::{follow_links, guards_a_path};
-pub use request::{parse_call, permission};
-pub use shell::{Command, line_paths, simple_words};
+pub use request::parse_call;
+pub use shell::{line_paths, simple_words};

@@ -87,7 +87,9 @@ fn reached(policy: &Policy, request: &CallParser, invocation: &Invocation, acces
         shows_a_secret |=
             policy.is_secret(&path) && path.is_file() && weigh(&on(&path).also(Permission::SecretRead)) != Ok(false);
     }
-    checks.extend((guards_secrets && shows_a_secret).then_some(secret_shell));
+    if guards_secrets && shows_a_secret {
+        checks.push(secret_shell);
+    }
     checks
 }
 

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use tidecode_core::permission;
 use tidecode_core::permission::{
-    Check, Intent, Need, ParsedCall, Permission, Places, Policy, Uncertainty, is_secret_file, is_secret_path,
+    self, Check, Intent, Need, ParsedCall, Permission, Places, Policy, Uncertainty, is_secret_file, is_secret_path,
 };
 use tidecode_sys::fs::{link_name, real_path};
 
@@ -113,9 +112,11 @@ impl CallParser {
     /// Adds the checks on a file, and returns the main one.
     fn file(&mut self, access: Access, path: &Path) -> &mut Check {
         let check = Check { changes: access == Access::Write, ..Check::path(permission(access), path, &self.places) };
-        let also = (is_secret_path(path) && access == Access::Read).then(|| check.also(Permission::SecretRead));
         let at = self.checks.len();
-        self.checks.extend([check].into_iter().chain(also));
+        self.checks.push(check);
+        if access == Access::Read && is_secret_path(path) {
+            self.checks.push(Check::path(Permission::SecretRead, path, &self.places));
+        }
         self.outside(path);
         &mut self.checks[at]
     }
@@ -123,9 +124,12 @@ impl CallParser {
     /// The name of a symlink can bring a deny, or an ask before it is read, but only its target is ever allowed.
     fn link(&mut self, access: Access, path: &Path) {
         let check = Check { deny_only: access == Access::Write, ..Check::path(permission(access), path, &self.places) };
-        self.checks
-            .extend((is_secret_path(path) && access == Access::Read).then(|| check.also(Permission::SecretRead)));
-        self.checks.extend(path.starts_with(&self.places.root).then_some(check));
+        if access == Access::Read && is_secret_path(path) {
+            self.checks.push(check.also(Permission::SecretRead));
+        }
+        if path.starts_with(&self.places.root) {
+            self.checks.push(check);
+        }
     }
 
     fn outside(&mut self, path: &Path) {
@@ -152,10 +156,10 @@ impl CallParser {
         self.outside(cwd);
         // `None` once a `cd` has gone where only running the line will tell.
         let mut directories = Some(vec![cwd.to_owned()]);
-        let mut places = Vec::new();
+        let mut working_directories = Vec::new();
         for command in &script.commands {
             self.command(command);
-            places.push(directories.clone());
+            working_directories.push(directories.clone());
             for (access, word) in command.files() {
                 self.mention(Mention::Argument(access), word, directories.as_deref());
             }
@@ -174,12 +178,15 @@ impl CallParser {
                 self.checks.extend([check.also(Permission::ExternalDirectory), check]);
             }
         }
-        if let ([command], true) = (&script.commands[..], script.redirections.is_empty()) {
+        if let [command] = &script.commands[..]
+            && script.redirections.is_empty()
+        {
             let is_name = |word: &&Word| word.is_literal() && word.bare && !word.text.starts_with('-');
             let words = command.words.iter().take(PREFIX_WORDS_MAX).take_while(is_name);
             self.prefix = words.filter(|_| command.start == 0).map(|word| word.text.clone()).collect();
         }
-        let commands = script.commands.into_iter().zip(places).filter(|(command, _)| command.may_open_files());
+        let commands =
+            script.commands.into_iter().zip(working_directories).filter(|(command, _)| command.may_open_files());
         self.invocations.extend(commands.map(|(command, directories)| Invocation { command, directories }));
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::path::Path;
 
-use super::{Action, Approval, Check, Grant, GrantScope, Need, ParsedCall, Permission, Rule, Uncertainty};
+use super::{Action, Approval, Check, Grant, GrantScope, Need, ParsedCall, Permission, Rule, Uncertainty, escape};
 
 /// An approval goes by the gravest of its reasons, and one of these makes it offer less.
 const GRAVE: &[Permission] =
@@ -27,7 +27,7 @@ pub fn build(request: &ParsedCall, open: &[&Check]) -> Approval {
         }
         [Need::Command { .. }] if open.iter().all(|check| check.permission == Permission::Bash) => {
             let prefixes = (1..=request.prefix.len()).rev().map(|tokens| {
-                let pattern = format!("{} *", super::escape(&request.prefix[..tokens].join(" ")));
+                let pattern = format!("{} *", escape(&request.prefix[..tokens].join(" ")));
                 Grant { rung: GrantScope::CommandPrefix { tokens }, rules: vec![allow(Permission::Bash, pattern)] }
             });
             [exact].into_iter().chain(prefixes).chain([whole(Permission::Bash)]).collect()
@@ -56,7 +56,7 @@ fn path_grants(request: &ParsedCall, path: &Path, open: &[&Check]) -> Vec<Grant>
     let narrow = |dir: &&Path| !places.root.starts_with(dir) && !Path::new(&places.home).starts_with(dir);
     let secret = open.iter().any(|check| check.permission == Permission::SecretRead);
     let dir = path.parent().filter(narrow).filter(|_| !secret).map(|dir| {
-        let pattern = format!("{}/*", super::escape(&dir.to_string_lossy()));
+        let pattern = format!("{}/*", escape(&dir.to_string_lossy()));
         let rules = open.iter().map(|check| allow(check.permission, pattern.clone())).collect();
         Grant { rung: GrantScope::PathPrefix { segments: segments - 1 }, rules }
     });
@@ -65,7 +65,7 @@ fn path_grants(request: &ParsedCall, path: &Path, open: &[&Check]) -> Vec<Grant>
 
 fn exactly(check: &Check) -> Rule {
     let name = check.path.as_ref().map_or(check.names[0].as_str().into(), |path| path.to_string_lossy());
-    allow(check.permission, super::escape(&name))
+    allow(check.permission, escape(&name))
 }
 
 fn allow(permission: Permission, pattern: String) -> Rule {

@@ -118,9 +118,9 @@ impl Check {
 #[inline]
 pub fn covers(name: &str, permission: Permission, tool: Option<&str>) -> bool {
     name == permission.name()
-        || super::matches(name, permission.name(), "")
+        || glob::matches(name, permission.name(), "")
         || name == "shell" && permission == Permission::Bash
-        || tool.is_some_and(|tool| super::matches(name, tool, ""))
+        || tool.is_some_and(|tool| glob::matches(name, tool, ""))
 }
 
 /// How much of a line escaped the analysis.

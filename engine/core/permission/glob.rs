@@ -52,7 +52,8 @@ fn search(pattern: &[u8], text: &str, home: &[u8], below: bool) -> bool {
         }
         let Some((after_star, from)) = last_star else { return false };
         let Some(width) = char_width(text, from) else { return false };
-        (in_pattern, in_text) = (after_star, from + width);
+        in_pattern = after_star;
+        in_text = from + width;
         last_star = Some((in_pattern, in_text));
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use Permission::*;
+
 /// What a call needs to be allowed to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Permission {
@@ -27,8 +29,6 @@ pub enum Permission {
     /// A path outside the project.
     ExternalDirectory,
 }
-
-use Permission::*;
 
 impl Permission {
     /// Those that stand for tools.

@@ -1,5 +1,6 @@
 //! The decision.
 
+use std::ffi::OsStr;
 use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use super::check::{Fit, covers};
 use super::{
     Action, Check, Mode, Need, ParsedCall, Permission, Places, ReadFilter, Rights, Rule, RuleSet, Verdict, approval,
-    is_secret_path,
+    fixed_start, is_secret_path,
 };
 
 /// Mode `auto` still asks before an edit under one of these names: they decide what runs.
@@ -75,7 +76,8 @@ impl Policy {
         for check in checks {
             match self.weigh(check, &intent.tool, places) {
                 Err(reason) => return Verdict::Deny(reason),
-                Ok(asks) => open.extend((asks && may_ask).then_some(check)),
+                Ok(true) if may_ask => open.push(check),
+                Ok(_) => {}
             }
         }
         if open.is_empty() {
@@ -134,9 +136,9 @@ impl Policy {
         let is_enclosed = self.project.is_enclosed && matches!(intent.needs[..], [Need::Command { .. }]);
         let denies: Vec<&Rule> = if is_enclosed { self.denies(Permission::Read).collect() } else { Vec::new() };
         let only_secrets = is_enclosed && denies.is_empty();
-        let start = |rule: &&Rule| Some(super::fixed_start(&rule.pattern, &places.root, places.home.as_ref())?.0);
-        let starts = denies.iter().filter_map(start).collect();
-        let filter_key = is_enclosed.then(|| Arc::new(FilterKey(self.clone(), places.clone())));
+        let start = |rule: &&Rule| Some(fixed_start(&rule.pattern, &places.root, places.home.as_ref())?.0);
+        let denied_roots = denies.iter().filter_map(start).collect();
+        let cache_key = is_enclosed.then(|| Arc::new(FilterKey(self.clone(), places.clone())));
         let filter = move |path: &Path| {
             let named =
                 || intent.needs.iter().filter_map(|need| if let Need::Read(path) = need { Some(path) } else { None });
@@ -161,7 +163,7 @@ impl Policy {
                     && (path.starts_with(&places.root) || ruling(&check.also(Permission::ExternalDirectory)).is_ok())
             })
         };
-        ReadFilter { allows: Arc::new(filter), denied_roots: starts, cache_key: filter_key }
+        ReadFilter { allows: Arc::new(filter), denied_roots, cache_key }
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
@@ -187,7 +189,7 @@ fn is_added(rights: &Rights, path: &Path) -> bool {
 fn mode_allows(rights: &Rights, check: &Check, places: &Places) -> bool {
     let ordinary = |path: &Path| {
         let inside = iter::once(&places.root).chain(&rights.extra_dirs).find_map(|base| path.strip_prefix(base).ok());
-        let guarded = |name: &std::ffi::OsStr| GUARDED_NAMES.iter().any(|guarded| name.eq_ignore_ascii_case(guarded));
+        let guarded = |name: &OsStr| GUARDED_NAMES.iter().any(|guarded| name.eq_ignore_ascii_case(guarded));
         inside.is_some_and(|relative| !relative.iter().any(guarded))
             && !path.starts_with(&places.config)
             && (!path.starts_with(&places.data) || places.root.starts_with(&places.data))

@@ -20,7 +20,8 @@ pub fn plain_spaces(text: &str) -> String {
 /// The permission that `name` means. A tool's name stands for the permission that covers it.
 pub fn permission(name: &str) -> Result<String, String> {
     let name = plain_spaces(name);
-    let (name, lower) = (name.trim(), name.trim().to_ascii_lowercase());
+    let name = name.trim();
+    let lower = name.to_ascii_lowercase();
     let wanted = match lower.as_str() {
         "shell" => "bash",
         "write" | "apply_patch" | "patch" => "edit",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Permission;
+use super::{FilterKey, Permission};
 use crate::tool::Preview;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -127,7 +127,7 @@ pub struct ReadFilter {
     /// For a sandboxed command: the paths at which the rules that deny reading start.
     pub denied_roots: Vec<PathBuf>,
     /// For a sandboxed command: all that the answers depend on.
-    pub cache_key: Option<Arc<super::FilterKey>>,
+    pub cache_key: Option<Arc<FilterKey>>,
 }
 
 impl ReadFilter {

@@ -103,21 +103,24 @@ impl State {
     /// The blobs that a turn needs and that are not loaded: those of what the model sees, and of queued prompts.
     pub fn blobs_for_turn(&self) -> Vec<BlobId> {
         let seen = self.messages.iter().enumerate().filter(|(at, _)| self.is_seen_whole(*at));
-        let queued = self.queue.iter().filter_map(|queued| queued.in_blob.as_ref());
-        unloaded(seen.flat_map(|(_, message)| message.marks()).chain(queued))
+        self.unloaded_among(seen.map(|(_, message)| message))
     }
 
     /// Every blob that its messages have only an excerpt of.
     pub fn unloaded_blobs(&self) -> Vec<BlobId> {
-        let queued = self.queue.iter().filter_map(|queued| queued.in_blob.as_ref());
-        unloaded(self.messages.iter().flat_map(Message::marks).chain(queued))
+        self.unloaded_among(self.messages.iter())
     }
 
     /// Those among them that hold prompts.
     pub fn unloaded_prompts(&self) -> Vec<BlobId> {
-        let prompts = self.messages.iter().filter(|message| matches!(message, Message::User(_)));
+        self.unloaded_among(self.messages.iter().filter(|message| matches!(message, Message::User(_))))
+    }
+
+    /// The unloaded blobs of these messages and of the queued prompts.
+    fn unloaded_among<'a>(&'a self, messages: impl Iterator<Item = &'a Message>) -> Vec<BlobId> {
         let queued = self.queue.iter().filter_map(|queued| queued.in_blob.as_ref());
-        unloaded(prompts.flat_map(Message::marks).chain(queued))
+        let marks = messages.flat_map(Message::marks).chain(queued);
+        marks.filter(|mark| !mark.is_loaded).map(|mark| mark.blob.clone()).collect()
     }
 
     /// Puts the whole in place of each excerpt for which `wholes` has it.
@@ -220,10 +223,6 @@ impl Message {
             }
         }
     }
-}
-
-fn unloaded<'a>(marks: impl Iterator<Item = &'a InBlob>) -> Vec<BlobId> {
-    marks.filter(|mark| !mark.is_loaded).map(|mark| mark.blob.clone()).collect()
 }
 
 fn load_content(content: &mut [Content], marks: &mut [InBlob], wholes: &Wholes) {

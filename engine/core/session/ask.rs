@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AskId, CallId};
+use super::{AskId, CallId, SessionId};
 use crate::permission::{Approval, GrantScope, Mode};
 
 /// Something that only a person or a driver can settle. A subagent's ask also stands in its parent's
@@ -126,7 +126,7 @@ pub struct Task {
     pub prompt: String,
     pub agent: String,
     /// An earlier child session to go on with.
-    pub resume: Option<super::SessionId>,
+    pub resume: Option<SessionId>,
     /// A new child works in a git worktree of its own.
     #[serde(default)]
     pub worktree: bool,

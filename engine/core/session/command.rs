@@ -195,8 +195,10 @@ fn check_attachments(prompt: &Prompt, state: &State) -> Result<(), Error> {
     if !cited.is_empty() && prompt.options.kind != PromptKind::Turn {
         return Err(Error::Invalid("only a prompt that gets a turn of its own can cite attachments".into()));
     }
-    let unknown = cited.iter().find(|id| state.files.attachment(id).is_none());
-    unknown.map_or(Ok(()), |id| Err(Error::NotFound(format!("the session has no attachment {id}"))))
+    if let Some(id) = cited.iter().find(|id| state.files.attachment(id).is_none()) {
+        return Err(Error::NotFound(format!("the session has no attachment {id}")));
+    }
+    Ok(())
 }
 
 impl State {

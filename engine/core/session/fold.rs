@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::undo::{ModeSwitch, SideEffect};
 use super::{
-    Activity, Answer, Ask, AskId, Call, CallId, Compaction, Content, Event, Failure, FailureKind, Message, MessageId,
-    Millis, Part, PromptKind, Prose, Queued, Record, Scope, State, Step, Subject, SummaryMessage, Turn, UserMessage,
-    bounded_cost, format_1, notes,
+    Activity, Answer, Ask, AskId, BUILD_AGENT, Call, CallId, Compaction, Content, Event, Failure, FailureKind, Message,
+    MessageId, Millis, PLAN_AGENT, Part, PromptKind, Prose, Queued, Record, Scope, State, Step, Subject,
+    SummaryMessage, Turn, UserMessage, bounded_cost, format_1, notes,
 };
 use crate::model::{ModelKey, Usage};
 use crate::permission::Mode;
@@ -176,7 +176,9 @@ impl State {
                 self.spend(*usage, *cost);
                 self.change_step(|step| {
                     close_prose(step, time);
-                    (step.finish, step.usage, step.cost) = (Some(*finish), *usage, *cost);
+                    step.finish = Some(*finish);
+                    step.usage = *usage;
+                    step.cost = *cost;
                 });
             }
             Event::StepFinished { failure } => {
@@ -185,7 +187,8 @@ impl State {
                 self.change_step(|step| {
                     close_prose(step, time);
                     step.parts.shrink_to_fit();
-                    (step.ended, step.failure) = (Some(time), failure.clone());
+                    step.ended = Some(time);
+                    step.failure.clone_from(failure);
                 });
             }
             Event::UsageAdded { usage, cost } => self.spend(*usage, *cost),
@@ -290,7 +293,8 @@ impl State {
         };
         self.dequeue(id, |user| {
             user.content.extend_from_slice(added);
-            (user.model, user.agent) = (model.clone(), agent.to_owned());
+            user.model = model.clone();
+            user.agent = agent.to_owned();
             user.hidden = user.kind == PromptKind::Compact;
         });
         let calls_model = matches!(turn.options.kind, PromptKind::Turn | PromptKind::Steer);
@@ -324,7 +328,10 @@ impl State {
         self.summary.asks.push((step.id.clone(), ask.clone()));
         self.summary.updated = self.time;
         if ask.id.session().as_ref() == Some(self.id()) {
-            self.change_call(&ask.call_id, |call| (call.ask, call.answer) = (Some(ask.clone()), None));
+            self.change_call(&ask.call_id, |call| {
+                call.ask = Some(ask.clone());
+                call.answer = None;
+            });
         }
     }
 
@@ -336,8 +343,8 @@ impl State {
                 let granted = approval.grants.iter().filter(|grant| grant.rung == *rung);
                 self.grants.extend(granted.flat_map(|grant| grant.rules.iter().cloned()));
             }
-            (_, Answer::AcceptPlan { .. }, Some(turn)) if turn.agent == super::PLAN_AGENT => {
-                turn.agent = super::BUILD_AGENT.to_owned();
+            (_, Answer::AcceptPlan { .. }, Some(turn)) if turn.agent == PLAN_AGENT => {
+                turn.agent = BUILD_AGENT.to_owned();
             }
             _ => {}
         }
@@ -354,7 +361,8 @@ impl State {
         }
         let time = self.time;
         self.change_call(id, |call| {
-            (call.ended, call.outcome) = (Some(time), Some(outcome.clone()));
+            call.ended = Some(time);
+            call.outcome = Some(outcome.clone());
             call.tail = String::new();
         });
     }

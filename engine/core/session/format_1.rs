@@ -45,11 +45,11 @@ pub fn has_plan_note(notes: &[Content]) -> bool {
 }
 
 pub fn unrecorded(outcome: &Outcome) -> Option<Unrecorded> {
-    let last_notes = outcome.output.lines().rev().take_while(|line| line.starts_with('['));
+    let mut last_notes = outcome.output.lines().rev().take_while(|line| line.starts_with('['));
     let names_a_job =
         |note: &str| note.starts_with("[started as job ") || note.starts_with("[what it left running is job ");
     if outcome.output.starts_with("Interrupted: this call was cut short") {
         return Some(Unrecorded::CutShort);
     }
-    last_notes.into_iter().any(names_a_job).then_some(Unrecorded::Job)
+    last_notes.any(names_a_job).then_some(Unrecorded::Job)
 }

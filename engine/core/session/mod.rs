@@ -30,6 +30,7 @@ pub use ask::*;
 pub use command::*;
 pub use event::*;
 pub use failure::*;
+pub use fanout::{AnyProjection, Batch, Frame, Projection, ProjectionKind, Records, Watcher};
 pub use files::*;
 pub use fork::fork;
 pub use id::*;
@@ -45,4 +46,3 @@ pub use transcript::*;
 /// The agent that only plans, and the one that takes over when its plan is accepted.
 pub const PLAN_AGENT: &str = "plan";
 pub const BUILD_AGENT: &str = "build";
-pub use fanout::{AnyProjection, Batch, Frame, Projection, ProjectionKind, Records, Watcher};

@@ -1,6 +1,6 @@
 //! `@file` and `@file:10-40` in a prompt.
 
-use super::Content;
+use super::{Content, invocation};
 
 /// More than this in one prompt are not looked at: it is a log or a diff, not a list of files.
 const CANDIDATES_MAX: usize = 256;
@@ -18,7 +18,7 @@ impl Reference {
     pub fn all(content: &[Content]) -> Vec<Self> {
         let texts = content.iter().enumerate().filter_map(|(at, part)| match part {
             Content::Text { text } => Some(text),
-            Content::Note { text } if at > 0 && super::invocation(&content[at - 1..]).is_some() => Some(text),
+            Content::Note { text } if at > 0 && invocation(&content[at - 1..]).is_some() => Some(text),
             Content::Note { .. } | Content::Image { .. } => None,
         });
         let mut all = Vec::new();

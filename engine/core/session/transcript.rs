@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     Answer, Ask, CallId, Changed, Compaction, Content, Failure, InBlob, MessageId, Millis, ProcessId, PromptKind,
-    SessionId,
+    SessionId, format_1,
 };
 use crate::model::{Finish, ModelKey, Usage};
 use crate::tool::{Label, Outcome, ToolKind, Unrecorded};
@@ -152,7 +152,7 @@ impl Call {
     /// Why it may have changed files without a record for undo.
     pub fn unrecorded(&self) -> Option<Unrecorded> {
         let outcome = self.outcome.as_ref()?;
-        outcome.unrecorded.or_else(|| super::format_1::unrecorded(outcome))
+        outcome.unrecorded.or_else(|| format_1::unrecorded(outcome))
     }
 }
 

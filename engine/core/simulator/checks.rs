@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::World;
+use super::clients::Watch;
 use super::process::Address;
 use crate::session::machine::UNSTORED_EVENTS_MAX;
 use crate::session::{CallId, Command, Event, MessageId, Record, SessionId};
@@ -91,7 +92,7 @@ impl World {
                 return Some(format!("{id} is idle and still claimed"));
             }
         }
-        let is_behind = |watch: &&super::clients::Watch| {
+        let is_behind = |watch: &&Watch| {
             watch.seen.last().is_none_or(|last| last.seq < self.store.sessions[&watch.session].state.seq)
         };
         self.watches.iter().find(is_behind).map(|watch| format!("a watcher of {} is behind", watch.session))

@@ -67,7 +67,11 @@ impl World {
             }
             7..12 => self.answer_asks(&session),
             12 => self.command(session, Command::Abort),
-            13 => newest.into_iter().for_each(|id| self.command(session.clone(), Command::Cancel(id))),
+            13 => {
+                if let Some(id) = newest {
+                    self.command(session, Command::Cancel(id));
+                }
+            }
             14 => self.command(session, Command::Revert { to: last_turn }),
             15 => self.command(session, Command::Revert { to: None }),
             16 => self.fork(&session),

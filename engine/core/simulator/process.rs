@@ -21,12 +21,6 @@ pub struct Process {
     pub actors: BTreeMap<SessionId, Actor>,
 }
 
-impl Process {
-    pub fn has_open(&self, session: &SessionId) -> bool {
-        self.actors.contains_key(session)
-    }
-}
-
 pub struct Actor {
     /// Tells it from earlier actors of its session.
     number: u64,

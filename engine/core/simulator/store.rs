@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::World;
+use super::process::{Address, Client};
 use crate::Error;
 use crate::session::ownership::{Append, Effect, Epoch, Holder, InboxEntry, Input, Snapshot};
 use crate::session::{Command, Millis, Record, Seq, SessionId, State};
-
-use super::process::{Address, Client};
 
 #[derive(Default)]
 pub struct Store {
@@ -169,7 +168,7 @@ impl World {
             let session = writer.session.clone();
             let delay = self.latency();
             self.after(delay, move |world| {
-                if world.processes[process].has_open(&session) {
+                if world.processes[process].actors.contains_key(&session) {
                     world.route(process, &session, Input::Wake { seq, since: Millis::MAX });
                 }
             });

@@ -3,9 +3,11 @@
 //! A provider refuses the whole request over one schema. Every change here keeps or widens what a schema allows, and
 //! the tool still checks what it is given.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
-use super::Spec;
+use super::{Spec, hash};
 use crate::permission::Permission;
 
 type Schema = Map<String, Value>;
@@ -71,7 +73,7 @@ pub fn is_valid_name(name: &str) -> bool {
 fn made_valid(name: &str, identity: &str) -> String {
     let mut name = name.replace(|c| !is_allowed(c), "_");
     name.truncate(NAME_BYTES_MAX - 9);
-    format!("{name}_{}", &super::hash(identity.as_bytes())[..8])
+    format!("{name}_{}", &hash(identity.as_bytes())[..8])
 }
 
 fn resolve<'a>(whole: &'a Value, reference: &Value) -> Option<&'a Value> {
@@ -161,7 +163,7 @@ fn mend_required(schema: &mut Schema) {
             names.push(name.as_str().into());
         }
     }
-    let mut distinct = std::collections::HashSet::new();
+    let mut distinct = HashSet::new();
     names.retain(|name| name.as_str().is_some_and(|name| distinct.insert(name.to_owned())));
     if names.is_empty() {
         schema.shift_remove("required");

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::session::format_1;
+
 /// What interfaces need to show a tool's calls. It is journaled with each call, so they keep no list of tools.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Label {
@@ -58,7 +60,7 @@ impl Label {
 
     /// The label of a call of `tool`, given the one in its event.
     pub fn of<'a>(tool: &str, journaled: Option<&'a Self>) -> Option<&'a Self> {
-        journaled.or_else(|| crate::session::format_1::label(tool))
+        journaled.or_else(|| format_1::label(tool))
     }
 
     pub fn is_on_a_file(&self) -> bool {

@@ -72,8 +72,7 @@ impl Command {
         let in_place = ["perl", "sed"].contains(&self.program()) && has_option(self.arguments(), "i", "--in-place");
         let mut words: Vec<_> = match (self.program(), access) {
             // Under another name, no rule would keep a file from being read.
-            ("ln" | "mv", Access::Read) => self.sources(),
-            ("mv", Access::Write) => self.sources(),
+            ("ln", Access::Read) | ("mv", _) => self.sources(),
             _ if self.is_file_command() => {
                 self.files().into_iter().filter(|it| it.0 == access).map(|it| it.1).collect()
             }

@@ -11,7 +11,7 @@ use tidecode_core::permission::Uncertainty;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::word::is_name_char;
-use super::{Access, Script, Word};
+use super::{Access, Role, Script, Word};
 
 const LINE_BYTES_MAX: usize = 256 * 1024;
 /// Counts syntax and wrappers alike. A chain of `&&` nests once for each command.
@@ -140,8 +140,7 @@ impl<'a> Reader<'a> {
                 if kind == "c_style_for_statement" || variable.is_some_and(|name| name.contains(char::is_uppercase)) {
                     self.uncertainty(Uncertainty::Unsure);
                 }
-                let values: Vec<_> = node.children_by_field_name("value", &mut node.walk()).collect();
-                for value in values.iter() {
+                for value in node.children_by_field_name("value", &mut node.walk()) {
                     drop(self.word(&line[value.byte_range()]));
                 }
             }
@@ -236,9 +235,8 @@ impl<'a> Reader<'a> {
         let descriptor = operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
         let pipe = target.source.starts_with(['<', '>']);
         if operator != "<<<" && !descriptor && !pipe {
-            self.script
-                .redirections
-                .push((if operator.starts_with('<') { Access::Read } else { Access::Write }, target));
+            let access = if operator.starts_with('<') { Access::Read } else { Access::Write };
+            self.script.redirections.push((access, target));
         }
         words
     }
@@ -277,7 +275,7 @@ impl<'a> Reader<'a> {
         self.hidden_if(!text.starts_with("[[") && text.contains(['<', '>', '|', '&', '\n']));
         let words: Vec<_> = text.split_whitespace().map(|word| Word::filled_in(word, word.len())).collect();
         self.hidden_if(words.iter().any(Word::hides_a_subscript));
-        self.record(words, 0, super::Role::Plain);
+        self.record(words, 0, Role::Plain);
     }
 
     /// `${...}` can assign, evaluate a variable's value, and run what single quotes seem to protect.

@@ -140,10 +140,10 @@ impl Reader<'_> {
             "mapfile" | "readarray" if has("-C") => None,
             "find" => self.find(arguments),
             "git" => {
-                let settings = arguments.windows(2).filter(|pair| pair[0].text == "-c").map(|pair| &pair[1].text);
+                let mut settings = arguments.windows(2).filter(|pair| pair[0].text == "-c").map(|pair| &pair[1].text);
                 // A setting can name a pager, an alias or a hook to run.
                 let before_subcommand = arguments.first().is_some_and(|word| word.text.starts_with('-'));
-                if before_subcommand && settings.into_iter().any(|key| !key.starts_with("user.")) {
+                if before_subcommand && settings.any(|key| !key.starts_with("user.")) {
                     self.uncertainty(Uncertainty::Unsure);
                 }
                 Some(Role::Plain)
@@ -193,9 +193,10 @@ impl Reader<'_> {
 
     /// A script on disk is a program like any other, and a deny can name it. One that comes down a pipe is not.
     fn script_file(&mut self, words: &[Word]) -> Option<Role> {
-        words
-            .first()
-            .filter(|file| file.is_literal() && !file.text.contains("dev/") && !file.text.contains("proc/"))?;
+        let file = words.first()?;
+        if !file.is_literal() || file.text.contains("dev/") || file.text.contains("proc/") {
+            return None;
+        }
         self.record(words.to_vec(), 0, Role::Transparent);
         Some(Role::Plain)
     }
@@ -241,7 +242,9 @@ impl Reader<'_> {
                 value = &arguments.get(at)?.text;
                 at += 1;
             }
-            placeholder = if rest.starts_with('I') { Some(value) } else { placeholder };
+            if rest.starts_with('I') {
+                placeholder = Some(value);
+            }
         }
         let Some((own, inner)) =
             arguments.split_at_checked(at + wrapper.operands).filter(|(_, inner)| !inner.is_empty())

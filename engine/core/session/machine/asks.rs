@@ -81,7 +81,7 @@ impl Tick<'_> {
                     self.effect(Effect::Remember(approval.always));
                 }
                 // The denies are checked again, against config as it is now.
-                (self.work.turn_config, self.work.preparing) = (None, None);
+                self.discard_turn_config();
                 return;
             }
             (Subject::Questions(questions), Answer::Reply { answers }) => {
@@ -90,11 +90,17 @@ impl Tick<'_> {
             (_, answer) => {
                 let mode = if let Answer::AcceptPlan { mode: Some(mode) } = answer { mode } else { Mode::Auto };
                 self.switch_mode(mode, planner.then_some(BUILD_AGENT));
-                (self.work.turn_config, self.work.preparing) = (None, None);
+                self.discard_turn_config();
                 Outcome::completed(format!("The user accepted the plan. {} Carry it out.", notes::PLAN_OFF))
             }
         };
         self.complete(ask.call_id, outcome);
+    }
+
+    /// The turn is prepared again before it goes on.
+    fn discard_turn_config(&mut self) {
+        self.work.turn_config = None;
+        self.work.preparing = None;
     }
 
     pub(super) fn act(&mut self, call_id: CallId, action: SessionAction) {

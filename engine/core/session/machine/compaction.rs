@@ -178,7 +178,7 @@ impl Tick<'_> {
                 let summary = self.summary_of(*pending, finish);
                 let failure = summary.as_ref().err().cloned();
                 self.emit(Event::CompactionFinished { compacted: summary.is_ok(), summary: summary.ok(), usage, cost });
-                for failure in failure.into_iter() {
+                if let Some(failure) = failure {
                     self.stop(failure);
                 }
             }
@@ -264,19 +264,27 @@ fn render(state: &State, kept: usize) -> String {
     };
     for entry in head(state, kept) {
         match entry {
-            ModelMessage::User { content, .. } => content.iter().for_each(|content| match content {
-                Content::Text { text } => add("user", text),
-                Content::Note { text } => add("context", text),
-                Content::Image { .. } => add("user", "(an image)"),
-            }),
-            ModelMessage::Reply { parts, .. } => parts.iter().for_each(|part| match part {
-                Part::Text(prose) => add("assistant", &prose.text),
-                Part::Reasoning(_) => {}
-                Part::Call(call) => {
-                    add(&format!("call {}", call.tool), &excerpt(&call.arguments, EXCERPT_BYTES));
-                    add("result", &excerpt(call.outcome.as_ref().map_or("", |it| &it.output), EXCERPT_BYTES));
+            ModelMessage::User { content, .. } => {
+                for part in content {
+                    match part {
+                        Content::Text { text } => add("user", text),
+                        Content::Note { text } => add("context", text),
+                        Content::Image { .. } => add("user", "(an image)"),
+                    }
                 }
-            }),
+            }
+            ModelMessage::Reply { parts, .. } => {
+                for part in parts {
+                    match part {
+                        Part::Text(prose) => add("assistant", &prose.text),
+                        Part::Reasoning(_) => {}
+                        Part::Call(call) => {
+                            add(&format!("call {}", call.tool), &excerpt(&call.arguments, EXCERPT_BYTES));
+                            add("result", &excerpt(call.outcome.as_ref().map_or("", |it| &it.output), EXCERPT_BYTES));
+                        }
+                    }
+                }
+            }
         }
     }
     for todo in &state.todos {

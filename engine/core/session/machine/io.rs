@@ -190,6 +190,7 @@ pub struct TurnConfig {
 }
 
 impl TurnConfig {
+    /// Takes the notes and the warnings, which are used once.
     pub(super) fn take_additions(&mut self) -> (Vec<Content>, Vec<String>) {
         (std::mem::take(&mut self.notes), std::mem::take(&mut self.warnings))
     }

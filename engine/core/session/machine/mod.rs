@@ -18,7 +18,7 @@ mod turn;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{CallId, Event, Failure, MessageId, Millis, Record, State};
+use super::{CallId, Event, Failure, Message, MessageId, Millis, Record, State};
 use crate::Error;
 use crate::tool::Class;
 pub use commands::title_from;
@@ -137,7 +137,7 @@ impl Machine {
     pub fn trim(&mut self) {
         let state = &mut self.state;
         let Some(step) = state.turn.as_ref().and_then(|turn| turn.step) else { return };
-        if let Some(super::Message::Step(step)) = state.messages.get_mut(step) {
+        if let Some(Message::Step(step)) = state.messages.get_mut(step) {
             step.parts.shrink_to_fit();
         }
         state.messages.shrink_to_fit();

@@ -79,7 +79,7 @@ impl Tick<'_> {
         *self.draining = true;
         let is_own = |queued: &&Queued| !queued.resumable && *queued.process == *self.me.process;
         let own: Vec<_> = self.state.queue.iter().filter(is_own).map(|it| it.prompt.message_id.clone()).collect();
-        for id in own.into_iter() {
+        for id in own {
             self.withdraw(id);
         }
         self.work.preparing = None;

@@ -43,7 +43,7 @@ fn check(inputs: Vec<Input>, later: Millis) -> (Option<String>, Option<String>) 
     }
     let mut new = server("new");
     let mut output = Output::default();
-    for record in journal.records.iter() {
+    for record in &journal.records {
         new.follow(record);
     }
     new.handle(Input::Recover { draining: false }, later, &mut output).unwrap();

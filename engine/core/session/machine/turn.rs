@@ -1,6 +1,6 @@
 //! The life of a turn: its start, what follows each step, and its end.
 
-use super::{Effect, PendingRequest, Tick, TurnConfig, Work};
+use super::{Effect, ModelLimits, PendingRequest, Tick, TurnConfig, Work};
 use crate::model::{Finish, ModelKey, Usage};
 use crate::permission::Mode;
 use crate::session::{
@@ -96,7 +96,7 @@ impl Tick<'_> {
             notes: added,
             plans,
         });
-        for message in warnings.into_iter() {
+        for message in warnings {
             self.emit(Event::Warning { message });
         }
     }
@@ -145,7 +145,7 @@ impl Tick<'_> {
             let turn_config = self.work.turn_config.as_mut().filter(|_| names_files);
             let (notes, warnings) = turn_config.map(|turn_config| turn_config.take_additions()).unwrap_or_default();
             self.emit(Event::UserSteered { message_id, text, notes });
-            for message in warnings.into_iter() {
+            for message in warnings {
                 self.emit(Event::Warning { message });
             }
         }
@@ -190,7 +190,7 @@ impl Tick<'_> {
         self.request(PendingRequest::Reply { bytes: 0 }, None);
     }
 
-    pub(super) fn model(&self) -> Option<&super::ModelLimits> {
+    pub(super) fn model(&self) -> Option<&ModelLimits> {
         self.work.turn_config.as_ref()?.model.as_ref()
     }
 
