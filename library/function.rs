@@ -17,7 +17,7 @@ const OWNER: &str = "host";
 /// Leaves room for the prefix in `plugin__host__NAME`.
 const NAME_BYTES_MAX: usize = 48;
 
-type Work = Pin<Box<dyn Future<Output = Result<Outcome, String>> + Send>>;
+type ToolFuture = Pin<Box<dyn Future<Output = Result<Outcome, String>> + Send>>;
 
 /// A tool of your own. Its schema is derived from its argument type, whose doc comments the model reads.
 ///
@@ -26,7 +26,7 @@ type Work = Pin<Box<dyn Future<Output = Result<Outcome, String>> + Send>>;
 pub struct FunctionTool {
     spec: Spec,
     class: Class,
-    parse: Box<dyn Fn(Value) -> Result<Work, String> + Send + Sync>,
+    parse: Box<dyn Fn(Value) -> Result<ToolFuture, String> + Send + Sync>,
 }
 
 impl FunctionTool {
@@ -42,7 +42,7 @@ impl FunctionTool {
     {
         assert!(is_valid_name(name) && name.len() <= NAME_BYTES_MAX, "`{name}` cannot name a tool");
         let function = Arc::new(function);
-        let parse = move |arguments| -> Result<Work, String> {
+        let parse = move |arguments| -> Result<ToolFuture, String> {
             let arguments = parse_arguments(arguments)?;
             let function = Arc::clone(&function);
             // The function is called only when this is polled, which is after the approval.

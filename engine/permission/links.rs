@@ -5,7 +5,7 @@ use std::path::Path;
 use tidecode_core::permission::{self, Action, Permission, Rule, RuleSet, fixed_start};
 use tidecode_sys::fs::real_path;
 
-/// Names that are no permission's, but whose rules may hold paths.
+/// Rule names that are not permissions, but whose patterns may be paths.
 const ALSO_ON_PATHS: &[&str] = &["grep", "glob", "list", "*"];
 
 /// Whether [`follow_links`] would look at the disk for this rule.
@@ -15,7 +15,7 @@ pub fn guards_a_path(rule: &Rule) -> bool {
     rule.action != Action::Allow && rule.pattern != "*" && is_on_paths
 }
 
-/// Calls are judged by their real paths, so a deny or an ask that names a symlink gets a twin for its target.
+/// Calls are judged by their real paths, so a deny or an ask that names a symlink gets a copy for its target.
 /// An allow gets none: a symlink must not widen it. Blocks.
 pub fn follow_links(sets: &mut [RuleSet], root: &Path, home: &Path) {
     for RuleSet(rules) in sets {

@@ -19,33 +19,33 @@ use crate::shell::{Access, RecursiveRead, Word};
 const FILES_MAX: usize = 500_000;
 
 /// Adds to a command line's checks what only the disk can tell. Blocks.
-pub fn add_reached(policy: &Policy, request: &mut CallParser) {
-    request.resolve_symlinks();
-    for invocation in std::mem::take(&mut request.invocations) {
-        // What may not be read is not there for an enclosed command.
+pub fn add_reached(policy: &Policy, parser: &mut CallParser) {
+    parser.resolve_symlinks();
+    for invocation in std::mem::take(&mut parser.invocations) {
+        // The sandbox already hides the files that may not be read.
         let reading = (!policy.project.is_enclosed).then_some(Access::Read);
         for access in reading.into_iter().chain([Access::Write]) {
-            let found = reached(policy, request, &invocation, access);
-            request.checks.extend(found);
+            let found = reached(policy, parser, &invocation, access);
+            parser.checks.extend(found);
         }
     }
 }
 
 /// The checks that the command would not pass, because of what it opens in this way.
-fn reached(policy: &Policy, request: &CallParser, invocation: &Invocation, access: Access) -> Vec<Check> {
+fn reached(policy: &Policy, parser: &CallParser, invocation: &Invocation, access: Access) -> Vec<Check> {
     let Invocation { command, directories } = invocation;
     let name = permission(access);
     // Where no file may be read or edited, permission to run a program is meant to cover the files that it works on.
-    let is_moot = !command.is_file_command()
+    let ignores_denies = !command.is_file_command()
         && policy.lineage().any(|it| forbids(&policy.project.sets, &it.agent, name.name(), name));
-    let has_denies = !is_moot && policy.denies(name).next().is_some();
-    let weigh = |check: &Check| policy.weigh(check, &request.intent.tool, &request.places);
+    let has_denies = !ignores_denies && policy.denies(name).next().is_some();
+    let weigh = |check: &Check| policy.weigh(check, &parser.intent.tool, &parser.places);
     let secret_shell = command_check(command).also(Permission::SecretShell);
     let guards_secrets = access == Access::Read && command.shows_content() && weigh(&secret_shell) != Ok(false);
     if !has_denies && !guards_secrets {
         return Vec::new();
     }
-    let on = |path: &Path| Check { deny_only: true, ..Check::path(name, path, &request.places) };
+    let on = |path: &Path| Check { deny_only: true, ..Check::path(name, path, &parser.places) };
     let unknown = |what: &str| Check { deny_only: true, uncertainty: Uncertainty::Hidden, ..Check::named(name, what) };
 
     let mut checks = Vec::new();
@@ -67,7 +67,7 @@ fn reached(policy: &Policy, request: &CallParser, invocation: &Invocation, acces
     }
     if policy.project.is_enclosed {
         // It can change nothing outside the project, and a refusal must not tell what lies there.
-        let root = &request.places.root;
+        let root = &parser.places.root;
         let inside =
             |path: PathBuf| root.starts_with(&path).then(|| root.clone()).or(path.starts_with(root).then_some(path));
         named = named.into_iter().filter_map(inside).collect();

@@ -18,9 +18,9 @@ const PREFIX_WORDS_MAX: usize = 2;
 
 /// Works out the checks that a call must pass. Blocks if it runs a command.
 pub fn parse_call(policy: &Policy, intent: Intent, places: Places) -> ParsedCall {
-    let mut request = CallParser::new(intent, places);
-    add_reached(policy, &mut request);
-    request.complete()
+    let mut parser = CallParser::new(intent, places);
+    add_reached(policy, &mut parser);
+    parser.complete()
 }
 
 pub(crate) struct CallParser {
@@ -51,7 +51,7 @@ enum Mention {
 impl CallParser {
     fn new(intent: Intent, places: Places) -> Self {
         let needs = intent.needs.clone();
-        let mut request = Self {
+        let mut parser = Self {
             intent,
             places,
             checks: Vec::new(),
@@ -59,27 +59,27 @@ impl CallParser {
             mentions: Vec::new(),
             invocations: Vec::new(),
         };
-        // A `skill` rule speaks of the skill's name, and not of its file.
-        let reads_by_tool = request.intent.tool != "skill";
+        // A `skill` rule matches the skill's name, not its file.
+        let reads_by_tool = parser.intent.tool != "skill";
         for need in &needs {
             match need {
-                Need::Read(path) => request.file(Access::Read, path).by_tool = reads_by_tool,
-                Need::Edit(path) => request.file(Access::Write, path).by_tool = true,
-                Need::Symlink { path, edits } => request.link(if *edits { Access::Write } else { Access::Read }, path),
-                Need::Command { line, cwd } => request.line(line, cwd),
+                Need::Read(path) => parser.file(Access::Read, path).by_tool = reads_by_tool,
+                Need::Edit(path) => parser.file(Access::Write, path).by_tool = true,
+                Need::Symlink { path, edits } => parser.link(if *edits { Access::Write } else { Access::Read }, path),
+                Need::Command { line, cwd } => parser.line(line, cwd),
                 Need::NoDeny { permission, pattern } => {
-                    request.checks.push(Check { by_tool: true, deny_only: true, ..Check::named(*permission, pattern) });
+                    parser.checks.push(Check { by_tool: true, deny_only: true, ..Check::named(*permission, pattern) });
                 }
                 Need::Use { permission, pattern } => {
                     let changes = !permission.is_harmless();
                     let by_tool = *permission != Permission::Read || reads_by_tool;
                     let site = pattern.split_once("://").filter(|_| *permission == Permission::WebFetch);
                     let aliases = site.map(|(_, site)| site.to_owned()).into_iter().collect();
-                    request.checks.push(Check { by_tool, changes, aliases, ..Check::named(*permission, pattern) });
+                    parser.checks.push(Check { by_tool, changes, aliases, ..Check::named(*permission, pattern) });
                 }
             }
         }
-        request
+        parser
     }
 
     /// Finds where the paths in a command line really lead. May block.
@@ -208,7 +208,7 @@ impl CallParser {
             || Path::new(&word.text).starts_with(&self.places.data) && !self.places.root.starts_with(&self.places.data)
     }
 
-    /// Notes each path that the word can mean. False if there is no telling.
+    /// Notes each path that the word can mean. False if that is unknown.
     fn mention(&mut self, mention: Mention, word: &Word, directories: Option<&[PathBuf]>) -> bool {
         let path = Path::new(&word.text);
         let stream =

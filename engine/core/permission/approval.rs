@@ -6,28 +6,28 @@ use std::path::Path;
 
 use super::{Action, Approval, Check, Grant, GrantScope, Need, ParsedCall, Permission, Rule, Uncertainty, escape};
 
-/// An approval goes by the gravest of its reasons, and one of these makes it offer less.
-const GRAVE: &[Permission] =
+/// An approval is named after the first of these that it asks for.
+const BY_SEVERITY: &[Permission] =
     &[Permission::ExternalDirectory, Permission::SecretRead, Permission::SecretShell, Permission::DestructiveShell];
 
 /// `open` are the checks that the rules and the mode left to ask.
-pub fn build(request: &ParsedCall, open: &[&Check]) -> Approval {
-    let grave = GRAVE
+pub fn build(call: &ParsedCall, open: &[&Check]) -> Approval {
+    let severe = BY_SEVERITY
         .iter()
-        .find(|grave| open.iter().any(|check| check.permission == **grave && check.uncertainty == Uncertainty::None));
-    // What a line that was not understood will do next time is anybody's guess.
+        .find(|severe| open.iter().any(|check| check.permission == **severe && check.uncertainty == Uncertainty::None));
+    // A line that was not fully parsed may do something else next time, so no rule is offered for it.
     let understood = open.iter().all(|check| check.uncertainty == Uncertainty::None);
     let always = if understood { unique(open.iter().map(|check| exactly(check))) } else { Vec::new() };
     let exact = Grant { rung: GrantScope::ExactAction, rules: always.clone() };
     let whole = |permission| Grant { rung: GrantScope::WholeTool, rules: vec![allow(permission, "*".to_owned())] };
-    let grants = match &request.intent.needs[..] {
+    let grants = match &call.intent.needs[..] {
         _ if !understood => Vec::new(),
         [Need::Read(path) | Need::Edit(path)] | [Need::Read(path) | Need::Edit(path), Need::Symlink { .. }] => {
-            path_grants(request, path, open)
+            path_grants(call, path, open)
         }
         [Need::Command { .. }] if open.iter().all(|check| check.permission == Permission::Bash) => {
-            let prefixes = (1..=request.prefix.len()).rev().map(|tokens| {
-                let pattern = format!("{} *", escape(&request.prefix[..tokens].join(" ")));
+            let prefixes = (1..=call.prefix.len()).rev().map(|tokens| {
+                let pattern = format!("{} *", escape(&call.prefix[..tokens].join(" ")));
                 Grant { rung: GrantScope::CommandPrefix { tokens }, rules: vec![allow(Permission::Bash, pattern)] }
             });
             [exact].into_iter().chain(prefixes).chain([whole(Permission::Bash)]).collect()
@@ -38,18 +38,18 @@ pub fn build(request: &ParsedCall, open: &[&Check]) -> Approval {
         _ => vec![exact],
     };
     Approval {
-        tool: request.intent.tool.clone(),
-        permission: grave.unwrap_or(&open[0].permission).to_string(),
+        tool: call.intent.tool.clone(),
+        permission: severe.unwrap_or(&open[0].permission).to_string(),
         patterns: unique(open.iter().map(|check| check.names[0].clone())),
         always,
         grants,
-        preview: request.intent.preview.clone(),
+        preview: call.intent.preview.clone(),
     }
 }
 
 /// The file, and its directory unless that is the project, the home directory or above them.
-fn path_grants(request: &ParsedCall, path: &Path, open: &[&Check]) -> Vec<Grant> {
-    let places = &request.places;
+fn path_grants(call: &ParsedCall, path: &Path, open: &[&Check]) -> Vec<Grant> {
+    let places = &call.places;
     let segments = path.strip_prefix(&places.root).map_or(path.iter().count() - 1, |inside| inside.iter().count());
     let file =
         Grant { rung: GrantScope::PathPrefix { segments }, rules: open.iter().map(|check| exactly(check)).collect() };

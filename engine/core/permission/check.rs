@@ -19,13 +19,13 @@ pub struct Places {
 #[derive(Clone, Debug, Default)]
 pub struct Check {
     pub permission: Permission,
-    /// A rule that bears the tool's own name applies too.
+    /// Rules that name the tool apply too.
     pub by_tool: bool,
     /// The names that any rule may match. An approval shows the first.
     pub names: Vec<String>,
     /// Other spellings, which can bring a deny or an ask but never an allow.
     pub aliases: Vec<String>,
-    /// How a command starts, and how the word that only running it will fill in ends.
+    /// For a command with a word that the shell expands: the known text before the expansion, and the end of that word.
     pub blank: Option<(String, String)>,
     pub uncertainty: Uncertainty,
     pub path: Option<PathBuf>,
@@ -44,7 +44,7 @@ pub struct ParsedCall {
     pub prefix: Vec<String>,
 }
 
-/// How a rule bears on a check.
+/// How a rule matches a check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
     Sure,
@@ -82,7 +82,7 @@ impl Check {
         if !covers(&rule.permission, self.permission, self.by_tool.then_some(tool)) {
             return None;
         }
-        // What guards a directory or a site guards all that it holds.
+        // A deny or an ask on a directory or a site covers everything below it.
         let below = rule.action != Action::Allow && (self.path.is_some() || self.permission == Permission::WebFetch);
         // The dot of `./a` is no part of a name: `.*` means hidden files.
         let dotted = |text: &str| self.path.is_some() && (text == "." || text.starts_with("./"));
@@ -103,7 +103,7 @@ impl Check {
         (rule.action == Action::Deny && possible()).then_some(Fit::Possible)
     }
 
-    /// Whether the blank falls on a word that the pattern spells out, as in `git $x` for `git push *`.
+    /// Whether the expansion could become a word that the pattern spells out, as in `git $x` for `git push *`.
     fn could_become(&self, pattern: &str) -> bool {
         let Some((start, end)) = &self.blank else { return false };
         let Some(word) = pattern.strip_prefix(start.as_str()).and_then(|rest| rest.split(' ').next()) else {
@@ -123,7 +123,7 @@ pub fn covers(name: &str, permission: Permission, tool: Option<&str>) -> bool {
         || tool.is_some_and(|tool| glob::matches(name, tool, ""))
 }
 
-/// How much of a line escaped the analysis.
+/// How much of a command line could not be analysed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Uncertainty {
     #[default]

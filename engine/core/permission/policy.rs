@@ -37,7 +37,7 @@ pub struct ProjectRules {
     pub credential_files: Vec<PathBuf>,
 }
 
-/// All the rules that bear on one session.
+/// All the rules that apply to one session.
 #[derive(Clone)]
 pub struct Policy {
     pub project: Arc<ProjectRules>,
@@ -53,7 +53,7 @@ impl PartialEq for Policy {
     }
 }
 
-/// All that a confined command's filter goes by. Filters with equal key say the same of every path.
+/// The cache key of a sandboxed command's read filter. Filters with equal keys agree on every path.
 #[derive(PartialEq)]
 pub struct FilterKey(Policy, Places);
 
@@ -61,17 +61,17 @@ pub struct FilterKey(Policy, Places);
 type Ruling = Result<Action, String>;
 
 impl Policy {
-    pub fn decide(self, request: ParsedCall) -> Verdict {
-        self.judge(request, true)
+    pub fn decide(self, call: ParsedCall) -> Verdict {
+        self.judge(call, true)
     }
 
     /// For a call that somebody has approved: only a deny can stop it.
-    pub fn confirm(self, request: ParsedCall) -> Verdict {
-        self.judge(request, false)
+    pub fn confirm(self, call: ParsedCall) -> Verdict {
+        self.judge(call, false)
     }
 
-    fn judge(self, request: ParsedCall, may_ask: bool) -> Verdict {
-        let ParsedCall { intent, places, checks, .. } = &request;
+    fn judge(self, call: ParsedCall, may_ask: bool) -> Verdict {
+        let ParsedCall { intent, places, checks, .. } = &call;
         let mut open = Vec::new();
         for check in checks {
             match self.weigh(check, &intent.tool, places) {
@@ -81,13 +81,13 @@ impl Policy {
             }
         }
         if open.is_empty() {
-            Verdict::Allow(self.read_filter(request))
+            Verdict::Allow(self.read_filter(call))
         } else {
-            Verdict::Ask(Box::new(approval::build(&request, &open)))
+            Verdict::Ask(Box::new(approval::build(&call, &open)))
         }
     }
 
-    /// Whether the check needs a yes. An error is the reason for a refusal.
+    /// Whether the check needs approval. An error is the reason for a refusal.
     pub fn weigh(&self, check: &Check, tool: &str, places: &Places) -> Result<bool, String> {
         let mut asks = false;
         for rights in self.lineage() {

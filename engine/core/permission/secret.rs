@@ -41,7 +41,7 @@ pub fn is_secret_file(name: &str) -> bool {
 
 /// Logins count in any directory, since a session may work in the home directory or above it.
 pub fn is_secret_path(path: &Path) -> bool {
-    // Projects keep their images' recipes in `.docker` too. Config may hold a provider's key.
+    // Projects keep Dockerfiles in `.docker` too. Config may hold a provider's key.
     let logins = CREDENTIALS.iter().map(|place| if *place == ".docker" { ".docker/config.json" } else { place });
     let logins = logins.chain([".config/tidecode/config.json", ".config/tidecode/config.jsonc"]);
     let text = path.to_string_lossy();

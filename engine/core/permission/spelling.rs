@@ -56,7 +56,7 @@ fn foreign_tool(kind: &str, name: &str) -> String {
     }
 }
 
-/// A session's own rules, read as those of config are. Clients also name permissions that are not here.
+/// A session's own rules, read as those of config are. An unknown permission is kept, since clients send such names.
 pub fn spell_out(written: &[Rule]) -> Result<Vec<Rule>, String> {
     let mut bytes_left = EXPANDED_BYTES_MAX;
     let mut all = Vec::new();

@@ -61,7 +61,7 @@ pub struct Rights {
 pub enum Need {
     Read(PathBuf),
     Edit(PathBuf),
-    /// The name by which the file before it in the list was asked for, where that leads through a symlink.
+    /// The path that the call gave for the previous need, if that path goes through a symlink.
     Symlink {
         path: PathBuf,
         edits: bool,
@@ -103,7 +103,7 @@ impl Need {
 }
 
 impl Intent {
-    /// That of a call which needs one named permission, and is shown by its arguments.
+    /// The intent of a call that needs one named permission, and is shown by its arguments.
     pub fn of_use(tool: &str, permission: Permission, pattern: String, arguments: serde_json::Value) -> Self {
         Self {
             tool: tool.into(),

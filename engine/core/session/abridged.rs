@@ -26,7 +26,7 @@ pub struct InBlob {
 }
 
 impl InBlob {
-    /// The same mark, for content that is copied behind `others` parts.
+    /// The same mark, for content that is copied after `others` other parts.
     pub(super) fn behind(&self, others: usize) -> Self {
         Self { parts: self.parts.start + others..self.parts.end + others, ..self.clone() }
     }
@@ -111,7 +111,7 @@ impl State {
         self.unloaded_among(self.messages.iter())
     }
 
-    /// Those among them that hold prompts.
+    /// The unloaded blobs that hold prompts.
     pub fn unloaded_prompts(&self) -> Vec<BlobId> {
         self.unloaded_among(self.messages.iter().filter(|message| matches!(message, Message::User(_))))
     }

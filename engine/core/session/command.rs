@@ -122,7 +122,7 @@ impl Command {
         matches!(self, Self::Prompt { .. } | Self::Abort | Self::Stop { .. } | Self::Cancel(_) | Self::Remove(_))
     }
 
-    /// Whether the state is already what the command is after.
+    /// Whether the state already is as the command would leave it. This makes commands idempotent.
     pub fn is_done(&self, state: &State) -> bool {
         match self {
             Self::Prompt { prompt, .. } => state.prompt_ids.contains(&prompt.message_id),
@@ -212,8 +212,8 @@ impl State {
 
 fn check_answer(subject: &Subject, answer: &Answer) -> Result<(), String> {
     match (subject, answer) {
-        (Subject::Approval(approval), Answer::Approve { scope: Scope::Grant(rung) })
-            if !approval.grants.iter().any(|grant| grant.rung == *rung) =>
+        (Subject::Approval(approval), Answer::Approve { scope: Scope::Grant(scope) })
+            if !approval.grants.iter().any(|grant| grant.rung == *scope) =>
         {
             Err("that grant is not among those that the approval offers".into())
         }

@@ -235,7 +235,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         uncovered: Vec<String>,
     },
-    /// From now on this message and all later ones are undone, or else none is. The files in `left` did not follow.
+    /// From now on this message and all later ones are undone, or else none is. The files in `left` were not restored.
     Reverted {
         message_id: Option<MessageId>,
         #[serde(default, skip_serializing_if = "is_default")]

@@ -115,7 +115,7 @@ pub trait Watcher: Send {
     fn is_open(&self) -> bool;
 }
 
-/// Those who watch through one projection.
+/// The watchers of one projection.
 struct Audience {
     id: TypeId,
     projection: Box<dyn AnyProjection>,
@@ -203,7 +203,7 @@ impl Fanout {
         }
     }
 
-    /// Sends what the journal, now at `stored`, lets through.
+    /// Sends the batches whose gate is committed. `stored` is the last committed event.
     pub fn deliver(&mut self, state: &State, gate: Seq, stored: Seq) {
         self.close_batch(state, gate);
         while let Some((_, batch)) = self.held.pop_front_if(|(gate, _)| *gate <= stored) {

@@ -198,7 +198,7 @@ impl Files {
 }
 
 impl State {
-    /// Whether the event that was just applied may have changed what the session's changes to files come to.
+    /// Whether the event that was just applied may have changed the session's diff.
     /// A turn counts once, at its end.
     pub fn alters_diff(&self, event: &Event) -> bool {
         if !event.ends_turn() {

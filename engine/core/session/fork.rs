@@ -18,7 +18,7 @@ pub fn fork(
     let dequeued: HashSet<MessageId> =
         source[..cut].iter().filter_map(|it| dequeues(it.event.inner())).cloned().collect();
 
-    let mut fork = Fork { state: State::new(id), records: Vec::new() };
+    let mut fork = ForkJournal { state: State::new(id), records: Vec::new() };
     fork.append(now, created_from(&old, &standing));
     for (at, record) in source.into_iter().enumerate() {
         // The fork works where its source does now, so the paths that it takes over follow later moves too.
@@ -56,12 +56,12 @@ pub fn fork(
     Ok((fork.state, fork.records))
 }
 
-struct Fork {
+struct ForkJournal {
     state: State,
     records: Vec<Record>,
 }
 
-impl Fork {
+impl ForkJournal {
     fn append(&mut self, time: Millis, event: Event) {
         let record = Record { seq: self.state.seq + 1, time, event };
         self.state.apply(&record);

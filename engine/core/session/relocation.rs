@@ -64,7 +64,7 @@ impl Relocation {
 }
 
 impl State {
-    /// The paths that undo and the file tools go by follow. What the model and the user were shown stays as it was.
+    /// Updates the paths that undo and the file tools use. What the model and the user were shown stays as it was.
     pub(super) fn relocate(&mut self, relocation: &Relocation) {
         self.summary.directory.clone_from(&relocation.directory);
         self.has_moved = true;

@@ -86,9 +86,9 @@ pub struct Turn {
     pub step: Option<usize>,
     pub usage: Usage,
     pub cost: f64,
-    /// Whether a summary is being written, and if so whether nobody asked for it.
+    /// Whether a summary is being written, and if so whether it is automatic.
     pub compacting: Option<bool>,
-    /// Steps in a row that a crash cut, and the summaries among them that came to nothing.
+    /// Steps in a row that a crash cut, and the summaries among them that failed.
     pub crashes: u32,
     /// The session's size when it started.
     pub bytes_before: usize,
@@ -96,7 +96,7 @@ pub struct Turn {
     pub stopping: Option<Box<Failure>>,
 }
 
-/// Which of the messages the model sees, and how. Each bound is a place in the messages.
+/// Which of the messages the model sees, and how. Each bound is an index into the messages.
 #[derive(Clone, Debug, Default)]
 pub struct View {
     /// Changes whenever something that the model saw before now looks different.

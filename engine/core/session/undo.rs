@@ -56,7 +56,7 @@ impl State {
         quotes_removed.then(|| titles.find(|(id, _)| kept(id)).map(|(_, title)| title).unwrap_or_default())
     }
 
-    /// Puts it down to the running step or, before the first, to the turn's prompt.
+    /// Attributes it to the running step or, before the first, to the turn's prompt.
     pub(super) fn note_side_effect(&mut self, effect: SideEffect) {
         let turn = self.turn.as_ref().map(|turn| &turn.id);
         if let Some(message) = self.step().map(|step| &step.id).or(turn) {
@@ -120,7 +120,7 @@ impl State {
         change.mode.is_some().then_some(change)
     }
 
-    /// Those of the messages from place `first` up to `end`, oldest first.
+    /// The side effects of the messages `first..end`, oldest first.
     fn side_effects_of(&self, first: usize, end: usize) -> impl DoubleEndedIterator<Item = &SideEffect> {
         let messages: HashSet<&MessageId> = self.messages[first..end].iter().map(Message::id).collect();
         self.side_effects.iter().filter(move |(message, _)| messages.contains(message)).map(|(_, effect)| effect)

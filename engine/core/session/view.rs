@@ -8,7 +8,7 @@ const IMAGE_TOKENS: u64 = 1_200;
 /// Roles, ids and punctuation, per message and per call.
 const FRAMING_TOKENS: u64 = 16;
 
-/// A reply that is put down to this is sent like another model's: without its reasoning.
+/// A reply attributed to this model is sent like another model's: without its reasoning.
 static NO_MODEL: ModelKey = ModelKey { provider: String::new(), model: String::new() };
 
 impl State {
@@ -17,7 +17,7 @@ impl State {
         self.placed_entries().map(|(_, entry)| entry)
     }
 
-    /// The entries, each with its place in the messages.
+    /// The entries, each with its index in the messages.
     pub(super) fn placed_entries(&self) -> impl DoubleEndedIterator<Item = (usize, ModelMessage<'_>)> {
         let rest =
             (self.view.from..self.messages.len()).filter(|&at| !matches!(self.messages[at], Message::Summary(_)));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::World;
-use super::work::Work;
+use super::work::Executors;
 use crate::Error;
 use crate::session::machine::Identity;
 use crate::session::ownership::{Effect, Host, Input, Ownership};
@@ -25,7 +25,7 @@ pub struct Actor {
     /// Tells it from earlier actors of its session.
     number: u64,
     pub machine: Ownership<Client>,
-    pub work: Work,
+    pub executors: Executors,
     mailbox: VecDeque<Input<Client>>,
 }
 
@@ -135,7 +135,7 @@ impl World {
         let actor = actors.entry(session.clone()).or_insert_with(|| Actor {
             number,
             machine: Ownership::new(session.clone(), me.clone(), now),
-            work: Work::default(),
+            executors: Executors::default(),
             mailbox: VecDeque::new(),
         });
         let address = Address { process, session: session.clone(), number: actor.number };

@@ -18,10 +18,7 @@ use crate::tool::{Class, Outcome, Preview, Traits};
 const TOOLS: [&str; 2] = ["free", "guarded"];
 
 /// The calls of one actor that have an executor.
-#[derive(Default)]
-pub struct Work {
-    executors: BTreeSet<CallId>,
-}
+pub type Executors = BTreeSet<CallId>;
 
 pub fn turn_config() -> Box<TurnConfig> {
     Box::new(TurnConfig {
@@ -54,7 +51,7 @@ impl World {
             Effect::Request { ticket, .. } | Effect::Summarise { ticket, .. } => self.stream(address, ticket),
             Effect::StartCall { id, .. } => self.start_call(address, id),
             Effect::CancelCalls => {
-                let running = self.actor(&address).map(|actor| actor.work.executors.clone());
+                let running = self.actor(&address).map(|actor| actor.executors.clone());
                 for id in running.unwrap_or_default() {
                     self.finish_call(address.clone(), id, CallUpdate::Finished(Box::new(Outcome::cut_short())));
                 }
@@ -109,7 +106,7 @@ impl World {
 
     fn start_call(&mut self, address: Address, id: CallId) {
         let Some(actor) = self.actor(&address) else { return };
-        actor.work.executors.insert(id.clone());
+        actor.executors.insert(id.clone());
         let call = actor.machine.state().step().and_then(|step| step.call(&id));
         if call.is_some_and(|call| call.tool == "guarded" && call.answer.is_none()) {
             self.count("ask");
@@ -118,7 +115,7 @@ impl World {
         let executor = address.clone();
         let call = id.clone();
         let client = Client::new(move |world, go_ahead| {
-            if go_ahead.is_err() || !world.actor(&executor).is_some_and(|actor| actor.work.executors.contains(&call)) {
+            if go_ahead.is_err() || !world.actor(&executor).is_some_and(|actor| actor.executors.contains(&call)) {
                 return;
             }
             world.check_effect(&executor.session, &call);
@@ -131,7 +128,7 @@ impl World {
 
     /// An executor ends once.
     fn finish_call(&mut self, address: Address, id: CallId, update: CallUpdate) {
-        if self.actor(&address).is_some_and(|actor| actor.work.executors.remove(&id)) {
+        if self.actor(&address).is_some_and(|actor| actor.executors.remove(&id)) {
             self.tell_soon(address, Input::Call(id, update));
         }
     }

@@ -30,14 +30,14 @@ pub struct Parameters(Arc<[Parameter]>);
 #[derive(Clone, Debug, PartialEq)]
 struct Parameter {
     name: String,
-    kind: Kind,
-    listing: Listing,
+    kind: ParameterKind,
+    visibility: Visibility,
     aliases: Vec<String>,
     description: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-enum Kind {
+enum ParameterKind {
     Text,
     CommandLine,
     /// Zero or more.
@@ -52,7 +52,7 @@ enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Listing {
+enum Visibility {
     Required,
     Optional,
     Unlisted,
@@ -75,19 +75,19 @@ impl Parameters {
         let required = strings(&object["required"]);
         let fields = object["properties"].as_object().into_iter().flatten().map(|(name, schema)| Parameter {
             name: name.clone(),
-            kind: Kind::of(schema),
-            listing: match (schema["unlisted"] == true, required.contains(name)) {
-                (true, _) => Listing::Unlisted,
-                (false, true) => Listing::Required,
-                (false, false) => Listing::Optional,
+            kind: ParameterKind::of(schema),
+            visibility: match (schema["unlisted"] == true, required.contains(name)) {
+                (true, _) => Visibility::Unlisted,
+                (false, true) => Visibility::Required,
+                (false, false) => Visibility::Optional,
             },
             aliases: strings(&schema["aliases"]),
             description: schema.get("description").cloned(),
         });
         let remark = |name| Parameter {
             name,
-            kind: Kind::Text,
-            listing: Listing::Remark,
+            kind: ParameterKind::Text,
+            visibility: Visibility::Remark,
             aliases: Vec::new(),
             description: None,
         };
@@ -96,24 +96,29 @@ impl Parameters {
 
     /// The same, with one more that the model is not told of.
     pub fn unlisting(&self, name: &str) -> Self {
-        let listing =
-            |parameter: &Parameter| if parameter.name == name { Listing::Unlisted } else { parameter.listing };
-        Self(self.0.iter().map(|parameter| Parameter { listing: listing(parameter), ..parameter.clone() }).collect())
+        let visibility =
+            |parameter: &Parameter| if parameter.name == name { Visibility::Unlisted } else { parameter.visibility };
+        Self(
+            self.0
+                .iter()
+                .map(|parameter| Parameter { visibility: visibility(parameter), ..parameter.clone() })
+                .collect(),
+        )
     }
 
     /// The JSON Schema that the model is given.
     pub fn schema(&self) -> Value {
         let mut properties = Map::new();
         let mut required = Vec::new();
-        for Parameter { name, kind, listing, description, .. } in &*self.0 {
-            if matches!(listing, Listing::Required | Listing::Optional) {
+        for Parameter { name, kind, visibility, description, .. } in &*self.0 {
+            if matches!(visibility, Visibility::Required | Visibility::Optional) {
                 let mut schema = kind.schema();
                 if let Some(description) = description {
                     schema["description"] = description.clone();
                 }
                 properties.insert(name.clone(), schema);
             }
-            if *listing == Listing::Required {
+            if *visibility == Visibility::Required {
                 required.push(name);
             }
         }
@@ -126,7 +131,7 @@ fn strings(list: &Value) -> Vec<String> {
 }
 
 impl Parameter {
-    fn answers_to(&self, key: &str) -> bool {
+    fn is_named(&self, key: &str) -> bool {
         fn letters(name: &str) -> impl Iterator<Item = u8> {
             name.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
         }
@@ -165,7 +170,7 @@ pub(super) fn canonical(Parameters(parameters): &Parameters, arguments: Value) -
     let Value::Object(given) = arguments else { return Err("expected a JSON object".into()) };
     let mut found: Vec<(&str, String, Value)> = Vec::new();
     for (key, value) in given {
-        let Some(parameter) = parameters.iter().find(|parameter| parameter.answers_to(&key)) else {
+        let Some(parameter) = parameters.iter().find(|parameter| parameter.is_named(&key)) else {
             let known: Vec<&str> = parameters.iter().map(|parameter| &*parameter.name).collect();
             let known = if known.is_empty() { "none".into() } else { known.join(", ") };
             return Err(format!("`{key}` is unknown, so nothing was done. Known arguments: {known}"));
@@ -173,8 +178,8 @@ pub(super) fn canonical(Parameters(parameters): &Parameters, arguments: Value) -
         if value.is_null() {
             continue;
         }
-        let value = match parameter.listing {
-            Listing::Remark => value,
+        let value = match parameter.visibility {
+            Visibility::Remark => value,
             _ => parameter.kind.convert(value).map_err(|cause| format!("`{key}` {cause}"))?,
         };
         match found.iter().find(|(name, ..)| *name == parameter.name) {
@@ -189,9 +194,9 @@ pub(super) fn canonical(Parameters(parameters): &Parameters, arguments: Value) -
 fn remove_remarks(Parameters(parameters): &Parameters, arguments: &mut Value) {
     let Value::Object(fields) = arguments else { return };
     for parameter in &**parameters {
-        if parameter.listing == Listing::Remark {
+        if parameter.visibility == Visibility::Remark {
             fields.shift_remove(&parameter.name);
-        } else if let (Kind::Objects(inner), Some(Value::Array(items))) =
+        } else if let (ParameterKind::Objects(inner), Some(Value::Array(items))) =
             (&parameter.kind, fields.get_mut(&parameter.name))
         {
             for item in items {
@@ -201,7 +206,7 @@ fn remove_remarks(Parameters(parameters): &Parameters, arguments: &mut Value) {
     }
 }
 
-impl Kind {
+impl ParameterKind {
     fn of(schema: &Value) -> Self {
         // An `Option` has a list of its own type and null.
         fn type_of(schema: &Value) -> Option<&str> {
@@ -234,7 +239,7 @@ impl Kind {
         }
     }
 
-    /// An error goes on from the argument's name.
+    /// The caller puts the argument's name before an error.
     fn convert(&self, value: Value) -> Result<Value, String> {
         // Small models put numbers, flags and lists in quotes.
         let value = match (self, value) {

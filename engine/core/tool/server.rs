@@ -1,4 +1,4 @@
-//! How a server of tools is doing.
+//! The health of a tool server, such as an MCP server.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

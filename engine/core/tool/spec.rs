@@ -27,9 +27,9 @@ pub struct Spec {
 /// How a tool's calls may be scheduled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
-    /// Changes nothing: runs beside its like, and need not wait for the journal.
+    /// Changes nothing: runs in parallel, and need not wait for the journal.
     ReadOnly,
-    /// Runs a child session, beside its like.
+    /// Runs a child session, in parallel.
     Delegate,
     /// Runs alone, and only once the journal says that it started.
     Effect,

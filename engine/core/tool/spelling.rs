@@ -9,7 +9,7 @@ use super::parameters::canonical;
 use super::{Parameters, Spec};
 use crate::model::StreamEvent;
 
-/// The place of the tool that a model means by `name`: its own name, the same in other letter case, or an alias.
+/// The index of the tool that a model means by `name`: its own name, the same in other letter case, or an alias.
 pub fn find<'a>(mut specs: impl Iterator<Item = &'a Spec> + Clone, name: &str) -> Option<usize> {
     specs.clone().position(|spec| spec.name == name).or_else(|| {
         let is_meant = |known: &str| known.eq_ignore_ascii_case(name);

@@ -29,7 +29,7 @@ pub struct RecursiveRead {
     pub skips_ignored: bool,
     pub skips_hidden: bool,
     pub follows_links: bool,
-    /// The files that it keeps to, and after `!` those that it leaves out.
+    /// The globs that it includes and, after `!`, those that it excludes.
     pub globs: Vec<String>,
 }
 

@@ -44,7 +44,7 @@ pub enum Role {
 
 impl Script {
     pub fn parse(line: &str, home: &str) -> Self {
-        let mut reader = syntax::Reader::new(home);
+        let mut reader = syntax::ScriptReader::new(home);
         reader.line(line);
         reader.script
     }

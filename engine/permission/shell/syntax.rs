@@ -28,7 +28,7 @@ thread_local! {
     };
 }
 
-pub struct Reader<'a> {
+pub struct ScriptReader<'a> {
     pub script: Script,
     pub repeats: bool,
     pub piped: bool,
@@ -37,24 +37,24 @@ pub struct Reader<'a> {
     began: Instant,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ScriptReader<'a> {
     pub fn new(home: &'a str) -> Self {
         Self { script: Script::default(), repeats: false, piped: false, home, depth: 0, began: Instant::now() }
     }
 
-    pub fn uncertainty(&mut self, uncertainty: Uncertainty) {
+    pub fn raise_uncertainty(&mut self, uncertainty: Uncertainty) {
         self.script.uncertainty = self.script.uncertainty.max(uncertainty);
     }
 
     fn hidden_if(&mut self, odd: bool) {
         if odd {
-            self.uncertainty(Uncertainty::Hidden);
+            self.raise_uncertainty(Uncertainty::Hidden);
         }
     }
 
     pub fn nested(&mut self, read: impl FnOnce(&mut Self)) {
         if self.depth == DEPTH_MAX || self.script.commands.len() >= COMMANDS_MAX {
-            return self.uncertainty(Uncertainty::Hidden);
+            return self.raise_uncertainty(Uncertainty::Hidden);
         }
         self.depth += 1;
         read(self);
@@ -75,7 +75,7 @@ impl<'a> Reader<'a> {
 
     pub fn line(&mut self, line: &str) {
         let Some(tree) = (line.len() <= LINE_BYTES_MAX).then(|| self.parse(line)).flatten() else {
-            return self.uncertainty(Uncertainty::Hidden);
+            return self.raise_uncertainty(Uncertainty::Hidden);
         };
         let root = tree.root_node();
         let margins = [&line[..root.start_byte()], &line[root.end_byte()..]];
@@ -138,7 +138,7 @@ impl<'a> Reader<'a> {
                 // Such a loop can set PATH or the like.
                 let variable = node.child_by_field_name("variable").map(|name| &line[name.byte_range()]);
                 if kind == "c_style_for_statement" || variable.is_some_and(|name| name.contains(char::is_uppercase)) {
-                    self.uncertainty(Uncertainty::Unsure);
+                    self.raise_uncertainty(Uncertainty::Unsure);
                 }
                 for value in node.children_by_field_name("value", &mut node.walk()) {
                     drop(self.word(&line[value.byte_range()]));
@@ -284,7 +284,7 @@ impl<'a> Reader<'a> {
         let unparsed = text.contains("<(") || text.contains(">(") || text.contains('\'') && substitutes(text);
         self.hidden_if(unparsed || operation.starts_with("@P"));
         if !operation.trim_start_matches(':').starts_with(['}', '-', '+', '?', '#', '%', '/']) {
-            self.uncertainty(Uncertainty::Unsure);
+            self.raise_uncertainty(Uncertainty::Unsure);
         }
     }
 
@@ -292,7 +292,7 @@ impl<'a> Reader<'a> {
     fn arithmetic(&mut self, text: &str) {
         self.hidden_if(text.contains('\''));
         if text.contains(|c: char| c.is_alphabetic() || "_$`".contains(c)) {
-            self.uncertainty(Uncertainty::Unsure);
+            self.raise_uncertainty(Uncertainty::Unsure);
         }
     }
 }

@@ -11,7 +11,7 @@ pub struct Word {
     pub bare: bool,
 }
 
-/// Each offset is where, in the text, certainty ends.
+/// Each offset is where the literal start of the text ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Literal,

@@ -2,7 +2,7 @@
 
 use tidecode_core::permission::Uncertainty;
 
-use super::syntax::Reader;
+use super::syntax::ScriptReader;
 use super::{Command, Role, Word};
 
 /// A program that takes options, then operands, then a command.
@@ -100,7 +100,7 @@ const OPAQUE: &[&str] = &[
 
 const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "rbash", "sh", "zsh"];
 
-impl Reader<'_> {
+impl ScriptReader<'_> {
     /// Records a simple command, and every command that it runs.
     pub fn command(&mut self, words: Vec<Word>) {
         if words.is_empty() {
@@ -117,7 +117,7 @@ impl Reader<'_> {
         match role {
             Some(Role::Transparent) if !command.is_named_plainly() => command.role = Role::Wrapper,
             Some(role) => command.role = role,
-            None => self.uncertainty(Uncertainty::Hidden),
+            None => self.raise_uncertainty(Uncertainty::Hidden),
         }
     }
 
@@ -144,7 +144,7 @@ impl Reader<'_> {
                 // A setting can name a pager, an alias or a hook to run.
                 let before_subcommand = arguments.first().is_some_and(|word| word.text.starts_with('-'));
                 if before_subcommand && settings.any(|key| !key.starts_with("user.")) {
-                    self.uncertainty(Uncertainty::Unsure);
+                    self.raise_uncertainty(Uncertainty::Unsure);
                 }
                 Some(Role::Plain)
             }
@@ -206,7 +206,7 @@ impl Reader<'_> {
         let mut rest = arguments.iter();
         while let Some(word) = rest.next() {
             if word.is_computed() && word.known().is_empty() {
-                self.uncertainty(Uncertainty::Unsure);
+                self.raise_uncertainty(Uncertainty::Unsure);
             }
             if ["-exec", "-execdir", "-ok", "-okdir"].contains(&&*word.text) {
                 let mut previous = "";

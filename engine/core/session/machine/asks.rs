@@ -60,17 +60,17 @@ impl Tick<'_> {
             (self.state.ask(id).map(|ask| &ask.subject), &answer),
             (Some(Subject::Approval(_)), Answer::Reject { .. })
         );
-        self.carry_out(id, answer.clone());
+        self.apply_answer(id, answer.clone());
         if refuses_approval {
             let session = Some(self.state.id().clone());
             for other in self.ask_ids(|ask| matches!(ask.subject, Subject::Approval(_)) && ask.id.session() == session)
             {
-                self.carry_out(&other, answer.clone());
+                self.apply_answer(&other, answer.clone());
             }
         }
     }
 
-    fn carry_out(&mut self, id: &AskId, answer: Answer) {
+    fn apply_answer(&mut self, id: &AskId, answer: Answer) {
         let Some(ask) = self.state.ask(id).cloned() else { return };
         let planner = self.state.turn.as_ref().is_some_and(|turn| turn.agent == PLAN_AGENT);
         self.record_answer(id, answer.clone());

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Effect, RestoredFiles, Revert, Tick};
+use super::{Effect, PendingRevert, RestoredFiles, Tick};
 use crate::Error;
 use crate::session::{
     Changed, Command, Event, Failure, Message, MessageId, PromptKind, Removal, Settings, changes_of, typed_text,
@@ -64,12 +64,12 @@ impl Tick<'_> {
         let between = &self.state.messages[from.min(until)..from.max(until)];
         let changes = changes_of(between.iter().filter_map(Message::as_step));
         let changes = if until < from { changes.into_iter().rev().map(Changed::reversed).collect() } else { changes };
-        self.work.reverting = Some(Revert { to });
+        self.work.reverting = Some(PendingRevert { to });
         self.effect(Effect::RestoreFiles(changes));
     }
 
     pub(super) fn restored(&mut self, restored: Result<RestoredFiles, Error>) -> Result<(), Error> {
-        let Some(Revert { to }) = self.work.reverting.take() else { return Ok(()) };
+        let Some(PendingRevert { to }) = self.work.reverting.take() else { return Ok(()) };
         let RestoredFiles { left, publications } = restored?;
         for publication in publications {
             self.emit(Event::OutputPublished { publication });

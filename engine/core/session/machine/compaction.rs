@@ -22,9 +22,9 @@ const SUMMARY_BYTES_MAX: usize = 1 << 20;
 const RETRY_WORDS: std::ops::RangeInclusive<usize> = 200..=2_000;
 
 /// A summary being written.
-pub(super) struct Pending {
+pub(super) struct PendingSummary {
     pub text: String,
-    cause: Cause,
+    trigger: Trigger,
     /// The place of the first message that stays.
     kept: usize,
     source_bytes: usize,
@@ -33,7 +33,7 @@ pub(super) struct Pending {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Cause {
+enum Trigger {
     Asked,
     Tokens,
     Messages,
@@ -59,7 +59,7 @@ impl Tick<'_> {
             let newest = self.state.placed_entries().rev().take((rules.max_messages / 2).max(1));
             let kept = newest.last().map_or(0, |(at, _)| at).max(self.tail_start());
             if head(self.state, kept).count() > 1 {
-                self.start_summary(Cause::Messages, kept);
+                self.start_summary(Trigger::Messages, kept);
                 return true;
             }
         }
@@ -80,7 +80,7 @@ impl Tick<'_> {
         let kept = if size > 2 * estimate && summed < SUMMED_TOKENS_MIN { self.last_exchange() } else { kept };
         let worthwhile = head(self.state, kept).map(tokens).sum::<u64>().saturating_mul(size) / estimate.max(1);
         if size >= threshold && worthwhile >= SUMMED_TOKENS_MIN {
-            self.start_summary(Cause::Tokens, kept);
+            self.start_summary(Trigger::Tokens, kept);
         }
         self.work.request.is_some()
     }
@@ -92,7 +92,7 @@ impl Tick<'_> {
             let (usage, cost) = self.state.turn.as_ref().map(|turn| (turn.usage, turn.cost)).unwrap_or_default();
             return self.end(Event::TurnCompleted { usage, cost });
         }
-        self.start_summary(Cause::Asked, kept);
+        self.start_summary(Trigger::Asked, kept);
     }
 
     pub(super) fn compact_after_overflow(&mut self, mut failure: Failure) {
@@ -106,7 +106,7 @@ impl Tick<'_> {
             return self.stop(failure);
         }
         self.give_up_step(failure);
-        self.start_summary(Cause::Tokens, kept);
+        self.start_summary(Trigger::Tokens, kept);
     }
 
     fn preamble_tokens(&self) -> u64 {
@@ -141,16 +141,16 @@ impl Tick<'_> {
         start
     }
 
-    fn start_summary(&mut self, cause: Cause, kept: usize) {
+    fn start_summary(&mut self, trigger: Trigger, kept: usize) {
         let context = self.work.turn_config.as_ref().map_or(0, |turn_config| turn_config.summariser_context);
         self.work.tried.compaction = true;
-        self.emit(Event::CompactionStarted { auto: cause != Cause::Asked });
+        self.emit(Event::CompactionStarted { auto: trigger != Trigger::Asked });
         // Two bytes a token leaves room for dense text and for the summary itself.
         let source_bytes = 2 * context as usize;
-        self.request_summary(Pending { text: String::new(), cause, kept, source_bytes, words_max: None });
+        self.request_summary(PendingSummary { text: String::new(), trigger, kept, source_bytes, words_max: None });
     }
 
-    fn request_summary(&mut self, mut pending: Pending) {
+    fn request_summary(&mut self, mut pending: PendingSummary) {
         let mut text = excerpt(&render(self.state, pending.kept), pending.source_bytes);
         pending.source_bytes = text.len();
         if let Some(instructions) = instructions(self.state) {
@@ -186,7 +186,7 @@ impl Tick<'_> {
         }
     }
 
-    fn summary_of(&self, pending: Pending, finish: Finish) -> Result<Box<Compaction>, Failure> {
+    fn summary_of(&self, pending: PendingSummary, finish: Finish) -> Result<Box<Compaction>, Failure> {
         let text = pending.text.trim();
         if finish == Finish::Length {
             let message = "compaction failed, and the history is unchanged: the summary was cut off twice by the \
@@ -196,7 +196,7 @@ impl Tick<'_> {
         if text.is_empty() || finish == Finish::Refusal {
             return Err(Failure::new(FailureKind::Provider, "compaction failed: the model wrote no summary"));
         }
-        if pending.cause == Cause::Tokens && text_tokens(text) >= head(self.state, pending.kept).map(tokens).sum() {
+        if pending.trigger == Trigger::Tokens && text_tokens(text) >= head(self.state, pending.kept).map(tokens).sum() {
             let message = "compaction freed nothing; start a new session, or use a model with a larger context";
             return Err(Failure::new(FailureKind::Overflow, message));
         }
@@ -208,11 +208,11 @@ impl Tick<'_> {
             number: self.state.view.compactions + 1,
             messages_before,
             messages_after: messages_before - head(self.state, pending.kept).count() + 1,
-            auto: pending.cause != Cause::Asked,
+            auto: pending.trigger != Trigger::Asked,
         }))
     }
 
-    pub(super) fn summary_failed(&mut self, mut pending: Pending, mut failure: Failure) {
+    pub(super) fn summary_failed(&mut self, mut pending: PendingSummary, mut failure: Failure) {
         if failure.kind == FailureKind::Overflow && pending.source_bytes / 2 >= SOURCE_BYTES_MIN {
             pending.source_bytes /= 2;
             pending.text.clear();

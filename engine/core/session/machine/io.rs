@@ -62,7 +62,7 @@ pub enum Input {
 pub enum StreamUpdate {
     /// What one read brought, or several in quick succession. The last of these ends with `Finished`.
     Events(Vec<StreamEvent>),
-    /// Everything so far is void.
+    /// The request is sent again, so the events so far are discarded.
     Retry {
         attempt: u32,
         message: String,
@@ -73,9 +73,9 @@ pub enum StreamUpdate {
 
 #[derive(Debug, Default)]
 pub struct RestoredFiles {
-    /// The paths that did not follow.
+    /// The paths that could not be restored.
     pub left: Vec<PathBuf>,
-    /// A new revision of each output that did.
+    /// A new revision of each output that was restored.
     pub publications: Vec<Publication>,
 }
 
@@ -106,7 +106,7 @@ impl CallUpdate {
 
 #[derive(Debug)]
 pub enum Effect {
-    /// Work out the turn config for this prompt, queued or running, passing over the first `fallback_index` models.
+    /// InFlight out the turn config for this prompt, queued or running, passing over the first `fallback_index` models.
     Prepare {
         ticket: Ticket,
         prompt: MessageId,

@@ -26,8 +26,8 @@ impl Tick<'_> {
         let recent: Vec<&Step> = steps.filter(|step| step.failure.is_none()).take(window).collect();
         // How many steps, counting back from the last, follow a cycle of each length.
         let runs = (1..=CYCLE_STEPS_MAX).map(|length| {
-            let echoes = recent.iter().zip(recent.iter().skip(length)).take_while(|(a, b)| same_calls(a, b)).count();
-            (length, length + echoes)
+            let repeats = recent.iter().zip(recent.iter().skip(length)).take_while(|(a, b)| same_calls(a, b)).count();
+            (length, length + repeats)
         });
         let (length, run) = runs.rev().max_by_key(|(length, run)| run / length).unwrap_or((1, 0));
         let all_fail = |step: &Step| step.calls().next().is_some() && step.calls().all(has_failed);
@@ -55,7 +55,7 @@ impl Tick<'_> {
         self.work.stopping.is_some()
     }
 
-    /// The same request would often get the same silence, so a note joins it.
+    /// The same request would often get another empty reply, so a note is added.
     pub(super) fn retry_empty_reply(&mut self) {
         let Some(turn) = &self.state.turn else { return };
         let replies = self.state.steps().rev().filter(|step| step.finish.is_some());
@@ -77,9 +77,9 @@ fn has_failed(call: &Call) -> bool {
 }
 
 fn same_calls(a: &Step, b: &Step) -> bool {
-    fn facts(step: &Step) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
+    fn compared(step: &Step) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
         let calls = step.calls().filter(|call| call.tool != POLLING_TOOL);
         calls.map(|call| (&*call.tool, &*call.arguments, call.outcome.as_ref().map(|outcome| &*outcome.output)))
     }
-    facts(a).next().is_some() && facts(a).eq(facts(b))
+    compared(a).next().is_some() && compared(a).eq(compared(b))
 }

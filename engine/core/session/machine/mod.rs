@@ -28,7 +28,7 @@ pub use recovery::UNSTORED_EVENTS_MAX;
 pub struct Machine {
     state: State,
     me: Identity,
-    work: Work,
+    work: InFlight,
     /// The process is shutting down: no further step starts.
     draining: bool,
     tickets: Tickets,
@@ -43,7 +43,7 @@ struct Tickets {
 
 /// What is under way in this process for the current turn. None of it is stored.
 #[derive(Default)]
-struct Work {
+struct InFlight {
     /// The prompt whose turn config has been asked for.
     preparing: Option<MessageId>,
     turn_config: Option<Box<TurnConfig>>,
@@ -57,19 +57,19 @@ struct Work {
     /// How many models have been given up on.
     fallback_index: usize,
     /// Why the last one was, until its fallback has been announced.
-    fell_from: Option<Failure>,
+    fallback_cause: Option<Failure>,
     tried: Remedies,
     /// The undo or redo whose files are being restored.
-    reverting: Option<Revert>,
+    reverting: Option<PendingRevert>,
 }
 
-struct Revert {
+struct PendingRevert {
     to: Option<MessageId>,
 }
 
 enum PendingRequest {
     Reply { bytes: usize },
-    Summary(Box<compaction::Pending>),
+    Summary(Box<compaction::PendingSummary>),
 }
 
 /// What has been tried since the last whole reply. Each is tried once.
@@ -83,7 +83,7 @@ struct Remedies {
 
 impl Machine {
     pub fn new(state: State, me: Identity) -> Self {
-        Self { state, me, work: Work::default(), draining: false, tickets: Tickets::default() }
+        Self { state, me, work: InFlight::default(), draining: false, tickets: Tickets::default() }
     }
 
     pub fn state(&self) -> &State {
@@ -184,7 +184,7 @@ impl Machine {
 /// The handling of one input.
 struct Tick<'a> {
     state: &'a mut State,
-    work: &'a mut Work,
+    work: &'a mut InFlight,
     me: &'a Identity,
     draining: &'a mut bool,
     tickets: &'a mut Tickets,

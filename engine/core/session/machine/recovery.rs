@@ -7,7 +7,7 @@ use crate::tool::Detail;
 
 /// Watchers never get further ahead of the journal than this, so after a crash these numbers are skipped.
 pub const UNSTORED_EVENTS_MAX: Seq = 65_536;
-/// After this long, nobody expects a cut step to spring back to life.
+/// After this long, nobody expects an interrupted step to resume.
 const RESUME_WITHIN_MS: Millis = 15 * 60 * 1000;
 /// The turn itself may be what kills the process.
 const CRASHES_MAX: u32 = 3;

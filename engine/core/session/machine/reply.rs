@@ -129,7 +129,7 @@ impl Tick<'_> {
             return false;
         };
         self.work.fallback_index = turn_config.fallback_index + 1;
-        self.work.fell_from = Some(failure.clone());
+        self.work.fallback_cause = Some(failure.clone());
         self.work.tried = Remedies::default();
         true
     }

@@ -1,6 +1,6 @@
 //! The life of a turn: its start, what follows each step, and its end.
 
-use super::{Effect, ModelLimits, PendingRequest, Tick, TurnConfig, Work};
+use super::{Effect, InFlight, ModelLimits, PendingRequest, Tick, TurnConfig};
 use crate::model::{Finish, ModelKey, Usage};
 use crate::permission::Mode;
 use crate::session::{
@@ -18,7 +18,7 @@ impl Tick<'_> {
             return false;
         }
         if let Some(failure) = self.work.stopping.clone() {
-            return self.work.calls.is_empty() && self.wind_up(failure);
+            return self.work.calls.is_empty() && self.finish_stopping(failure);
         }
         if self.state.step().is_some_and(|step| step.ended.is_none()) {
             return self.drive_calls();
@@ -102,7 +102,7 @@ impl Tick<'_> {
     }
 
     fn announce_fallback(&mut self) {
-        if let (Some(failure), Some(model)) = (self.work.fell_from.take(), self.model()) {
+        if let (Some(failure), Some(model)) = (self.work.fallback_cause.take(), self.model()) {
             self.emit(Event::Warning { message: format!("falling back to {}: {failure}", model.key) });
         }
     }
@@ -251,7 +251,7 @@ impl Tick<'_> {
         }
     }
 
-    fn wind_up(&mut self, failure: Failure) -> bool {
+    fn finish_stopping(&mut self, failure: Failure) -> bool {
         let Some(turn) = &self.state.turn else { return false };
         if failure.kind == FailureKind::Interrupted && *self.draining && turn.resumable {
             self.work.stopping = None;
@@ -273,7 +273,7 @@ impl Tick<'_> {
 
     pub(super) fn end(&mut self, event: Event) {
         self.emit(event);
-        *self.work = Work::default();
+        *self.work = InFlight::default();
     }
 }
 

@@ -8,7 +8,7 @@ use crate::session::{Command, Event, Millis, Record, State};
 /// An event's time is taken a little before it is committed, and perhaps on another machine.
 pub const COMMIT_LAG_MS: Millis = 2_000;
 
-type Loaded = Result<Option<Snapshot>, Error>;
+type LoadResult = Result<Option<Snapshot>, Error>;
 
 impl<C> Ownership<C> {
     /// Reads what is new, takes the claim if the request or abandoned work needs it, and serves the request.
@@ -28,12 +28,12 @@ impl<C> Ownership<C> {
         self.begin(Operation::Load { cause, since }, Effect::Load { after, since }, host);
     }
 
-    pub(super) fn loaded(&mut self, loaded: Loaded, cause: Cause<C>, since: Millis, host: &mut dyn Host<C>) {
+    pub(super) fn loaded(&mut self, loaded: LoadResult, cause: Cause<C>, since: Millis, host: &mut dyn Host<C>) {
         match loaded {
             Ok(Some(snapshot)) => {
                 let takes_claim = match self.follow(snapshot, since) {
                     Holder::Nobody => self.wants_claim(&cause, host),
-                    // A failed commit has left it, and it keeps other processes out until it is released.
+                    // A failed commit left the claim here, where it keeps other processes out until it is released.
                     Holder::ThisProcess(_) => true,
                     Holder::AnotherProcess => false,
                 };
@@ -43,7 +43,7 @@ impl<C> Ownership<C> {
                     self.serve(cause, host);
                 }
             }
-            Ok(None) => self.vanish(cause, host),
+            Ok(None) => self.session_gone(cause, host),
             // The journal cannot be folded, so all that can be done with the session is to delete it.
             Err(Error::Damaged(_)) if matches!(cause, Some((Request::Delete, _))) => self.serve(cause, host),
             Err(error @ Error::Damaged(_)) => {
@@ -78,9 +78,10 @@ impl<C> Ownership<C> {
     /// With nobody else holding the claim: is it for this process to take?
     fn wants_claim(&self, cause: &Cause<C>, host: &dyn Host<C>) -> bool {
         let state = self.state();
-        let is_a_servers = |command: &Command| matches!(command, Command::Prompt { resumable: true, .. });
+        let is_server_prompt = |command: &Command| matches!(command, Command::Prompt { resumable: true, .. });
         // A dead server's work is left for the next server, unless a user moves on without it.
-        let is_left_for_server = !self.me.server && (state.is_resumable() || self.inbox.commands().any(is_a_servers));
+        let is_left_for_server =
+            !self.me.server && (state.is_resumable() || self.inbox.commands().any(is_server_prompt));
         if let Some((Request::Command(command), _)) = cause {
             let changes_something = state.is_busy() || (!command.is_done(state) && command.check(state).is_ok());
             return changes_something && (command.moves_on() || !is_left_for_server);
@@ -98,10 +99,10 @@ impl<C> Ownership<C> {
         self.begin(Operation::TakeClaim(cause), Effect::TakeClaim { after: self.state().seq }, host);
     }
 
-    pub(super) fn claimed(&mut self, loaded: Loaded, cause: Cause<C>, host: &mut dyn Host<C>) {
+    pub(super) fn claimed(&mut self, loaded: LoadResult, cause: Cause<C>, host: &mut dyn Host<C>) {
         let snapshot = match loaded {
             Ok(Some(snapshot)) => snapshot,
-            Ok(None) => return self.vanish(cause, host),
+            Ok(None) => return self.session_gone(cause, host),
             Err(error @ Error::Damaged(_)) => {
                 refuse(cause, error.clone(), host);
                 return self.stop(Some(error), host);
@@ -124,13 +125,13 @@ impl<C> Ownership<C> {
         self.serve(cause, host);
     }
 
-    pub(super) fn inbox_checked(&mut self, loaded: Loaded, host: &mut dyn Host<C>) {
+    pub(super) fn inbox_checked(&mut self, loaded: LoadResult, host: &mut dyn Host<C>) {
         match loaded {
             Ok(Some(snapshot)) if Some(snapshot.holder) == self.claim.map(Holder::ThisProcess) => {
                 self.drain_inbox(snapshot.inbox, host)
             }
             Ok(Some(_)) => self.stop(None, host),
-            Ok(None) => self.vanish(None, host),
+            Ok(None) => self.session_gone(None, host),
             // A turn that waits on an ask writes nothing, so nothing else would show that its claim is gone.
             Err(_) => {
                 self.inbox.must_retry = true;
@@ -153,13 +154,13 @@ impl<C> Ownership<C> {
 
     pub(super) fn deleted(&mut self, deleted: Result<(), Error>, client: C, host: &mut dyn Host<C>) {
         if deleted.is_ok() {
-            self.vanish(None, host);
+            self.session_gone(None, host);
         }
         host.answer(client, deleted.map(|()| 0));
     }
 
     /// The session is not in the database, or no longer.
-    fn vanish(&mut self, cause: Cause<C>, host: &mut dyn Host<C>) {
+    fn session_gone(&mut self, cause: Cause<C>, host: &mut dyn Host<C>) {
         let id = self.state().id().clone();
         let error = Error::no_session(&id);
         if self.state().seq > 0 {

@@ -9,7 +9,7 @@ use crate::session::fanout::Fanout;
 use crate::session::machine::{self as turn, Sink, UNSTORED_EVENTS_MAX};
 use crate::session::{Activity, Blobs, Millis, Record, Seq, State};
 
-/// Deltas are stored on the beat of this clock, so that those of all sessions share one commit.
+/// Deltas are flushed at multiples of this interval, so that all sessions share one commit.
 const FLUSH_EVERY_MS: Millis = 250;
 
 /// Events on their way into the journal.
@@ -30,7 +30,7 @@ pub(super) struct Outbox<C> {
     flush: Flush,
     has_summary_changed: bool,
     activity: Discriminant<Activity>,
-    /// Each client gets the second number once the first is committed.
+    /// `(awaited, client, answer)`: the client gets its answer once the event `awaited` is committed.
     answers: Vec<(Seq, C, Seq)>,
 }
 

@@ -6,7 +6,7 @@ use crate::session::machine as turn;
 use crate::session::{Command, MessageId, Millis, Seq, State};
 
 /// A posted command is stored, so after this long it is acknowledged even if the owner has not acted on it.
-const OWNER_PATIENCE_MS: Millis = 3_000;
+const OWNER_TIMEOUT_MS: Millis = 3_000;
 
 pub(super) struct Inbox<C> {
     /// The entries that this machine has carried out, and that were still stored at the last load.
@@ -47,7 +47,7 @@ impl<C> Inbox<C> {
         let is_settled = |Posted { command, before, time, .. }: &mut Posted<C>| {
             // The state says nothing of jobs, so a stop shows only in that the owner has written something.
             let has_stopped = matches!(command, Command::Stop { .. }) && state.seq > *before && !state.is_busy();
-            has_stopped || command.is_done(state) || now.saturating_sub(*time) >= OWNER_PATIENCE_MS
+            has_stopped || command.is_done(state) || now.saturating_sub(*time) >= OWNER_TIMEOUT_MS
         };
         for Posted { command, before, client, .. } in self.posted.extract_if(.., is_settled) {
             let won = if command.is_done(state) { command.check_won(state) } else { Ok(()) };

@@ -11,7 +11,7 @@ pub type Epoch = i64;
 /// `C` stands for whoever waits for an answer.
 pub enum Input<C> {
     Request(Request, C),
-    /// The database may hold news: up to `seq`, if that is known. On a first load, the events from the time `since`
+    /// The database may have new events: up to `seq`, if that is known. On a first load, the events from the time `since`
     /// on are broadcast.
     Wake {
         seq: Option<Seq>,

@@ -223,7 +223,7 @@ impl<C> Ownership<C> {
         }
     }
 
-    /// For an input that nobody here waits on. Whoever posted a command learns of its fate from the journal.
+    /// For an input that nobody here waits on. A process that posted a command reads the result from the journal.
     fn feed(&mut self, input: turn::Input, host: &mut dyn Host<C>) {
         if self.claim.is_none() {
             return;
