@@ -172,7 +172,7 @@ fn mend_required(schema: &mut Schema) {
     }
 }
 
-/// Anthropic and OpenAI refuse `anyOf` and the like at the top level, so the properties of each branch become the schema's own.
+/// Anthropic and OpenAI refuse `anyOf` and the like at the top, so each branch's properties become the schema's own.
 fn flatten(schema: &mut Schema) {
     for keyword in ["allOf", "anyOf", "oneOf", "not", "enum"] {
         let Some(Value::Array(branches)) = schema.shift_remove(keyword) else { continue };

@@ -96,14 +96,11 @@ impl Parameters {
 
     /// The same, with one more that the model is not told of.
     pub fn unlisting(&self, name: &str) -> Self {
-        let visibility =
-            |parameter: &Parameter| if parameter.name == name { Visibility::Unlisted } else { parameter.visibility };
-        Self(
-            self.0
-                .iter()
-                .map(|parameter| Parameter { visibility: visibility(parameter), ..parameter.clone() })
-                .collect(),
-        )
+        let mut parameters = self.0.to_vec();
+        if let Some(parameter) = parameters.iter_mut().find(|parameter| parameter.name == name) {
+            parameter.visibility = Visibility::Unlisted;
+        }
+        Self(parameters.into())
     }
 
     /// The JSON Schema that the model is given.

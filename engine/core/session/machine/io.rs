@@ -106,7 +106,7 @@ impl CallUpdate {
 
 #[derive(Debug)]
 pub enum Effect {
-    /// InFlight out the turn config for this prompt, queued or running, passing over the first `fallback_index` models.
+    /// Work out the turn config for this prompt, queued or running, passing over the first `fallback_index` models.
     Prepare {
         ticket: Ticket,
         prompt: MessageId,

@@ -11,8 +11,8 @@ pub type Epoch = i64;
 /// `C` stands for whoever waits for an answer.
 pub enum Input<C> {
     Request(Request, C),
-    /// The database may have new events: up to `seq`, if that is known. On a first load, the events from the time `since`
-    /// on are broadcast.
+    /// The database may have new events: up to `seq`, if that is known. On a first load, the events from the time
+    /// `since` on are broadcast.
     Wake {
         seq: Option<Seq>,
         since: Millis,
