@@ -6,9 +6,9 @@ use diesel::prelude::*;
 use diesel::sql_types::BigInt;
 use tidecode_core::session::{BlobId, Blobs, SessionId};
 
-use super::schema::{blob_chunks, blob_uses, blobs, sessions};
+use super::schema::{blob_chunks, blob_uses, blobs};
 use crate::postgres::Lock;
-use crate::{Connection, Error, pieces};
+use crate::{Connection, Error, pieces, sessions};
 
 /// Some of a blob's bytes.
 pub struct Chunk {
@@ -102,7 +102,7 @@ fn delete_chunk(connection: &mut Connection, blob: &str) -> Result<bool, Error> 
 
 fn may_add(connection: &mut Connection, session: &SessionId) -> Result<bool, Error> {
     Lock::AddingBlobs.take(connection)?;
-    Ok(diesel::select(exists(sessions::table.find(session.as_str()))).get_result(connection)?)
+    sessions::exists(connection, session)
 }
 
 pub(crate) fn add_use(connection: &mut Connection, session: &SessionId, id: &BlobId) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use diesel::prelude::*;
 use tidecode_core::session::{SessionId, Summary, UserName};
 
 use super::schema::sessions;
-use crate::sessions::{of_user, summary_bytes};
+use crate::sessions::{exists, of_user, summary_bytes};
 use crate::{Connection, Error, Row, codec, journal, wholes};
 
 const SESSIONS_PER_PAGE: i64 = 32;
@@ -35,7 +35,7 @@ pub fn inspect(connection: &mut Connection, user: Option<&UserName>, after: &Ses
         let mut fault = match journal::read_pages(connection, &session, read_whole) {
             Ok(()) => None,
             // Its blobs went while it was being read.
-            Err(_) if crate::sessions::get(connection, &session)?.is_none() => None,
+            Err(_) if !exists(connection, &session)? => None,
             Err(Error::Damaged(fault)) => Some(fault),
             Err(error) => return Err(error),
         };

@@ -1,14 +1,13 @@
 //! Writing a fork in pieces. Until the last, it is listed among the deleted sessions, with a lease that each piece
 //! renews. So nobody sees half a fork, and one that a crash cuts short is erased. Each step needs a transaction.
 
-use diesel::dsl::exists;
 use diesel::prelude::*;
 use tidecode_core::session::{BlobId, Millis, Seq, SessionId, Summary};
 use tidecode_sys::now;
 
-use super::schema::{deleted_sessions, sessions};
+use super::schema::deleted_sessions;
 use crate::postgres::Lock;
-use crate::{Connection, Error, Row, blobs, journal, pieces};
+use crate::{Connection, Error, Row, blobs, journal, pieces, sessions};
 
 const LEASE_MS: Millis = 60_000;
 
@@ -50,14 +49,11 @@ pub fn add(connection: &mut Connection, id: &SessionId, piece: &Piece) -> Result
 /// Makes the fork a session. False if it has been taken for abandoned, or if its source is gone, and with that
 /// perhaps rows and blobs that it was to have.
 pub fn finish(connection: &mut Connection, source: &SessionId, fork: &Summary, last: Seq) -> Result<bool, Error> {
-    let is_listed = |connection: &mut Connection, id: &SessionId| {
-        diesel::select(exists(sessions::table.find(id.as_str()))).get_result::<bool>(connection)
-    };
     // The commit went through, and its connection was lost.
-    if is_listed(connection, &fork.id)? {
+    if sessions::exists(connection, &fork.id)? {
         return Ok(true);
     }
-    if !renew(connection, &fork.id)? || !is_listed(connection, source)? {
+    if !renew(connection, &fork.id)? || !sessions::exists(connection, source)? {
         return Ok(false);
     }
     diesel::delete(deleted_sessions::table.find(fork.id.as_str())).execute(connection)?;

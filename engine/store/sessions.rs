@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use diesel::dsl::sql;
+use diesel::dsl::{self, sql};
 use diesel::expression::SqlLiteral;
 use diesel::prelude::*;
-use diesel::sql_types::{Binary, Bool};
+use diesel::sql_types::{Binary, Bool, Text};
 use tidecode_core::session::{Activity, Millis, SessionId, Settings, Summary, UserName};
 
 use super::schema::{inbox, sessions};
@@ -89,7 +89,7 @@ pub fn list(connection: &mut Connection, query: &SessionQuery) -> Result<Vec<Sum
     if let Some(directory) = &query.directory {
         // The plus sign keeps SQLite to the far smaller index of sessions at work.
         let is_hinted = at_work && matches!(connection, Connection::Sqlite(_));
-        let column = sql::<diesel::sql_types::Text>(if is_hinted { "+directory" } else { "directory" });
+        let column = sql::<Text>(if is_hinted { "+directory" } else { "directory" });
         rows = rows.filter(column.eq(directory.to_string_lossy().into_owned()));
     }
     if let Some(dir) = &query.within {
@@ -123,6 +123,10 @@ pub fn list(connection: &mut Connection, query: &SessionQuery) -> Result<Vec<Sum
     let mut summaries = decode(connection, rows)?;
     summaries.retain(|summary| !(at_work && summary.damaged));
     Ok(summaries)
+}
+
+pub(crate) fn exists(connection: &mut Connection, id: &SessionId) -> Result<bool, Error> {
+    Ok(diesel::select(dsl::exists(sessions::table.find(id.as_str()))).get_result::<bool>(connection)?)
 }
 
 /// What lists show of the session. Its journal is not read.
