@@ -1,27 +1,17 @@
 //! Reads the files that a project is made of, and notices when one of them changes.
 
-use std::fs::{self, File, Metadata};
+use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use tidecode_core::session::FileKind;
+use tidecode_sys::SetupError;
+use tidecode_sys::fs::{Stamp, is_out_of_descriptors, open_for_reading};
 use tidecode_sys::jail::{Jail, within};
-use tidecode_sys::{self as sys, SetupError};
 
 const FILE_BYTES_MAX: u64 = 4 << 20;
-
-#[derive(Debug, PartialEq, Eq)]
-struct Stamp {
-    bytes: u64,
-    changed: (u64, i64, i64),
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        Self { bytes: metadata.len(), changed: sys::fs::last_change(metadata) }
-    }
-}
 
 /// Every path that was looked at, with what was there.
 #[derive(Debug)]
@@ -35,8 +25,7 @@ pub struct Stamps {
 
 impl Stamps {
     pub fn changed(&self) -> bool {
-        let differs =
-            |(path, stamp): &(PathBuf, Option<Stamp>)| fs::metadata(path).ok().map(|m| Stamp::of(&m)) != *stamp;
+        let differs = |(path, stamp): &(PathBuf, Option<Stamp>)| Stamp::of_target(path).ok() != *stamp;
         if self.near.iter().any(differs) {
             return true;
         }
@@ -76,33 +65,33 @@ impl Reader {
     }
 
     /// `None` if nothing is there.
-    fn look(&mut self, path: &Path) -> Result<Option<Metadata>, SetupError> {
-        let found = fs::metadata(path);
+    fn look(&mut self, path: &Path) -> Result<Option<Stamp>, SetupError> {
+        let found = Stamp::of_target(path);
         let list = if self.far { &mut self.stamps.far } else { &mut self.stamps.near };
-        list.push((path.to_owned(), found.as_ref().ok().map(Stamp::of)));
+        list.push((path.to_owned(), found.as_ref().ok().copied()));
         if let Some(jail) = self.jail_around(path) {
             jail.resolve(path).map_err(|error| SetupError::file(path, error))?;
         }
         match found {
-            Ok(metadata) => Ok(Some(metadata)),
+            Ok(stamp) => Ok(Some(stamp)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             Err(error) => Err(SetupError::file(path, error)),
         }
     }
 
     pub fn is_dir(&mut self, path: &Path) -> bool {
-        self.look(path).is_ok_and(|found| found.is_some_and(|metadata| metadata.is_dir()))
+        self.look(path).is_ok_and(|found| found.is_some_and(|stamp| stamp.kind().is_dir()))
     }
 
     /// `None` if there is no such file.
     pub fn text(&mut self, path: &Path) -> Result<Option<String>, SetupError> {
-        let Some(metadata) = self.look(path)? else { return Ok(None) };
-        let text = within(self.jail_around(path), || decode(path, &metadata)).flatten();
+        let Some(stamp) = self.look(path)? else { return Ok(None) };
+        let text = within(self.jail_around(path), || decode(path, stamp)).flatten();
         text.map(Some).map_err(|error| self.unopened(path, error))
     }
 
     fn unopened(&mut self, path: &Path, error: io::Error) -> SetupError {
-        let is_starved = sys::fs::is_out_of_descriptors(&error) || error.kind() == io::ErrorKind::WouldBlock;
+        let is_starved = is_out_of_descriptors(&error) || error.kind() == ErrorKind::WouldBlock;
         let error = SetupError::file(path, error);
         if is_starved {
             self.starved = Some(error.clone());
@@ -131,18 +120,19 @@ impl Reader {
 
 /// A regular file's text, with no byte order mark and with `\n` for each line ending.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    decode(path, &fs::metadata(path)?)
+    decode(path, Stamp::of_target(path)?)
 }
 
-fn decode(path: &Path, metadata: &Metadata) -> io::Result<String> {
-    if !metadata.is_file() {
+fn decode(path: &Path, stamp: Stamp) -> io::Result<String> {
+    if stamp.kind() != FileKind::File {
         return Err(io::Error::other("is not a regular file"));
     }
-    if metadata.len() > FILE_BYTES_MAX {
+    if stamp.size > FILE_BYTES_MAX {
         return Err(io::Error::other(format!("is larger than {} MiB", FILE_BYTES_MAX >> 20)));
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    File::open(path)?.take(metadata.len()).read_to_end(&mut bytes)?;
+    let mut bytes = Vec::with_capacity(stamp.size as usize);
+    // A named pipe may have taken the file's place since it was checked.
+    open_for_reading(path)?.take(stamp.size).read_to_end(&mut bytes)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() })
 }

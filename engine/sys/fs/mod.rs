@@ -17,7 +17,7 @@ use rustix::fs::{Access, Mode, OFlags, Timespec, Timestamps, UTIME_NOW};
 use rustix::io::Errno;
 
 pub use real_path::{link_name, real_path};
-pub use stamp::{Directory, Stamp, last_change};
+pub use stamp::{Directory, Stamp};
 
 /// Opens a regular file at a real path. A pipe or a device is refused without waiting on it.
 pub fn open(path: &Path) -> io::Result<(File, Metadata)> {
@@ -48,6 +48,12 @@ const DEPENDABLE_SYSTEMS: [u32; 8] =
 
 pub fn is_dependable(dir: &Path) -> bool {
     rustix::fs::statfs(dir).is_ok_and(|system| DEPENDABLE_SYSTEMS.contains(&(system.f_type as _)))
+}
+
+/// Opens a file for reading, through symlinks. A named pipe without a writer reads as empty, and does not block.
+pub fn open_for_reading(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
 /// Opens a file for writing. A named pipe without a reader fails, and does not wait for one.

@@ -1,10 +1,8 @@
 //! What `stat` says of a file: enough to tell that it has changed.
 
 use std::ffi::OsStr;
-use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags, Stat};
@@ -79,9 +77,4 @@ impl Directory {
     pub fn exists(&self) -> bool {
         rustix::fs::fstat(&self.0).is_ok_and(|stat| stat.st_nlink > 0)
     }
-}
-
-/// The inode and its change time, as seconds and nanoseconds.
-pub fn last_change(metadata: &Metadata) -> (u64, i64, i64) {
-    (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
 }
