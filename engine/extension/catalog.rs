@@ -15,6 +15,8 @@ use crate::{Agent, Command, Skill, command, markdown};
 
 /// How far below its directory an agent or a command may lie. It also ends a loop of symlinks.
 const DIR_DEPTH_MAX: usize = 3;
+/// For one such directory. A few hundred symlinks in a loop would otherwise make billions of paths.
+const ENTRIES_MAX: usize = 50_000;
 
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
@@ -36,7 +38,7 @@ impl Catalog {
     }
 
     fn scan_agents(&mut self, reader: &mut Reader, dir: &Path, layout: Layout) {
-        for (mut name, file) in markdown_files(reader, dir, 0) {
+        for (mut name, file) in markdown_files(reader, dir) {
             let parse = |text: &str| {
                 let agent = Agent::parse(&name, &file, text, layout);
                 if let Some(given) = markdown::likely_name(text).filter(|_| agent.is_err() && layout == Layout::Claude)
@@ -67,7 +69,7 @@ impl Catalog {
     }
 
     fn scan_commands(&mut self, reader: &mut Reader, dir: &Path) {
-        for (name, file) in markdown_files(reader, dir, 0) {
+        for (name, file) in markdown_files(reader, dir) {
             match read(reader, &file, |text| Command::parse(&name, &file, text)) {
                 Ok(command) => self.commands.extend(command.map(|command| (name, command))),
                 Err(error) => self.notices.push(format!("{error}; command `{name}` is left out")),
@@ -188,16 +190,23 @@ fn read<T>(
 }
 
 /// Each with its name: its path below `dir`, without the extension.
-pub(crate) fn markdown_files(reader: &mut Reader, dir: &Path, depth: usize) -> Vec<(String, PathBuf)> {
+pub(crate) fn markdown_files(reader: &mut Reader, dir: &Path) -> Vec<(String, PathBuf)> {
     let mut files = Vec::new();
-    for entry in reader.list(dir) {
-        if entry.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
-            files.push((entry.file_stem().unwrap_or_default().to_string_lossy().into_owned(), entry));
-        } else if depth < DIR_DEPTH_MAX {
-            let prefix = entry.file_name().unwrap_or_default().to_string_lossy();
-            let below = markdown_files(reader, &entry, depth + 1).into_iter();
-            files.extend(below.map(|(name, file)| (format!("{prefix}/{name}"), file)));
+    let mut stack = reader.list(dir);
+    stack.reverse();
+    for _ in 0..ENTRIES_MAX {
+        let Some(entry) = stack.pop() else { break };
+        let below = entry.strip_prefix(dir).unwrap_or(&entry);
+        if markdown::is_markdown(&entry) {
+            let name = below.with_extension("").to_string_lossy().into_owned();
+            files.push((name, entry));
+        } else if below.iter().count() <= DIR_DEPTH_MAX {
+            stack.extend(reader.list(&entry).into_iter().rev());
         }
+    }
+    if !stack.is_empty() {
+        let cause = format!("holds more than {ENTRIES_MAX} files and directories, so the rest are left out");
+        reader.notices.push(SetupError::file(dir, cause).0);
     }
     files
 }

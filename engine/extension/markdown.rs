@@ -11,6 +11,10 @@ use crate::front_matter::{self, TEXT_KEYS};
 
 const DESCRIPTION_BYTES_MAX: usize = 1024;
 
+pub(crate) fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+}
+
 /// The front matter, with all that precedes it so that lines keep their numbers, and the body.
 pub(crate) fn split<'a>(file: &Path, text: &'a str) -> Result<(&'a str, &'a str), SetupError> {
     let mut end = 0;

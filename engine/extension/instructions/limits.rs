@@ -8,6 +8,8 @@ use tidecode_core::permission::{Intent, Need, Places, Policy, Verdict, is_secret
 use tidecode_core::tool::Preview;
 use tidecode_permission::parse_call;
 
+use crate::markdown::is_markdown;
+
 #[derive(Debug)]
 pub(super) struct Limits {
     pub places: Places,
@@ -55,8 +57,4 @@ impl Limits {
         let places = Places { root: root.to_owned(), directory: root.to_owned(), ..self.places.clone() };
         path.starts_with(root) && matches!(policy.clone().decide(parse_call(&policy, intent, places)), Verdict::Deny(_))
     }
-}
-
-pub(super) fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }

@@ -7,10 +7,11 @@ use tidecode_config::Reader;
 use tidecode_sys::SetupError;
 use tidecode_sys::fs::real_path;
 
-use super::limits::{Limits, is_markdown};
+use super::limits::Limits;
 use super::scope::InstructionScope;
 use super::{Files, has_text, imports};
 use crate::catalog::markdown_files;
+use crate::markdown::is_markdown;
 
 const IMPORT_DEPTH_MAX: usize = 5;
 const IMPORTS_MAX: usize = 200;
@@ -49,7 +50,7 @@ impl<'a> Loader<'a> {
         let root = self.limits.places.root.as_path();
         let bases = if dir.starts_with(root) { vec![dir] } else { vec![dir, root] };
         let far = std::mem::replace(&mut self.reader.far, true);
-        for (_, file) in markdown_files(self.reader, &claude.join("rules"), 0) {
+        for (_, file) in markdown_files(self.reader, &claude.join("rules")) {
             let Some(text) = self.read(&file) else { continue };
             match self.reader.or_notice(InstructionScope::parse(&file, &text, &bases)) {
                 Some((None, body)) => self.keep(&file, body),
