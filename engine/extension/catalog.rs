@@ -127,7 +127,7 @@ impl Catalog {
     /// Adds the built-ins, and what config says.
     pub fn finish(&mut self, reader: &mut Reader, config: &Config) {
         for dir in &config.skills.paths {
-            if !dir.is_dir() {
+            if !reader.is_dir(dir) {
                 self.notices.push(SetupError::file(dir, "is listed in `skills.paths`, but is not a directory").0);
             }
             self.scan_skills(reader, dir);
