@@ -204,18 +204,21 @@ impl Jail {
     }
 }
 
-/// Does work on a user's files. A command of theirs could put a symlink in place between the check of a path and its use,
-/// so the work gets a thread on which a kernel with Landlock opens nothing outside the jail. It can start no program.
-/// An error says that there is no thread to be had, and the work was not done.
+/// Does work on a user's files. A command of theirs could put a symlink in place between the check of a path and its
+/// use, so the work gets a thread on which a kernel with Landlock opens nothing outside the jail. It can start no
+/// program. An error means that the process is out of threads or descriptors, and the work was not done.
 pub fn within<T: Send>(jail: Option<&Jail>, work: impl FnOnce() -> T + Send) -> io::Result<T> {
     match jail {
         #[cfg(target_os = "linux")]
         Some(jail) => std::thread::scope(|scope| {
-            let restricted = || {
-                jail.restrict_thread().expect("a kernel that offers Landlock takes its rules");
-                work()
+            let restricted = || match jail.restrict_thread() {
+                Ok(()) => Ok(work()),
+                Err(error) => {
+                    let message = format!("cannot confine the work to your directory; try again shortly ({error})");
+                    Err(io::Error::new(ErrorKind::WouldBlock, message))
+                }
             };
-            threads::spawn(scope, restricted).map(threads::join)
+            threads::spawn(scope, restricted).and_then(threads::join)
         }),
         _ => Ok(work()),
     }
