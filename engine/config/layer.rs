@@ -47,7 +47,9 @@ impl Layer {
             }))
         });
         drop_nulls(&mut filled.value);
-        blank_rule.map_or(Ok(()), Err)?;
+        if let Some(error) = blank_rule {
+            return Err(error);
+        }
         let (mut config, unknown) = filled.read::<Config>()?;
         config.fold_tool_lists();
         for key in unknown.iter().filter(|key| *key != "$schema") {
@@ -85,7 +87,7 @@ impl Layer {
         let exec = json!({ "provider": provider, "container_image": var("CONTAINER_IMAGE") });
         let mut value = json!({ "model": var("MODEL"), "server": { "host": var("HOST"), "port": port }, "exec": exec });
         drop_nulls(&mut value);
-        for groups in value.as_object_mut().into_iter() {
+        if let Some(groups) = value.as_object_mut() {
             groups.retain(|_, group| *group != json!({}));
         }
         Self::new(Document::new(
@@ -153,7 +155,9 @@ fn use_one_spelling(config: &mut Value) {
 pub fn drop_nulls(value: &mut Value) {
     if let Value::Object(map) = value {
         map.retain(|_, value| !value.is_null());
-        map.values_mut().for_each(drop_nulls);
+        for value in map.values_mut() {
+            drop_nulls(value);
+        }
     }
 }
 

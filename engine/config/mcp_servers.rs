@@ -105,7 +105,7 @@ pub fn disable_incomplete(config: &mut Config, layers: &[Layer]) -> Vec<String> 
         let mut written = json!({});
         for layer in layers {
             let mut part = layer.written.value["mcp"][name].clone();
-            crate::drop_nulls(&mut part);
+            layer::drop_nulls(&mut part);
             if part.is_object() {
                 layer::merge(&mut written, &join("mcp", name), &part);
             }

@@ -3,8 +3,7 @@
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use tidecode_core::permission::{Action, Rule, RuleSet};
-use tidecode_core::permission::{Permission, spelling};
+use tidecode_core::permission::{Action, Permission, Rule, RuleSet, spelling};
 
 /// An entry such as `Read` or `Bash(git diff:*)`, as a permission and a pattern. `None` for a tool that is not here.
 fn meaning(entry: &str) -> Option<(String, &str)> {

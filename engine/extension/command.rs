@@ -69,8 +69,10 @@ impl Project {
 
     /// An error unless `/name` is a command or a skill.
     pub fn require_command(&self, name: &str) -> Result<(), String> {
-        let known = self.catalog.commands.contains_key(name) || self.catalog.skills.contains_key(name);
-        known.then_some(()).ok_or_else(|| format!("there is no command or skill `{name}`{}", self.trust_hint()))
+        if self.catalog.commands.contains_key(name) || self.catalog.skills.contains_key(name) {
+            return Ok(());
+        }
+        Err(format!("there is no command or skill `{name}`{}", self.trust_hint()))
     }
 
     /// Carries out the slash command that the prompt starts with. What the user typed stays, and the command's text

@@ -62,7 +62,8 @@ pub fn install(paths: &Paths, name: &str, from: &Path) -> Result<PathBuf, SetupE
         return Err(SetupError::file(from, "is not a file: a plugin is one executable"));
     }
     let mut source = File::open(from).map_err(unreadable)?;
-    let (dir, file) = (dir(paths), dir(paths).join(name));
+    let dir = dir(paths);
+    let file = dir.join(name);
     let mut copy = || -> io::Result<()> {
         fs::create_dir_all(&dir)?;
         let mut staged = tempfile::NamedTempFile::new_in(&dir)?;

@@ -143,7 +143,7 @@ fn digits(text: &str) -> &str {
 /// From the first to the last single quote after `awk`. There `$1` is a field.
 fn awk_program(line: &str) -> std::ops::Range<usize> {
     let start = line.find("awk ").and_then(|awk| Some(awk + line[awk..].find('\'')?));
-    let end = line.rmatch_indices('\'').map(|(at, _)| at).next();
+    let end = line.rfind('\'');
     start.zip(end).map_or(0..0, |(start, end)| start..end)
 }
 

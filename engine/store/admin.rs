@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidecode_core::session::{Millis, SessionId, UserName};
 
-use super::schema::sessions;
+use crate::schema::sessions;
 use crate::sessions::{clamped, of_user, summary_bytes};
 use crate::{Connection, Error, Presence};
 
@@ -134,12 +134,7 @@ struct Spend {
 }
 
 fn load(connection: &mut Connection, rows: Rows<'_>) -> Result<Vec<Work>, Error> {
-    use sessions::busy;
-    use sessions::id;
-    use sessions::parent;
-    use sessions::updated;
-    use sessions::user_name;
-    use sessions::waiting;
+    use sessions::{busy, id, parent, updated, user_name, waiting};
     let active = sql::<Bool>(active_condition(connection));
     let rows = rows
         .select((id, user_name, parent, updated, busy, waiting, active, summary_bytes()))

@@ -6,8 +6,8 @@ use diesel::prelude::*;
 use diesel::sql_types::BigInt;
 use tidecode_core::session::{BlobId, Blobs, SessionId};
 
-use super::schema::{blob_chunks, blob_uses, blobs};
 use crate::postgres::Lock;
+use crate::schema::{blob_chunks, blob_uses, blobs};
 use crate::{Connection, Error, pieces, sessions};
 
 /// Some of a blob's bytes.

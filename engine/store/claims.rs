@@ -1,12 +1,14 @@
 //! One writer per session: who has it, how it changes hands, and the inbox through which others reach it.
 
+use std::collections::HashMap;
+
 use diesel::dsl::{self, sql};
 use diesel::prelude::*;
 use diesel::sql_types::Bool;
 use tidecode_core::session::ownership::{Epoch, Holder, InboxEntry};
 use tidecode_core::session::{Command, Millis, Seq, SessionId};
 
-use super::schema::{inbox, sessions};
+use crate::schema::{inbox, sessions};
 use crate::{Connection, Error, Presence, Row, journal};
 
 /// The right to append. The epoch rises whenever the claim is taken, so it is a fencing token against the last holder.
@@ -61,10 +63,6 @@ pub fn look(
     Ok(Some(ClaimStatus { holder, rows, inbox, epoch }))
 }
 
-fn is_taken(me: &Presence, owner: Option<String>) -> bool {
-    owner.is_some_and(|owner| *owner != **me.id() && me.is_alive(&owner))
-}
-
 /// Like `look`, and takes the claim unless another process has it. Needs a transaction.
 pub fn take(
     connection: &mut Connection,
@@ -73,14 +71,14 @@ pub fn take(
     after: Seq,
 ) -> Result<Option<(ClaimStatus, Option<Claim>)>, Error> {
     let is_locked = lock_if_free(connection, me, id)?;
-    let Some(standing) = look(connection, me, id, after)? else { return Ok(None) };
-    if standing.holder == Holder::AnotherProcess || !is_locked {
-        return Ok(Some((ClaimStatus { holder: Holder::AnotherProcess, ..standing }, None)));
+    let Some(status) = look(connection, me, id, after)? else { return Ok(None) };
+    if status.holder == Holder::AnotherProcess || !is_locked {
+        return Ok(Some((ClaimStatus { holder: Holder::AnotherProcess, ..status }, None)));
     }
-    let claim = Claim { session: id.clone(), epoch: standing.epoch + 1 };
+    let claim = Claim { session: id.clone(), epoch: status.epoch + 1 };
     let taken = (sessions::owner.eq(&**me.id()), sessions::epoch.eq(claim.epoch));
     diesel::update(sessions::table.find(id.as_str())).set(taken).execute(connection)?;
-    Ok(Some((ClaimStatus { holder: Holder::ThisProcess(claim.epoch), ..standing }, Some(claim))))
+    Ok(Some((ClaimStatus { holder: Holder::ThisProcess(claim.epoch), ..status }, Some(claim))))
 }
 
 /// Waits for no other node, so nodes that take over the same sessions in any order cannot deadlock.
@@ -135,8 +133,8 @@ pub(crate) fn clear_inbox(connection: &mut Connection, drained: &[i64]) -> Resul
 
 /// The sessions that have commands waiting, apart from those too damaged to carry them out.
 pub fn with_commands(connection: &mut Connection) -> Result<Vec<SessionId>, Error> {
-    let is_whole = sql::<Bool>("NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.id = inbox.session AND damaged)");
-    let ids = inbox::table.filter(is_whole).select(inbox::session).distinct().load::<String>(connection)?;
+    let is_undamaged = sql::<Bool>("NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.id = inbox.session AND damaged)");
+    let ids = inbox::table.filter(is_undamaged).select(inbox::session).distinct().load::<String>(connection)?;
     Ok(ids.iter().map(|id| id.as_str().into()).collect())
 }
 
@@ -157,7 +155,10 @@ pub fn abandoned(connection: &mut Connection, me: &Presence) -> Result<Vec<Sessi
         Connection::Postgres(connection) => busy.filter(sessions::owner.is_null()).load(connection)?,
         Connection::Sqlite(connection) => busy.filter(sessions::owner.is_not(&**me.id())).load(connection)?,
     };
-    let mut taken = std::collections::HashMap::new();
-    busy.retain(|(_, owner)| !*taken.entry(owner.clone()).or_insert_with(|| is_taken(me, owner.clone())));
+    let mut is_alive = HashMap::new();
+    busy.retain(|(_, owner)| match owner {
+        Some(owner) => !*is_alive.entry(owner.clone()).or_insert_with(|| me.is_alive(owner)),
+        None => true,
+    });
     Ok(busy.iter().map(|(id, _)| id.as_str().into()).chain(with_commands(connection)?).collect())
 }

@@ -3,7 +3,7 @@
 use diesel::prelude::*;
 use tidecode_core::session::{SessionId, Summary, UserName};
 
-use super::schema::sessions;
+use crate::schema::sessions;
 use crate::sessions::{exists, of_user, summary_bytes};
 use crate::{Connection, Error, Row, codec, journal, wholes};
 

@@ -5,8 +5,8 @@ use diesel::prelude::*;
 use tidecode_core::session::{BlobId, Millis, Seq, SessionId, Summary};
 use tidecode_sys::now;
 
-use super::schema::deleted_sessions;
 use crate::postgres::Lock;
+use crate::schema::deleted_sessions;
 use crate::{Connection, Error, Row, blobs, journal, pieces, sessions};
 
 const LEASE_MS: Millis = 60_000;

@@ -5,9 +5,9 @@ use diesel::query_builder::{AstPass, QueryFragment, QueryId};
 use diesel::sqlite::Sqlite;
 use tidecode_core::session::{Seq, SessionId, Summary, UserName};
 
-use super::schema::{events, sessions};
 use crate::claims::{self, Claim};
 use crate::postgres::batch;
+use crate::schema::{events, sessions};
 use crate::sessions::SummaryColumns;
 use crate::{Connection, Error, Row, Rows};
 

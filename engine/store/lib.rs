@@ -32,6 +32,9 @@ pub mod sqlite;
 pub mod trees;
 pub mod wholes;
 
+use std::fmt::Display;
+use std::path::Path;
+
 use diesel::result::DatabaseErrorKind;
 use diesel::result::Error::{DatabaseError, DeserializationError};
 use tidecode_core::session::SessionId;
@@ -56,11 +59,11 @@ pub enum Error {
 }
 
 impl Error {
-    fn at(path: &std::path::Path, cause: impl std::fmt::Display) -> Self {
+    fn at(path: &Path, cause: impl Display) -> Self {
         Self::Failed(format!("{}: {cause}", path.display()))
     }
 
-    /// Puts damage down to the session whose rows were being read.
+    /// Adds the session whose rows were being read, and the fix, to an error of damage.
     pub fn in_session(self, id: &SessionId) -> Self {
         match self {
             Self::Damaged(cause) => Self::Damaged(format!(

@@ -6,8 +6,8 @@ use diesel::sql_types::BigInt;
 use tidecode_core::session::SessionId;
 use tidecode_sys::now;
 
-use super::schema::{deleted_sessions, events};
 use crate::postgres::Lock;
+use crate::schema::{deleted_sessions, events};
 use crate::{Connection, Error, blobs, pieces, search, settings};
 
 /// When SQLite moves a row between pages, it may leave a copy in the unused middle of one, where `secure_delete` does

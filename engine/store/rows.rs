@@ -149,7 +149,9 @@ impl Row {
     }
 
     fn split(&self, deltas: &str, records: &mut Vec<Record>) -> Option<()> {
-        (1..i64::MAX).contains(&self.seq).then_some(())?;
+        if !(1..i64::MAX).contains(&self.seq) {
+            return None;
+        }
         let mut rest = str::from_utf8(&self.body).ok()?;
         let mut time = self.time;
         for (seq, delta) in (self.first()..).zip(deltas.split(',')) {

@@ -9,7 +9,7 @@ use diesel::prelude::*;
 use diesel::sql_types::{Binary, Bool, Text};
 use tidecode_core::session::{Activity, Millis, SessionId, Settings, Summary, UserName};
 
-use super::schema::{inbox, sessions};
+use crate::schema::{inbox, sessions};
 use crate::{Connection, Error, codec};
 
 /// The default is every session that is not archived.
@@ -79,7 +79,10 @@ fn literal(text: &str) -> String {
 pub(crate) fn of_user(
     user: Option<&UserName>,
 ) -> sessions::BoxedQuery<'_, <Connection as diesel::Connection>::Backend> {
-    user.into_iter().fold(sessions::table.into_boxed(), |all, user| all.filter(sessions::user_name.eq(user.as_str())))
+    match user {
+        Some(user) => sessions::table.filter(sessions::user_name.eq(user.as_str())).into_boxed(),
+        None => sessions::table.into_boxed(),
+    }
 }
 
 /// Most recently updated first.

@@ -2,8 +2,8 @@
 
 use diesel::prelude::*;
 
-use super::schema::settings;
 use crate::postgres::Lock;
+use crate::schema::settings;
 use crate::{Connection, Error};
 
 pub fn get(connection: &mut Connection, name: &str) -> Result<Option<String>, Error> {

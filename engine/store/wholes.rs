@@ -1,4 +1,4 @@
-//! Reading the large events that the journal has only abridged.
+//! Reading the large events that lie in blobs, of which the journal has only excerpts.
 
 use tidecode_core::session::{BlobId, Event, Record, Wholes};
 
@@ -18,11 +18,4 @@ pub fn expand(connection: &mut Connection, record: &mut Record) -> Result<(), Er
         record.event = get(connection, blob)?;
     }
     Ok(())
-}
-
-pub fn expand_all(connection: &mut Connection, mut records: Vec<Record>) -> Result<Vec<Record>, Error> {
-    for record in &mut records {
-        expand(connection, record)?;
-    }
-    Ok(records)
 }

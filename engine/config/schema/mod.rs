@@ -16,7 +16,6 @@ use tidecode_core::permission::{ProjectRules, RuleSet};
 
 use crate::{rules, tool_lists};
 pub use exec::*;
-pub use extension::names;
 pub use extension::*;
 pub use mcp::*;
 pub use provider::*;
@@ -98,7 +97,18 @@ impl Config {
 
     pub fn fold_tool_lists(&mut self) {
         self.permission.append(&mut self.tools);
-        self.agents.values_mut().for_each(AgentConfig::fold_tool_lists);
+        for agent in self.agents.values_mut() {
+            agent.fold_tool_lists();
+        }
+    }
+
+    pub fn rules(&self) -> ProjectRules {
+        ProjectRules {
+            sets: self.permission.clone(),
+            is_enclosed: self.exec.provider.encloses(),
+            is_confined: self.exec.confines(),
+            credential_files: self.credential_files.clone(),
+        }
     }
 }
 
@@ -233,15 +243,4 @@ fn model<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ModelKey>,
 
 fn models<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<ModelKey>, D::Error> {
     Vec::<String>::deserialize(deserializer)?.iter().map(|key| key.parse().map_err(D::Error::custom)).collect()
-}
-
-impl Config {
-    pub fn rules(&self) -> ProjectRules {
-        ProjectRules {
-            sets: self.permission.clone(),
-            is_enclosed: self.exec.provider.encloses(),
-            is_confined: self.exec.confines(),
-            credential_files: self.credential_files.clone(),
-        }
-    }
 }

@@ -135,7 +135,9 @@ impl Project {
         }
         let config = Arc::new(config);
         let instructions = Instructions::load(&mut reader, paths, &dirs, &root, &config);
-        reader.starved.map_or(Ok(()), Err)?;
+        if let Some(error) = reader.starved {
+            return Err(error);
+        }
         Ok(Self {
             in_git: work_tree.is_some(),
             directory,
@@ -270,12 +272,16 @@ impl Found {
         }
         self.tinycode.scan_project(reader, dir, make)?;
         for layer in layers {
-            self.needs_trust.extend(trust::awaits_trust(&layer).then(|| layer.written.origin.clone()));
+            if trust::awaits_trust(&layer) {
+                self.needs_trust.push(layer.written.origin.clone());
+            }
             self.layers.push(layer.anchor(|path| paths.resolve(dir, path)));
         }
 
         let mut take = |place: &Path, catalog: Catalog| {
-            self.needs_trust.extend((!catalog.is_empty()).then(|| format!("{}/", place.display())));
+            if !catalog.is_empty() {
+                self.needs_trust.push(format!("{}/", place.display()));
+            }
             self.catalog.overlay(catalog);
         };
         for place in SHARED_DIRS.map(|name| dir.join(name)) {

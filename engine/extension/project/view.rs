@@ -2,7 +2,8 @@
 
 use std::env;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidecode_config::layer::{self, Layer};
 use tidecode_config::{join, substitution, trust};
@@ -18,7 +19,7 @@ const TOKEN_CHARS_MIN: usize = 16;
 const TOKEN_STARTS: [&str; 8] = ["sk-", "sk_", "ghp_", "github_pat_", "glpat-", "xox", "AIza", "figd_"];
 
 /// One value in force, and the file or other source that set it.
-#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
     pub key: String,
     pub value: Value,
@@ -29,7 +30,7 @@ impl Project {
     /// The merged layers, without defaults. `permission` is a list where several layers have rules.
     pub fn shown_config(&self) -> Value {
         let mut merged = json!({});
-        for layer in self.layers.iter() {
+        for layer in &self.layers {
             layer::merge(&mut merged, "", &shown(layer, self.jail.is_some()));
         }
         merged
@@ -61,7 +62,7 @@ fn trace(origins: &mut Vec<Origin>, key: &str, value: Value, source: &str) {
     match value {
         Value::Object(map) if !rules => {
             origins.retain(|earlier| earlier.key != key);
-            for (name, value) in map.into_iter() {
+            for (name, value) in map {
                 trace(origins, &join(key, name), value, source);
             }
         }

@@ -12,7 +12,7 @@ use diesel::prelude::*;
 use diesel::sql_types::{BigInt, Binary, Nullable, Text};
 use tidecode_core::session::{Hit, Summary, UserName};
 
-use super::schema::search_texts;
+use crate::schema::search_texts;
 use crate::{Connection, Error, sessions};
 use terms::{fold_case, terms};
 

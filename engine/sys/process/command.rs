@@ -43,7 +43,8 @@ impl Command {
 
     /// The names of this process's variables that it does not get.
     pub fn withheld(&self) -> impl Iterator<Item = String> {
-        std::env::vars_os().filter_map(|(name, _)| (!self.env.contains_key(&name)).then(|| name.into_string().ok())?)
+        let names = std::env::vars_os().map(|(name, _)| name);
+        names.filter(|name| !self.env.contains_key(name)).filter_map(|name| name.into_string().ok())
     }
 
     pub fn with_env<N: Into<OsString>, V: Into<OsString>>(mut self, vars: impl IntoIterator<Item = (N, V)>) -> Self {

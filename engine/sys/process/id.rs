@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
-use rustix::process::{Pid, Signal, kill_process_group};
 use tidecode_core::session::ProcessId;
+
+use crate::signal::Signal;
 
 /// `None` if there is no such process, or no `/proc` to tell.
 pub fn identify(pid: u32) -> Option<ProcessId> {
@@ -17,9 +18,7 @@ pub fn identify(pid: u32) -> Option<ProcessId> {
 
 /// Kills the group that `leader` leads, if its pid still names the same process.
 pub fn end_group(leader: &ProcessId) {
-    if identify(leader.pid).as_ref() == Some(leader)
-        && let Some(pid) = Pid::from_raw(leader.pid.cast_signed())
-    {
-        let _ = kill_process_group(pid, Signal::KILL);
+    if identify(leader.pid).as_ref() == Some(leader) {
+        Signal::Kill.send_to_group(leader.pid);
     }
 }

@@ -20,9 +20,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::Thread;
 
-use rustix::process::{Pid, Signal, kill_process};
 use tidecode_core::session::SessionId;
 
+use crate::signal::Signal;
 use crate::sync::lock;
 use crate::{SetupError, process};
 use allowance::Allowance;
@@ -220,10 +220,8 @@ impl Quota {
     /// All in a sandbox dies with its bubblewrap.
     fn kill(&self, command: &Tracked, note: String) {
         self.report(command, note);
-        if process::identify(command.process.pid).as_ref() == Some(&command.process)
-            && let Some(pid) = Pid::from_raw(command.process.pid.cast_signed())
-        {
-            let _ = kill_process(pid, Signal::KILL);
+        if process::identify(command.process.pid).as_ref() == Some(&command.process) {
+            Signal::Kill.send(command.process.pid);
         }
     }
 }

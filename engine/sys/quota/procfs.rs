@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 pub struct Process {
     pub pid: u32,
@@ -100,7 +99,7 @@ pub fn deleted_tmp_bytes(sandbox: &[Process]) -> u64 {
     let mut by_inode = HashMap::new();
     for process in sandbox {
         for descriptor in fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten().flatten() {
-            if fs::read_link(descriptor.path()).is_ok_and(|file| file.starts_with(Path::new("/tmp")))
+            if fs::read_link(descriptor.path()).is_ok_and(|file| file.starts_with("/tmp"))
                 && let Ok(about) = fs::metadata(descriptor.path())
                 && about.nlink() == 0
             {
