@@ -1,4 +1,4 @@
-//! A JSONC or YAML text as a value that remembers its lines, so that a complaint can name one.
+//! A JSONC or YAML text as a value that remembers its lines, so that an error can name one.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -19,7 +19,7 @@ const KEY_BYTES_MAX: usize = 2_048;
 
 #[derive(Clone, Debug)]
 pub struct Document {
-    /// The file, or what stands for one.
+    /// The path of the file, or the name of another source.
     pub origin: String,
     pub value: Value,
     /// Each key, as in `a.b.0`, with its line.
@@ -145,7 +145,7 @@ impl Document {
         SetupError(format!("{}: line {line}: {cause}", self.origin))
     }
 
-    /// A complaint about `key`, at its line or that of the nearest key around it.
+    /// An error about `key`, at its line or that of the nearest key around it.
     pub fn about(&self, key: &str, cause: impl Display) -> SetupError {
         let mut around = std::iter::successors(Some(key), |key| Some(key.rsplit_once('.')?.0));
         match around.find_map(|key| self.lines.get(key)) {
@@ -167,7 +167,7 @@ impl Document {
         let typed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(Lenient(&self.value), &mut note));
         let typed = typed.map_err(|error| {
             let key = error.path().to_string().replace('[', ".").replace(']', "").replace(".?", "");
-            // Text in the wrong place may be a key, so it is not quoted.
+            // A string in the wrong place may be an API key, so it is not quoted.
             let cause = error.inner().to_string();
             let misplaced =
                 cause.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected "));

@@ -84,11 +84,11 @@ impl McpDefinition {
 pub fn read_mcp_file(path: &Path) -> Result<BTreeMap<String, McpConfig>, SetupError> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct File {
+    struct McpFile {
         servers: Vec<McpDefinition>,
     }
     let text = read_text(path).map_err(|error| SetupError::file(path, error))?;
-    let (File { servers: definitions }, _) = Document::jsonc(path.display(), &text)?.read()?;
+    let (McpFile { servers: definitions }, _) = Document::jsonc(path.display(), &text)?.read()?;
     let mut servers = BTreeMap::new();
     for definition in definitions {
         let failed = |cause: &str| SetupError::file(path, format!("server {:?}: {cause}", definition.name));

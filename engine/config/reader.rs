@@ -13,11 +13,12 @@ use tidecode_sys::jail::{Jail, within};
 
 const FILE_BYTES_MAX: u64 = 4 << 20;
 
-/// Every path that was looked at, with what was there.
+/// Every path that was read or looked for, with its metadata at the time.
 #[derive(Debug)]
 pub struct Stamps {
+    /// Checked before every turn.
     near: Vec<(PathBuf, Option<Stamp>)>,
-    /// Too many to look at for every turn, so looked at once a second at most.
+    /// Too many to check before every turn, so checked once a second at most.
     far: Vec<(PathBuf, Option<Stamp>)>,
     taken: Instant,
     far_unchanged_at_second: AtomicU64,
@@ -47,7 +48,7 @@ pub struct Reader {
     pub starved: Option<SetupError>,
     /// Whether a change to what is read now may take a second to be noticed.
     pub far: bool,
-    /// What lies in it may lead nowhere else.
+    /// A path inside it must not resolve to one outside.
     pub jail: Option<Jail>,
 }
 

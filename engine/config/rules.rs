@@ -23,12 +23,12 @@ fn expect_action<E: de::Error>(word: &str) -> Result<Action, E> {
 /// An entry of the `allow`, `ask` or `deny` list: `NAME [glob]`.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-struct Listed {
+struct ListEntry {
     permission: String,
     pattern: String,
 }
 
-impl TryFrom<String> for Listed {
+impl TryFrom<String> for ListEntry {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -40,12 +40,12 @@ impl TryFrom<String> for Listed {
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-enum Key {
+enum RuleKey {
     List(Action),
     Permission(String),
 }
 
-impl TryFrom<String> for Key {
+impl TryFrom<String> for RuleKey {
     type Error = String;
 
     fn try_from(key: String) -> Result<Self, String> {
@@ -132,12 +132,12 @@ impl<'de> Visitor<'de> for Sets {
         let mut listed = Vec::new();
         while let Some(key) = map.next_key()? {
             match key {
-                Key::List(action) => {
-                    for Listed { permission, pattern } in map.next_value::<Vec<Listed>>()? {
+                RuleKey::List(action) => {
+                    for ListEntry { permission, pattern } in map.next_value::<Vec<ListEntry>>()? {
                         listed.extend(spelling::rules(&permission, &pattern, action).map_err(de::Error::custom)?);
                     }
                 }
-                Key::Permission(name) => {
+                RuleKey::Permission(name) => {
                     let patterns = map.next_value::<Patterns>()?.0.into_iter();
                     let rules = patterns.map(|(pattern, action)| spelling::rules(&name, &pattern, action));
                     mapped.push(rules.collect::<Result<Vec<_>, _>>().map_err(de::Error::custom)?.concat());

@@ -8,12 +8,12 @@ use tidecode_sys::SetupError;
 use crate::layer::Layer;
 use crate::{Document, document, substitution};
 
-/// They start a process outside the sandbox, or speak for the whole server.
+/// They start a process outside the sandbox, or configure the whole server.
 const NOT_FROM_PROJECTS: [&str; 9] =
     ["mcp", "gateway", "plugins", "hooks", "shell", "exec", "webfetch", "server", "logLevel"];
 
 /// They start nothing, name no file and send no key anywhere. Any other key, one added later included, needs an admin.
-const ORDINARY: [&str; 21] = [
+const MEMBER_KEYS: [&str; 21] = [
     "model",
     "small_model",
     "fallback_models",
@@ -44,7 +44,7 @@ pub fn key_for_admins(patch: &Value) -> Option<String> {
             let Some(fields) = value.as_object() else { return Some(key) };
             return fields.iter().find_map(|(name, value)| find(document::join(&key, name), value));
         }
-        (!ORDINARY.contains(&key.as_str()) || value.to_string().contains("{env:")).then_some(key)
+        (!MEMBER_KEYS.contains(&key.as_str()) || value.to_string().contains("{env:")).then_some(key)
     }
     find(String::new(), patch)
 }

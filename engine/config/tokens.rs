@@ -10,7 +10,7 @@ use tidecode_sys::SetupError;
 const NAME_BYTES_MAX: usize = 64;
 const TOKEN_BYTES_MIN: usize = 32;
 
-/// Stands for a token, so that the time of a look-up tells nothing of it.
+/// Tokens are looked up by their hash, so that timing reveals nothing about them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TokenHash([u8; 32]);
 

@@ -103,7 +103,7 @@ pub(crate) fn built_ins() -> Vec<Agent> {
 impl Agent {
     /// `None` if the file disables it. In Claude Code's directories the front matter names the agent, and not the file.
     pub(crate) fn parse(name: &str, file: &Path, text: &str, layout: Layout) -> Result<Option<Self>, SetupError> {
-        let Markdown { mut front, foreign, name: given, bare_model, body } =
+        let Markdown { mut front, unknown_keys, name: given, bare_model, body } =
             markdown::parse::<AgentConfig>(file, text)?;
         front.fold_tool_lists();
         // Going on without a misspelt or misplaced `permission` would drop its denies.
@@ -112,7 +112,7 @@ impl Agent {
         if !has_keys && body.contains("\n---") && body.lines().any(opens_rules) {
             return Err(SetupError::file(file, "line 1: the front matter must come first, between two lines of `---`"));
         }
-        if let Some(key) = foreign.iter().find(|key| is_misplaced_rule(key)) {
+        if let Some(key) = unknown_keys.iter().find(|key| is_misplaced_rule(key)) {
             let line = text.lines().position(|line| line.to_ascii_lowercase().contains(key)).unwrap_or(0) + 1;
             return Err(SetupError::file(
                 file,

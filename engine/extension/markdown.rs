@@ -34,7 +34,7 @@ pub(crate) fn split<'a>(file: &Path, text: &'a str) -> Result<(&'a str, &'a str)
 pub(crate) struct Markdown<'a, T> {
     pub front: T,
     /// Keys that `T` does not know, if they may have been meant for it.
-    pub foreign: Vec<String>,
+    pub unknown_keys: Vec<String>,
     pub name: Option<String>,
     /// A `model` that names no provider, such as `sonnet`. It is not part of `front`.
     pub bare_model: Option<String>,
@@ -50,7 +50,7 @@ pub(crate) fn parse<'a, T: DeserializeOwned>(file: &Path, text: &'a str) -> Resu
     for (written, value) in document.value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
         let key = written.to_ascii_lowercase();
         let key = if key == "permissions" { "permission".to_owned() } else { key };
-        // The one that lost might hold deny rules.
+        // The value that would be dropped might hold deny rules.
         if keys.insert(key, value.clone()).is_some() {
             return Err(document.about(written, format!("`{written}` is given twice: keep one")));
         }
@@ -63,8 +63,8 @@ pub(crate) fn parse<'a, T: DeserializeOwned>(file: &Path, text: &'a str) -> Resu
         keys.shift_remove("model");
     }
     document.value = keys.into();
-    let (front, foreign) = document.read()?;
-    Ok(Markdown { front, foreign, name, bare_model, body })
+    let (front, unknown_keys) = document.read()?;
+    Ok(Markdown { front, unknown_keys, name, bare_model, body })
 }
 
 /// The `name` of a file whose front matter does not parse.

@@ -27,26 +27,26 @@ pub struct Skill {
     arguments: Vec<String>,
     pub file: PathBuf,
     /// Only the user may run it.
-    by_hand: bool,
-    /// If it is a user's, who may since have put a symlink in its place.
+    user_only: bool,
+    /// Set if the file is in a user's directory, where a symlink may replace it after loading.
     jail: Option<Jail>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Front {
+struct SkillFrontMatter {
     description: String,
     #[serde(deserialize_with = "names")]
     params: Vec<String>,
     #[serde(deserialize_with = "names")]
     arguments: Vec<String>,
     #[serde(rename = "disable-model-invocation")]
-    by_hand: bool,
+    user_only: bool,
 }
 
 impl Skill {
     pub(crate) fn parse(dir_name: &str, file: &Path, text: &str, jail: Option<&Jail>) -> Result<Self, SetupError> {
-        let Markdown { front, name, .. } = markdown::parse::<Front>(file, text)?;
+        let Markdown { front, name, .. } = markdown::parse::<SkillFrontMatter>(file, text)?;
         Ok(Self {
             name: name.unwrap_or_else(|| dir_name.to_owned()),
             description: markdown::one_line(&front.description),
@@ -54,7 +54,7 @@ impl Skill {
             arguments: front.arguments,
             file: file.to_owned(),
             jail: jail.filter(|jail| file.starts_with(&jail.dir)).cloned(),
-            by_hand: front.by_hand,
+            user_only: front.user_only,
         })
     }
 
@@ -89,7 +89,7 @@ impl Project {
     }
 
     pub(crate) fn skills_for_the_model(&self) -> impl Iterator<Item = &Skill> {
-        self.skills().filter(|skill| !skill.by_hand)
+        self.skills().filter(|skill| !skill.user_only)
     }
 
     /// `None` where there is no skill to load.
@@ -132,7 +132,7 @@ impl Tool for SkillTool {
 
     fn prepare(&self, given: Value, _: &Context) -> Result<Prepared, String> {
         let Arguments { name, arguments } = parse_arguments(given.clone())?;
-        let skill = self.project.catalog.skills.get(name.trim_start_matches('/')).filter(|it| !it.by_hand).cloned();
+        let skill = self.project.catalog.skills.get(name.trim_start_matches('/')).filter(|it| !it.user_only).cloned();
         let skill = skill.ok_or_else(|| format!("There is no skill `{name}`. The system prompt lists them."))?;
         let path = fs::real_path(&skill.file).map_err(|error| SetupError::file(&skill.file, error).0)?;
         let mut intent = Intent::of_use("skill", Permission::Skill, skill.name.clone(), given);

@@ -29,7 +29,7 @@ pub struct Work {
 #[serde(rename_all = "snake_case")]
 pub enum WorkState {
     Running,
-    /// On an ask.
+    /// For the answer to an ask.
     Waiting,
     /// No turn runs, but a node keeps background jobs for it.
     Background,
@@ -62,7 +62,7 @@ pub struct WorkQuery {
     pub offset: usize,
 }
 
-type Rows<'a> = sessions::BoxedQuery<'a, <Connection as diesel::Connection>::Backend>;
+type WorkRows<'a> = sessions::BoxedQuery<'a, <Connection as diesel::Connection>::Backend>;
 
 /// Most recently updated first.
 pub fn list(connection: &mut Connection, query: &WorkQuery) -> Result<Vec<Work>, Error> {
@@ -116,7 +116,7 @@ fn active_condition(connection: &Connection) -> &'static str {
 }
 
 #[derive(Queryable)]
-struct Row {
+struct WorkRow {
     id: String,
     user: Option<String>,
     parent: Option<String>,
@@ -133,21 +133,21 @@ struct Spend {
     cost: f64,
 }
 
-fn load(connection: &mut Connection, rows: Rows<'_>) -> Result<Vec<Work>, Error> {
+fn load(connection: &mut Connection, rows: WorkRows<'_>) -> Result<Vec<Work>, Error> {
     use sessions::{busy, id, parent, updated, user_name, waiting};
     let active = sql::<Bool>(active_condition(connection));
     let rows = rows
         .select((id, user_name, parent, updated, busy, waiting, active, summary_bytes()))
-        .load::<Row>(connection)?;
+        .load::<WorkRow>(connection)?;
     Ok(rows.into_iter().map(Work::from).collect())
 }
 
-impl From<Row> for Work {
-    fn from(row: Row) -> Self {
+impl From<WorkRow> for Work {
+    fn from(row: WorkRow) -> Self {
         let state = match row {
-            Row { active: false, .. } => WorkState::Idle,
-            Row { waiting: true, .. } => WorkState::Waiting,
-            Row { busy: true, .. } => WorkState::Running,
+            WorkRow { active: false, .. } => WorkState::Idle,
+            WorkRow { waiting: true, .. } => WorkState::Waiting,
+            WorkRow { busy: true, .. } => WorkState::Running,
             _ => WorkState::Background,
         };
         Self {

@@ -18,12 +18,12 @@ pub struct Claim {
     pub epoch: Epoch,
 }
 
-type Held<'a> =
+type HeldFilter<'a> =
     dsl::And<dsl::And<dsl::Eq<sessions::id, &'a str>, dsl::Eq<sessions::epoch, i64>>, dsl::IsNotNull<sessions::owner>>;
 
 impl Claim {
     /// True of the session's row, for as long as the claim is good.
-    pub(crate) fn held(&self) -> Held<'_> {
+    pub(crate) fn held(&self) -> HeldFilter<'_> {
         sessions::id.eq(self.session.as_str()).and(sessions::epoch.eq(self.epoch)).and(sessions::owner.is_not_null())
     }
 }
@@ -48,7 +48,7 @@ pub fn look(
     if id.as_str().contains('\0') {
         return Ok(None);
     }
-    // The inbox comes first: a command that leaves it meanwhile is then among the rows.
+    // The inbox is read first, so a command that is drained meanwhile shows up in the journal's rows.
     let inbox = read_inbox(connection, id)?;
     let row = sessions::table.find(id.as_str()).select((sessions::owner, sessions::epoch, sessions::seq));
     let Some((owner, epoch, seq)) = row.first::<(Option<String>, i64, i64)>(connection).optional()? else {

@@ -9,13 +9,13 @@ use serde_json::{Serializer, Value};
 use tidecode_core::json::{self, PARSER_DEPTH_MAX};
 use tidecode_core::session::COST_MAX;
 
-/// Refuses what [`decode`] would. Most values cannot be such, and are not parsed to find out.
+/// Fails on a value that [`decode`] could not read back. Only JSON that looks suspect is parsed to find out.
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(value: &T) -> serde_json::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(128);
-    let mut is_doubtful = false;
-    let formatter = Watchful { depth: 0, is_doubtful: &mut is_doubtful };
+    let mut needs_check = false;
+    let formatter = CheckingFormatter { depth: 0, needs_check: &mut needs_check };
     value.serialize(&mut Serializer::with_formatter(&mut bytes, formatter))?;
-    if is_doubtful {
+    if needs_check {
         decode::<T>(&bytes)?;
     }
     Ok(bytes)
@@ -34,15 +34,15 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T>
 }
 
 /// Writes compact JSON, and notices what may not read back.
-struct Watchful<'a> {
+struct CheckingFormatter<'a> {
     depth: usize,
-    is_doubtful: &'a mut bool,
+    needs_check: &'a mut bool,
 }
 
-impl Watchful<'_> {
+impl CheckingFormatter<'_> {
     fn open(&mut self, writer: &mut (impl Write + ?Sized), bracket: &[u8]) -> io::Result<()> {
         self.depth += 1;
-        *self.is_doubtful |= self.depth > PARSER_DEPTH_MAX;
+        *self.needs_check |= self.depth > PARSER_DEPTH_MAX;
         writer.write_all(bracket)
     }
 
@@ -52,16 +52,16 @@ impl Watchful<'_> {
     }
 }
 
-impl Formatter for Watchful<'_> {
+impl Formatter for CheckingFormatter<'_> {
     /// A number that is not finite is written as this too.
     fn write_null<W: Write + ?Sized>(&mut self, writer: &mut W) -> io::Result<()> {
-        *self.is_doubtful = true;
+        *self.needs_check = true;
         writer.write_all(b"null")
     }
 
     /// serde_json gives keys that start like this a meaning of their own.
     fn write_string_fragment<W: Write + ?Sized>(&mut self, writer: &mut W, fragment: &str) -> io::Result<()> {
-        *self.is_doubtful |= fragment.starts_with("$serde_json");
+        *self.needs_check |= fragment.starts_with("$serde_json");
         writer.write_all(fragment.as_bytes())
     }
 

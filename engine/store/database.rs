@@ -1,4 +1,4 @@
-//! Connections to either database, and work that outlasts the loss of one.
+//! Connections to either database, and retries after one is lost.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,6 +20,7 @@ pub enum Connection {
     Sqlite(SqliteConnection),
 }
 
+/// The pool's size, and how long to wait for a connection.
 const SQLITE_POOL: (u32, Duration) = (4, Duration::from_secs(30));
 /// The wait is short because it also bounds the pause between the pool's tries to connect.
 const POSTGRES_POOL: (u32, Duration) = (8, Duration::from_secs(1));
@@ -72,7 +73,7 @@ impl Database {
         self.host.as_ref().map_or(Ok(()), HostLease::check)
     }
 
-    /// Lends a connection from the pool. While PostgreSQL is away this waits, and runs `work` again.
+    /// Lends a connection from the pool. While PostgreSQL is unreachable this waits, and runs `work` again.
     pub fn with<T>(&self, mut work: impl FnMut(&mut Connection) -> Result<T, Error>) -> Result<T, Error> {
         let mut losses = 0;
         loop {
@@ -93,7 +94,7 @@ impl Database {
         }
     }
 
-    /// Runs `work` in a transaction. While PostgreSQL is away or read-only this waits, and runs it again on a new
+    /// Runs `work` in a transaction. While PostgreSQL is unreachable or read-only this waits, and retries on a new
     /// connection. The commit may have gone through before the loss, so `work` must be idempotent.
     pub fn write(
         &self,
@@ -131,7 +132,7 @@ impl Database {
         }
     }
 
-    /// From now on nothing waits for a database that is away.
+    /// From now on nothing waits for an unreachable database.
     pub fn close(&self) {
         self.closed.store(true, Ordering::Relaxed);
     }
@@ -146,7 +147,7 @@ impl Database {
         self.host.as_ref().is_some_and(HostLease::is_alone)
     }
 
-    /// Lets another host in. Comes after every connection has been closed.
+    /// Releases the host lease. Every connection must be closed first.
     pub fn leave(&self) {
         if let Some(host) = &self.host {
             host.end();
@@ -244,7 +245,7 @@ pub fn backup(connection: &mut Connection, path: &Path) -> Result<(), Error> {
     }
 }
 
-/// Looks for damage in a file. A server looks after its own.
+/// Checks the integrity of SQLite's file. Does nothing on PostgreSQL.
 pub fn check(connection: &mut Connection) -> Result<(), Error> {
     if let Connection::Sqlite(connection) = connection { sqlite::check(connection) } else { Ok(()) }
 }

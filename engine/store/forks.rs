@@ -28,7 +28,7 @@ pub fn begin(connection: &mut Connection, id: &SessionId) -> Result<(), Error> {
     Ok(())
 }
 
-/// False, with nothing written, if the fork has been taken for abandoned.
+/// False, with nothing written, if the fork was abandoned, or its lease ran out and erasing has begun.
 pub fn add(connection: &mut Connection, id: &SessionId, piece: &Piece) -> Result<bool, Error> {
     if !renew(connection, id)? {
         return Ok(false);
@@ -46,10 +46,10 @@ pub fn add(connection: &mut Connection, id: &SessionId, piece: &Piece) -> Result
     Ok(true)
 }
 
-/// Makes the fork a session. False if it has been taken for abandoned, or if its source is gone, and with that
-/// perhaps rows and blobs that it was to have.
+/// Makes the fork a session. False if it was abandoned, or if its source was deleted, which may have taken some of
+/// its rows and blobs along.
 pub fn finish(connection: &mut Connection, source: &SessionId, fork: &Summary, last: Seq) -> Result<bool, Error> {
-    // The commit went through, and its connection was lost.
+    // Idempotent: an earlier try may have committed just before its connection was lost.
     if sessions::exists(connection, &fork.id)? {
         return Ok(true);
     }
@@ -57,11 +57,11 @@ pub fn finish(connection: &mut Connection, source: &SessionId, fork: &Summary, l
         return Ok(false);
     }
     diesel::delete(deleted_sessions::table.find(fork.id.as_str())).execute(connection)?;
-    journal::list(connection, fork, last as i64)?;
+    journal::insert_session(connection, fork, last as i64)?;
     Ok(true)
 }
 
-/// Has what was written erased now, and not once the lease has run out.
+/// Ends the lease now, so that what was written is erased without delay.
 pub fn abandon(connection: &mut Connection, id: &SessionId) -> Result<(), Error> {
     diesel::update(deleted_sessions::table.find(id.as_str())).set(deleted_sessions::due.eq(0)).execute(connection)?;
     Ok(())

@@ -26,29 +26,30 @@ const LAPSE: Duration = Duration::from_secs(20);
 const EXPIRY: Duration = Duration::from_secs(45);
 
 pub(crate) struct HostLease {
-    lease: Arc<Lease>,
+    lease: Arc<LeaseFile>,
     /// Dropping it ends the thread that renews.
     _renewing: Sender<()>,
 }
 
-struct Lease {
+struct LeaseFile {
     data: PathBuf,
     path: PathBuf,
-    /// Locked, and empty until its process has been let in.
+    /// Locked, and empty until its process has been admitted.
     file: File,
-    kernel: String,
+    /// The same for processes that share one page cache of the data directory.
+    mount_id: String,
     /// When the last renewal began, on the wall clock, which also runs during a suspend.
     renewed: AtomicU64,
 }
 
 /// Another process's lease.
-struct Other {
+struct OtherLease {
     path: PathBuf,
     file: File,
     is_local: bool,
     host: String,
     age: Duration,
-    was_let_in: bool,
+    was_admitted: bool,
 }
 
 impl HostLease {
@@ -57,11 +58,11 @@ impl HostLease {
         let failed = |error: io::Error| Error::at(&directory, advice::on_path(&error));
         fs::create_dir_all(&directory).map_err(failed)?;
         // This host's processes take turns, so that none opens the database while another takes it over.
-        let turn = File::open(&directory).map_err(failed)?;
-        turn.lock().map_err(failed)?;
+        let setup_lock = File::open(&directory).map_err(failed)?;
+        setup_lock.lock().map_err(failed)?;
 
         // Each host writes its own lease before it reads the others', so of two at once, at least one sees the other.
-        let lease = Arc::new(Lease::create(data, &presence::new_id()?).map_err(failed)?);
+        let lease = Arc::new(LeaseFile::create(data, &presence::new_id()?).map_err(failed)?);
         let own = Self { _renewing: keep_renewing(Arc::clone(&lease)).map_err(failed)?, lease };
         let others = own.lease.others().map_err(failed)?;
         if let Some(rival) = others.iter().find(|other| other.is_rival()) {
@@ -73,7 +74,7 @@ impl HostLease {
         for other in others.iter().filter(|other| !other.is_local || other.is_leftover()) {
             match fs::remove_file(&other.path) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(failed(error)),
-                _ => must_fence |= !other.is_local && other.was_let_in && !other.is_from_earlier_boot(),
+                _ => must_fence |= !other.is_local && other.was_admitted && !other.is_from_earlier_boot(),
             }
         }
         if must_fence {
@@ -109,7 +110,7 @@ pub fn check_host(data: &Path) -> Result<(), Error> {
 }
 
 /// On a thread of its own, since the database's writer may be held up for longer than a lease lasts.
-fn keep_renewing(lease: Arc<Lease>) -> io::Result<Sender<()>> {
+fn keep_renewing(lease: Arc<LeaseFile>) -> io::Result<Sender<()>> {
     let (renewing, dropped) = channel();
     std::thread::Builder::new().name("host-lease".into()).spawn(move || {
         while dropped.recv_timeout(RENEW_EVERY) == Err(RecvTimeoutError::Timeout) {
@@ -120,8 +121,8 @@ fn keep_renewing(lease: Arc<Lease>) -> io::Result<Sender<()>> {
     Ok(renewing)
 }
 
-/// The silent host may only be frozen, in the middle of a write. This leaves it with files that nobody reads,
-/// and frees the locks that it holds.
+/// Fences the silent host, which may just be frozen in the middle of a write: the files that it has open and locked
+/// are replaced by copies.
 fn take_over(data: &Path) {
     tracing::info!("taking the data directory over from a host that went silent");
     if let Err(error) = sqlite::replace_files(data) {
@@ -130,16 +131,16 @@ fn take_over(data: &Path) {
     presence::forget_all(data);
 }
 
-impl Lease {
+impl LeaseFile {
     fn create(data: &Path, process: &str) -> io::Result<Self> {
         // Two mounts of one share have separate caches, even on one kernel. Containers with one volume do not.
         let mount = format!("{} {}", boot_id(), sys::fs::device(&fs::metadata(data)?));
-        let kernel = format!("{:016x}", xxh3_64(mount.as_bytes()));
+        let mount_id = format!("{:016x}", xxh3_64(mount.as_bytes()));
         // All is in the name, which can be written on a full disk too.
-        let path = data.join(DIRECTORY).join(format!("{kernel}.{process}.{}", host_name()));
+        let path = data.join(DIRECTORY).join(format!("{mount_id}.{process}.{}", host_name()));
         let file = File::create_new(&path)?;
         file.lock()?;
-        Ok(Self { data: data.to_owned(), path, file, kernel, renewed: now().into() })
+        Ok(Self { data: data.to_owned(), path, file, mount_id, renewed: now().into() })
     }
 
     fn has_lapsed(&self) -> bool {
@@ -168,14 +169,14 @@ impl Lease {
         Ok(())
     }
 
-    fn others(&self) -> io::Result<Vec<Other>> {
+    fn others(&self) -> io::Result<Vec<OtherLease>> {
         let now = self.file.metadata()?.modified()?;
         let mut others = Vec::new();
         for entry in fs::read_dir(self.data.join(DIRECTORY))? {
             let path = entry?.path();
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let [kernel, _, host] = name.splitn(3, '.').collect::<Vec<_>>()[..] else { continue };
-            if path == self.path || kernel.len() != self.kernel.len() {
+            let [mount_id, _, host] = name.splitn(3, '.').collect::<Vec<_>>()[..] else { continue };
+            if path == self.path || mount_id.len() != self.mount_id.len() {
                 continue;
             }
             // Opening a file makes an NFS client ask the server for its attributes.
@@ -186,11 +187,11 @@ impl Lease {
                 file => file?,
             };
             let metadata = file.metadata()?;
-            others.push(Other {
-                is_local: kernel == self.kernel,
+            others.push(OtherLease {
+                is_local: mount_id == self.mount_id,
                 host: host.to_owned(),
                 age: now.duration_since(metadata.modified()?).unwrap_or_default(),
-                was_let_in: metadata.len() > 0,
+                was_admitted: metadata.len() > 0,
                 path,
                 file,
             });
@@ -199,7 +200,7 @@ impl Lease {
     }
 }
 
-impl Other {
+impl OtherLease {
     fn is_rival(&self) -> bool {
         !self.is_local && self.age < EXPIRY && !self.is_from_earlier_boot()
     }

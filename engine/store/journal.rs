@@ -18,7 +18,7 @@ const PROBE_BYTES: usize = 64 << 10;
 pub struct Append {
     pub claim: Claim,
     pub rows: Rows,
-    /// Where what lists show has changed.
+    /// The new summary, if it has changed.
     pub summary: Option<Box<Summary>>,
     /// The commands of the inbox that have been carried out.
     pub drained: Vec<i64>,
@@ -26,12 +26,11 @@ pub struct Append {
 
 pub fn create(connection: &mut Connection, summary: &Summary, rows: &Rows) -> Result<(), Error> {
     rows.check()?;
-    list(connection, summary, last_seq(rows))?;
+    insert_session(connection, summary, last_seq(rows))?;
     insert(connection, &rows.rows.iter().map(|row| (summary.id.as_str(), row)).collect::<Vec<_>>())
 }
 
-/// Adds a session's own row.
-pub(crate) fn list(connection: &mut Connection, summary: &Summary, last_seq: i64) -> Result<(), Error> {
+pub(crate) fn insert_session(connection: &mut Connection, summary: &Summary, last_seq: i64) -> Result<(), Error> {
     let fixed = (
         sessions::id.eq(summary.id.as_str()),
         sessions::parent.eq(summary.parent.as_ref().map(SessionId::as_str)),
@@ -56,7 +55,7 @@ pub fn probe(connection: &mut Connection, process: &str) -> Result<(), Error> {
 pub fn append(connection: &mut Connection, appends: &[Append]) -> Result<Vec<bool>, Error> {
     let advances = appends.iter().map(|Append { claim, rows, summary, .. }| {
         rows.check()?;
-        Ok(Advance { claim, seq: last_seq(rows), listing: summary.as_deref().map(SummaryColumns::of).transpose()? })
+        Ok(Advance { claim, seq: last_seq(rows), summary: summary.as_deref().map(SummaryColumns::of).transpose()? })
     });
     let advances = advances.collect::<Result<Vec<_>, Error>>()?;
     let held = match connection {
@@ -75,15 +74,15 @@ pub fn append(connection: &mut Connection, appends: &[Append]) -> Result<Vec<boo
 pub(crate) struct Advance<'a> {
     pub claim: &'a Claim,
     pub seq: i64,
-    pub listing: Option<SummaryColumns>,
+    pub summary: Option<SummaryColumns>,
 }
 
 impl Advance<'_> {
     fn run(&self, connection: &mut SqliteConnection) -> QueryResult<bool> {
         let filter = self.claim.held();
         let seq = sessions::seq.eq(self.seq);
-        let updated = match &self.listing {
-            Some(listing) => Update { changes: (seq, listing).as_changeset(), filter }.execute(connection)?,
+        let updated = match &self.summary {
+            Some(summary) => Update { changes: (seq, summary).as_changeset(), filter }.execute(connection)?,
             None => Update { changes: seq.as_changeset(), filter }.execute(connection)?,
         };
         Ok(updated == 1)

@@ -34,7 +34,7 @@ pub struct SessionQuery {
     pub offset: usize,
 }
 
-/// The columns that follow a session's summary.
+/// The columns that are derived from a session's summary.
 #[derive(AsChangeset, Insertable)]
 #[diesel(table_name = sessions, treat_none_as_default_value = false)]
 pub(crate) struct SummaryColumns {
@@ -65,7 +65,7 @@ fn searchable(title: &str) -> String {
     without_nul(&title.to_lowercase())
 }
 
-/// PostgreSQL's text cannot hold one.
+/// PostgreSQL's text cannot hold NUL.
 fn without_nul(text: &str) -> String {
     text.replace('\0', " ")
 }

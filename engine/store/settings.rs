@@ -1,4 +1,4 @@
-//! Small named values: saved config, trust, sealed keys, and the rules saved by "always".
+//! Small named values: saved config, trust, encrypted keys, and the rules saved by "always".
 
 use diesel::prelude::*;
 

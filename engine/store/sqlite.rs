@@ -1,4 +1,4 @@
-//! What is particular to SQLite: its files, its pragmas, its migration, and giving its room back.
+//! What is particular to SQLite: its files, its pragmas, its migration, and freeing disk space.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -69,9 +69,9 @@ fn set_busy_timeout(connection: &mut SqliteConnection, timeout: Duration) -> Res
 }
 
 /// Held while the database is set up, which may take longer than SQLite would make another process wait.
-fn take_turn(data: &Path) -> Result<File, Error> {
-    let turn = File::open(data).and_then(|directory| directory.lock().map(|()| directory));
-    turn.map_err(|error| Error::at(data, error))
+fn lock_setup(data: &Path) -> Result<File, Error> {
+    let lock = File::open(data).and_then(|directory| directory.lock().map(|()| directory));
+    lock.map_err(|error| Error::at(data, error))
 }
 
 fn migrate(connection: &mut SqliteConnection, data: &Path) -> Result<(), Error> {
@@ -81,7 +81,7 @@ fn migrate(connection: &mut SqliteConnection, data: &Path) -> Result<(), Error> 
         return Ok(());
     }
     // SQLite does not make a second process wait its turn to switch on the write-ahead log.
-    let _turn = take_turn(data)?;
+    let _lock = lock_setup(data)?;
     if is_current(pragma(connection, "user_version")?, known)? {
         return Ok(());
     }
@@ -101,7 +101,7 @@ fn make_erasable(connection: &mut SqliteConnection, data: &Path) -> Result<(), E
     if is_erasable(connection)? {
         return Ok(());
     }
-    let _turn = take_turn(data)?;
+    let _lock = lock_setup(data)?;
     if is_erasable(connection)? {
         return Ok(());
     }
@@ -123,7 +123,7 @@ pub fn used_bytes(connection: &mut SqliteConnection) -> Result<u64, Error> {
     Ok((pages * pragma(connection, "page_size")?).unsigned_abs())
 }
 
-/// Whether deleting a session gives its room back at once.
+/// Whether deleting a session frees its disk space at once.
 pub fn is_erasable(connection: &mut SqliteConnection) -> Result<bool, Error> {
     Ok(pragma(connection, "auto_vacuum")? == INCREMENTAL)
 }
@@ -135,15 +135,15 @@ pub fn shrink(connection: &mut Connection) -> Result<bool, Error> {
     Ok(is_erasable(connection)? && pragma(connection, "freelist_count")? > 0)
 }
 
-/// Moves the write-ahead log into the file, and cuts it to nothing. False if a reader outlasted `patience`.
-pub fn empty_log(connection: &mut SqliteConnection, patience: Duration) -> Result<bool, Error> {
+/// Moves the write-ahead log into the file, and cuts it to nothing. False if a reader outlasted `timeout`.
+pub fn empty_log(connection: &mut SqliteConnection, timeout: Duration) -> Result<bool, Error> {
     #[derive(QueryableByName)]
     struct Checkpoint {
         #[diesel(sql_type = Integer)]
         busy: i32,
     }
 
-    set_busy_timeout(connection, patience)?;
+    set_busy_timeout(connection, timeout)?;
     let checkpoint = diesel::sql_query("PRAGMA wal_checkpoint(TRUNCATE)").get_result::<Checkpoint>(connection);
     set_busy_timeout(connection, BUSY_TIMEOUT)?;
     Ok(checkpoint?.busy == 0)

@@ -25,7 +25,7 @@ const TREE: &str = "WITH RECURSIVE tree (id, busy) AS (
         SELECT sessions.id, sessions.busy FROM sessions JOIN tree ON sessions.parent = tree.id
     )";
 
-/// How many sessions `root` and those below it are.
+/// The number of sessions in the tree, `root` included.
 pub fn size(connection: &mut Connection, root: &SessionId) -> Result<usize, Error> {
     let query = diesel::sql_query(format!("{TREE} SELECT count(*) AS sessions FROM tree"));
     let count: Count = query.bind::<Text, _>(root.as_str()).get_result(connection)?;

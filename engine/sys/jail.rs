@@ -41,7 +41,7 @@ const SYSTEM: [&str; 24] = [
 ];
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
-/// The directory that holds every user's.
+/// The workspace root, which holds each user's directory.
 pub struct Workspaces {
     /// With symlinks resolved.
     pub root: PathBuf,
@@ -224,4 +224,5 @@ pub fn within<T: Send>(jail: Option<&Jail>, work: impl FnOnce() -> T + Send) -> 
     }
 }
 
+/// Bubblewrap's options for new namespaces, no capabilities, and death with the parent.
 pub const ISOLATION: [&str; 4] = ["--die-with-parent", "--unshare-all", "--cap-drop", "ALL"];

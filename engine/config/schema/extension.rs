@@ -30,7 +30,7 @@ pub struct AgentConfig {
     pub color: Option<String>,
     #[serde(deserialize_with = "rules::deserialize")]
     pub permission: Vec<RuleSet>,
-    /// These two are part of `permission` once loaded.
+    /// This and `disallowed_tools` are moved into `permission` once loaded.
     #[serde(deserialize_with = "tool_lists::allowed")]
     pub(crate) tools: Vec<RuleSet>,
     #[serde(rename = "disallowedTools", alias = "disallowedtools", deserialize_with = "tool_lists::disallowed")]

@@ -11,7 +11,7 @@ use super::text;
 #[serde(default)]
 pub struct ProviderConfig {
     pub name: Option<String>,
-    /// Chooses the protocol.
+    /// The name of an AI SDK package, which chooses the protocol.
     pub npm: Option<String>,
     /// Variables that may hold the key.
     pub env: Vec<String>,

@@ -11,7 +11,7 @@ use tidecode_permission::parse_call;
 use crate::markdown::is_markdown;
 
 #[derive(Debug)]
-pub(super) struct Limits {
+pub(super) struct ImportPolicy {
     pub places: Places,
     pub config: Arc<Config>,
     /// The directories whose files only the user writes.
@@ -20,7 +20,7 @@ pub(super) struct Limits {
     pub jail: Option<PathBuf>,
 }
 
-impl Limits {
+impl ImportPolicy {
     /// The directory that `file` must stay in. `None` for the user's own files.
     pub fn boundary<'a>(&'a self, file: &'a Path) -> Option<&'a Path> {
         if self.own.iter().any(|own| file.starts_with(own)) {

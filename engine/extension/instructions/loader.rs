@@ -7,7 +7,7 @@ use tidecode_config::Reader;
 use tidecode_sys::SetupError;
 use tidecode_sys::fs::real_path;
 
-use super::limits::Limits;
+use super::limits::ImportPolicy;
 use super::scope::InstructionScope;
 use super::{Files, has_text, imports};
 use crate::catalog::markdown_files;
@@ -18,16 +18,16 @@ const IMPORTS_MAX: usize = 200;
 /// For all files together.
 const IMPORTED_BYTES_MAX: usize = 16 << 20;
 
-pub(super) struct Loader<'a> {
+pub(super) struct InstructionLoader<'a> {
     pub reader: &'a mut Reader,
-    limits: &'a Limits,
+    limits: &'a ImportPolicy,
     pub always: Files,
     pub scoped: Vec<(InstructionScope, Files)>,
     imported_bytes: usize,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(reader: &'a mut Reader, limits: &'a Limits) -> Self {
+impl<'a> InstructionLoader<'a> {
+    pub fn new(reader: &'a mut Reader, limits: &'a ImportPolicy) -> Self {
         Self { reader, limits, always: Vec::new(), scoped: Vec::new(), imported_bytes: 0 }
     }
 

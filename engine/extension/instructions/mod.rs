@@ -15,8 +15,8 @@ use tidecode_sys::fs::real_path;
 use tidecode_sys::jail::within;
 
 use crate::Project;
-use limits::Limits;
-use loader::Loader;
+use limits::ImportPolicy;
+use loader::InstructionLoader;
 use scope::InstructionScope;
 
 /// Instructions may fill about a quarter of the context, at four bytes a token.
@@ -31,7 +31,7 @@ pub(crate) struct Instructions {
     /// Those of the system prompt.
     always: Files,
     scoped: Vec<(InstructionScope, Files)>,
-    limits: Limits,
+    limits: ImportPolicy,
 }
 
 /// What one directory below the session's says, or one rule with `paths`.
@@ -52,9 +52,9 @@ impl Instructions {
         let home = real_path(&paths.home).unwrap_or_else(|_| paths.home.clone());
         let own = [places.config.clone(), home.join(".claude")];
         let jail = reader.jail.as_ref().map(|jail| jail.dir.clone());
-        let limits = Limits { places, config: Arc::clone(config), own, jail };
+        let limits = ImportPolicy { places, config: Arc::clone(config), own, jail };
 
-        let mut loader = Loader::new(reader, &limits);
+        let mut loader = InstructionLoader::new(reader, &limits);
         loader.add(&limits.places.config.join("AGENTS.md"));
         loader.reader.far = true;
         if !dirs.contains(&home.as_path()) {
@@ -68,7 +68,7 @@ impl Instructions {
         for file in &config.instructions {
             loader.add_listed(file);
         }
-        let Loader { always, scoped, .. } = loader;
+        let InstructionLoader { always, scoped, .. } = loader;
         Self { always, scoped, limits }
     }
 
@@ -121,7 +121,7 @@ impl Project {
             // What cannot be read now is not marked as seen, so a later call passes it on.
             let _ = within(self.jail.as_ref(), || {
                 let mut reader = Reader::default();
-                let mut loader = Loader::new(&mut reader, limits);
+                let mut loader = InstructionLoader::new(&mut reader, limits);
                 loader.add_dir(dir);
                 groups.push((dir.to_owned(), loader.always));
                 groups.extend(loader.scoped.iter().filter_map(applying));

@@ -18,14 +18,14 @@ pub(super) struct InstructionScope {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Front {
+struct RuleFrontMatter {
     paths: Value,
 }
 
 impl InstructionScope {
     /// A rule file's scope, if it has one, and its body.
     pub fn parse<'a>(file: &Path, text: &'a str, bases: &[&Path]) -> Result<(Option<Self>, &'a str), SetupError> {
-        let Markdown { front: Front { paths }, body, .. } = markdown::parse(file, text)?;
+        let Markdown { front: RuleFrontMatter { paths }, body, .. } = markdown::parse(file, text)?;
         let patterns: Vec<&str> = match &paths {
             Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
             Value::String(list) => split(list),

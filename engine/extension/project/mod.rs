@@ -50,7 +50,7 @@ pub struct Project {
     pub rules: Arc<ProjectRules>,
     /// What the user should be told: unknown keys, broken files, files that await trust.
     pub notices: Vec<String>,
-    /// The one of them that asks for trust.
+    /// The notice that asks for trust, which is in `notices` too.
     pub trust_notice: Option<String>,
     /// Changes when what the project's files allow, launch or send data to changes.
     pub fingerprint: String,
@@ -62,7 +62,7 @@ pub struct Project {
     pub in_git: bool,
     /// In force, earliest first.
     pub(super) layers: Vec<Layer>,
-    /// Of these two, only the deny rules count.
+    /// Of these and of `tinycode`, only the deny rules count.
     pub(super) untrusted: Vec<Layer>,
     pub(super) tinycode: Vec<Layer>,
     stamps: Stamps,
@@ -70,7 +70,7 @@ pub struct Project {
 
 /// What the directories from the outermost down to the directory hold.
 #[derive(Default)]
-struct Found {
+struct ProjectFiles {
     layers: Vec<Layer>,
     catalog: Catalog,
     needs_trust: Vec<String>,
@@ -99,7 +99,7 @@ impl Project {
         let mut reader = Reader::default();
         reader.jail.clone_from(&jail);
         let (mut layers, mut catalog) = load_user(&mut reader, sources, &root)?;
-        let mut found = Found::default();
+        let mut found = ProjectFiles::default();
         reader.far = true;
         found.tinycode.scan_user(&mut reader, paths)?;
         for dir in &dirs {
@@ -246,7 +246,7 @@ fn load_user(reader: &mut Reader, sources: Sources, root: &Path) -> Result<(Vec<
     Ok((layers, catalog))
 }
 
-impl Found {
+impl ProjectFiles {
     fn scan(&mut self, reader: &mut Reader, paths: &Paths, dir: &Path, root: &Path) -> Result<(), SetupError> {
         let own = Some(dir.join(".tidecode")).filter(|own| *own != paths.config && reader.is_dir(own));
         let mut layers = Vec::new();

@@ -25,7 +25,7 @@ const INSERT: &str = "
     ON CONFLICT DO NOTHING";
 
 #[derive(QueryableByName)]
-struct Held {
+struct AdvancedRow {
     #[diesel(sql_type = BigInt)]
     number: i64,
 }
@@ -36,19 +36,19 @@ fn column<'a, T, V>(items: &'a [T], value: impl Fn(&'a T) -> V) -> Vec<V> {
 
 /// For each, whether its claim was still good.
 pub fn advance(connection: &mut PgConnection, all: &[Advance]) -> Result<Vec<bool>, Error> {
-    let listings = column(all, |it| it.listing.as_ref());
+    let summaries = column(all, |it| it.summary.as_ref());
     let held = diesel::sql_query(ADVANCE)
         .bind::<Array<Text>, _>(column(all, |it| it.claim.session.as_str()))
         .bind::<Array<BigInt>, _>(column(all, |it| it.claim.epoch))
         .bind::<Array<BigInt>, _>(column(all, |it| it.seq))
-        .bind::<Array<Nullable<Text>>, _>(column(&listings, |it| it.map(|it| it.title.as_str())))
-        .bind::<Array<Nullable<BigInt>>, _>(column(&listings, |it| it.map(|it| it.updated)))
-        .bind::<Array<Nullable<Bool>>, _>(column(&listings, |it| it.map(|it| it.archived)))
-        .bind::<Array<Nullable<Bool>>, _>(column(&listings, |it| it.map(|it| it.busy)))
-        .bind::<Array<Nullable<Bool>>, _>(column(&listings, |it| it.map(|it| it.waiting)))
-        .bind::<Array<Nullable<Text>>, _>(column(&listings, |it| it.map(|it| it.summary.as_str())))
-        .bind::<Array<Nullable<Text>>, _>(column(&listings, |it| it.map(|it| it.directory.as_str())))
-        .load::<Held>(connection)?;
+        .bind::<Array<Nullable<Text>>, _>(column(&summaries, |it| it.map(|it| it.title.as_str())))
+        .bind::<Array<Nullable<BigInt>>, _>(column(&summaries, |it| it.map(|it| it.updated)))
+        .bind::<Array<Nullable<Bool>>, _>(column(&summaries, |it| it.map(|it| it.archived)))
+        .bind::<Array<Nullable<Bool>>, _>(column(&summaries, |it| it.map(|it| it.busy)))
+        .bind::<Array<Nullable<Bool>>, _>(column(&summaries, |it| it.map(|it| it.waiting)))
+        .bind::<Array<Nullable<Text>>, _>(column(&summaries, |it| it.map(|it| it.summary.as_str())))
+        .bind::<Array<Nullable<Text>>, _>(column(&summaries, |it| it.map(|it| it.directory.as_str())))
+        .load::<AdvancedRow>(connection)?;
     let held: HashSet<_> = held.iter().map(|held| held.number).collect();
     Ok((1..=all.len() as i64).map(|number| held.contains(&number)).collect())
 }

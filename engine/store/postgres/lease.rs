@@ -15,7 +15,7 @@ pub const LEASE: Duration = Duration::from_secs(5);
 
 /// Ends the connections of nodes whose lease has run out, with whatever they hold, and then frees their claims.
 /// A row that such a connection still locks is left for the next time.
-const BURY: &str = "
+const EVICT_EXPIRED: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE usename = session_user AND application_name IN (SELECT id FROM nodes WHERE expires < now());
     DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires < now() FOR UPDATE SKIP LOCKED)";
@@ -43,7 +43,7 @@ impl Lease {
         Ok(Self { connection, node: address.node.clone() })
     }
 
-    /// False if the node had no lease: it is new, or has been buried and its claims with it.
+    /// False if the node had no lease: it is new, or was evicted and has lost its claims.
     pub fn renew(&mut self) -> Result<bool, Error> {
         let mut run = |statement| {
             let statement = diesel::sql_query(statement).bind::<Text, _>(&self.node);
@@ -64,7 +64,7 @@ impl Lease {
     }
 
     pub fn bury_the_dead(&mut self) -> Result<(), Error> {
-        Ok(self.connection.batch_execute(BURY)?)
+        Ok(self.connection.batch_execute(EVICT_EXPIRED)?)
     }
 
     /// Frees this node's claims at once.
@@ -92,7 +92,7 @@ fn parse(payload: &str, me: &str) -> Option<(SessionId, Notice)> {
     let what = words.next()?;
     let writer = words.next()?;
     let notice = match what {
-        // The node that buries another takes its share of the work too.
+        // The node that evicts another takes its share of the work too.
         "abandoned" => Notice::Abandoned,
         _ if writer == me => return None,
         _ => what.parse().map_or(Notice::Touched, |seq| Notice::Events(seq, words.next().map(UserName::from))),

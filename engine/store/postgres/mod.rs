@@ -78,8 +78,7 @@ fn refused(error: &diesel::ConnectionError) -> Error {
     Error::Failed(format!("cannot connect to PostgreSQL: {cause}; {fix}"))
 }
 
-/// Fails behind a pooler that lends its connections by the transaction. That would lose settings, prepared statements
-/// and `LISTEN`.
+/// Fails behind a connection pooler in transaction mode, which would lose settings, prepared statements and `LISTEN`.
 pub(crate) fn check_session_is_kept(one: &mut PgConnection, other: &mut PgConnection) -> Result<(), Error> {
     let backend = |connection: &mut PgConnection| {
         diesel::select(sql::<Integer>("pg_backend_pid()")).get_result::<i32>(connection)
@@ -121,7 +120,7 @@ pub(crate) fn migrate(connection: &mut PgConnection) -> Result<(), Error> {
     migrated.map_err(|error: Error| Error::Failed(format!("the database of TIDECODE_DATABASE_URL: {error}")))
 }
 
-/// Held until the transaction ends.
+/// An advisory lock, held until the transaction ends.
 #[derive(Clone, Copy)]
 pub(crate) enum Lock {
     Migration,

@@ -111,7 +111,7 @@ pub fn write_batch(connection: &mut Connection, entries: &[IndexEntry]) -> Resul
 fn is_current(connection: &mut Connection, entry: &IndexEntry) -> Result<bool, Error> {
     let session = sessions::table.find(entry.session.as_str()).select(sessions::epoch);
     let found = match connection {
-        // The lock keeps off a deletion, and no append.
+        // The lock blocks a deletion, but not an append.
         Connection::Postgres(connection) => session.for_key_share().skip_locked().load::<i64>(connection)?,
         Connection::Sqlite(connection) => session.load::<i64>(connection)?,
     };

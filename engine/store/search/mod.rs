@@ -37,7 +37,7 @@ pub struct Search {
 }
 
 #[derive(QueryableByName)]
-struct Candidate {
+struct CandidateRow {
     #[diesel(sql_type = BigInt)]
     id: i64,
     #[diesel(sql_type = Text)]
@@ -76,7 +76,7 @@ impl Search {
         Ok(found.into_iter().map(hit).collect())
     }
 
-    fn candidates(&self, connection: &mut Connection, count: i64) -> QueryResult<Vec<Candidate>> {
+    fn candidates(&self, connection: &mut Connection, count: i64) -> QueryResult<Vec<CandidateRow>> {
         match connection {
             // Planned for its values, so PostgreSQL drops the unused conditions, and walks the ids for common terms.
             Connection::Postgres(connection) => diesel::sql_query(
@@ -103,7 +103,11 @@ impl Search {
     }
 
     /// For each candidate that holds every word. All first parts are read at once, then the second parts, and so on.
-    fn excerpts(&self, connection: &mut Connection, candidates: &[Candidate]) -> QueryResult<HashMap<String, String>> {
+    fn excerpts(
+        &self,
+        connection: &mut Connection,
+        candidates: &[CandidateRow],
+    ) -> QueryResult<HashMap<String, String>> {
         let words: Vec<&str> = self.words.iter().map(String::as_str).collect();
         let mut missing: HashMap<String, Vec<&str>> =
             candidates.iter().map(|candidate| (candidate.session.clone(), words.clone())).collect();

@@ -46,6 +46,7 @@ pub fn load(path: &Path, bytes_max: u64) -> io::Result<Vec<u8>> {
 const DEPENDABLE_SYSTEMS: [u32; 8] =
     [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0x2fc1_2fc1, 0xf2f5_2010, 0xca45_1a4e];
 
+/// Whether a directory's change time can be trusted on the file system of `dir`.
 pub fn is_dependable(dir: &Path) -> bool {
     rustix::fs::statfs(dir).is_ok_and(|system| DEPENDABLE_SYSTEMS.contains(&(system.f_type as _)))
 }
@@ -96,7 +97,7 @@ pub fn device(metadata: &Metadata) -> u64 {
     metadata.dev()
 }
 
-/// How many names the file has.
+/// How many hard links the file has.
 pub fn link_count(metadata: &Metadata) -> u64 {
     metadata.nlink()
 }

@@ -1,4 +1,4 @@
-//! A child process and its group, which end when their owner lets go.
+//! A child process and its group, which are killed when their owner drops them.
 
 use std::fs::File;
 use std::io::{self, PipeWriter};
@@ -28,7 +28,7 @@ impl<T: AsFd> Stdio for T {}
 pub struct Child {
     pid: Pid,
     status: Option<ExitStatus>,
-    /// Once the group is empty its number may go to a stranger, so it is never signalled again.
+    /// Once the group is empty its number may be reused by another process, so it is never signalled again.
     group_gone: bool,
     die_with_parent: Option<Box<(Child, PipeWriter)>>,
 }

@@ -6,7 +6,7 @@ use tidecode_core::session::ProcessId;
 
 use crate::signal::Signal;
 
-/// `None` if there is no such process, or no `/proc` to tell.
+/// `None` if there is no such process, or no `/proc` to ask.
 pub fn identify(pid: u32) -> Option<ProcessId> {
     static BOOT_ID: LazyLock<Option<String>> =
         LazyLock::new(|| Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned()));

@@ -42,9 +42,9 @@ pub(super) fn spawn(command: &Command, stdio: [BorrowedFd; 3]) -> io::Result<Pid
     // place until its guard destroys it. The strings and the null-terminated arrays outlive the call.
     unsafe {
         check(libc::posix_spawn_file_actions_init(actions.as_mut_ptr()))?;
-        let actions = Guard(actions.as_mut_ptr(), libc::posix_spawn_file_actions_destroy);
+        let actions = DestroyOnDrop(actions.as_mut_ptr(), libc::posix_spawn_file_actions_destroy);
         check(libc::posix_spawnattr_init(attributes.as_mut_ptr()))?;
-        let attributes = Guard(attributes.as_mut_ptr(), libc::posix_spawnattr_destroy);
+        let attributes = DestroyOnDrop(attributes.as_mut_ptr(), libc::posix_spawnattr_destroy);
 
         for (target, source) in (0..).zip(stdio) {
             check(libc::posix_spawn_file_actions_adddup2(actions.0, source.as_raw_fd(), target))?;
@@ -61,9 +61,9 @@ pub(super) fn spawn(command: &Command, stdio: [BorrowedFd; 3]) -> io::Result<Pid
     Ok(Pid::from_raw(pid).expect("posix_spawn gave a pid"))
 }
 
-struct Guard<T>(*mut T, unsafe extern "C" fn(*mut T) -> c_int);
+struct DestroyOnDrop<T>(*mut T, unsafe extern "C" fn(*mut T) -> c_int);
 
-impl<T> Drop for Guard<T> {
+impl<T> Drop for DestroyOnDrop<T> {
     fn drop(&mut self) {
         // SAFETY: a guard is made only of an initialised structure and its destructor.
         unsafe { self.1(self.0) };

@@ -1,4 +1,4 @@
-//! Limits that the kernel keeps, in a cgroup (version 2) that is delegated to the node.
+//! Limits that the kernel enforces, in a cgroup (version 2) that is delegated to the node.
 //!
 //! It is divided into `node` and `commands`. Each user has `commands/user-NAME`, which holds the limits.
 

@@ -1,6 +1,6 @@
 //! The programs in front of bubblewrap that put a command under its user's limits.
 //!
-//! Each changes its own process and becomes the next. Doing that in `pre_exec` would make the node fork.
+//! Each changes its own process and execs the next. Doing that in `pre_exec` would make the node fork.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -17,7 +17,7 @@ use crate::jail::ISOLATION;
 pub const NICENESS: &str = "10";
 const FIRST_FOR_OOM_KILLER: &str = "echo 1000 > /proc/self/oom_score_adj";
 
-pub enum Launcher {
+pub enum LimitWrapper {
     Cgroup(UserCgroup),
     /// `RLIMIT_NPROC` counts an account's tasks in one user namespace and below it, so each user has a namespace.
     Rlimit {
@@ -28,7 +28,7 @@ pub enum Launcher {
     Plain,
 }
 
-impl Launcher {
+impl LimitWrapper {
     pub fn rlimit(processes: u64) -> io::Result<Self> {
         let mut unshare = Command::new(program("unshare")?);
         unshare.args(["--map-current-user", "/bin/sh", "-c", "echo; read _"]).env_clear().current_dir("/");

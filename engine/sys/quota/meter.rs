@@ -9,16 +9,16 @@ use tidecode_core::session::ProcessId;
 
 use super::Quota;
 use super::cgroup::Hits;
-use super::launcher::Launcher;
+use super::launcher::LimitWrapper;
 use super::tmp::emptied_mark;
 use crate::sync::lock;
 
-pub(super) struct Tracked {
+pub(super) struct TrackedCommand {
     /// Its bubblewrap.
     pub process: ProcessId,
     /// The directory that is its `/tmp`, if that is on disk.
     pub tmp: Option<PathBuf>,
-    /// The most that its user was seen to run while it ran.
+    /// The most processes and threads that its user was seen to have while it ran.
     pub peak_processes: AtomicU64,
     pub has_low_autogroup: AtomicBool,
     pub notes: Mutex<Vec<String>>,
@@ -28,11 +28,11 @@ pub(super) struct Tracked {
 #[derive(Clone)]
 pub struct Meter {
     pub(super) quota: Arc<Quota>,
-    pub(super) command: Arc<Tracked>,
+    pub(super) command: Arc<TrackedCommand>,
     pub(super) hits_before: Hits,
 }
 
-impl Tracked {
+impl TrackedCommand {
     /// Says whether the note is new.
     pub fn note(&self, note: String) -> bool {
         let mut notes = lock(&self.notes);
@@ -61,10 +61,12 @@ impl Meter {
         if hits.memory > hits_before.memory {
             quota.report(command, quota.allowance.out_of_memory());
         }
-        // Nothing counts the forks that an rlimit refuses, and a command may give up between two looks.
+        // Nothing counts the forks that an rlimit refuses, and a command may give up between two polls.
         let peak = command.peak_processes.load(Relaxed);
         let processes = quota.allowance.processes;
-        if has_failed && matches!(quota.launcher, Launcher::Rlimit { .. }) && (processes / 2..processes).contains(&peak)
+        if has_failed
+            && matches!(quota.launcher, LimitWrapper::Rlimit { .. })
+            && (processes / 2..processes).contains(&peak)
         {
             command.note(quota.allowance.near_process_limit(peak));
         }

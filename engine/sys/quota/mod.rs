@@ -1,7 +1,7 @@
 //! Under the `self_host` profile, the limits on what each user's commands take of the machine.
 //!
-//! A delegated cgroup keeps those on processes and memory. Without one, an rlimit and the watchdog do. The watchdog
-//! always keeps the one on `/tmp`.
+//! A delegated cgroup enforces those on processes and memory. Without one, an rlimit and the watchdog do. The watchdog
+//! always enforces the one on `/tmp`.
 
 mod allowance;
 mod cgroup;
@@ -27,11 +27,11 @@ use crate::sync::lock;
 use crate::{SetupError, process};
 use allowance::Allowance;
 use cgroup::{Delegated, Hits};
-use launcher::Launcher;
+use launcher::LimitWrapper;
 pub use meter::Meter;
-use meter::Tracked;
+use meter::TrackedCommand;
 
-/// Every user's.
+/// The quotas of all users.
 pub struct Quotas {
     allowance: Allowance,
     method: Method,
@@ -43,24 +43,24 @@ pub struct Quotas {
     watchdogs: OnceLock<Vec<Thread>>,
 }
 
-/// What keeps the limit on processes. A string says why nothing better does.
+/// What enforces the limit on processes. The string says why no better method is available.
 enum Method {
     Cgroup(Delegated),
     Rlimit(String),
     Watchdog(String),
 }
 
-/// One user's.
+/// One user's limits and running commands.
 pub struct Quota {
     user: String,
     allowance: Allowance,
-    launcher: Launcher,
-    commands: Mutex<Vec<Weak<Tracked>>>,
+    launcher: LimitWrapper,
+    commands: Mutex<Vec<Weak<TrackedCommand>>>,
     /// Whether any has run since `/tmp` was measured.
     has_new_commands: AtomicBool,
     /// Holds a directory for each session.
     tmp: PathBuf,
-    tmp_usage: Mutex<tmp::Usage>,
+    tmp_usage: Mutex<tmp::TmpUsage>,
     watchdogs: Vec<Thread>,
 }
 
@@ -73,12 +73,12 @@ pub struct Launch {
 }
 
 impl Quotas {
-    /// Reads the limits, and tries out what this machine has to keep them with. Blocks.
+    /// Reads the limits, and finds out how this machine can enforce them. Blocks.
     pub fn start(data: &Path) -> Result<Arc<Self>, SetupError> {
         let allowance = Allowance::from_env(data)?;
         let method = match Delegated::find()? {
             Ok(delegated) => Method::Cgroup(delegated),
-            Err(no_cgroup) => match Launcher::check_rlimit() {
+            Err(no_cgroup) => match LimitWrapper::check_rlimit() {
                 Ok(()) => Method::Rlimit(no_cgroup),
                 Err(no_rlimit) => Method::Watchdog(format!("{no_cgroup}, and {no_rlimit}")),
             },
@@ -86,19 +86,19 @@ impl Quotas {
         let quotas = Arc::new(Self {
             allowance,
             method,
-            can_size_tmpfs: Launcher::Plain.can_start(&["--size", "4096", "--tmpfs", "/dev"]).unwrap_or(false),
+            can_size_tmpfs: LimitWrapper::Plain.can_start(&["--size", "4096", "--tmpfs", "/dev"]).unwrap_or(false),
             tmp: data.join("tmp").join("users"),
             users: Mutex::default(),
             watchdogs: OnceLock::new(),
         });
-        let start = |name, look| {
-            watchdog::start(name, Arc::downgrade(&quotas), look)
+        let start = |name, poll| {
+            watchdog::start(name, Arc::downgrade(&quotas), poll)
                 .map_err(|error| SetupError(format!("cannot start a thread: {error}")))
         };
         // Measuring a large `/tmp` takes long, so it has a thread of its own.
-        let mut watchdogs = vec![start("watch-tmp", watchdog::look_at_tmp)?];
+        let mut watchdogs = vec![start("watch-tmp", watchdog::poll_tmp)?];
         if !quotas.has_cgroup() {
-            watchdogs.push(start("watch-processes", watchdog::look_at_processes)?);
+            watchdogs.push(start("watch-processes", watchdog::poll_processes)?);
         }
         quotas.watchdogs.get_or_init(|| watchdogs);
         Ok(quotas)
@@ -108,7 +108,7 @@ impl Quotas {
         matches!(self.method, Method::Cgroup(_))
     }
 
-    /// The limits, and what keeps them.
+    /// The limits, and what enforces them.
     pub fn describe(&self) -> String {
         let method = match &self.method {
             Method::Cgroup(Delegated { root }) => {
@@ -154,9 +154,9 @@ impl Quotas {
             return Ok(Arc::clone(known));
         }
         let launcher = match &self.method {
-            Method::Cgroup(delegated) => Launcher::Cgroup(delegated.of_user(user, &self.allowance)?),
-            Method::Rlimit(_) => Launcher::rlimit(self.allowance.processes)?,
-            Method::Watchdog(_) => Launcher::Plain,
+            Method::Cgroup(delegated) => LimitWrapper::Cgroup(delegated.of_user(user, &self.allowance)?),
+            Method::Rlimit(_) => LimitWrapper::rlimit(self.allowance.processes)?,
+            Method::Watchdog(_) => LimitWrapper::Plain,
         };
         let quota = Arc::new(Quota {
             user: user.to_owned(),
@@ -183,7 +183,7 @@ impl Launch {
     /// Counts the process, which has not been waited for yet, among its user's. `tmp` is the directory of its `/tmp`.
     pub fn started(self, pid: u32, tmp: Option<PathBuf>) -> io::Result<Meter> {
         let Self { quota, hits_before, .. } = self;
-        let command = Arc::new(Tracked {
+        let command = Arc::new(TrackedCommand {
             process: process::identify(pid).ok_or_else(|| io::Error::other("its process cannot be found in /proc"))?,
             tmp,
             peak_processes: Default::default(),
@@ -200,25 +200,25 @@ impl Launch {
 }
 
 impl Quota {
-    fn commands(&self) -> Vec<Arc<Tracked>> {
+    fn commands(&self) -> Vec<Arc<TrackedCommand>> {
         let mut commands = lock(&self.commands);
         commands.retain(|command| command.strong_count() > 0);
         commands.iter().filter_map(Weak::upgrade).collect()
     }
 
     fn hits(&self) -> Hits {
-        if let Launcher::Cgroup(cgroup) = &self.launcher { cgroup.hits() } else { Hits::default() }
+        if let LimitWrapper::Cgroup(cgroup) = &self.launcher { cgroup.hits() } else { Hits::default() }
     }
 
     /// Tells the command's user and the operator that a limit was met.
-    fn report(&self, command: &Tracked, note: String) {
+    fn report(&self, command: &TrackedCommand, note: String) {
         if command.note(note.clone()) {
             tracing::warn!(user = self.user, "a command was told: {note}");
         }
     }
 
     /// All in a sandbox dies with its bubblewrap.
-    fn kill(&self, command: &Tracked, note: String) {
+    fn kill(&self, command: &TrackedCommand, note: String) {
         self.report(command, note);
         if process::identify(command.process.pid).as_ref() == Some(&command.process) {
             Signal::Kill.send(command.process.pid);

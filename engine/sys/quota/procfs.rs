@@ -5,7 +5,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
-pub struct Process {
+pub struct ProcessStatus {
     pub pid: u32,
     pub threads: u64,
     /// Counts a shared page once for each process that has it.
@@ -13,7 +13,7 @@ pub struct Process {
 }
 
 /// The processes of the node's account, by their parent.
-pub struct ProcessTable(HashMap<u32, Vec<Process>>);
+pub struct ProcessTable(HashMap<u32, Vec<ProcessStatus>>);
 
 /// The number that follows `name` at the start of a line.
 pub fn field(text: &str, name: &str) -> Option<u64> {
@@ -44,7 +44,7 @@ impl ProcessTable {
             let resident_bytes = size(&status, "VmRSS:") + size(&status, "VmSwap:");
             Some((
                 field(&status, "PPid:")? as u32,
-                Process { pid, threads: field(&status, "Threads:")?, resident_bytes },
+                ProcessStatus { pid, threads: field(&status, "Threads:")?, resident_bytes },
             ))
         };
         let mut children = HashMap::<_, Vec<_>>::new();
@@ -55,7 +55,7 @@ impl ProcessTable {
     }
 
     /// All that runs under one bubblewrap, its init first. That adopts orphans, so none gets away.
-    pub fn take_sandbox(&mut self, bubblewrap: u32) -> Vec<Process> {
+    pub fn take_sandbox(&mut self, bubblewrap: u32) -> Vec<ProcessStatus> {
         let mut found = self.0.remove(&bubblewrap).unwrap_or_default();
         let mut next = 0;
         while let Some(parent) = found.get(next) {
@@ -67,7 +67,7 @@ impl ProcessTable {
 }
 
 /// The bytes in a sandbox's `/dev/shm`.
-pub fn shm_bytes(sandbox: &[Process]) -> u64 {
+pub fn shm_bytes(sandbox: &[ProcessStatus]) -> u64 {
     // Until init has started the command, it may still see the machine's own.
     let [init, _, ..] = sandbox else { return 0 };
     let shm = rustix::fs::statvfs(format!("/proc/{}/root/dev/shm", init.pid));
@@ -75,7 +75,7 @@ pub fn shm_bytes(sandbox: &[Process]) -> u64 {
 }
 
 /// The memory that ending a sandbox would free: shared pages count once, and cached files not at all. Slow.
-pub fn memory_bytes(sandbox: &[Process]) -> u64 {
+pub fn memory_bytes(sandbox: &[ProcessStatus]) -> u64 {
     let mut private = 0;
     let mut shared = 0;
     for process in sandbox {
@@ -95,7 +95,7 @@ pub fn memory_bytes(sandbox: &[Process]) -> u64 {
 }
 
 /// The bytes of the files in a sandbox's `/tmp` that are deleted but still open.
-pub fn deleted_tmp_bytes(sandbox: &[Process]) -> u64 {
+pub fn deleted_tmp_bytes(sandbox: &[ProcessStatus]) -> u64 {
     let mut by_inode = HashMap::new();
     for process in sandbox {
         for descriptor in fs::read_dir(format!("/proc/{}/fd", process.pid)).into_iter().flatten().flatten() {

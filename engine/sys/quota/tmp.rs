@@ -12,11 +12,11 @@ use crate::sync::lock;
 
 /// The disk's free space shows most growth at once. This catches what others' deletions hid.
 const MEASURE_EVERY: Duration = Duration::from_secs(5);
-/// A large tree is measured less often, so that this takes at most one part in so many of a core.
+/// A large tree is measured less often, so that this takes at most 1/50 of a core.
 const MEASURE_SHARE: u32 = 50;
 
 #[derive(Default)]
-pub(super) struct Usage {
+pub(super) struct TmpUsage {
     bytes: u64,
     /// How much was written to the whole disk since `bytes` was measured.
     growth: u64,
@@ -53,7 +53,7 @@ impl Quota {
         is_due
     }
 
-    fn enforce_tmp(&self, usage: &mut Usage) {
+    fn enforce_tmp(&self, usage: &mut TmpUsage) {
         let started = Instant::now();
         let mut sizes = self.measure_tmp();
         sizes.sort();

@@ -18,14 +18,14 @@ const O_PATH: i32 = libc::O_PATH;
 #[cfg(not(target_os = "linux"))]
 const O_PATH: i32 = 0;
 
-struct Directory {
+struct OpenDirectory {
     _file: File,
     /// Leads to the open directory, wherever that is now.
     path: PathBuf,
     mode: u32,
 }
 
-impl Directory {
+impl OpenDirectory {
     fn open(path: &Path) -> io::Result<Self> {
         let flags = O_PATH | libc::O_DIRECTORY | libc::O_NOFOLLOW;
         let file = File::options().read(true).custom_flags(flags).open(path)?;
@@ -54,7 +54,7 @@ fn size_below(path: &Path, limit: u64, depth: usize) -> u64 {
     if depth > DEPTH_MAX {
         return limit + 1;
     }
-    let Ok(directory) = Directory::open(path) else { return 0 };
+    let Ok(directory) = OpenDirectory::open(path) else { return 0 };
     let is_unreadable = directory.mode & 0o500 != 0o500;
     if is_unreadable {
         directory.set_mode(directory.mode | 0o500);
@@ -79,7 +79,7 @@ fn size_below(path: &Path, limit: u64, depth: usize) -> u64 {
 
 /// Removes read-only directories too, such as those of Go's module cache, and a tree of any depth.
 pub fn remove(path: &Path) -> io::Result<()> {
-    let top = match Directory::open(path) {
+    let top = match OpenDirectory::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         opened => opened?,
     };
@@ -88,7 +88,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Removes what is in `directory`. What lies too deep is moved up into `top`, and then this returns true.
-fn clear(directory: &Directory, top: &Directory, depth: usize) -> io::Result<bool> {
+fn clear(directory: &OpenDirectory, top: &OpenDirectory, depth: usize) -> io::Result<bool> {
     directory.set_mode(0o700);
     let mut has_moved = false;
     for entry in directory.entries() {
@@ -96,7 +96,7 @@ fn clear(directory: &Directory, top: &Directory, depth: usize) -> io::Result<boo
             fs::remove_file(entry.path())?;
             continue;
         }
-        let child = Directory::open(&entry.path())?;
+        let child = OpenDirectory::open(&entry.path())?;
         if depth < DEPTH_MAX {
             has_moved |= clear(&child, top, depth + 1)?;
             fs::remove_dir(entry.path())?;

@@ -1,4 +1,4 @@
-//! The threads that look at running commands, for the limits that the kernel does not keep.
+//! The threads that poll running commands, for the limits that the kernel does not enforce.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,25 +7,25 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::launcher::NICENESS;
-use super::meter::Tracked;
-use super::procfs::{self, Process, ProcessTable};
+use super::meter::TrackedCommand;
+use super::procfs::{self, ProcessStatus, ProcessTable};
 use super::{Quota, Quotas};
 
 const PAUSE_MIN: Duration = Duration::from_millis(100);
 const PAUSE_MAX: Duration = Duration::from_secs(1);
-/// On a large machine the pause grows, so that looking takes about one part in so many of a core.
-const LOOK_SHARE: u32 = 25;
+/// On a large machine the pause grows, so that polling takes about 1/25 of a core.
+const POLL_SHARE: u32 = 25;
 
-/// Repeats `look` for as long as it says that there is more to watch, and again once the thread is unparked.
-pub(super) fn start(name: &str, quotas: Weak<Quotas>, look: fn(&[Arc<Quota>]) -> bool) -> io::Result<Thread> {
+/// Repeats `poll` for as long as it says that there is more to watch, and again once the thread is unparked.
+pub(super) fn start(name: &str, quotas: Weak<Quotas>, poll: fn(&[Arc<Quota>]) -> bool) -> io::Result<Thread> {
     let watch = move || {
         let mut pause = PAUSE_MIN;
         loop {
             thread::sleep(pause);
             let Some(users) = quotas.upgrade().map(|quotas| quotas.users()) else { return };
             let started = Instant::now();
-            let has_more = look(&users);
-            pause = (started.elapsed() * LOOK_SHARE).clamp(PAUSE_MIN, PAUSE_MAX);
+            let has_more = poll(&users);
+            pause = (started.elapsed() * POLL_SHARE).clamp(PAUSE_MIN, PAUSE_MAX);
             if !has_more {
                 pause = PAUSE_MIN;
                 thread::park();
@@ -35,7 +35,7 @@ pub(super) fn start(name: &str, quotas: Weak<Quotas>, look: fn(&[Arc<Quota>]) ->
     Ok(thread::Builder::new().name(name.into()).spawn(watch)?.thread().clone())
 }
 
-pub(super) fn look_at_tmp(users: &[Arc<Quota>]) -> bool {
+pub(super) fn poll_tmp(users: &[Arc<Quota>]) -> bool {
     let mut has_more = false;
     for user in users {
         // What a command left is measured once more after its end.
@@ -51,7 +51,7 @@ pub(super) fn look_at_tmp(users: &[Arc<Quota>]) -> bool {
     has_more
 }
 
-pub(super) fn look_at_processes(users: &[Arc<Quota>]) -> bool {
+pub(super) fn poll_processes(users: &[Arc<Quota>]) -> bool {
     let mut table = None;
     for user in users {
         let mut sandboxes = Vec::new();
@@ -66,11 +66,11 @@ pub(super) fn look_at_processes(users: &[Arc<Quota>]) -> bool {
     table.is_some()
 }
 
-type Sandbox = (Arc<Tracked>, Vec<Process>);
+type CommandProcesses = (Arc<TrackedCommand>, Vec<ProcessStatus>);
 
-fn check_processes(user: &Quota, sandboxes: &[Sandbox]) {
+fn check_processes(user: &Quota, sandboxes: &[CommandProcesses]) {
     // Bubblewrap itself is one more.
-    let count = |(_, processes): &Sandbox| 1 + processes.iter().map(|process| process.threads).sum::<u64>();
+    let count = |(_, processes): &CommandProcesses| 1 + processes.iter().map(|process| process.threads).sum::<u64>();
     let total = sandboxes.iter().map(count).sum();
     for (command, _) in sandboxes {
         command.peak_processes.fetch_max(total, Relaxed);
@@ -82,8 +82,8 @@ fn check_processes(user: &Quota, sandboxes: &[Sandbox]) {
     }
 }
 
-fn check_memory(user: &Quota, sandboxes: &[Sandbox]) {
-    let upper_bound = |(_, processes): &Sandbox| {
+fn check_memory(user: &Quota, sandboxes: &[CommandProcesses]) {
+    let upper_bound = |(_, processes): &CommandProcesses| {
         processes.iter().map(|process| process.resident_bytes).sum::<u64>() + procfs::shm_bytes(processes)
     };
     if sandboxes.iter().map(upper_bound).sum::<u64>() < user.allowance.memory_bytes {
@@ -100,7 +100,7 @@ fn check_memory(user: &Quota, sandboxes: &[Sandbox]) {
 
 /// Where the scheduler groups tasks by session, a task's niceness only counts within its group. The kernel takes ten
 /// changes of a group's niceness a second, so this is tried until it works.
-fn lower_autogroup(command: &Tracked) {
+fn lower_autogroup(command: &TrackedCommand) {
     let pid = command.process.pid;
     let leader = rustix::process::Pid::from_raw(pid.cast_signed());
     // git shares the node's session.
