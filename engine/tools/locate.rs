@@ -35,7 +35,12 @@ impl Environment {
         self.confined(name, &written_path(name, self, context), context)
     }
 
-    /// Refuses the data directory, and what lies beyond a jail.
+    /// Whether [`Self::locate`] finds a symlink by this name, and so gives the file that it points to.
+    pub(crate) fn names_symlink(&self, name: &str, context: &Context) -> bool {
+        lookalike::near_path(&written_path(name, self, context)).is_ok_and(|path| path.is_symlink())
+    }
+
+    /// Refuses the data directory, and any path outside a jail.
     fn confined(&self, name: &str, written: &Path, context: &Context) -> Result<Target, String> {
         let Some(jail) = &self.jail else {
             return Target::at(name, written, &context.directory, &self.secret_dir);

@@ -52,7 +52,10 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
             Some(name) if from.is_some() && file.from != file.to => Some(environment.locate_exactly(&name, context)?),
             Some(name) => Some(environment.locate(&name, context)?),
         };
-        if let Some(name) = file.from.filter(|name| from != to && context.directory.join(name).is_symlink()) {
+        if let Some(name) = file.from
+            && from != to
+            && environment.names_symlink(&parse::unescape(name), context)
+        {
             return Err(format!("{name} is a link. Use bash to move or remove it."));
         }
         for target in from.iter().chain(&to) {
