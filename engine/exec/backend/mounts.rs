@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tidecode_core::permission::{CREDENTIALS, GUARDED_NAMES, ReadFilter};
 use tidecode_core::session::SessionId;
-use tidecode_sys::fs::real_path;
+use tidecode_sys::fs::{load, real_path};
 use tidecode_sys::jail::{Jail, within};
 use tidecode_workspace::{GitDirs, worktree};
 
@@ -16,6 +16,7 @@ use super::{CommandRequest, Site, blocking};
 
 /// Each is a mount, and bubblewrap takes only so many arguments.
 const MOUNTS_MAX: usize = 2_000;
+const GITDIR_BYTES_MAX: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -202,8 +203,10 @@ impl Mounts {
 /// A `.git` file is believed only if the repository that it names points back at it.
 fn worktree_git(root: &Path) -> Option<PathBuf> {
     let GitDirs { own, common } = GitDirs::of(root);
-    let back =
-        fs::read_to_string(own.join("gitdir")).ok().filter(|_| !own.starts_with(root) && own.starts_with(&common))?;
+    if own.starts_with(root) || !own.starts_with(&common) {
+        return None;
+    }
+    let back = String::from_utf8(load(&own.join("gitdir"), GITDIR_BYTES_MAX).ok()?).ok()?;
     (own.join(back.trim()).canonicalize().ok()? == root.join(".git") && common.join("objects").is_dir())
         .then_some(common)
 }
