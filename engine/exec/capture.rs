@@ -91,7 +91,9 @@ impl Capture {
     }
 
     pub fn clear(&mut self) {
-        (self.bytes, self.dropped, self.dropped_lines) = (Vec::new(), 0, 0);
+        self.bytes = Vec::new();
+        self.dropped = 0;
+        self.dropped_lines = 0;
     }
 
     /// The text within `limits`, and whether it was cut.

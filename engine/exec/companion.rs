@@ -23,7 +23,9 @@ pub struct Companion {
 impl Companion {
     /// The child, its stdout and its stdin.
     pub fn start(command: &Command) -> io::Result<(Self, Receiver, Sender)> {
-        let ((input, stdin), (stdout, output), (stderr, errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let (input, stdin) = io::pipe()?;
+        let (stdout, output) = io::pipe()?;
+        let (stderr, errors) = io::pipe()?;
         let stderr = Stream::new(stderr, Limits { bytes: 2 * LAST_WORDS.bytes, ..LAST_WORDS })?;
         let mut child = Child::spawn(&command.clone().resolved(), [&input, &output, &errors])?;
         child.die_with_parent()?;

@@ -16,7 +16,7 @@ const RUNNING_MAX: usize = 16;
 const ENDED_MAX: usize = 16;
 const ENDED_KEPT: Duration = Duration::from_secs(60 * 60);
 
-/// The background commands of every session. Each belongs to a task of its own, and this is only the way to it.
+/// The background commands of every session. Each is owned by a task of its own; this holds the channels to them.
 #[derive(Clone, Debug, Default)]
 pub struct Jobs(Arc<Mutex<HashMap<SessionId, BTreeMap<u32, Handle>>>>);
 

@@ -1,10 +1,10 @@
-//! A running call's symlink to its executor.
+//! What a running call gets from its executor.
 
 use tidecode_core::permission::ReadFilter;
 use tidecode_core::tool::Progress;
 use tokio_util::sync::CancellationToken;
 
-/// A running job's line to its executor.
+/// A running job's cancellation, read permissions and progress reports.
 pub struct Run {
     /// Once cancelled, the job stops and returns what it has.
     pub cancel: CancellationToken,

@@ -73,7 +73,8 @@ impl Running {
     }
 
     fn spawn(command: &Command, limits: Limits, input: &dyn Stdio, lifeline: Option<PipeWriter>) -> io::Result<Self> {
-        let ((stdout, out), (stderr, err)) = (io::pipe()?, io::pipe()?);
+        let (stdout, out) = io::pipe()?;
+        let (stderr, err) = io::pipe()?;
         let stdout = Stream::new(stdout, limits.whole())?;
         let stderr = Stream::new(stderr, limits.whole())?;
         let child = Child::spawn(command, [input, &out, &err])?;

@@ -61,7 +61,7 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// Fills the gaps from a source that counts for less.
+    /// Fills the gaps from a source of lower priority.
     pub(crate) fn or(self, other: Option<&Self>) -> Self {
         let other = other.cloned().unwrap_or_default();
         Self {
@@ -88,7 +88,7 @@ pub(crate) fn builtins() -> &'static [Builtin] {
     &CATALOG.providers
 }
 
-/// By the first family that the model's name fits, so that a model newer than the catalog is steered like its kin.
+/// By the first family that the model's name fits, so that a model newer than the catalog gets its family's settings.
 pub(crate) fn thinking(model: &str) -> Thinking {
     let name = model.rsplit('/').next().unwrap_or(model).to_lowercase();
     let family = CATALOG.families.iter().find(|family| family.prefixes.iter().any(|prefix| name.starts_with(prefix)));

@@ -216,11 +216,8 @@ impl<'a> Hub<'a> {
         }
         file.sync_all().await.map_err(disk)?;
         let hashed = partial.clone();
-        let hash = tokio::task::spawn_blocking(move || sha256(&hashed))
-            .await
-            .map_err(io::Error::other)
-            .flatten()
-            .map_err(disk)?;
+        let hash = tokio::task::spawn_blocking(move || sha256(&hashed)).await;
+        let hash = hash.map_err(io::Error::other).flatten().map_err(disk)?;
         if have != size || listed.lfs.as_ref().is_some_and(|lfs| lfs.oid != hash) {
             tokio::fs::remove_file(&partial).await.map_err(disk)?;
             return Err(format!("{name} arrived damaged and was deleted. Try again"));

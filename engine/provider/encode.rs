@@ -39,13 +39,8 @@ impl Preamble {
     pub fn new(system: String, tools: Vec<Spec>, tuning: Tuning) -> Self {
         let sizes =
             tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
-        Self {
-            bytes: system.len() + sizes.sum::<usize>(),
-            system,
-            tools: tools.into(),
-            tuning,
-            heads: Mutex::default(),
-        }
+        let bytes = system.len() + sizes.sum::<usize>();
+        Self { system, tools: tools.into(), tuning, bytes, heads: Mutex::default() }
     }
 
     /// Roughly how much of a request this is.
@@ -131,7 +126,7 @@ impl Encoder {
         pieces.push(head);
         pieces.extend_from_slice(&self.blocks);
         let mut end = self.open.clone();
-        for message in self.unanswered.iter() {
+        if let Some(message) = &self.unanswered {
             write(&mut end, message);
         }
         end.extend_from_slice(CLOSE.as_bytes());
@@ -168,16 +163,16 @@ impl Encoder {
     /// The chat templates of many local models refuse a conversation whose speakers do not take turns.
     fn push(&mut self, model: &Model, message: Value) {
         if model.endpoint.protocol != Protocol::Chat || message["role"] != "user" {
-            for user in self.unanswered.take().iter() {
-                write(&mut self.open, user);
+            if let Some(user) = self.unanswered.take() {
+                write(&mut self.open, &user);
             }
             self.after_results = message["role"] == "tool";
             write(&mut self.open, &message);
         } else if let Some(user) = &mut self.unanswered {
             chat::join(user, message);
         } else {
-            for reply in chat::handover(model).filter(|_| self.after_results).iter() {
-                write(&mut self.open, reply);
+            if let Some(reply) = chat::handover(model).filter(|_| self.after_results) {
+                write(&mut self.open, &reply);
             }
             self.unanswered = Some(message);
         }
@@ -189,7 +184,7 @@ fn write(bytes: &mut Vec<u8>, message: &Value) {
     serde_json::to_writer(bytes, message).expect("a value can be written to memory");
 }
 
-/// Stands for everything about a model that a request's bytes depend on.
+/// A hash of everything about a model that a request's bytes depend on.
 fn shape(model: &Model) -> u64 {
     let mut hasher = DefaultHasher::new();
     (model.output, model.is_output_known).hash(&mut hasher);

@@ -32,8 +32,10 @@ pub fn streaming_client(url: &str) -> Rc<Client> {
         free.unwrap_or_else(|| {
             let (client, has_roots) = build(url.as_ref(), |builder| builder);
             let client = Rc::new(client);
-            // The certificates may be unreadable only for now, as when no descriptor is left.
-            clients.extend((has_roots || !is_tls).then(|| Rc::clone(&client)));
+            // A client without certificates is not cached: they may be unreadable only for now, for lack of descriptors.
+            if has_roots || !is_tls {
+                clients.push(Rc::clone(&client));
+            }
             client
         })
     })

@@ -51,7 +51,7 @@ pub struct KeyStore {
     vault: Option<Vault>,
     /// Stands in for the file and the keychain.
     mock: Option<Mutex<Slots>>,
-    /// By account.
+    /// A cache of the keys read from the keychain, by account.
     fetched: Mutex<HashMap<String, SecretString>>,
 }
 
@@ -59,12 +59,8 @@ impl KeyStore {
     /// Touches neither the file nor the keychain.
     pub fn new(data: &Path, vault: Option<Vault>) -> Self {
         let mocked = cfg!(debug_assertions) && env::var("KEYCHAIN_MOCK").is_some();
-        Self {
-            path: data.join("credentials.json"),
-            vault,
-            mock: mocked.then(Mutex::default),
-            fetched: Mutex::default(),
-        }
+        let path = data.join("credentials.json");
+        Self { path, vault, mock: mocked.then(Mutex::default), fetched: Mutex::default() }
     }
 
     /// Never asks the keychain.

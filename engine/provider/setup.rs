@@ -1,5 +1,6 @@
 //! A provider as the catalog, the config and the environment describe it together.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -54,7 +55,7 @@ pub fn setup_failure(message: impl Into<String>) -> Failure {
 }
 
 impl<'a> Provider<'a> {
-    /// In the order in which one is picked: those whose models config names, the catalog's, then the rest.
+    /// In the order in which one is picked: those whose models config names, custom ones, then the catalog's.
     pub fn all(config: &'a Config) -> Vec<Self> {
         let named = config.provider.iter().filter(|(_, own)| !own.models.is_empty()).map(|(id, _)| id);
         let own = config.provider.keys().filter(|id| !catalog::builtins().iter().any(|builtin| builtin.id == **id));
@@ -118,7 +119,7 @@ impl<'a> Provider<'a> {
         own.chain(self.builtin.into_iter().flat_map(|builtin| &builtin.env))
     }
 
-    /// Whether it is a service at its maker's address, which nobody gets into without a key.
+    /// Whether it is a hosted service at its default address, which requires a key.
     pub fn needs_key(&self) -> bool {
         self.builtin.is_some_and(|builtin| !builtin.env.is_empty()) && self.configured_base().is_none()
     }
@@ -141,10 +142,8 @@ impl<'a> Provider<'a> {
     /// Where it is. A provider that config names by its `npm` package alone is at that maker's address.
     pub fn base(&self) -> Result<Url, Failure> {
         let id = self.id;
-        let by_package = || {
-            let makers = catalog::builtins().iter().filter(|_| self.protocol() != Protocol::Chat);
-            makers.into_iter().find(|maker| maker.protocol == self.protocol())
-        };
+        let protocol = self.protocol();
+        let by_package = || catalog::builtins().iter().find(|it| protocol != Protocol::Chat && it.protocol == protocol);
         let default = self.builtin.or_else(by_package).and_then(|builtin| builtin.base.as_deref());
         if let (Some((name, host)), Some(default)) = (self.moved_to(), default) {
             return host_url(&host, default).ok_or_else(|| setup_failure(format!("{name} is not a host or a URL")));
@@ -277,7 +276,7 @@ impl<'a> Provider<'a> {
     pub fn models(&self, listed: &[Facts]) -> Vec<Facts> {
         let configured = self.config.into_iter().flat_map(|config| config.models.keys());
         let ids = configured.chain(self.catalog().iter().chain(listed).map(|facts| &facts.id));
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let ids = ids.map(String::as_str).chain(self.default_model()).filter(|id| seen.insert(*id));
         ids.map(|id| self.facts(id, listed)).collect()
     }

@@ -1,4 +1,4 @@
-//! Keys in the database, sealed with `TIDECODE_SECRET_KEY`, so that every node has them and no backup shows them.
+//! Keys in the database, encrypted with `TIDECODE_SECRET_KEY`, so that every node has them and no backup shows them.
 
 use std::sync::Arc;
 
@@ -58,7 +58,7 @@ impl Vault {
         Some(str::from_utf8(key).ok()?.into())
     }
 
-    /// The name is sealed in too, so that no row can stand in for another provider's.
+    /// The name is authenticated as associated data, so that no row can be swapped for another provider's.
     pub(crate) fn set(&self, name: &str, key: &str) -> Result<(), KeyError> {
         let cipher = self.cipher.as_ref().ok_or_else(|| {
             KeyError::Invalid(

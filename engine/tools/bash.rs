@@ -91,16 +91,9 @@ fn prepare_command(environment: &Arc<Environment>, arguments: Value, context: &C
             UNATTENDED.map(|(name, value)| (name.into(), value.into())).into_iter().chain(run.env.clone()).collect();
         let local = Command::new([&environment.shell, "-c", &line], cwd, &environment.hidden_env).with_env(env.clone());
         let limits = environment.limits();
-        let request = CommandRequest {
-            session,
-            directory,
-            line,
-            local,
-            env,
-            limits,
-            timeout: (background != Some(true)).then_some(timeout),
-        };
-        let outcome = match request.timeout {
+        let timeout = (background != Some(true)).then_some(timeout);
+        let request = CommandRequest { session, directory, line, local, env, limits, timeout };
+        let outcome = match timeout {
             Some(timeout) => foreground(&environment, &request, timeout, &run).await,
             None => start_job(&environment, &request, &run).await,
         };
@@ -161,7 +154,7 @@ async fn foreground(
             outcome = Outcome::stopped(Detail::Interrupted, outcome.output);
         }
     }
-    for note in notes.iter() {
+    for note in notes {
         add_note(&mut outcome.output, note);
     }
     let is_missed =

@@ -96,11 +96,8 @@ fn plan(target: &Target, edits: &[Edit], context: &Context) -> Result<Plan, Stri
         changed = edit.apply(&changed, &mut notes).map_err(numbered)?.into();
     }
     let after = Some(text.change(&changed)?);
-    Ok(Plan {
-        changes: vec![FileChange { target: target.clone(), before, after, mode: None }],
-        notes,
-        moved: Vec::new(),
-    })
+    let change = FileChange { target: target.clone(), before, after, mode: None };
+    Ok(Plan { changes: vec![change], notes, moved: Vec::new() })
 }
 
 impl Edit {
@@ -190,10 +187,9 @@ fn reindent(new: &[u8], wrote: &[&[u8]], found: &[&[u8]]) -> Vec<u8> {
     }
     let pairs = wrote.iter().zip(found).filter(|(line, _)| !line.trim_ascii().is_empty());
     let levels: Vec<(&[u8], &[u8])> = pairs.map(|(wrote, found)| (indent(wrote), indent(found))).collect();
-    // A step of the model's indentation in the file's: by the range that both span, or else a tab for four spaces.
-    let [shallow, deep] =
-        [levels.iter().min_by_key(|(wrote, _)| wrote.len()), levels.iter().max_by_key(|(wrote, _)| wrote.len())];
-    let ((top, our_top), (theirs, ours)) = (shallow.copied().unwrap_or_default(), deep.copied().unwrap_or_default());
+    // Scale the model's indentation to the file's by the shallowest and deepest lines, or else a tab is four spaces.
+    let (top, our_top) = levels.iter().min_by_key(|(wrote, _)| wrote.len()).copied().unwrap_or_default();
+    let (theirs, ours) = levels.iter().max_by_key(|(wrote, _)| wrote.len()).copied().unwrap_or_default();
     let scale = |width: usize| match (theirs.len() - top.len(), ours.len().saturating_sub(our_top.len())) {
         (from @ 1.., to @ 1..) => (width * to).div_ceil(from),
         _ if ours.contains(&b'\t') && !new.contains(&b'\t') => width.div_ceil(4),

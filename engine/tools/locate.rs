@@ -1,4 +1,4 @@
-//! From the name that a model gives to a file.
+//! Resolves the file names that a model gives.
 
 use std::path::{Path, PathBuf};
 

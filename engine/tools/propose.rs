@@ -1,4 +1,4 @@
-//! From planned changes of files to a call that shows its diff and, once allowed, makes them.
+//! Turns planned file changes into a call that shows their diff and, once permitted, makes them.
 
 use std::path::PathBuf;
 
@@ -56,7 +56,7 @@ pub fn propose(tool: &str, targets: &[Target], plan: Result<Plan, String>, conte
         }
     }
     let mut output = summary.join("\n");
-    for note in notes.iter() {
+    for note in notes {
         add_note(&mut output, note);
     }
     let needs = changes.iter().flat_map(|change| change.target.needs_to_edit()).collect();

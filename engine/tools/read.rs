@@ -9,8 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
-use tidecode_core::image::IMAGE_BYTES_MAX;
-use tidecode_core::image::image_type;
+use tidecode_core::image::{IMAGE_BYTES_MAX, image_type};
 use tidecode_core::permission::{Intent, Permission};
 use tidecode_core::session::Content;
 use tidecode_core::tool::{
@@ -69,7 +68,7 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     }
     let target = environment.locate(&file_path, context)?;
     let intent = Intent {
-        // Rules know the reading of a directory by a name of its own.
+        // Permission rules call the reading of a directory `list`.
         tool: if target.path.is_dir() { "list" } else { READ.name }.into(),
         needs: target.needs_to_read(),
         preview: Preview::Path { path: target.path.clone() },
@@ -120,7 +119,9 @@ fn read(path: &Path, editor: Option<&Buffers>, mut page: Page, run: &Run) -> io:
     }
     let (file, metadata) = match fs::open(path) {
         Err(error) if error.kind() == ErrorKind::IsADirectory => {
-            file::list(path, &*run.readable.allows)?.iter().for_each(|name| page.push(|text| text.push_str(name)));
+            for name in file::list(path, &*run.readable.allows)?.iter() {
+                page.push(|text| text.push_str(name));
+            }
             return page.finish(true).map(Outcome::completed);
         }
         opened => opened?,

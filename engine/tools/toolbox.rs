@@ -47,7 +47,7 @@ impl Environment {
 #[derive(Clone)]
 pub struct Toolbox {
     tools: Vec<Arc<dyn Tool>>,
-    /// Where each name stands in the tools.
+    /// The index in `tools` of each name.
     places: HashMap<String, usize>,
     environment: Arc<Environment>,
 }
@@ -68,7 +68,9 @@ impl Toolbox {
             *definition;
         let mut description: String =
             if self.environment.small_context { summary.into() } else { format!("{summary} {advice}") };
-        description.extend((name == bash::BASH.name).then(|| self.environment.backend.advice()));
+        if name == bash::BASH.name {
+            description += &self.environment.backend.advice();
+        }
         let spec = Spec { aliases, ..Spec::new(name, description, parameters(), permission, label.clone()) };
         self.add(Arc::new(BuiltIn { spec, class, prepare, environment: Arc::clone(&self.environment) }));
     }

@@ -60,7 +60,7 @@ impl Job {
         Self::Async(Box::new(|run| Box::pin(work(run))))
     }
 
-    /// Work that has nothing to show for a part of it, and so is dropped on a cancel. Its error goes to the model.
+    /// Work that has no partial result, and so is dropped on a cancel. Its error goes to the model.
     pub fn until_cancelled(
         title: String,
         work: impl Future<Output = Result<Outcome, String>> + Send + 'static,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 use tidecode_sys::signal::Signal;
 use tidecode_sys::{self as sys, process};
@@ -115,6 +115,6 @@ fn program(name: &str, dir: &Path) -> Command {
 
 fn token() -> Result<String> {
     let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot make a token: {error}"))?;
+    getrandom::fill(&mut bytes).map_err(|error| anyhow!("cannot make a token: {error}"))?;
     Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }

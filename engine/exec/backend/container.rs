@@ -67,11 +67,15 @@ impl Container {
         request: &CommandRequest,
     ) -> Result<Vec<String>, String> {
         let mut words: Vec<String> = [program].into_iter().chain(OPTIONS).map(Into::into).collect();
-        words.extend((!self.site.config.network).then(|| "--network=none".into()));
+        if !self.site.config.network {
+            words.push("--network=none".into());
+        }
         // Files that the command makes belong to the user.
         let (user, group) = process::account();
         words.push(format!("--user={user}:{group}"));
-        words.extend((program.ends_with("podman") && user != 0).then(|| "--userns=keep-id".into()));
+        if program.ends_with("podman") && user != 0 {
+            words.push("--userns=keep-id".into());
+        }
         words.push(mount(&mounts.temporary, "/tmp".as_ref(), Access::Write)?);
         words.extend(mounts.git.as_deref().map(|git| mount(git, git, Access::Read)).transpose()?);
         for (path, &access) in &mounts.paths {
@@ -124,13 +128,9 @@ impl Backend for Container {
             let mounts = Mounts::plan(&self.site, request, &run.readable).await.map_err(not_run)?;
             let empty = mounts.temporary.with_file_name("empty");
             tokio::fs::create_dir_all(&empty).await.map_err(not_run)?;
+            let arguments = self.arguments(program, &mounts, &empty, request).map_err(not_run)?;
             let mut command = request.local.clone();
-            command.argv = self
-                .arguments(program, &mounts, &empty, request)
-                .map_err(not_run)?
-                .into_iter()
-                .map(Into::into)
-                .collect();
+            command.argv = arguments.into_iter().map(Into::into).collect();
             Running::start_with_lifeline(&command, request.limits).map(Started::Enclosed).map_err(not_run)
         })
     }

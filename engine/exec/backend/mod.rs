@@ -58,7 +58,7 @@ pub enum Started {
     Ended(Output, Ending, Vec<String>),
 }
 
-/// What a back end is made for.
+/// The project and the settings that a back end runs commands with.
 #[derive(Clone)]
 pub struct Site {
     pub config: ExecConfig,

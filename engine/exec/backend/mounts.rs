@@ -109,30 +109,21 @@ impl Mounts {
         let root = &site.root;
         self.git = worktree_git(root);
         // Only what exists can be made read-only.
-        match fs::create_dir(root.join(".tidecode")) {
-            Err(error)
-                if !matches!(
-                    error.kind(),
-                    ErrorKind::AlreadyExists | ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem
-                ) =>
-            {
-                return Err(error);
-            }
-            _ => {}
+        let harmless = [ErrorKind::AlreadyExists, ErrorKind::PermissionDenied, ErrorKind::ReadOnlyFilesystem];
+        if let Err(error) = fs::create_dir(root.join(".tidecode"))
+            && !harmless.contains(&error.kind())
+        {
+            return Err(error);
         }
         let dirs = directory.ancestors().take_while(|dir| dir.starts_with(root));
         let guarded = dirs.flat_map(|dir| GUARDED_NAMES.iter().filter_map(|name| dir.join(name).canonicalize().ok()));
         self.paths.extend(guarded.filter(|path| path.starts_with(root)).map(|path| (path, Access::Read)));
-        for path in private_paths(site).into_iter() {
+        for path in private_paths(site) {
             self.hide(path);
         }
         self.search(root, readable);
-        for start in readable
-            .denied_roots
-            .iter()
-            .filter_map(|start| real_path(start).ok())
-            .filter(|start| !start.starts_with(root))
-        {
+        let denied_roots = readable.denied_roots.iter().filter_map(|start| real_path(start).ok());
+        for start in denied_roots.filter(|start| !start.starts_with(root)) {
             match start.metadata() {
                 Ok(_) if !(readable.allows)(&start) => self.hide(start),
                 Ok(found) if found.is_dir() => self.search(&start, readable),
@@ -151,7 +142,7 @@ impl Mounts {
             (path.starts_with(root) || *access != Access::Read)
                 && !path.ancestors().skip(1).any(|above| known.get(above) == Some(&Access::HiddenDir))
         });
-        // A mount cannot be renamed. Otherwise the next command would find a file under a name that no rule hides.
+        // Mount the parents too: a mount point cannot be renamed, so a hidden file cannot move to a name no rule denies.
         for path in self.paths.clone().into_keys() {
             let above = || path.ancestors().skip(1).take_while(|above| above.starts_with(root));
             let read_only = above().filter(|above| known.get(*above) == Some(&Access::Read)).last();
@@ -185,9 +176,11 @@ impl Mounts {
             for (path, finding) in listing.iter() {
                 match finding {
                     Finding::Denied => self.hide(path.clone()),
-                    // A symlink cannot be covered, so the file that it stands for is.
+                    // A symlink cannot be mounted over, so its target is hidden.
                     Finding::DeniedLink if path.is_file() => {
-                        real_path(path).into_iter().for_each(|real| self.hide(real))
+                        if let Ok(real) = real_path(path) {
+                            self.hide(real);
+                        }
                     }
                     Finding::DeniedLink => {}
                     Finding::Git => _ = self.paths.entry(path.clone()).or_insert(Access::Read),

@@ -44,7 +44,7 @@ impl Sandbox {
         ready.await.map(Option::as_deref).map_err(unavailable)
     }
 
-    /// Those of bubblewrap.
+    /// The arguments for bubblewrap.
     fn arguments(&self, mounts: &Mounts, home: Option<&Path>, request: &CommandRequest) -> Vec<OsString> {
         let network = self.site.config.network.then_some("--share-net");
         let start = ISOLATION.into_iter().chain(network).map(Into::into).collect();
@@ -62,14 +62,14 @@ impl Sandbox {
         for path in EMPTIED.map(Path::new).into_iter().filter(|path| path.is_dir()) {
             add("--tmpfs", &[path]);
         }
-        for path in KEPT.map(Path::new).into_iter() {
+        for path in KEPT.map(Path::new) {
             add("--ro-bind-try", &[path, path]);
         }
         add("--bind", &[&mounts.temporary, "/tmp".as_ref()]);
         let is_covered =
             |path: &Path| EMPTIED.iter().chain(&["/tmp"]).any(|dir| path.starts_with(dir) && path != Path::new(dir));
         let home = home.filter(|home| is_covered(home));
-        for home in home.into_iter() {
+        if let Some(home) = home {
             add("--ro-bind", &[home, home]);
         }
         // The checkout around a worktree has files that the rules hide only under the worktree's own names.
@@ -79,10 +79,10 @@ impl Sandbox {
                 || !outer.is_some_and(|outer| path.starts_with(outer))
                     && (!is_covered(path) || home.is_some_and(|home| path.starts_with(home)))
         };
-        for outer in outer.into_iter() {
+        if let Some(outer) = outer {
             add("--tmpfs", &[outer]);
         }
-        for git in mounts.git.iter() {
+        if let Some(git) = &mounts.git {
             add("--ro-bind", &[git, git]);
         }
         words.extend(mounts.paths.iter().filter(|(path, _)| is_shown(path)).flat_map(mount));

@@ -18,7 +18,7 @@ static REMEMBERED: Mutex<Vec<Arc<Known>>> = Mutex::new(Vec::new());
 
 pub enum Finding {
     Denied,
-    /// What it leads to may change while its directory does not.
+    /// A denied symlink. Its target may change while its directory does not, so the target is not cached.
     DeniedLink,
     Git,
     Dir,

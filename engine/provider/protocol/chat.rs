@@ -1,11 +1,11 @@
-//! Chat Completions, with the additions and slips of the many servers that copy it.
+//! Chat Completions, with the additions and mistakes of the many servers that copy it.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tidecode_core::model::{Finish, Usage};
 
-use super::{Reader, data_url, gemini, list, openai_effort, system};
+use super::{Reader, charged, data_url, gemini, list, openai_effort, system};
 use crate::decode::{CALLS_MAX, Draft, count, parse, too_large};
 use crate::entry::{Block, Piece, Reply};
 use crate::{Fault, Model, Preamble, Tuning};
@@ -75,10 +75,8 @@ pub fn join(earlier: &mut Value, mut later: Value) {
 /// What has to stand between a tool's result and a message of the user's, if anything.
 pub fn handover(model: &Model) -> Option<Value> {
     let name = model.key.model.to_ascii_lowercase();
-    STRICT_FAMILIES
-        .iter()
-        .any(|family| name.contains(family))
-        .then(|| json!({"role": "assistant", "content": "Noted."}))
+    let is_strict = STRICT_FAMILIES.iter().any(|family| name.contains(family));
+    is_strict.then(|| json!({"role": "assistant", "content": "Noted."}))
 }
 
 pub fn reply(reply: &Reply) -> Vec<Value> {
@@ -159,7 +157,7 @@ struct Choice {
 
 #[derive(Deserialize)]
 struct Delta {
-    /// A string by the book, and a list of parts from Mistral's reasoning models.
+    /// A string by the specification, and a list of parts from Mistral's reasoning models.
     content: Option<Value>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
@@ -180,7 +178,7 @@ struct Fragment {
 #[derive(Default, Deserialize)]
 struct Function {
     name: Option<String>,
-    /// A string by the book, and an object from some servers.
+    /// A string by the specification, and an object from some servers.
     arguments: Option<Value>,
 }
 
@@ -364,5 +362,5 @@ fn read_usage(usage: &Value, draft: &mut Draft) {
         cache_read_input_tokens: read,
         cache_creation_input_tokens: written,
     };
-    draft.cost = super::charged(usage);
+    draft.cost = charged(usage);
 }

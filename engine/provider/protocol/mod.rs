@@ -31,7 +31,7 @@ pub(crate) trait Reader: Send {
     /// Takes the data of one event.
     fn read(&mut self, data: &str, draft: &mut Draft) -> Result<(), Fault>;
 
-    /// Gives up what it held back, once the reply is whole.
+    /// Emits what it held back, once the reply is whole.
     fn flush(&mut self, _draft: &mut Draft) {}
 
     /// Whether `[DONE]` says that the reply is whole.

@@ -78,10 +78,10 @@ fn plan(files: &[Located], context: &Context) -> Result<Plan, String> {
         if let Some(from) = from {
             let change = plan.change(from, context)?;
             content = change.after.take().ok_or_else(|| from.error("there is no such file."))?;
-            if to.is_none() && change.is_stale(&context.seen) {
-                return Err(from.error("it has changed since you read it. Read it again."));
-            }
             if to.is_none() {
+                if change.is_stale(&context.seen) {
+                    return Err(from.error("it has changed since you read it. Read it again."));
+                }
                 deleted.push(from);
             }
             if to.as_ref() != Some(from) {
@@ -146,8 +146,8 @@ fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec<u8>
         result.extend_from_slice(line);
         result.extend_from_slice(newline);
     };
-    // `drift` is how far from its stated line the last hunk was found.
     let mut next = 0;
+    // How far from its stated line the last hunk was found.
     let mut drift = 0;
     for (number, hunk) in (1..).zip(hunks) {
         let start = locate(&old, next, hunk, &mut drift, is_equal).or_else(|_| {
@@ -155,7 +155,7 @@ fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec<u8>
             locate(&old, next, hunk, &mut drift, looks_alike)
         });
         let start = start.map_err(|cause| format!("hunk {number} {cause}."))?;
-        for line in old[next..start].iter() {
+        for line in &old[next..start] {
             push(line, b"");
         }
         next = start;
@@ -168,7 +168,7 @@ fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec<u8>
             next += usize::from(line.kind != Kind::Added);
         }
     }
-    for line in old[next..].iter() {
+    for line in &old[next..] {
         push(line, b"");
     }
     Ok(result)

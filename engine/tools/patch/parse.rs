@@ -116,7 +116,8 @@ impl<'a> FilePatch<'a> {
         } else if let Some(name) = named("rename from ") {
             self.from = Some(name);
         } else if let Some(text) = named("new file mode ") {
-            (self.from, self.mode) = (None, Some(mode(text)?).filter(|&mode| mode != 0o644));
+            self.from = None;
+            self.mode = Some(mode(text)?).filter(|&mode| mode != 0o644);
         } else if let Some(text) = named("new mode ") {
             self.mode = Some(mode(text)?);
         } else if named("deleted file mode ").is_some() {

@@ -235,7 +235,7 @@ fn file_type(name: &str) -> Result<Types, String> {
     types.map_err(|error| invalid(format_args!("{error}; give a glob as `include` instead")))
 }
 
-/// A line of output, but for its file's name.
+/// A line of output, without its file's name.
 enum Row {
     Match(u64, String),
     Context(u64, String),

@@ -20,6 +20,7 @@ use crate::{Context, Job, Prepared, Tool};
 
 const TIME_MAX: Duration = Duration::from_secs(30);
 const REDIRECTS_MAX: usize = 10;
+const ERROR_PAGE: Limits = Limits { lines: 20, bytes: 1000 };
 
 pub struct WebFetch {
     spec: Spec,
@@ -111,7 +112,7 @@ impl Fetcher {
             let refuse = |cause| format!("it redirects to {location}: {cause}");
             let next = checked(url.join(&location)).map_err(refuse)?;
             addresses = self.resolve(&next).await.map_err(refuse)?;
-            // Leave was given for one site. Another may be denied, so it takes a call of its own.
+            // Permission was given for one site. Another may be denied, so it takes a call of its own.
             if site(&next) != site(&url) {
                 return Ok(Outcome::completed(format!("[redirects to another site; fetch {next} to go on]")));
             }
@@ -136,18 +137,14 @@ impl Fetcher {
 
     async fn read(&self, response: Response, format: Format) -> Result<Outcome, String> {
         let status = response.status();
-        let limits = self.limits;
         let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let content_type = content_type.unwrap_or("of no stated type").to_ascii_lowercase();
         let body = body(response).await?;
         let text = blocking(move || page::render(&body, &content_type, format)).await;
         if !status.is_success() {
-            return Err(format!(
-                "HTTP {status}\n{}",
-                Limits { lines: 20, bytes: 1000 }.clip(&text.unwrap_or_default())
-            ));
+            return Err(format!("HTTP {status}\n{}", ERROR_PAGE.clip(&text.unwrap_or_default())));
         }
-        text.map(|text| Outcome::completed(if text.is_empty() { "[empty]".into() } else { limits.clip(&text) }))
+        text.map(|text| Outcome::completed(if text.is_empty() { "[empty]".into() } else { self.limits.clip(&text) }))
     }
 }
 

@@ -5,7 +5,7 @@ mod fetch;
 mod page;
 mod search;
 
-use reqwest::Response;
+use reqwest::{ClientBuilder, Response, Url};
 use tidecode_provider::{http_builder, root_cause};
 
 pub use address::is_public;
@@ -32,7 +32,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + 
 }
 
 /// A client for one address, which follows no redirect. Building one loads certificates, and so blocks.
-fn client(url: &reqwest::Url) -> reqwest::ClientBuilder {
+fn client(url: &Url) -> ClientBuilder {
     let builder = http_builder();
     if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
 }

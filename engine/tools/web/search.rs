@@ -120,10 +120,9 @@ impl Searcher {
         let lookup = Arc::clone(&self.key);
         let needs_key = self.provider.needs_key();
         let (client, key) = blocking(move || {
-            Ok((
-                builder.build().map_err(root_cause)?,
-                if needs_key { lookup()? } else { Some(SecretString::default()) },
-            ))
+            let client = builder.build().map_err(root_cause)?;
+            let key = if needs_key { lookup()? } else { Some(SecretString::default()) };
+            Ok((client, key))
         })
         .await?;
         let key = key.ok_or_else(|| format!("there is no key. {set_key}"))?;

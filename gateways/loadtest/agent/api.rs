@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, bail};
 use futures::{StreamExt, stream};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
@@ -75,10 +75,9 @@ impl Agent for Api {
     }
 
     async fn create_session(&self) -> Result<String> {
-        let session: Value = serde_json::from_slice(&self.post("/session", json!({ "title": "Load test" })).await?)?;
-        let id = session["id"].as_str().context("the new session has no id")?;
-        self.sessions.borrow_mut().push(id.to_owned());
-        Ok(id.to_owned())
+        let id = id_of(&serde_json::from_slice(&self.post("/session", json!({ "title": "Load test" })).await?)?)?;
+        self.sessions.borrow_mut().push(id.clone());
+        Ok(id)
     }
 
     async fn prompt(&self, session: &str, text: &str) -> Result<()> {
@@ -94,6 +93,10 @@ impl Agent for Api {
     }
 }
 
+pub fn id_of(session: &Value) -> Result<String> {
+    Ok(session["id"].as_str().context("the new session has no id")?.to_owned())
+}
+
 /// The model is named, so that no setting of the server can send the load to a real one.
 pub fn prompt_body(text: &str) -> Value {
     json!({ "model": { "providerID": PROVIDER, "modelID": MODEL }, "parts": [{ "type": "text", "text": text }] })
@@ -106,11 +109,10 @@ pub async fn send(request: RequestBuilder) -> Result<Response> {
     let status = response.status();
     if !status.is_success() {
         let refusal = refusal(status, &response.json().await.unwrap_or_default());
-        return Err(if status == StatusCode::TOO_MANY_REQUESTS {
-            anyhow!(Overloaded(refusal))
-        } else {
-            anyhow!(refusal)
-        });
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            bail!(Overloaded(refusal));
+        }
+        bail!(refusal);
     }
     Ok(response)
 }

@@ -6,12 +6,13 @@ mod nodes;
 mod turns;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use reqwest::{Client, Method, RequestBuilder, Response};
 
 pub use api::Api;
-pub(crate) use api::{Overloaded, prompt_body, send};
+pub(crate) use api::{Overloaded, id_of, prompt_body, send};
 pub(crate) use direct::Direct;
 pub use nodes::Nodes;
 pub(crate) use nodes::SILENCE_MAX;
@@ -50,7 +51,7 @@ pub fn install_cryptography() {
 /// For plain HTTP on this machine.
 pub(crate) fn loopback_client() -> reqwest::Result<Client> {
     install_cryptography();
-    Client::builder().tls_certs_only([]).no_proxy().pool_idle_timeout(std::time::Duration::from_secs(2)).build()
+    Client::builder().tls_certs_only([]).no_proxy().pool_idle_timeout(Duration::from_secs(2)).build()
 }
 
 /// Calls `each` with the name and the value of every field of an SSE stream, until it ends.

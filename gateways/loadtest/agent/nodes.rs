@@ -8,7 +8,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::Requests;
+use super::{Requests, send};
 
 /// A node that takes longer may be frozen, so the request goes to another.
 pub const SILENCE_MAX: Duration = Duration::from_secs(5);
@@ -19,7 +19,7 @@ const RESEND_DELAY: Duration = Duration::from_millis(250);
 const SHUNNED_FOR: Duration = Duration::from_secs(2);
 
 pub struct Nodes {
-    /// Each with the time until which it is shunned.
+    /// Each with the time until which it is avoided.
     nodes: Vec<(Requests, Cell<Instant>)>,
     resent: Cell<usize>,
     faults: RefCell<Vec<String>>,
@@ -110,7 +110,7 @@ impl Nodes {
     /// Fails unless every node takes the token.
     pub(crate) async fn check(&self) -> Result<()> {
         for (requests, _) in &self.nodes {
-            super::api::send(requests(Method::GET, "/session?limit=1")).await?;
+            send(requests(Method::GET, "/session?limit=1")).await?;
         }
         Ok(())
     }
@@ -119,7 +119,7 @@ impl Nodes {
         self.resent.get()
     }
 
-    /// The answers of 500. They are ridden out, but no outage excuses them.
+    /// The answers with status 500. They are retried, but count as errors even during an outage.
     pub(crate) fn take_faults(&self) -> Vec<String> {
         self.faults.take()
     }

@@ -1,9 +1,10 @@
 //! The turns in flight, as the client sees them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use tidecode_sys::sync::lock;
 use tokio::sync::oneshot;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -36,7 +37,7 @@ struct Turn {
 
 impl Turns {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn started(&self, session: &str) {
@@ -97,7 +98,9 @@ impl Turns {
     /// Call before the prompt is sent. Gives the turn's text, or why it failed.
     pub(crate) fn expect(&self, session: &str) -> Result<oneshot::Receiver<Result<String, String>>, String> {
         let mut state = self.lock();
-        state.broken.clone().map_or(Ok(()), Err)?;
+        if let Some(reason) = &state.broken {
+            return Err(reason.clone());
+        }
         let (done, outcome) = oneshot::channel();
         state.events += 1;
         state.live.insert(session.to_owned(), Turn { text: String::new(), word: 0, started: false, done });

@@ -94,7 +94,8 @@ impl Levels {
             }
             let is_judged = duration >= TREND_NEEDS || matches!(gauge.bound, Bound::Ceiling(_));
             if is_judged && !levels_off(samples, gauge.bound) {
-                let ([_, name], [midway, last]) = (gauge.names, levels);
+                let [_, name] = gauge.names;
+                let [midway, last] = levels;
                 report.error(format!("{name} did not level off: {last:.1} after {midway:.1} {}", gauge.unit));
             }
         }

@@ -37,7 +37,7 @@ const SAMPLE_INTERVAL_MIN: Duration = Duration::from_millis(200);
 const DEAF_FOR: Duration = Duration::from_secs(60);
 /// How long the commands of the last turns may take to be gone.
 const EXIT_MAX: Duration = Duration::from_secs(20);
-/// At the end every session is due for one.
+/// At the end all sessions are audited together.
 const AUDITS_AT_ONCE: usize = 16;
 const FAILURES_NAMED: usize = 20;
 
@@ -96,7 +96,8 @@ impl<'a> Trial<'a> {
     }
 
     pub async fn run(&self, rig: &Rig) -> Result<Report> {
-        let (Endure { seed, turns, duration, sessions, .. }, name) = (self.endure, self.name);
+        let Endure { seed, turns, duration, sessions, .. } = self.endure;
+        let name = self.name;
         self.nodes.check().await?;
         rig.model.set_script(plan::script(seed, move |task| ledger(name, task / turns)));
         let tree = self.subject.tree;
@@ -120,7 +121,7 @@ impl<'a> Trial<'a> {
         if has_leftovers() {
             report.error("processes outlived their turns".into());
         }
-        for fault in self.nodes.take_faults().into_iter() {
+        for fault in self.nodes.take_faults() {
             report.error(fault);
         }
         report.add("turns per second", "", Some(report.passed as f64 / elapsed), Better::Neither);
@@ -178,7 +179,7 @@ impl<'a> Trial<'a> {
         for task in number * turns..(number + 1) * turns {
             let pause = Duration::from_secs_f64(fastrand::f64() * 2.0 * sessions as f64 / rate as f64);
             sleep_until(end.min(Instant::now() + pause)).await;
-            // However short the run, each seat has a turn.
+            // However short the run, each of the first sessions has a turn.
             let is_first = number < sessions && task == number * turns;
             if session.is_spent || (Instant::now() >= end && !is_first) {
                 break;

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::plan::{ClientFault, Ending, Moment, Plan, WORDS};
 use super::story::{Story, prompt_id};
-use crate::agent::{Nodes, SILENCE_MAX, prompt_body};
+use crate::agent::{Nodes, SILENCE_MAX, id_of, prompt_body};
 use crate::workload::script;
 
 /// Far longer than a turn with all its faults and a takeover.
@@ -23,15 +23,14 @@ pub struct Session<'a> {
     live: Reader<'a>,
     /// The tasks whose turns have ended.
     turns: Vec<(usize, Ending)>,
-    /// A copy of an abort may lie in a frozen node, and would hit a later turn.
+    /// It gets no more turns: a frozen node may still hold a resent abort, which would cancel a later one.
     pub is_spent: bool,
 }
 
 impl<'a> Session<'a> {
     /// The session is watched from here on.
     pub async fn create(nodes: &'a Nodes) -> Result<Self> {
-        let created = nodes.post("/session", &json!({ "title": "Load test" })).await?;
-        let id = created["id"].as_str().context("the new session has no id")?.to_owned();
+        let id = id_of(&nodes.post("/session", &json!({ "title": "Load test" })).await?)?;
         let mut live = Reader::new(nodes, &id);
         live.next().await?;
         Ok(Self { nodes, id, live, turns: Vec::new(), is_spent: false })

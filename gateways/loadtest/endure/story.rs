@@ -11,7 +11,7 @@ use crate::workload::script;
 
 #[derive(Default)]
 pub struct Story {
-    /// The last frame's.
+    /// The sequence number of the last frame.
     pub seq: u64,
     time: u64,
     turns: HashMap<String, Turn>,
@@ -27,9 +27,9 @@ struct Turn {
     started: usize,
     /// The events that ended it.
     ends: Vec<Value>,
-    /// Of the reply under way.
+    /// The text of the reply under way.
     streamed: String,
-    /// Of the whole replies.
+    /// The text of the finished replies.
     text: String,
     commands_started: usize,
     /// How its call ended.
@@ -56,7 +56,8 @@ impl Story {
         if seq > self.seq + 1 {
             self.takeovers.push(Duration::from_millis(time.saturating_sub(self.time)));
         }
-        (self.seq, self.time) = (seq, time);
+        self.seq = seq;
+        self.time = time;
         if kind == "turn_started" {
             self.running = text(&event["turn_id"]);
         }

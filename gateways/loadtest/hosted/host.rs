@@ -1,6 +1,5 @@
 //! A server with its database, its models and two users.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -70,7 +69,7 @@ impl Host {
     /// Works in a directory beside the project. Under self_host it is another user.
     pub fn neighbour(&self) -> Result<User> {
         let token = self.postgres.as_ref().map(|postgres| &postgres.tokens[1]).or(self.server.token.as_ref());
-        let directory: PathBuf = self.rig.scratch.project.with_file_name(USERS[1]);
+        let directory = self.rig.scratch.project.with_file_name(USERS[1]);
         User::new(self.server.requests_as(token.cloned())?, directory)
     }
 

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::host::BULK_PROVIDER;
-use crate::agent::{Requests, prompt_body, send};
+use crate::agent::{Requests, id_of, prompt_body, send};
 
 pub const POLL: Duration = Duration::from_millis(20);
 const WAIT_MAX: Duration = Duration::from_secs(120);
@@ -19,7 +19,7 @@ const WAIT_MAX: Duration = Duration::from_secs(120);
 pub struct User {
     pub requests: Requests,
     pub directory: PathBuf,
-    /// Name no directory.
+    /// The same requests without the `directory` parameter.
     bare: Requests,
 }
 
@@ -94,10 +94,6 @@ impl User {
         let request = (self.requests)(Method::GET, "/session/search").query(&[("text", text)]);
         Ok(read::<Vec<IgnoredAny>>(request).await?.len())
     }
-}
-
-pub fn id_of(session: &Value) -> Result<String> {
-    Ok(session["id"].as_str().context("the new session has no id")?.to_owned())
 }
 
 pub async fn wait_until(what: &str, mut is_done: impl AsyncFnMut() -> Result<bool>) -> Result<()> {

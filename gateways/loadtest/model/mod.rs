@@ -16,6 +16,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tidecode_sys::sync::lock;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::oneshot;
 
@@ -87,7 +88,7 @@ impl ScriptedModel {
 
     /// Answers later requests with another script.
     pub fn set_script(&self, script: impl FnMut(&Request) -> Reply + Send + 'static) {
-        *self.shared.script.lock().unwrap_or_else(PoisonError::into_inner) = Box::new(script);
+        *lock(&self.shared.script) = Box::new(script);
     }
 
     /// `http://HOST:PORT`
@@ -208,8 +209,7 @@ struct Log {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Log> {
-        // A wait that panicked has changed nothing.
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.log)
     }
 
     /// The reply, with the request's index if the script gave it. Such a request is in flight until `finish`.
@@ -234,7 +234,7 @@ impl Shared {
         log.peak = log.peak.max(log.in_flight);
         drop(log);
 
-        let reply = self.script.lock().unwrap_or_else(PoisonError::into_inner)(&request);
+        let reply = lock(&self.script)(&request);
         let mut log = self.lock();
         if log.recording {
             log.requests.push(Arc::new(request));

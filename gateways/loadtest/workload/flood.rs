@@ -4,14 +4,14 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::script::{self, Task, word};
 use super::{Run, alongside};
-use crate::agent::{Agent, Requests, prompt_body, send, stamp};
+use crate::agent::{Agent, Requests, id_of, prompt_body, send, stamp};
 use crate::model::Reply;
 use crate::{Better, Report, percentile};
 
@@ -49,7 +49,7 @@ pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration,
             std::future::pending().await
         };
         let outcomes = alongside(join_all(sessions.iter().map(|session| run.turn(session, deltas))), flood).await;
-        for outcome in outcomes.into_iter() {
+        for outcome in outcomes {
             report.count(outcome);
         }
         if let Some(error) = failure.take() {
@@ -68,13 +68,13 @@ async fn flood(requests: &Requests, prompt: &str) -> Result<Infallible> {
     loop {
         let create = requests(Method::POST, &format!("/session?directory={DIR}")).json(&json!({}));
         let session: Value = send(create).await?.json().await?;
-        let path = format!("/session/{}/message", session["id"].as_str().context("the new session has no id")?);
+        let path = format!("/session/{}/message", id_of(&session)?);
         let answer: Value = send(requests(Method::POST, &path).json(&prompt_body(prompt))).await?.json().await?;
         ensure!(answer["info"]["error"].is_null(), "{}", answer["info"]["error"]);
     }
 }
 
-/// Which also ends the turn that is under way.
+/// This also ends the turn that is under way.
 async fn delete_floods(requests: &Requests) -> Result<()> {
     let list = requests(Method::GET, &format!("/session?directory={DIR}"));
     let sessions: Vec<Value> = send(list).await?.json().await?;

@@ -19,10 +19,8 @@ const GAPS_SAMPLED: usize = 9;
 pub async fn run(run: &Run<'_, impl Agent>, requests: usize, report: &mut Report) -> Result<()> {
     let line = |file: usize, line: usize| format!("File {file}, line {line}: {}\n", "ebb and flow ".repeat(6));
     let write = |file| {
-        run.rig.scratch.write(
-            format!("part-{file}.txt"),
-            (1..=LINES_PER_FILE).map(|number| line(file, number)).collect::<String>(),
-        )
+        let text: String = (1..=LINES_PER_FILE).map(|number| line(file, number)).collect();
+        run.rig.scratch.write(format!("part-{file}.txt"), text)
     };
     let files = (1..requests).map(write).collect::<Result<Vec<_>, _>>()?;
 

@@ -97,8 +97,8 @@ pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration,
     Ok(())
 }
 
-/// Times the server's health route until the sender of `stop` is dropped. It has a thread of its own, so that the generator's backlog
-/// is not in the times.
+/// Times the server's health route until the sender of `stop` is dropped. It has a thread of its own, so that the
+/// generator's backlog is not in the times.
 fn watch_health(requests: Requests, mut stop: oneshot::Receiver<()>) -> JoinHandle<Result<Vec<Duration>>> {
     let ask = async move {
         let client = loopback_client()?;

@@ -1,13 +1,11 @@
 //! Delay and memory: many replies streaming at once, at a model's pace.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use indicatif::ProgressBar;
 
 use super::script::{for_tasks, word};
 use super::{Cost, Rig, Run, SETTLE, SETUP_AT_ONCE, kilobytes_each};
@@ -20,7 +18,7 @@ const BASELINE_MAX: Duration = Duration::from_secs(2);
 
 pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration, report: &mut Report) -> Result<()> {
     let direct = Direct::new(&run.rig.model.base_url())?;
-    let baseline = Run { rig: run.rig, agent: &direct, tree: None, bar: run.bar.clone(), prompts: Cell::new(0) };
+    let baseline = Run { bar: run.bar.clone(), ..Run::new(run.rig, &direct, None, report.workload)? };
     let mut baseline_report = Report::new(report.workload);
     let mut floor =
         baseline.watched(stream_all(&baseline, sessions, duration.min(BASELINE_MAX), &mut baseline_report)).await?;
@@ -50,7 +48,7 @@ pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration,
 pub async fn relayed(rig: &Rig, base_url: &str, relay: Tree, sessions: usize, duration: Duration) -> Result<Report> {
     let agent = Direct::new(base_url)?;
     let mut report = Report::new("streams");
-    let through = Run { rig, agent: &agent, tree: Some(relay), bar: ProgressBar::hidden(), prompts: Cell::new(0) };
+    let through = Run::new(rig, &agent, Some(relay), report.workload)?.hidden();
     through.watched(run(&through, sessions, duration, &mut report)).await?;
     Ok(report)
 }

@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tidecode_config::ExecConfig;
-use tidecode_core::session;
+use tidecode_core::session::BlobId;
 use tidecode_provider::{http_client, root_cause};
 
 /// How long a sandbox lives after the start of its latest command. This also ends it if tidecode dies.
@@ -61,7 +61,8 @@ impl Sandbox {
         let body = json!({ "templateID": config.e2b_template, "timeout": LIFE_SECONDS, "allow_internet_access": config.network });
         let response = accepted(sandbox.api(Method::POST, "/v2/sandboxes").json(&body).send().await).await?;
         let Created { id, token } = response.json().await.map_err(unreachable)?;
-        (sandbox.id, sandbox.token) = (id, token.map(Into::into));
+        sandbox.id = id;
+        sandbox.token = token.map(Into::into);
         Ok(sandbox)
     }
 
@@ -95,8 +96,8 @@ impl Sandbox {
 
     /// Missing directories are made.
     pub async fn upload(&self, path: &str, bytes: &[u8]) -> Result<(), String> {
-        // No file holds its own hash.
-        let boundary = session::BlobId::of(bytes);
+        // The boundary must not occur in the file, and no file holds its own hash.
+        let boundary = BlobId::of(bytes);
         let head = format!(
             "--{boundary}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"file\"\r\n\
              Content-Type: application/octet-stream\r\n\r\n"
@@ -130,11 +131,8 @@ impl Sandbox {
             self.daemon(Method::POST, "/process.Process/Start").header("content-type", "application/connect+json");
         let request = request.header("connect-protocol-version", "1").header("keepalive-ping-interval", "50");
         let sent = tokio::time::timeout(REQUEST_TIMEOUT, request.body(body).send()).await;
-        Ok(Process {
-            response: accepted(sent.map_err(|_| "e2b did not answer")?).await?,
-            unread: Vec::new(),
-            pid: None,
-        })
+        let response = accepted(sent.map_err(|_| "e2b did not answer")?).await?;
+        Ok(Process { response, unread: Vec::new(), pid: None })
     }
 
     /// The stdout of a short script of our own.
@@ -149,10 +147,8 @@ impl Sandbox {
                     Piece::Stderr(bytes) => stderr.extend(bytes),
                     Piece::Exit(0) => return Ok(std::mem::take(&mut stdout)),
                     Piece::Exit(_) => {
-                        return Err(format!(
-                            "e2b's files cannot be kept in step: {:.300}",
-                            String::from_utf8_lossy(&stderr)
-                        ));
+                        let cause = String::from_utf8_lossy(&stderr);
+                        return Err(format!("e2b's files cannot be kept in step: {cause:.300}"));
                     }
                 }
             }
@@ -187,10 +183,8 @@ impl Process {
         loop {
             let (flags, message) = self.message().await?;
             if flags & END_OF_STREAM != 0 {
-                return Err(format!(
-                    "e2b ended the command: {:.300}",
-                    message["error"]["message"].as_str().unwrap_or("no reason given")
-                ));
+                let cause = message["error"]["message"].as_str().unwrap_or("no reason given");
+                return Err(format!("e2b ended the command: {cause:.300}"));
             }
             let event = &message["event"];
             self.pid = self.pid.or(event["start"]["pid"].as_u64());

@@ -91,7 +91,7 @@ impl MirrorScope {
         self.is_ignored(&path, false, lists) && !path.starts_with(&self.outputs)
     }
 
-    /// `lists` keeps the rules of each directory.
+    /// `lists` caches the ignore rules of each directory.
     fn is_ignored(&self, path: &Path, is_directory: bool, lists: &mut HashMap<PathBuf, IgnoreScope>) -> bool {
         let directory = path.parent().unwrap_or(&self.root);
         let read = || IgnoreScope::above(directory, &self.root, None).with_ignore_file(directory, None);
@@ -111,8 +111,8 @@ fn read(path: &Path) -> io::Result<Option<(Vec<u8>, Print)>> {
     }
 }
 
-/// The sandbox's files that have a twin here, as they were when the two were last alike. `None` is one that has to
-/// be sent again or removed.
+/// The files that exist both here and in the sandbox, as they were when last in sync. `None` is one that has to be
+/// sent again or removed.
 #[derive(Default)]
 pub struct Mirror(BTreeMap<String, Option<Print>>);
 
@@ -137,9 +137,8 @@ impl Mirror {
 
         let upload = async |(name, _): &(&String, &Print)| {
             let path = scope.root.join(name);
-            sandbox
-                .upload(&format!("{WORKSPACE}/{name}"), &blocking(move || fs::load(&path, FILE_BYTES_MAX)).await?)
-                .await
+            let bytes = blocking(move || fs::load(&path, FILE_BYTES_MAX)).await?;
+            sandbox.upload(&format!("{WORKSPACE}/{name}"), &bytes).await
         };
         stream::iter(&changed).map(upload).buffer_unordered(TRANSFERS_AT_ONCE).try_collect::<()>().await?;
         let unusual = changed.iter().filter(|(_, (_, mode))| *mode != 0o644);
@@ -197,13 +196,12 @@ impl Mirror {
         while let Some((content, (_, name))) = fetched.next().await {
             let path = scope.root.join(name);
             let known = self.0.insert(name.clone(), None).flatten();
-            match async {
-                let content = content?;
-                let root = scope.root.clone();
-                blocking(move || replace(&root, path, known, content)).await
-            }
-            .await
-            {
+            let root = scope.root.clone();
+            let replaced = match content {
+                Ok(content) => blocking(move || replace(&root, path, known, content)).await,
+                Err(reason) => Err(reason),
+            };
+            match replaced {
                 Ok(print) => drop(self.0.insert(name.clone(), print)),
                 Err(reason) => notes.push(format!("{name} was not brought back: {reason}")),
             }

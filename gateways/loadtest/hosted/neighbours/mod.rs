@@ -123,12 +123,9 @@ impl Ordinary<'_> {
         for outcome in outcomes.into_iter().flatten() {
             report.count(outcome.map(|time| times.push(time)).context(plan.name));
         }
-        Ok(Phase {
-            p50: percentile(&mut times, 50),
-            p99: percentile(&mut times, 99),
-            cores: cores?,
-            turns_per_second: self.rate as f64,
-        })
+        let p50 = percentile(&mut times, 50);
+        let p99 = percentile(&mut times, 99);
+        Ok(Phase { p50, p99, cores: cores?, turns_per_second: self.rate as f64 })
     }
 }
 

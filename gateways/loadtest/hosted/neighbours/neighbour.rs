@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{Case, commands, tree};
-use crate::agent::Overloaded;
+use crate::agent::{Overloaded, id_of};
 use crate::hosted::bulk::{self, Files, Filling};
 use crate::hosted::host::{BULK_PROVIDER, Host};
 use crate::hosted::search;
-use crate::hosted::user::{POLL, User, id_of, wait_until};
+use crate::hosted::user::{POLL, User, wait_until};
 use crate::model::{PROVIDER, Reply, Request};
 use crate::workload::script;
 use crate::{Better, Report};
