@@ -6,18 +6,18 @@ use std::time::Duration;
 use tidecode_sys::pipe::{self, Receiver, Sender};
 use tidecode_sys::process::{Child, Command};
 
-use crate::running::Stream;
+use crate::running::OutputPipe;
 use crate::{Ending, Limits};
 
 /// How much of its stderr is kept, to explain a failure.
-const LAST_WORDS: Limits = Limits { lines: 5, bytes: 600 };
+const STDERR_TAIL: Limits = Limits { lines: 5, bytes: 600 };
 /// How long it has to end by itself once its stdin is closed.
-const FAREWELL: Duration = Duration::from_millis(300);
+const EXIT_GRACE: Duration = Duration::from_millis(300);
 
 /// Its process group dies when this is dropped, and when this process dies.
 pub struct Companion {
     child: Child,
-    stderr: Stream,
+    stderr: OutputPipe,
 }
 
 impl Companion {
@@ -26,7 +26,7 @@ impl Companion {
         let (input, stdin) = io::pipe()?;
         let (stdout, output) = io::pipe()?;
         let (stderr, errors) = io::pipe()?;
-        let stderr = Stream::new(stderr, Limits { bytes: 2 * LAST_WORDS.bytes, ..LAST_WORDS })?;
+        let stderr = OutputPipe::new(stderr, Limits { bytes: 2 * STDERR_TAIL.bytes, ..STDERR_TAIL })?;
         let mut child = Child::spawn(&command.clone().resolved(), [&input, &output, &errors])?;
         child.die_with_parent()?;
         Ok((Self { child, stderr }, pipe::receiver(stdout)?, pipe::sender(stdin)?))
@@ -42,10 +42,10 @@ impl Companion {
 
     /// Ends it, once its stdin has been closed. Returns its exit code if it ended by itself, and the end of its stderr.
     pub async fn stop(mut self) -> (Option<i32>, String) {
-        let ending = tokio::time::timeout(FAREWELL, self.wait()).await;
+        let ending = tokio::time::timeout(EXIT_GRACE, self.wait()).await;
         self.child.terminate().await;
         self.stderr.drain();
         let code = if let Ok(Some(Ending::Exited(code))) = ending { Some(code) } else { None };
-        (code, self.stderr.capture.tail(LAST_WORDS))
+        (code, self.stderr.capture.tail(STDERR_TAIL))
     }
 }

@@ -18,11 +18,11 @@ const ENDED_KEPT: Duration = Duration::from_secs(60 * 60);
 
 /// The background commands of every session. Each is owned by a task of its own; this holds the channels to them.
 #[derive(Clone, Debug, Default)]
-pub struct Jobs(Arc<Mutex<HashMap<SessionId, BTreeMap<u32, Handle>>>>);
+pub struct Jobs(Arc<Mutex<HashMap<SessionId, BTreeMap<u32, JobHandle>>>>);
 
 #[derive(Debug)]
-struct Handle {
-    requests: mpsc::Sender<Request>,
+struct JobHandle {
+    requests: mpsc::Sender<JobRequest>,
     ended: bool,
 }
 
@@ -33,10 +33,10 @@ pub enum JobPoll {
     Stop,
 }
 
-type Request = (JobPoll, oneshot::Sender<Report>);
+type JobRequest = (JobPoll, oneshot::Sender<JobReport>);
 
 /// What a job has printed since the last look, and how it ended if it has.
-pub type Report = (Output, Option<Ending>);
+pub type JobReport = (Output, Option<Ending>);
 
 impl Jobs {
     /// An error if the session may start no more.
@@ -53,11 +53,11 @@ impl Jobs {
         running.child.die_with_parent().map_err(|error| error.to_string())?;
         let id = running.child.pid();
         let (requests, inbox) = mpsc::channel(1);
-        self.table().entry(session.clone()).or_default().insert(id, Handle { requests, ended: false });
+        self.table().entry(session.clone()).or_default().insert(id, JobHandle { requests, ended: false });
         let jobs = self.clone();
         let session = session.clone();
         tokio::spawn(async move {
-            jobs.tend(&session, id, running, inbox).await;
+            jobs.supervise(&session, id, running, inbox).await;
             let mut table = jobs.table();
             if table.get_mut(&session).is_some_and(|jobs| jobs.remove(&id).is_some() && jobs.is_empty()) {
                 table.remove(&session);
@@ -66,7 +66,7 @@ impl Jobs {
         Ok(id)
     }
 
-    pub async fn look(&self, session: &SessionId, id: u32, look: JobPoll) -> Result<Report, String> {
+    pub async fn look(&self, session: &SessionId, id: u32, look: JobPoll) -> Result<JobReport, String> {
         let requests = self.table().get(session).and_then(|jobs| Some(jobs.get(&id)?.requests.clone()));
         let (reply, report) = oneshot::channel();
         if let Some(requests) = requests
@@ -90,10 +90,16 @@ impl Jobs {
     }
 
     /// Answers for one job until its end has been reported, or its handle is dropped.
-    async fn tend(&self, session: &SessionId, id: u32, mut running: Running, mut inbox: mpsc::Receiver<Request>) {
-        let mut waiter: Option<(Duration, oneshot::Sender<Report>)> = None;
+    async fn supervise(
+        &self,
+        session: &SessionId,
+        id: u32,
+        mut running: Running,
+        mut inbox: mpsc::Receiver<JobRequest>,
+    ) {
+        let mut waiter: Option<(Duration, oneshot::Sender<JobReport>)> = None;
         let ending = loop {
-            let patience = async {
+            let wait_over = async {
                 match &mut waiter {
                     Some((time, reply)) => drop(timeout(*time, reply.closed()).await),
                     None => std::future::pending().await,
@@ -111,7 +117,7 @@ impl Jobs {
                         break Ending::Cancelled;
                     }
                 },
-                () = patience => if let Some((_, reply)) = waiter.take().filter(|(_, reply)| !reply.is_closed()) {
+                () = wait_over => if let Some((_, reply)) = waiter.take().filter(|(_, reply)| !reply.is_closed()) {
                     let _ = reply.send((running.take_output(), None));
                 },
             }
@@ -132,7 +138,7 @@ impl Jobs {
         }
     }
 
-    fn table(&self) -> MutexGuard<'_, HashMap<SessionId, BTreeMap<u32, Handle>>> {
+    fn table(&self) -> MutexGuard<'_, HashMap<SessionId, BTreeMap<u32, JobHandle>>> {
         lock(&self.0)
     }
 }

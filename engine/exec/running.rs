@@ -51,8 +51,8 @@ pub struct Output {
 /// Dropping it kills the command's process group.
 pub struct Running {
     pub child: Child,
-    stdout: Stream,
-    stderr: Stream,
+    stdout: OutputPipe,
+    stderr: OutputPipe,
     limits: Limits,
     /// If its user has limits.
     pub(crate) meter: Option<Meter>,
@@ -75,8 +75,8 @@ impl Running {
     fn spawn(command: &Command, limits: Limits, input: &dyn Stdio, lifeline: Option<PipeWriter>) -> io::Result<Self> {
         let (stdout, out) = io::pipe()?;
         let (stderr, err) = io::pipe()?;
-        let stdout = Stream::new(stdout, limits.whole())?;
-        let stderr = Stream::new(stderr, limits.whole())?;
+        let stdout = OutputPipe::new(stdout, limits.whole())?;
+        let stderr = OutputPipe::new(stderr, limits.whole())?;
         let child = Child::spawn(command, [input, &out, &err])?;
         Ok(Self { child, stdout, stderr, limits, meter: None, hidden: Vec::new(), _lifeline: lifeline })
     }
@@ -184,13 +184,13 @@ impl Output {
 }
 
 /// One output of a child.
-pub(crate) struct Stream {
+pub(crate) struct OutputPipe {
     /// `None` once it has ended.
     pipe: Option<pipe::Receiver>,
     pub capture: Capture,
 }
 
-impl Stream {
+impl OutputPipe {
     pub fn new(reader: PipeReader, limits: Limits) -> io::Result<Self> {
         Ok(Self { pipe: Some(pipe::receiver(reader)?), capture: Capture::new(limits) })
     }

@@ -28,7 +28,7 @@ pub enum Weights {
 
 /// A file as the hub lists it.
 #[derive(Deserialize)]
-struct Listed {
+struct HubFile {
     path: String,
     #[serde(default)]
     size: u64,
@@ -75,7 +75,7 @@ impl Weights {
         {
             return Ok(file);
         }
-        let hub = Hub::new(name)?;
+        let hub = HuggingFace::new(name)?;
         let files = choose(hub.list().await?, quantization).map_err(|cause| format!("{name} {cause}"))?;
         tokio::fs::create_dir_all(&dir).await.map_err(disk)?;
         let _lock = lock(&dir, report).await.map_err(disk)?;
@@ -92,7 +92,7 @@ fn is_plain(segment: &str) -> bool {
         && segment.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))
 }
 
-impl Listed {
+impl HubFile {
     fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
@@ -106,17 +106,17 @@ impl Listed {
 }
 
 /// The parts of one quantization, in order.
-fn choose(mut files: Vec<Listed>, quantization: Option<&str>) -> Result<Vec<Listed>, String> {
+fn choose(mut files: Vec<HubFile>, quantization: Option<&str>) -> Result<Vec<HubFile>, String> {
     files.retain(|file| {
         file.path.ends_with(".gguf") && file.path.split('/').all(is_plain) && !file.path.contains("mmproj")
     });
     files.sort_by(|a, b| a.path.cmp(&b.path));
     let wanted = quantization.unwrap_or(DEFAULT_QUANTIZATION);
-    let is_wanted = |file: &&Listed| {
+    let is_wanted = |file: &&HubFile| {
         file.stem().to_uppercase().strip_suffix(wanted).is_some_and(|rest| !rest.ends_with(char::is_alphanumeric))
     };
     let Some(first) = files.iter().find(is_wanted).or(files.first().filter(|_| quantization.is_none())) else {
-        let mut stems: Vec<_> = files.iter().map(Listed::stem).collect();
+        let mut stems: Vec<_> = files.iter().map(HubFile::stem).collect();
         stems.dedup();
         return Err(match stems.join(", ") {
             stems if stems.is_empty() => {
@@ -143,13 +143,13 @@ async fn lock(dir: &Path, report: &dyn Fn(String)) -> io::Result<File> {
     }
 }
 
-struct Hub<'a> {
+struct HuggingFace<'a> {
     repository: &'a str,
     address: String,
     client: Client,
 }
 
-impl<'a> Hub<'a> {
+impl<'a> HuggingFace<'a> {
     fn new(repository: &'a str) -> Result<Self, String> {
         let address = std::env::var("HF_ENDPOINT").ok().filter(|address| !address.is_empty());
         let address = address.as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/').to_owned();
@@ -174,14 +174,14 @@ impl<'a> Hub<'a> {
         }
     }
 
-    async fn list(&self) -> Result<Vec<Listed>, String> {
+    async fn list(&self) -> Result<Vec<HubFile>, String> {
         let url = format!("{}/api/models/{}/tree/main?recursive=true", self.address, self.repository);
         let list = read_some(self.send(self.client.get(url)).await?, LIST_BYTES_MAX).await;
         serde_json::from_slice(&list).map_err(|error| format!("cannot read the files of {}: {error}", self.repository))
     }
 
     /// Goes on from where an earlier try stopped. The file gets its name only once it is whole.
-    async fn download(&self, listed: &Listed, dir: &Path, report: &dyn Fn(String)) -> Result<(), String> {
+    async fn download(&self, listed: &HubFile, dir: &Path, report: &dyn Fn(String)) -> Result<(), String> {
         let name = listed.name();
         let size = listed.size;
         let path = dir.join(name);

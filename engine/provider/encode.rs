@@ -10,7 +10,7 @@ use tidecode_core::model::{Effort, ModelMessage};
 use tidecode_core::tool::Spec;
 use tidecode_sys::sync::lock;
 
-use crate::entry::{Piece, Reply, Sight, pieces};
+use crate::entry::{PastReply, Piece, ReplyView, pieces};
 use crate::protocol::chat;
 use crate::{Model, Protocol};
 
@@ -145,8 +145,8 @@ impl Encoder {
                 self.has_images |= pieces.iter().any(Piece::is_image);
                 Vec::from_iter(protocol.user(&pieces))
             }
-            ModelMessage::Reply { model: author, parts, masked, images } => {
-                let reply = Reply::new(parts, Sight { own: *author == model.key, masked, images }, protocol);
+            ModelMessage::PastReply { model: author, parts, masked, images } => {
+                let reply = PastReply::new(parts, ReplyView { own: *author == model.key, masked, images }, protocol);
                 self.has_images |= reply.calls().any(|call| call.images.iter().any(Piece::is_image));
                 protocol.reply(&reply)
             }
@@ -171,7 +171,7 @@ impl Encoder {
         } else if let Some(user) = &mut self.unanswered {
             chat::join(user, message);
         } else {
-            if let Some(reply) = chat::handover(model).filter(|_| self.after_results) {
+            if let Some(reply) = chat::filler_reply(model).filter(|_| self.after_results) {
                 write(&mut self.open, &reply);
             }
             self.unanswered = Some(message);

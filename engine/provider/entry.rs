@@ -40,14 +40,14 @@ pub(crate) fn pieces(content: &[Content], images: bool) -> Vec<Piece<'_>> {
 
 /// How the model is to see an earlier reply.
 #[derive(Clone, Copy)]
-pub(crate) struct Sight {
+pub(crate) struct ReplyView {
     pub own: bool,
     pub masked: bool,
     pub images: bool,
 }
 
 /// An earlier reply, cut down to what this model may be sent. Another model's has no reasoning and no signatures.
-pub(crate) struct Reply<'a> {
+pub(crate) struct PastReply<'a> {
     pub own: bool,
     pub blocks: Vec<Block<'a>>,
 }
@@ -68,17 +68,17 @@ pub(crate) struct SettledCall<'a> {
     pub images: Vec<Piece<'a>>,
 }
 
-impl<'a> Reply<'a> {
-    pub fn new(parts: &'a [Part], sight: Sight, protocol: Protocol) -> Self {
+impl<'a> PastReply<'a> {
+    pub fn new(parts: &'a [Part], view: ReplyView, protocol: Protocol) -> Self {
         let blocks = parts.iter().filter_map(|part| match part {
             Part::Text(prose) => (!prose.text.trim().is_empty()).then_some(Block::Text(&prose.text)),
-            Part::Reasoning(prose) => sight.own.then(|| Block::Reasoning {
+            Part::Reasoning(prose) => view.own.then(|| Block::Reasoning {
                 text: &prose.text,
                 thought_signature: prose.thought_signature.as_ref().unwrap_or(&Value::Null),
             }),
-            Part::Call(call) => Some(Block::Call(SettledCall::new(call, sight, protocol))),
+            Part::Call(call) => Some(Block::Call(SettledCall::new(call, view, protocol))),
         });
-        Self { own: sight.own, blocks: blocks.collect() }
+        Self { own: view.own, blocks: blocks.collect() }
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &SettledCall<'a>> {
@@ -105,28 +105,28 @@ impl<'a> Reply<'a> {
 }
 
 impl<'a> SettledCall<'a> {
-    fn new(call: &'a Call, sight: Sight, protocol: Protocol) -> Self {
+    fn new(call: &'a Call, view: ReplyView, protocol: Protocol) -> Self {
         let outcome = call.outcome.as_ref();
         let output = outcome.map(|outcome| outcome.output.as_str()).filter(|output| !output.trim().is_empty());
         let output = output.unwrap_or("(no output)");
-        let shown = outcome.filter(|_| !sight.masked);
+        let shown = outcome.filter(|_| !view.masked);
         // The note would be untrue of a call that was refused.
         let is_refused = outcome.is_some_and(|it| matches!(it.detail, Some(Detail::Rejected | Detail::Denied)));
         let failed = outcome.is_none_or(|outcome| outcome.status == Status::Failed);
         let mask_note = if failed { FAILED_MASK_NOTE } else { MASK_NOTE };
-        let is_masked = sight.masked && !is_refused && output.len() > mask_note.len();
+        let is_masked = view.masked && !is_refused && output.len() > mask_note.len();
         let id = call.id.as_str();
         let tool = call.tool.as_str();
         // A model knows its own ids best: some expect their own pattern back.
-        let keep_id = is_plain(id, CALL_ID_BYTES_MAX) || (sight.own && protocol != Protocol::Messages);
+        let keep_id = is_plain(id, CALL_ID_BYTES_MAX) || (view.own && protocol != Protocol::Messages);
         Self {
-            id: if keep_id { id.into() } else { stand_in("call", id) },
-            tool: if is_plain(tool, TOOL_NAME_BYTES_MAX) { tool.into() } else { stand_in("unknown", tool) },
+            id: if keep_id { id.into() } else { substitute("call", id) },
+            tool: if is_plain(tool, TOOL_NAME_BYTES_MAX) { tool.into() } else { substitute("unknown", tool) },
             arguments: &call.arguments,
-            thought_signature: call.thought_signature.as_ref().filter(|_| sight.own).unwrap_or(&Value::Null),
+            thought_signature: call.thought_signature.as_ref().filter(|_| view.own).unwrap_or(&Value::Null),
             output: if is_masked { mask_note } else { output },
             failed,
-            images: shown.map(|outcome| pieces(&outcome.images, sight.images)).unwrap_or_default(),
+            images: shown.map(|outcome| pieces(&outcome.images, view.images)).unwrap_or_default(),
         }
     }
 
@@ -141,6 +141,6 @@ fn is_plain(name: &str, bytes_max: usize) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
-fn stand_in(prefix: &str, name: &str) -> Cow<'static, str> {
+fn substitute(prefix: &str, name: &str) -> Cow<'static, str> {
     format!("{prefix}_{:016x}", xxhash_rust::xxh3::xxh3_64(name.as_bytes())).into()
 }

@@ -36,14 +36,14 @@ pub enum KeyError {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Slot {
+enum KeySlot {
     /// The account in the keychain. Each key gets a new one, so that a cached key is never stale and two data
     /// directories never share one.
     Keychain(String),
     Key(String),
 }
 
-type Slots = BTreeMap<String, Slot>;
+type Slots = BTreeMap<String, KeySlot>;
 
 /// Names are `provider/ID`, or `web-search/ID` and the like.
 pub struct KeyStore {
@@ -88,10 +88,10 @@ impl KeyStore {
             return vault.set(name, key).map(|()| KeyPlace::Database);
         }
         let (slot, place) = match self.mock {
-            Some(_) => (Slot::Key(key.to_owned()), KeyPlace::Memory),
-            None => match deposit(name, key) {
+            Some(_) => (KeySlot::Key(key.to_owned()), KeyPlace::Memory),
+            None => match keychain_store(name, key) {
                 Ok(slot) => (slot, KeyPlace::Keychain),
-                Err(_) => (Slot::Key(key.to_owned()), KeyPlace::File { path: self.path.clone() }),
+                Err(_) => (KeySlot::Key(key.to_owned()), KeyPlace::File { path: self.path.clone() }),
             },
         };
         self.replace(name, Some(slot))?;
@@ -103,8 +103,8 @@ impl KeyStore {
         if let Some(vault) = &self.vault {
             return vault.remove(name);
         }
-        if let Some(Slot::Keychain(account)) = self.read()?.get(name) {
-            withdraw(account).map_err(|error| keychain_error("remove", name, &error))?;
+        if let Some(KeySlot::Keychain(account)) = self.read()?.get(name) {
+            keychain_delete(account).map_err(|error| keychain_error("remove", name, &error))?;
         }
         self.replace(name, None)
     }
@@ -113,17 +113,17 @@ impl KeyStore {
     /// cleared only once the new one holds it. Returns false for a key that stays in the file.
     pub fn rehome(&self, name: &str) -> Result<bool, KeyError> {
         let Some(slot) = self.read()?.remove(name).filter(|_| self.mock.is_none()) else { return Ok(false) };
-        match (deposit(name, self.open(name, &slot)?.expose_secret()), slot) {
+        match (keychain_store(name, self.open(name, &slot)?.expose_secret()), slot) {
             (Ok(fresh), _) => self.replace(name, Some(fresh)).map(|_| true),
-            (Err(_), Slot::Key(_)) => Ok(false),
-            (Err(error), Slot::Keychain(_)) => Err(keychain_error("rewrite", name, &error)),
+            (Err(_), KeySlot::Key(_)) => Ok(false),
+            (Err(error), KeySlot::Keychain(_)) => Err(keychain_error("rewrite", name, &error)),
         }
     }
 
-    fn open(&self, name: &str, slot: &Slot) -> Result<SecretString, KeyError> {
+    fn open(&self, name: &str, slot: &KeySlot) -> Result<SecretString, KeyError> {
         let account = match slot {
-            Slot::Key(key) => return Ok(key.as_str().into()),
-            Slot::Keychain(account) => account,
+            KeySlot::Key(key) => return Ok(key.as_str().into()),
+            KeySlot::Keychain(account) => account,
         };
         // Held while the keychain asks the user, so that it asks once.
         let mut fetched = lock(&self.fetched);
@@ -152,7 +152,7 @@ impl KeyStore {
     }
 
     /// Returns whether the name had a key.
-    fn replace(&self, name: &str, slot: Option<Slot>) -> Result<bool, KeyError> {
+    fn replace(&self, name: &str, slot: Option<KeySlot>) -> Result<bool, KeyError> {
         let change = |slots: &mut Slots| match slot {
             Some(slot) => slots.insert(name.to_owned(), slot),
             None => slots.remove(name),
@@ -165,8 +165,8 @@ impl KeyStore {
         let mut slots = self.read()?;
         let old = change(&mut slots);
         self.write(&slots).map_err(|error| self.file_error(error))?;
-        if let Some(Slot::Keychain(account)) = &old
-            && let Err(error) = withdraw(account)
+        if let Some(KeySlot::Keychain(account)) = &old
+            && let Err(error) = keychain_delete(account)
         {
             tracing::warn!("{}", keychain_error("replace", name, &error));
         }
@@ -187,13 +187,13 @@ impl KeyStore {
     }
 }
 
-fn deposit(name: &str, key: &str) -> keyring::Result<Slot> {
+fn keychain_store(name: &str, key: &str) -> keyring::Result<KeySlot> {
     let account = format!("{name}#{:08x}", getrandom::u32().expect("the operating system gives random numbers"));
     keyring::Entry::new(SERVICE, &account)?.set_password(key)?;
-    Ok(Slot::Keychain(account))
+    Ok(KeySlot::Keychain(account))
 }
 
-fn withdraw(account: &str) -> keyring::Result<()> {
+fn keychain_delete(account: &str) -> keyring::Result<()> {
     match keyring::Entry::new(SERVICE, account)?.delete_credential() {
         Err(keyring::Error::NoEntry) => Ok(()),
         result => result,

@@ -27,11 +27,11 @@ pub struct Unlisted {
 
 /// The models that can chat, the best to start with first.
 pub async fn list_models(kind: Kind, endpoint: &Endpoint) -> Result<Vec<Facts>, Unlisted> {
-    let asker = Asker { endpoint, timeout: if kind == Kind::Remote { REMOTE_TIMEOUT } else { LOCAL_TIMEOUT } };
+    let lister = ModelLister { endpoint, timeout: if kind == Kind::Remote { REMOTE_TIMEOUT } else { LOCAL_TIMEOUT } };
     let mut models = match kind {
-        Kind::Ollama => asker.ollama().await?,
-        Kind::LmStudio => asker.lm_studio().await?,
-        Kind::Remote | Kind::Vllm | Kind::LlamaCpp | Kind::Launched => asker.standard(kind).await?,
+        Kind::Ollama => lister.ollama().await?,
+        Kind::LmStudio => lister.lm_studio().await?,
+        Kind::Remote | Kind::Vllm | Kind::LlamaCpp | Kind::Launched => lister.standard(kind).await?,
     };
     // Names end up on terminals.
     let printable = |text: &String| !text.chars().any(char::is_control);
@@ -40,12 +40,12 @@ pub async fn list_models(kind: Kind, endpoint: &Endpoint) -> Result<Vec<Facts>, 
     Ok(models)
 }
 
-struct Asker<'a> {
+struct ModelLister<'a> {
     endpoint: &'a Endpoint,
     timeout: Duration,
 }
 
-impl Asker<'_> {
+impl ModelLister<'_> {
     async fn standard(&self, kind: Kind) -> Result<Vec<Facts>, Unlisted> {
         let mut url = self.endpoint.url("models");
         match self.endpoint.protocol {

@@ -15,11 +15,11 @@ pub(crate) struct SseParser {
     pub stray: Vec<u8>,
 }
 
-type Handle<'a> = dyn FnMut(&[u8]) -> Result<(), Fault> + 'a;
+type EventHandler<'a> = dyn FnMut(&[u8]) -> Result<(), Fault> + 'a;
 
 impl SseParser {
     /// Hands over the data of each event that `bytes` completes.
-    pub fn feed(&mut self, mut bytes: &[u8], handle: &mut Handle) -> Result<(), Fault> {
+    pub fn feed(&mut self, mut bytes: &[u8], handle: &mut EventHandler) -> Result<(), Fault> {
         while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
             let ends_crlf = self.after_cr && end == 0 && bytes[0] == b'\n';
             self.after_cr = bytes[end] == b'\r';
@@ -40,7 +40,7 @@ impl SseParser {
         Ok(())
     }
 
-    fn take_line(&mut self, line: &[u8], handle: &mut Handle) -> Result<(), Fault> {
+    fn take_line(&mut self, line: &[u8], handle: &mut EventHandler) -> Result<(), Fault> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);

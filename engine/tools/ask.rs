@@ -26,11 +26,11 @@ pub const NEED_A_PERSON: [&str; 3] = ["question", "plan_enter", "plan_exit"];
 #[schemars(extend("remarks" = ["reason"]))]
 struct PlanEnterArguments {}
 
-type Read = fn(Value) -> Result<SessionAction, String>;
+type ParseAction = fn(Value) -> Result<SessionAction, String>;
 
 struct SessionTool {
     spec: Spec,
-    read: Read,
+    parse: ParseAction,
 }
 
 impl Tool for SessionTool {
@@ -43,7 +43,7 @@ impl Tool for SessionTool {
     }
 
     fn prepare(&self, arguments: Value, _: &Context) -> Result<Prepared, String> {
-        let job = Job::Session((self.read)(arguments.clone())?);
+        let job = Job::Session((self.parse)(arguments.clone())?);
         Ok(Prepared { intent: Intent::of_use(&self.spec.name, self.spec.permission, "*".into(), arguments), job })
     }
 }
@@ -82,10 +82,15 @@ pub fn tools() -> Vec<Arc<dyn Tool>> {
 }
 
 /// Each of these tools is named after its permission.
-fn tool<T: JsonSchema + 'static>(permission: Permission, description: &str, label: Label, read: Read) -> Arc<dyn Tool> {
+fn tool<T: JsonSchema + 'static>(
+    permission: Permission,
+    description: &str,
+    label: Label,
+    parse: ParseAction,
+) -> Arc<dyn Tool> {
     Arc::new(SessionTool {
         spec: Spec::new(permission.name(), description, Parameters::of::<T>(), permission, label),
-        read,
+        parse,
     })
 }
 

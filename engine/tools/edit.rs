@@ -12,7 +12,7 @@ use tidecode_core::permission::Permission;
 use tidecode_core::tool::{Class, Label, Parameters, ToolKind, agreed, invalid, parse_arguments};
 use tidecode_workspace::file::{self, FILE_BYTES_MAX, FileChange, Target, Text, lines, lookalike};
 
-use crate::propose::{self, Plan};
+use crate::propose::{self, ChangePlan};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
 
@@ -77,7 +77,7 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
 }
 
 /// Each edit works on the result of the one before it.
-fn plan(target: &Target, edits: &[Edit], context: &Context) -> Result<Plan, String> {
+fn plan(target: &Target, edits: &[Edit], context: &Context) -> Result<ChangePlan, String> {
     let before = file::load_current(&target.path, context.editor.as_deref()).map_err(|error| error.to_string())?;
     let text = Text::new(before.as_deref().unwrap_or_default());
     if before.is_none() && !edits[0].old_string.is_empty() {
@@ -97,7 +97,7 @@ fn plan(target: &Target, edits: &[Edit], context: &Context) -> Result<Plan, Stri
     }
     let after = Some(text.change(&changed)?);
     let change = FileChange { target: target.clone(), before, after, mode: None };
-    Ok(Plan { changes: vec![change], notes, moved: Vec::new() })
+    Ok(ChangePlan { changes: vec![change], notes, moved: Vec::new() })
 }
 
 impl Edit {

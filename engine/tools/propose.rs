@@ -9,7 +9,7 @@ use tidecode_workspace::file::{FileChange, Target, commit, commit_through, diff}
 use crate::{Context, Job, Prepared};
 
 #[derive(Default)]
-pub struct Plan {
+pub struct ChangePlan {
     pub changes: Vec<FileChange>,
     /// Remarks for the model.
     pub notes: Vec<String>,
@@ -18,9 +18,9 @@ pub struct Plan {
 }
 
 /// The call of `tool` that carries out `plan` on `targets`.
-pub fn propose(tool: &str, targets: &[Target], plan: Result<Plan, String>, context: &Context) -> Prepared {
+pub fn propose(tool: &str, targets: &[Target], plan: Result<ChangePlan, String>, context: &Context) -> Prepared {
     let title = targets.iter().map(|target| target.label.as_str()).collect::<Vec<_>>().join(", ");
-    let Plan { changes, mut notes, moved } = match plan {
+    let ChangePlan { changes, mut notes, moved } = match plan {
         Ok(plan) => plan,
         // Why a plan failed tells something of the files, so seeing it takes permission to read them.
         Err(reason) => {

@@ -62,7 +62,7 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     let limit = agreed(["limit", "end_line"], limit, end_line.map(|last| last - first + 1))?;
     let mut limits = environment.limits();
     limits.lines = limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX).min(limits.lines);
-    let page = Page { first, limits, text: String::new(), shown: 0, total: 0, cut: Vec::new() };
+    let page = LinePage { first, limits, text: String::new(), shown: 0, total: 0, cut: Vec::new() };
     if file_path.starts_with(SCHEME) {
         return Ok(read_document(file_path, page, context));
     }
@@ -86,7 +86,7 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
 }
 
 /// The user gave it to the session, so reading it needs no permission.
-fn read_document(name: String, mut page: Page, context: &Context) -> Prepared {
+fn read_document(name: String, mut page: LinePage, context: &Context) -> Prepared {
     let intent =
         Intent { tool: READ.name.into(), needs: Vec::new(), preview: Preview::Path { path: name.clone().into() } };
     let documents = context.documents.clone();
@@ -113,7 +113,7 @@ fn read_document(name: String, mut page: Page, context: &Context) -> Prepared {
     Prepared { intent, job }
 }
 
-fn read(path: &Path, editor: Option<&Buffers>, mut page: Page, run: &Run) -> io::Result<Outcome> {
+fn read(path: &Path, editor: Option<&Buffers>, mut page: LinePage, run: &Run) -> io::Result<Outcome> {
     if let Some(text) = editor.map_or(Ok(None), |editor| file::load_buffer(path, editor))? {
         return read_content(path, (&text[..], text.len() as u64), page, run);
     }
@@ -129,7 +129,7 @@ fn read(path: &Path, editor: Option<&Buffers>, mut page: Page, run: &Run) -> io:
     read_content(path, (file, metadata.len()), page, run)
 }
 
-fn read_content(path: &Path, (file, size): (impl Read, u64), mut page: Page, run: &Run) -> io::Result<Outcome> {
+fn read_content(path: &Path, (file, size): (impl Read, u64), mut page: LinePage, run: &Run) -> io::Result<Outcome> {
     let capacity = size.clamp(4096, 64 * 1024) as usize;
     let mut reader = BufReader::with_capacity(capacity, Hashing { file, hash: Xxh3Default::new() });
     let start = reader.fill_buf()?;
@@ -172,7 +172,7 @@ fn read_content(path: &Path, (file, size): (impl Read, u64), mut page: Page, run
     page.of_file(path, tool::hash_text(reader.get_ref().hash.digest()))
 }
 
-fn read_wide(path: &Path, mut file: impl Read, mut page: Page) -> io::Result<Outcome> {
+fn read_wide(path: &Path, mut file: impl Read, mut page: LinePage) -> io::Result<Outcome> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     let text = Text::new(&bytes).plain;
@@ -186,7 +186,7 @@ fn read_wide(path: &Path, mut file: impl Read, mut page: Page) -> io::Result<Out
 }
 
 /// The lines from number `first` on that fit within the limits.
-struct Page {
+struct LinePage {
     first: usize,
     limits: Limits,
     text: String,
@@ -196,7 +196,7 @@ struct Page {
     cut: Vec<usize>,
 }
 
-impl Page {
+impl LinePage {
     fn is_full(&self) -> bool {
         self.shown >= self.limits.lines || self.text.len() >= self.limits.bytes
     }

@@ -48,7 +48,7 @@ impl Environment {
 pub struct Toolbox {
     tools: Vec<Arc<dyn Tool>>,
     /// The index in `tools` of each name.
-    places: HashMap<String, usize>,
+    indices: HashMap<String, usize>,
     environment: Arc<Environment>,
 }
 
@@ -56,7 +56,7 @@ impl Toolbox {
     /// The file, search and shell tools.
     pub fn new(mut environment: Environment) -> Self {
         environment.secret_dir = fs::real_path(&environment.secret_dir).unwrap_or(environment.secret_dir);
-        let mut toolbox = Self { tools: Vec::new(), places: HashMap::new(), environment: Arc::new(environment) };
+        let mut toolbox = Self { tools: Vec::new(), indices: HashMap::new(), environment: Arc::new(environment) };
         for definition in BUILT_IN {
             toolbox.define(definition);
         }
@@ -77,15 +77,15 @@ impl Toolbox {
 
     /// Adds `tool`, in place of any of the same name.
     pub fn add(&mut self, tool: Arc<dyn Tool>) {
-        let place = *self.places.entry(tool.spec().name.clone()).or_insert(self.tools.len());
-        match self.tools.get_mut(place) {
+        let index = *self.indices.entry(tool.spec().name.clone()).or_insert(self.tools.len());
+        match self.tools.get_mut(index) {
             Some(known) => *known = tool,
             None => self.tools.push(tool),
         }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Spec) -> bool) {
-        self.places.clear();
+        self.indices.clear();
         for tool in std::mem::take(&mut self.tools) {
             if keep(tool.spec()) {
                 self.add(tool);
@@ -103,8 +103,8 @@ impl Toolbox {
 
     /// The tool that a model means by `name`: its own name, the same in other letter case, or an alias.
     pub fn get(&self, name: &str) -> Option<&Arc<dyn Tool>> {
-        let place = self.places.get(name).copied();
-        place.or_else(|| tool::find(self.tools.iter().map(|tool| tool.spec()), name)).map(|place| &self.tools[place])
+        let index = self.indices.get(name).copied();
+        index.or_else(|| tool::find(self.tools.iter().map(|tool| tool.spec()), name)).map(|index| &self.tools[index])
     }
 
     pub fn environment(&self) -> &Arc<Environment> {

@@ -9,7 +9,7 @@ use tidecode_core::permission::Permission;
 use tidecode_core::tool::{Class, Label, Parameters, ToolKind, parse_arguments};
 use tidecode_workspace::file::{self, FileChange, Target};
 
-use crate::propose::{self, Plan};
+use crate::propose::{self, ChangePlan};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
 
@@ -41,10 +41,10 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     Ok(propose::propose(WRITE.name, &[target], plan, context))
 }
 
-fn plan(target: &Target, content: String, context: &Context) -> Result<Plan, String> {
+fn plan(target: &Target, content: String, context: &Context) -> Result<ChangePlan, String> {
     let before = file::load_current(&target.path, context.editor.as_deref()).map_err(|error| target.error(error))?;
     let mut change = FileChange { target: target.clone(), before, after: None, mode: None };
     let after = change.replacement(content.into_bytes(), &context.seen);
     change.after = Some(after.map_err(|reason| format!("{reason} Nothing was written."))?);
-    Ok(Plan { changes: vec![change], ..Plan::default() })
+    Ok(ChangePlan { changes: vec![change], ..ChangePlan::default() })
 }

@@ -11,10 +11,10 @@ use tidecode_sys::fs::{Stamp, is_dependable};
 use tidecode_sys::now;
 use tidecode_sys::sync::lock;
 
-const REMEMBERED_MAX: usize = 16;
+const CACHED_MAX: usize = 16;
 
 /// The latest first.
-static REMEMBERED: Mutex<Vec<Arc<Known>>> = Mutex::new(Vec::new());
+static CACHE: Mutex<Vec<Arc<CachedSurvey>>> = Mutex::new(Vec::new());
 
 pub enum Finding {
     Denied,
@@ -27,13 +27,13 @@ pub enum Finding {
 /// A directory's entries, without the files and symlinks that may be read.
 pub type Findings = Arc<[(PathBuf, Finding)]>;
 
-struct Known {
+struct CachedSurvey {
     top: PathBuf,
     filter_key: Option<Arc<FilterKey>>,
     dirs: HashMap<OsString, (Stamp, Findings)>,
 }
 
-impl Known {
+impl CachedSurvey {
     fn is_like(&self, other: &Self) -> bool {
         self.top == other.top && self.filter_key == other.filter_key
     }
@@ -42,25 +42,25 @@ impl Known {
 pub struct Survey<'a> {
     readable: &'a ReadFilter,
     started_ns: i64,
-    old: Option<Arc<Known>>,
-    new: Known,
+    old: Option<Arc<CachedSurvey>>,
+    new: CachedSurvey,
 }
 
 impl<'a> Survey<'a> {
     pub fn start(top: &Path, readable: &'a ReadFilter) -> Self {
-        let new = Known { top: top.to_owned(), filter_key: readable.cache_key.clone(), dirs: HashMap::new() };
-        let old = lock(&REMEMBERED).iter().find(|it| it.is_like(&new)).cloned();
+        let new = CachedSurvey { top: top.to_owned(), filter_key: readable.cache_key.clone(), dirs: HashMap::new() };
+        let old = lock(&CACHE).iter().find(|it| it.is_like(&new)).cloned();
         Self { readable, started_ns: now().cast_signed() * 1_000_000, old, new }
     }
 
     pub fn list(&mut self, dir: PathBuf) -> io::Result<Findings> {
         let stamp = Stamp::at(&dir)?.ok_or(io::ErrorKind::NotFound)?;
         let known = self.old.as_ref().and_then(|old| old.dirs.get(dir.as_os_str()));
-        let (listing, lasts) = match known {
+        let (listing, is_cacheable) = match known {
             Some((known, listing)) if *known == stamp => (Arc::clone(listing), true),
             _ => (self.read(&dir)?, stamp.is_older_than(self.started_ns) && is_dependable(&dir)),
         };
-        if lasts {
+        if is_cacheable {
             self.new.dirs.insert(dir.into(), (stamp, Arc::clone(&listing)));
         }
         Ok(listing)
@@ -90,10 +90,10 @@ impl<'a> Survey<'a> {
     /// Keeps what was found for the next command.
     pub fn finish(self) {
         if self.new.filter_key.is_some() {
-            let mut remembered = lock(&REMEMBERED);
-            remembered.retain(|known| !known.is_like(&self.new));
-            remembered.insert(0, Arc::new(self.new));
-            remembered.truncate(REMEMBERED_MAX);
+            let mut cache = lock(&CACHE);
+            cache.retain(|known| !known.is_like(&self.new));
+            cache.insert(0, Arc::new(self.new));
+            cache.truncate(CACHED_MAX);
         }
     }
 }

@@ -7,7 +7,7 @@ use tidecode_core::model::{Finish, Usage};
 
 use super::{Reader, charged, data_url, gemini, list, openai_effort, system};
 use crate::decode::{CALLS_MAX, Draft, count, parse, too_large};
-use crate::entry::{Block, Piece, Reply};
+use crate::entry::{Block, PastReply, Piece};
 use crate::{Fault, Model, Preamble, Tuning};
 
 /// Stands where two of the user's messages were joined.
@@ -73,13 +73,13 @@ pub fn join(earlier: &mut Value, mut later: Value) {
 }
 
 /// What has to stand between a tool's result and a message of the user's, if anything.
-pub fn handover(model: &Model) -> Option<Value> {
+pub fn filler_reply(model: &Model) -> Option<Value> {
     let name = model.key.model.to_ascii_lowercase();
     let is_strict = STRICT_FAMILIES.iter().any(|family| name.contains(family));
     is_strict.then(|| json!({"role": "assistant", "content": "Noted."}))
 }
 
-pub fn reply(reply: &Reply) -> Vec<Value> {
+pub fn reply(reply: &PastReply) -> Vec<Value> {
     let mut content = String::new();
     let mut reasoning = String::new();
     let mut field = "reasoning_content";

@@ -8,7 +8,7 @@ use tidecode_core::model::{Effort, Finish, Usage};
 
 use super::{Reader, budget, list, system};
 use crate::decode::{Draft, parse};
-use crate::entry::{Block, Piece, Reply};
+use crate::entry::{Block, PastReply, Piece};
 use crate::{Fault, Model, Preamble, Tuning};
 
 const SIGNATURE: &str = "thoughtSignature";
@@ -53,15 +53,15 @@ pub fn user(pieces: &[Piece]) -> Value {
     json!({"role": "user", "parts": Value::from_iter(parts)})
 }
 
-pub fn reply(reply: &Reply) -> Vec<Value> {
+pub fn reply(reply: &PastReply) -> Vec<Value> {
     let mut parts = Vec::new();
-    let mut stand_in = (!reply.own).then(|| Value::from(FOREIGN_SIGNATURE));
+    let mut substitute = (!reply.own).then(|| Value::from(FOREIGN_SIGNATURE));
     for block in &reply.blocks {
         match block {
             Block::Text(text) => parts.push(json!({"text": text})),
             Block::Call(call) => {
                 let mut part = json!({"functionCall": {"id": call.id, "name": call.tool, "args": call.input()}});
-                if let Some(signature) = call.thought_signature.get(SIGNATURE).cloned().or(stand_in.take()) {
+                if let Some(signature) = call.thought_signature.get(SIGNATURE).cloned().or(substitute.take()) {
                     part[SIGNATURE] = signature;
                 }
                 parts.push(part);

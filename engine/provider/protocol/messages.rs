@@ -6,7 +6,7 @@ use tidecode_core::model::{Effort, Finish};
 
 use super::{Reader, budget, list, system};
 use crate::decode::{Draft, parse};
-use crate::entry::{Block, Piece, Reply};
+use crate::entry::{Block, PastReply, Piece};
 use crate::{Fault, Model, Preamble, Tuning};
 
 const BUDGET_TOKENS_MIN: u64 = 1024;
@@ -61,7 +61,7 @@ pub fn user(pieces: &[Piece]) -> Value {
     json!({"role": "user", "content": Value::from_iter(pieces.iter().map(block))})
 }
 
-pub fn reply(reply: &Reply) -> Vec<Value> {
+pub fn reply(reply: &PastReply) -> Vec<Value> {
     let content = reply.spoken().iter().filter_map(|spoken| match spoken {
         Block::Text(text) => Some(block(&Piece::Text(text))),
         Block::Reasoning { text, thought_signature } => {

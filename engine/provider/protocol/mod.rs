@@ -11,7 +11,7 @@ use serde_json::Value;
 use tidecode_core::model::Effort;
 
 use crate::decode::Draft;
-use crate::entry::{Piece, Reply};
+use crate::entry::{PastReply, Piece};
 use crate::{Fault, Model, Preamble, Tuning};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -96,7 +96,7 @@ impl Protocol {
     }
 
     /// The messages for a reply and the results of its calls.
-    pub(super) fn reply(self, reply: &Reply) -> Vec<Value> {
+    pub(super) fn reply(self, reply: &PastReply) -> Vec<Value> {
         if reply.spoken().is_empty() {
             return Vec::new();
         }

@@ -6,7 +6,7 @@ use tidecode_core::model::{Effort, Finish, Usage};
 
 use super::{Reader, charged, data_url, list, openai_effort, system};
 use crate::decode::{Draft, count, parse};
-use crate::entry::{Block, Piece, Reply};
+use crate::entry::{Block, PastReply, Piece};
 use crate::{Fault, Model, Preamble, Tuning};
 
 pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
@@ -40,7 +40,7 @@ pub fn user(pieces: &[Piece]) -> Value {
     json!({"role": "user", "content": Value::from_iter(content)})
 }
 
-pub fn reply(reply: &Reply) -> Vec<Value> {
+pub fn reply(reply: &PastReply) -> Vec<Value> {
     let mut items: Vec<Value> = Vec::new();
     for (at, block) in reply.blocks.iter().enumerate() {
         match block {

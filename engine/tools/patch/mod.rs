@@ -13,10 +13,10 @@ use tidecode_sys::fs;
 use tidecode_workspace::file::lookalike::fold;
 use tidecode_workspace::file::{self, FileChange, Target, Text, lines};
 
-use crate::propose::{self, Plan};
+use crate::propose::{self, ChangePlan};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
-use parse::{FilePatch, Hunk, Kind};
+use parse::{FilePatch, Hunk, LineKind};
 
 pub(crate) const PATCH: Definition = Definition {
     name: "apply_patch",
@@ -38,7 +38,7 @@ struct Arguments {
 }
 
 /// A file's patch, with the real files that it comes from and goes to.
-type Located<'a> = (FilePatch<'a>, Option<Target>, Option<Target>);
+type LocatedPatch<'a> = (FilePatch<'a>, Option<Target>, Option<Target>);
 
 fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) -> Result<Prepared, String> {
     let Arguments { patch } = parse_arguments(arguments)?;
@@ -69,8 +69,8 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     Ok(propose::propose(PATCH.name, &targets, plan, context))
 }
 
-fn plan(files: &[Located], context: &Context) -> Result<Plan, String> {
-    let mut plan = Plan::default();
+fn plan(files: &[LocatedPatch], context: &Context) -> Result<ChangePlan, String> {
+    let mut plan = ChangePlan::default();
     let mut deleted = Vec::new();
     for (patch, from, to) in files {
         let mut content = Vec::new();
@@ -121,7 +121,7 @@ fn plan(files: &[Located], context: &Context) -> Result<Plan, String> {
     Ok(plan)
 }
 
-impl Plan {
+impl ChangePlan {
     /// The change to `target` so far: a patch may name a file more than once.
     fn change(&mut self, target: &Target, context: &Context) -> Result<&mut FileChange, String> {
         let known = self.changes.iter().position(|change| change.target == *target);
@@ -161,11 +161,11 @@ fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec<u8>
         next = start;
         for line in &hunk.lines {
             match line.kind {
-                Kind::Context => push(old[next], b""),
-                Kind::Added => push(line.text.as_bytes(), if line.newline { b"\n" } else { b"" }),
-                Kind::Removed => {}
+                LineKind::Context => push(old[next], b""),
+                LineKind::Added => push(line.text.as_bytes(), if line.newline { b"\n" } else { b"" }),
+                LineKind::Removed => {}
             }
-            next += usize::from(line.kind != Kind::Added);
+            next += usize::from(line.kind != LineKind::Added);
         }
     }
     for line in &old[next..] {
@@ -190,7 +190,8 @@ fn locate(
     drift: &mut isize,
     is_same: fn(&[u8], &str) -> bool,
 ) -> Result<usize, &'static str> {
-    let wanted: Vec<&str> = hunk.lines.iter().filter(|line| line.kind != Kind::Added).map(|line| line.text).collect();
+    let wanted: Vec<&str> =
+        hunk.lines.iter().filter(|line| line.kind != LineKind::Added).map(|line| line.text).collect();
     if let Some(anchor) = hunk.anchor {
         let found = old[first..].iter().position(|line| line.trim_ascii().starts_with(anchor.as_bytes()));
         first += found.ok_or("names a line after `@@` that is not in the file")?;

@@ -18,18 +18,18 @@ pub struct Hunk<'a> {
     pub line: Option<usize>,
     /// Text of a line that comes before it.
     pub anchor: Option<&'a str>,
-    pub lines: Vec<Line<'a>>,
+    pub lines: Vec<HunkLine<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum LineKind {
     Context,
     Removed,
     Added,
 }
 
-pub struct Line<'a> {
-    pub kind: Kind,
+pub struct HunkLine<'a> {
+    pub kind: LineKind,
     pub text: &'a str,
     pub newline: bool,
 }
@@ -126,16 +126,16 @@ impl<'a> FilePatch<'a> {
             self.hunks.last_mut().and_then(|hunk| hunk.lines.last_mut()).ok_or("follows no line")?.newline = false;
         } else {
             let kind = match line.as_bytes().first() {
-                None | Some(b' ') => Kind::Context,
-                Some(b'-') => Kind::Removed,
-                Some(b'+') => Kind::Added,
+                None | Some(b' ') => LineKind::Context,
+                Some(b'-') => LineKind::Removed,
+                Some(b'+') => LineKind::Added,
                 Some(_) => return Err("does not start with a space, `+`, `-` or `@@`"),
             };
             if self.hunks.is_empty() {
                 self.hunks.push(Hunk::default());
             }
             let last = self.hunks.len() - 1;
-            self.hunks[last].lines.push(Line { kind, text: line.get(1..).unwrap_or_default(), newline: true });
+            self.hunks[last].lines.push(HunkLine { kind, text: line.get(1..).unwrap_or_default(), newline: true });
         }
         Ok(())
     }

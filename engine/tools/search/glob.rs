@@ -17,7 +17,7 @@ use tidecode_workspace::Skip;
 use tidecode_workspace::walk::Visit;
 
 use super::pattern::Pattern;
-use super::{Report, Search};
+use super::{FileSearch, SearchOutput};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
 
@@ -51,7 +51,7 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     // Plain directories at the pattern's start join the root: less is walked, and `../` or `/` is judged as a path.
     let (directories, glob) = Pattern::after_directories(&pattern)?;
     let root = Path::new(path.as_deref().unwrap_or_default()).join(directories);
-    let mut search = Search::new(&root.to_string_lossy(), Some(glob), environment, context)?;
+    let mut search = FileSearch::new(&root.to_string_lossy(), Some(glob), environment, context)?;
     search.starts_at_either = directories.is_empty();
     Ok(search.into_call(GLOB.name, pattern, move |search, run| list(search, most, run)))
 }
@@ -63,7 +63,7 @@ struct Newest {
     total: usize,
 }
 
-fn list(search: &Search, most: usize, run: &Run) -> Report {
+fn list(search: &FileSearch, most: usize, run: &Run) -> SearchOutput {
     let newest = Mutex::<Newest>::default();
     search.visit(run, || {
         |Visit { path, .. }: &Visit| {
@@ -86,5 +86,5 @@ fn list(search: &Search, most: usize, run: &Run) -> Report {
     } else if shown < total {
         add_note(&mut output, format_args!("the newest {shown} of {total} files; narrow the pattern to see the rest"));
     }
-    Report { output, is_empty: total == 0 }
+    SearchOutput { output, is_empty: total == 0 }
 }

@@ -23,7 +23,7 @@ use tidecode_workspace::file::{Text, line_end};
 use tidecode_workspace::walk::{self, Visit};
 
 use super::pattern::Pattern;
-use super::{Report, Search};
+use super::{FileSearch, SearchOutput};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
 
@@ -85,7 +85,7 @@ struct Arguments {
     #[schemars(extend("unlisted" = true, "aliases" = ["-n"]))]
     line_numbers: Option<bool>,
     #[schemars(extend("unlisted" = true))]
-    output_mode: Option<Mode>,
+    output_mode: Option<OutputMode>,
     #[serde(default)]
     #[schemars(extend("unlisted" = true, "aliases" = ["-l"]))]
     names_only: bool,
@@ -98,18 +98,18 @@ struct Arguments {
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Mode {
+enum OutputMode {
     #[default]
     Content,
     FilesWithMatches,
     Count,
 }
 
-struct Query {
+struct GrepQuery {
     matcher: RegexMatcher,
     searcher: SearcherBuilder,
     types: Option<Types>,
-    mode: Mode,
+    mode: OutputMode,
     has_context: bool,
     line_numbers: bool,
     /// How many rows of output are skipped.
@@ -121,17 +121,17 @@ struct Query {
 
 fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) -> Result<Prepared, String> {
     let arguments: Arguments = parse_arguments(arguments)?;
-    let query = Query::new(&arguments, environment.limits().lines)?;
+    let query = GrepQuery::new(&arguments, environment.limits().lines)?;
     let include = arguments.include.filter(|glob| !glob.is_empty()).map(|glob| Pattern::new(&glob)).transpose()?;
-    let search = Search::new(arguments.path.as_deref().unwrap_or("."), include, environment, context)?;
+    let search = FileSearch::new(arguments.path.as_deref().unwrap_or("."), include, environment, context)?;
     Ok(search.into_call(GREP.name, arguments.pattern, move |search, run| find(search, &query, run)))
 }
 
-impl Query {
+impl GrepQuery {
     fn new(arguments: &Arguments, lines_max: usize) -> Result<Self, String> {
         let ignores_case = arguments.case_sensitive.map(|sensitive| !sensitive);
         let ignores_case = agreed(["ignore_case", "case_sensitive"], arguments.ignore_case, ignores_case)?;
-        let names_only = arguments.names_only.then_some(Mode::FilesWithMatches);
+        let names_only = arguments.names_only.then_some(OutputMode::FilesWithMatches);
         let mode = agreed(["output_mode", "names_only"], arguments.output_mode, names_only)?.unwrap_or_default();
         if arguments.offset > OFFSET_MAX {
             return Err(invalid(format_args!("`offset` is at most {OFFSET_MAX}")));
@@ -146,8 +146,8 @@ impl Query {
             .build(&arguments.pattern)
             .map_err(|error| format!("Invalid regular expression: {error}"))?;
         let [before, after] = [arguments.before, arguments.after].map(|lines| match mode {
-            Mode::Content => lines.unwrap_or(arguments.context).min(lines_max),
-            Mode::FilesWithMatches | Mode::Count => 0,
+            OutputMode::Content => lines.unwrap_or(arguments.context).min(lines_max),
+            OutputMode::FilesWithMatches | OutputMode::Count => 0,
         });
         let mut searcher = SearcherBuilder::new();
         searcher.heap_limit(Some(LINE_BYTES_MAX));
@@ -173,7 +173,7 @@ impl Query {
         shown.saturating_add(self.offset + 1)
     }
 
-    fn rows_of(&self, path: &Path, matcher: &RegexMatcher, searcher: &mut Searcher) -> Result<Vec<Row>, Skip> {
+    fn rows_of(&self, path: &Path, matcher: &RegexMatcher, searcher: &mut Searcher) -> Result<Vec<GrepRow>, Skip> {
         let mut sink = self.search(path, matcher, searcher, BinaryDetection::quit(0))?;
         let is_binary = sink.first_nul.is_some_and(|offset| offset < BINARY_SNIFF_BYTES);
         if is_binary && path.metadata().is_ok_and(|metadata| metadata.len() > BINARY_BYTES_MAX) {
@@ -184,10 +184,10 @@ impl Query {
         }
         Ok(match self.mode {
             _ if sink.matches == 0 => Vec::new(),
-            Mode::Content if is_binary => vec![Row::Binary],
-            Mode::Content => sink.rows,
-            Mode::FilesWithMatches => vec![Row::Name],
-            Mode::Count => vec![Row::Count(sink.matches)],
+            OutputMode::Content if is_binary => vec![GrepRow::Binary],
+            OutputMode::Content => sink.rows,
+            OutputMode::FilesWithMatches => vec![GrepRow::Name],
+            OutputMode::Count => vec![GrepRow::Count(sink.matches)],
         })
     }
 
@@ -214,17 +214,17 @@ impl Query {
         Ok(sink)
     }
 
-    fn render(&self, name: &str, row: &Row) -> String {
+    fn render(&self, name: &str, row: &GrepRow) -> String {
         let line = |mark, number, text| match self.line_numbers {
             true => format!("{name}{mark}{number}{mark}{text}"),
             false => format!("{name}{mark}{text}"),
         };
         match row {
-            Row::Match(number, text) => line(':', number, text),
-            Row::Context(number, text) => line('-', number, text),
-            Row::Binary => format!("{name}: binary file matches"),
-            Row::Name => name.to_owned(),
-            Row::Count(count) => format!("{name}:{count}"),
+            GrepRow::Match(number, text) => line(':', number, text),
+            GrepRow::Context(number, text) => line('-', number, text),
+            GrepRow::Binary => format!("{name}: binary file matches"),
+            GrepRow::Name => name.to_owned(),
+            GrepRow::Count(count) => format!("{name}:{count}"),
         }
     }
 }
@@ -236,7 +236,7 @@ fn file_type(name: &str) -> Result<Types, String> {
 }
 
 /// A line of output, without its file's name.
-enum Row {
+enum GrepRow {
     Match(u64, String),
     Context(u64, String),
     Binary,
@@ -246,17 +246,17 @@ enum Row {
 
 /// The first rows in the order of their paths, so that a search that is cut gives the same answer each time.
 #[derive(Default)]
-struct Found {
-    files: BTreeMap<PathBuf, Vec<Row>>,
+struct FirstRows {
+    files: BTreeMap<PathBuf, Vec<GrepRow>>,
     rows: usize,
 }
 
-impl Found {
+impl FirstRows {
     fn wants(&self, path: &Path, needed: usize) -> bool {
         self.rows < needed || self.files.last_key_value().is_some_and(|(last, _)| path < last.as_path())
     }
 
-    fn add(&mut self, path: &Path, rows: Vec<Row>, needed: usize) {
+    fn add(&mut self, path: &Path, rows: Vec<GrepRow>, needed: usize) {
         self.rows += rows.len();
         self.files.insert(path.to_owned(), rows);
         while let Some(last) = self.files.last_entry().filter(|last| self.rows - last.get().len() >= needed) {
@@ -265,8 +265,8 @@ impl Found {
     }
 }
 
-fn find(search: &Search, query: &Query, run: &Run) -> Report {
-    let found = Mutex::<Found>::default();
+fn find(search: &FileSearch, query: &GrepQuery, run: &Run) -> SearchOutput {
+    let found = Mutex::<FirstRows>::default();
     let needed = query.rows_needed();
     search.visit(run, || {
         // A matcher of its own spares each thread from contending for the regex's scratch space.
@@ -290,14 +290,14 @@ fn find(search: &Search, query: &Query, run: &Run) -> Report {
     report(search, query, &found.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
-fn report(search: &Search, query: &Query, found: &Found) -> Report {
+fn report(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> SearchOutput {
     let rows = found.files.iter().flat_map(|(path, rows)| rows.iter().map(move |row| (path, row)));
     let mut lines = Vec::new();
     // For each line, how many matches there are up to it.
     let mut counts = Vec::new();
     let mut matches = 0;
     for (path, row) in rows.skip(query.offset).take(query.rows_max) {
-        matches += usize::from(!matches!(row, Row::Context(..)));
+        matches += usize::from(!matches!(row, GrepRow::Context(..)));
         if matches > query.matches_max {
             break;
         }
@@ -313,21 +313,21 @@ fn report(search: &Search, query: &Query, found: &Found) -> Report {
     } else if shown == 0 {
         add_note(&mut output, format_args!("offset {next} is past the end: there are {} lines of results", found.rows));
     } else if next < found.rows {
-        let unit = if query.mode == Mode::Content { "matches" } else { "files" };
+        let unit = if query.mode == OutputMode::Content { "matches" } else { "files" };
         let count = counts[shown - 1];
         add_note(
             &mut output,
             format_args!("stopped at {count} {unit}; narrow the search, or go on with offset {next}"),
         );
     }
-    Report { output, is_empty: found.rows == 0 }
+    SearchOutput { output, is_empty: found.rows == 0 }
 }
 
 /// Gathers the rows of one file.
 struct FileRows<'a> {
-    query: &'a Query,
+    query: &'a GrepQuery,
     matcher: &'a RegexMatcher,
-    rows: Vec<Row>,
+    rows: Vec<GrepRow>,
     matches: usize,
     first_nul: Option<u64>,
     /// The file's text, if its lines end in CR alone. The searcher takes that for one line, so it is searched again.
@@ -352,12 +352,12 @@ impl Sink for FileRows<'_> {
             return Ok(false);
         }
         self.matches += 1;
-        if self.query.mode != Mode::Content {
-            return Ok(self.query.mode == Mode::Count);
+        if self.query.mode != OutputMode::Content {
+            return Ok(self.query.mode == OutputMode::Count);
         }
         let needed = self.query.rows_needed();
         for (number, line) in (first..).zip(found.lines()).take(needed) {
-            self.rows.push(Row::Match(number, excerpt(line, self.matcher)));
+            self.rows.push(GrepRow::Match(number, excerpt(line, self.matcher)));
         }
         Ok(self.rows.len() < needed)
     }
@@ -366,7 +366,8 @@ impl Sink for FileRows<'_> {
         let leads_to_unwanted =
             self.matches == self.query.matches_per_file_max && *line.kind() == SinkContextKind::Before;
         if !leads_to_unwanted {
-            self.rows.push(Row::Context(line.line_number().unwrap_or_default(), excerpt(line.bytes(), self.matcher)));
+            self.rows
+                .push(GrepRow::Context(line.line_number().unwrap_or_default(), excerpt(line.bytes(), self.matcher)));
         }
         Ok(!leads_to_unwanted)
     }

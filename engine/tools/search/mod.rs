@@ -23,7 +23,7 @@ pub(super) use grep::GREP;
 use pattern::Pattern;
 
 /// The files under a root that git does not ignore, and that a pattern picks.
-struct Search {
+struct FileSearch {
     root: Target,
     pattern: Option<Pattern>,
     /// A pattern with a `/` may start at the session's directory as well as at the root.
@@ -36,12 +36,12 @@ struct Search {
 }
 
 /// A search's output, and whether it found nothing.
-struct Report {
+struct SearchOutput {
     output: String,
     is_empty: bool,
 }
 
-impl Search {
+impl FileSearch {
     fn new(
         root: &str,
         pattern: Option<Pattern>,
@@ -64,7 +64,7 @@ impl Search {
         self,
         tool: &str,
         title: String,
-        search: impl FnOnce(&Self, &Run) -> Report + Send + 'static,
+        search: impl FnOnce(&Self, &Run) -> SearchOutput + Send + 'static,
     ) -> Prepared {
         let path = self.root.path.clone();
         let intent = Intent { tool: tool.into(), needs: self.root.needs_to_read(), preview: Preview::Path { path } };
@@ -74,7 +74,7 @@ impl Search {
                 Ok(_) => return Outcome { title, ..Outcome::failed(self.root.error("not a regular file")) },
                 Err(error) => return Outcome { title, ..Outcome::failed(self.root.error(error)) },
             }
-            let Report { mut output, is_empty } = search(&self, &run);
+            let SearchOutput { mut output, is_empty } = search(&self, &run);
             for (why, tally) in self.skipped.tallies() {
                 // These are skipped in nearly every search, and matter only if it finds nothing.
                 if is_empty || !matches!(why, Skip::Ignored | Skip::Binary | Skip::Symlink) {

@@ -14,7 +14,7 @@ use tidecode_core::tool::{Class, Label, Outcome, Parameters, Spec, ToolKind, add
 use tidecode_exec::Limits;
 use tidecode_provider::root_cause;
 
-use super::page::{self, Format};
+use super::page::{self, PageFormat};
 use super::{blocking, body, client, is_public};
 use crate::{Context, Job, Prepared, Tool};
 
@@ -39,7 +39,7 @@ const LABEL: Label = Label::new(ToolKind::Fetch, "Fetch", ["Fetch", "Fetched"], 
 struct Arguments {
     url: String,
     #[schemars(with = "Option<String>")]
-    format: Option<Format>,
+    format: Option<PageFormat>,
     // In seconds.
     #[schemars(extend("unlisted" = true))]
     timeout: Option<u64>,
@@ -101,7 +101,7 @@ fn checked(url: Result<Url, impl ToString>) -> Result<Url, String> {
 }
 
 impl Fetcher {
-    async fn fetch(&self, mut url: Url, format: Format) -> Result<Outcome, String> {
+    async fn fetch(&self, mut url: Url, format: PageFormat) -> Result<Outcome, String> {
         let mut addresses = self.resolve(&url).await?;
         for _ in 0..=REDIRECTS_MAX {
             let response = get(&url, addresses, format).await?;
@@ -135,7 +135,7 @@ impl Fetcher {
         Err(format!("{host} is not a public address. The user can list it in the config key webfetch.private_hosts."))
     }
 
-    async fn read(&self, response: Response, format: Format) -> Result<Outcome, String> {
+    async fn read(&self, response: Response, format: PageFormat) -> Result<Outcome, String> {
         let status = response.status();
         let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let content_type = content_type.unwrap_or("of no stated type").to_ascii_lowercase();
@@ -153,13 +153,13 @@ fn site(url: &Url) -> Option<&str> {
 }
 
 /// Connects only to the `addresses` that were checked: a second look-up of the name might give others.
-async fn get(url: &Url, addresses: Vec<SocketAddr>, format: Format) -> Result<Response, String> {
+async fn get(url: &Url, addresses: Vec<SocketAddr>, format: PageFormat) -> Result<Response, String> {
     let builder = client(url).resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
     let builder = if addresses.iter().all(|address| is_public(address.ip())) { builder } else { builder.no_proxy() };
     let client = blocking(move || builder.build().map_err(root_cause)).await?;
     let accept = match format {
-        Format::Markdown => "text/markdown, text/html;q=0.9, */*;q=0.8",
-        Format::Text | Format::Html => "text/html, */*;q=0.8",
+        PageFormat::Markdown => "text/markdown, text/html;q=0.9, */*;q=0.8",
+        PageFormat::Text | PageFormat::Html => "text/html, */*;q=0.8",
     };
     client.get(url.clone()).header(ACCEPT, accept).send().await.map_err(root_cause)
 }

@@ -12,7 +12,7 @@ use tidecode_workspace::file::is_binary;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Format {
+pub enum PageFormat {
     #[default]
     Markdown,
     Text,
@@ -39,7 +39,7 @@ fn declared(body: &[u8]) -> Option<&'static Encoding> {
 }
 
 /// `content_type` is the header's value in lower case. Only HTML is converted.
-pub fn render(body: &[u8], content_type: &str, format: Format) -> Result<String, String> {
+pub fn render(body: &[u8], content_type: &str, format: PageFormat) -> Result<String, String> {
     let charset = content_type.split(';').find_map(|part| part.trim().strip_prefix("charset="));
     let encoding = charset.and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()));
     let encoding = encoding.or_else(|| content_type.contains("ml").then(|| declared(body))?);
@@ -47,7 +47,7 @@ pub fn render(body: &[u8], content_type: &str, format: Format) -> Result<String,
     if is_binary(text.as_bytes()) || content_type.starts_with("application/pdf") {
         return Err(format!("it is not text but {content_type}"));
     }
-    if format == Format::Html || !content_type.contains("html") {
+    if format == PageFormat::Html || !content_type.contains("html") {
         return Ok(text.into_owned());
     }
     // Padding would repeat the width of a table's longest cell in each of its rows.
@@ -57,7 +57,7 @@ pub fn render(body: &[u8], content_type: &str, format: Format) -> Result<String,
         ..Options::default()
     };
     let mut converter = HtmlToMarkdown::builder().options(options).skip_tags(UNSEEN.into());
-    if format == Format::Text {
+    if format == PageFormat::Text {
         converter = converter
             .add_handler(INLINE.into(), |handlers: &dyn Handlers, element: &Element| {
                 Some(handlers.walk_children(element.node, element.context))

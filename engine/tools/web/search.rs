@@ -95,13 +95,13 @@ fn host(text: &str) -> Result<String, String> {
 
 /// Brave nests its results under `web`, and leaves that out when there are none.
 #[derive(Deserialize)]
-struct Reply {
-    results: Option<Vec<Hit>>,
-    web: Option<Box<Reply>>,
+struct SearchResponse {
+    results: Option<Vec<WebHit>>,
+    web: Option<Box<SearchResponse>>,
 }
 
 #[derive(Deserialize)]
-struct Hit {
+struct WebHit {
     url: Option<String>,
     title: Option<String>,
     text: Option<String>,
@@ -140,7 +140,7 @@ impl Searcher {
             status => return Err(format!("HTTP {status}.")),
         }
         let reply = serde_json::from_slice(&body(response).await?);
-        let reply: Reply = reply.map_err(|error| format!("its answer is not the expected JSON: {error}"))?;
+        let reply: SearchResponse = reply.map_err(|error| format!("its answer is not the expected JSON: {error}"))?;
         let hits = reply.web.map_or(reply.results, |web| web.results).unwrap_or_default();
         let hits: Vec<_> = hits.into_iter().filter_map(|hit| hit.show(wanted)).take(self.count(wanted)).collect();
         Ok(Outcome::completed(if hits.is_empty() {
@@ -184,7 +184,7 @@ impl Searcher {
     }
 }
 
-impl Hit {
+impl WebHit {
     /// `None` if its site is not wanted: not every engine obeys `site:`.
     fn show(self, wanted: &Arguments) -> Option<String> {
         let url = self.url?;

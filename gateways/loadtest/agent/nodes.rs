@@ -16,7 +16,7 @@ pub const SILENCE_MAX: Duration = Duration::from_secs(5);
 const OUTAGE_MAX: Duration = Duration::from_secs(120);
 const RESEND_DELAY: Duration = Duration::from_millis(250);
 /// How long the other nodes are preferred to one that failed.
-const SHUNNED_FOR: Duration = Duration::from_secs(2);
+const AVOIDED_FOR: Duration = Duration::from_secs(2);
 
 pub struct Nodes {
     /// Each with the time until which it is avoided.
@@ -41,8 +41,8 @@ impl Nodes {
 
     fn pick(&self) -> &(Requests, Cell<Instant>) {
         let now = Instant::now();
-        let well: Vec<_> = self.nodes.iter().filter(|(_, shunned)| shunned.get() <= now).collect();
-        fastrand::choice(well).unwrap_or_else(|| &self.nodes[fastrand::usize(..self.nodes.len())])
+        let healthy: Vec<_> = self.nodes.iter().filter(|(_, avoided_until)| avoided_until.get() <= now).collect();
+        fastrand::choice(healthy).unwrap_or_else(|| &self.nodes[fastrand::usize(..self.nodes.len())])
     }
 
     /// A request to any one node.
@@ -53,7 +53,7 @@ impl Nodes {
     /// Sends a request until some node gives a whole answer. A null body is not sent.
     pub(crate) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Answer<Value>> {
         let read = async |response: Response| Ok(serde_json::from_slice(&response.bytes().await?).unwrap_or_default());
-        self.insist(method, path, body, read).await
+        self.retry(method, path, body, read).await
     }
 
     pub(crate) async fn get(&self, path: &str) -> Result<Value> {
@@ -65,11 +65,11 @@ impl Nodes {
     }
 
     pub(crate) async fn stream(&self, path: &str) -> Result<Response> {
-        let answer = self.insist(Method::GET, path, &Value::Null, async |response| Ok(response)).await?;
+        let answer = self.retry(Method::GET, path, &Value::Null, async |response| Ok(response)).await?;
         answer.body.error_for_status().map_err(reqwest::Error::without_url).context("cannot open a stream")
     }
 
-    async fn insist<T>(
+    async fn retry<T>(
         &self,
         method: Method,
         path: &str,
@@ -79,7 +79,7 @@ impl Nodes {
         let began = Instant::now();
         let mut resent = false;
         loop {
-            let (requests, shunned) = self.pick();
+            let (requests, avoided_until) = self.pick();
             let request = requests(method.clone(), path);
             let attempt = async {
                 let request = if body.is_null() { request } else { request.json(body) };
@@ -101,7 +101,7 @@ impl Nodes {
                 }
                 Err(_) => resent = true,
             }
-            shunned.set(Instant::now() + SHUNNED_FOR);
+            avoided_until.set(Instant::now() + AVOIDED_FOR);
             self.resent.update(|count| count + 1);
             sleep(RESEND_DELAY).await;
         }

@@ -26,15 +26,15 @@ use crate::workload::{Rig, alongside, progress_bar};
 use crate::{Better, Report, Tree};
 use levels::Levels;
 pub use levels::{Bound, Subject, levels_off};
-use plan::Plan;
+use plan::TurnPlan;
 pub use plan::{Ending, Moment};
-use session::Session;
+use session::AuditedSession;
 pub use story::{Story, prompt_id};
 
 const SAMPLES: u32 = 90;
 const SAMPLE_INTERVAL_MIN: Duration = Duration::from_millis(200);
 /// Long enough to fill a socket's buffers, and for the server to give up on it.
-const DEAF_FOR: Duration = Duration::from_secs(60);
+const READER_STALL: Duration = Duration::from_secs(60);
 /// How long the commands of the last turns may take to be gone.
 const EXIT_MAX: Duration = Duration::from_secs(20);
 /// At the end all sessions are audited together.
@@ -106,8 +106,8 @@ impl<'a> Trial<'a> {
 
         let began = Instant::now();
         let bar = progress_bar("endure")?;
-        let seats = join_all((0..sessions).map(|seat| self.keep_seat(seat, began + duration)));
-        let (_, levels) = alongside(join(seats, self.sample(began, &bar)), self.play_deaf()).await;
+        let slots = join_all((0..sessions).map(|slot| self.run_sessions(slot, began + duration)));
+        let (_, levels) = alongside(join(slots, self.sample(began, &bar)), self.stalled_reader()).await;
         let elapsed = began.elapsed().as_secs_f64();
         let has_leftovers = || tree.and_then(Tree::processes) > processes;
         let ended = Instant::now();
@@ -156,10 +156,10 @@ impl<'a> Trial<'a> {
     }
 
     /// One session after another, until the end or a failure.
-    async fn keep_seat(&self, seat: usize, end: Instant) {
-        for number in (seat..).step_by(self.endure.sessions) {
+    async fn run_sessions(&self, slot: usize, end: Instant) {
+        for number in (slot..).step_by(self.endure.sessions) {
             let mut id = String::new();
-            let outcome = self.live(number, end, &mut id).await;
+            let outcome = self.run_session(number, end, &mut id).await;
             self.open.borrow_mut().remove(&id);
             if let Err(error) = outcome {
                 return self.fail(&id, error);
@@ -171,9 +171,9 @@ impl<'a> Trial<'a> {
     }
 
     /// The life of a session. One in which anything went wrong is left as it is.
-    async fn live(&self, number: usize, end: Instant, id: &mut String) -> Result<()> {
+    async fn run_session(&self, number: usize, end: Instant, id: &mut String) -> Result<()> {
         let Endure { sessions, turns, rate, seed, .. } = self.endure;
-        let mut session = Session::create(self.nodes).await.context("cannot create a session")?;
+        let mut session = AuditedSession::create(self.nodes).await.context("cannot create a session")?;
         id.clone_from(&session.id);
         self.open.borrow_mut().insert(id.clone());
         for task in number * turns..(number + 1) * turns {
@@ -184,7 +184,7 @@ impl<'a> Trial<'a> {
             if session.is_spent || (Instant::now() >= end && !is_first) {
                 break;
             }
-            let plan = Plan::of(seed, task);
+            let plan = TurnPlan::of(seed, task);
             session.turn(task, plan).await?;
             let tally = &mut *self.tally.borrow_mut();
             tally.aborted += usize::from(matches!(plan.ending, Ending::Aborted(_)));
@@ -235,10 +235,10 @@ impl<'a> Trial<'a> {
     }
 
     /// A client that asks for every session's events, and reads none.
-    async fn play_deaf(&self) -> Infallible {
+    async fn stalled_reader(&self) -> Infallible {
         loop {
             let response = self.nodes.stream("/event").await;
-            sleep(DEAF_FOR).await;
+            sleep(READER_STALL).await;
             if let Ok(mut response) = response {
                 let drain = async { while let Ok(Some(_)) = response.chunk().await {} };
                 let has_ended = timeout(Duration::from_secs(1), drain).await.is_ok();

@@ -17,7 +17,7 @@ const STALL: Duration = Duration::from_secs(3);
 
 /// A turn is a command that adds its number to a ledger, and then an answer.
 #[derive(Clone, Copy)]
-pub struct Plan {
+pub struct TurnPlan {
     pub ending: Ending,
     pub client: Option<ClientFault>,
     provider: Option<ProviderFault>,
@@ -63,7 +63,7 @@ enum ProviderFault {
     EarlyEnd,
 }
 
-impl Plan {
+impl TurnPlan {
     pub fn of(seed: u64, task: usize) -> Self {
         let mut random = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ task as u64).fork();
         Self {
@@ -111,7 +111,7 @@ pub fn script(seed: u64, ledger: impl Fn(usize) -> String) -> impl FnMut(&Reques
     for_tasks(move |request, task| {
         let number = task.number;
         let step = task.results.len().min(1);
-        let plan = Plan::of(seed, number);
+        let plan = TurnPlan::of(seed, number);
         let words = |count, pace| Reply::paced(count, pace, move |index| word(number, index) + " ");
         // Whatever became of the command, the model never asks for it again.
         let call = || script::shell(request, &plan.command(number, &ledger(number)));

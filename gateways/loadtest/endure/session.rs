@@ -7,7 +7,7 @@ use reqwest::{Method, Response};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::plan::{ClientFault, Ending, Moment, Plan, WORDS};
+use super::plan::{ClientFault, Ending, Moment, TurnPlan, WORDS};
 use super::story::{Story, prompt_id};
 use crate::agent::{Nodes, SILENCE_MAX, id_of, prompt_body};
 use crate::workload::script;
@@ -17,21 +17,21 @@ const TURN_MAX: Duration = Duration::from_secs(180);
 const RECONNECT_DELAY: Duration = Duration::from_millis(100);
 const SLOW_READ: Duration = Duration::from_millis(50);
 
-pub struct Session<'a> {
+pub struct AuditedSession<'a> {
     nodes: &'a Nodes,
     pub id: String,
-    live: Reader<'a>,
+    live: JournalReader<'a>,
     /// The tasks whose turns have ended.
     turns: Vec<(usize, Ending)>,
     /// It gets no more turns: a frozen node may still hold a resent abort, which would cancel a later one.
     pub is_spent: bool,
 }
 
-impl<'a> Session<'a> {
+impl<'a> AuditedSession<'a> {
     /// The session is watched from here on.
     pub async fn create(nodes: &'a Nodes) -> Result<Self> {
         let id = id_of(&nodes.post("/session", &json!({ "title": "Load test" })).await?)?;
-        let mut live = Reader::new(nodes, &id);
+        let mut live = JournalReader::new(nodes, &id);
         live.next().await?;
         Ok(Self { nodes, id, live, turns: Vec::new(), is_spent: false })
     }
@@ -41,7 +41,7 @@ impl<'a> Session<'a> {
     }
 
     /// Returns once the turn has ended, in whatever way.
-    pub async fn turn(&mut self, task: usize, plan: Plan) -> Result<()> {
+    pub async fn turn(&mut self, task: usize, plan: TurnPlan) -> Result<()> {
         let mut prompt = prompt_body(&script::prompt(task));
         prompt["messageID"] = prompt_id(task).into();
         if plan.client == Some(ClientFault::HangsUp) {
@@ -57,7 +57,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn follow(&mut self, task: usize, plan: Plan) -> Result<()> {
+    async fn follow(&mut self, task: usize, plan: TurnPlan) -> Result<()> {
         let mut abort = if let Ending::Aborted(moment) = plan.ending { Some(moment) } else { None };
         while !self.live.story.has_ended(task) {
             if abort.take_if(|moment| *moment == Moment::AtOnce).is_some() {
@@ -95,7 +95,7 @@ impl<'a> Session<'a> {
     pub async fn audit(&self, ledger: &str) -> Result<(Vec<Result<()>>, Story)> {
         let status = &self.nodes.get(&self.path("/summary")).await?["status"];
         ensure!(status["type"] == "idle", "a session is still busy after its last turn");
-        let mut stored = Reader::new(self.nodes, &self.id);
+        let mut stored = JournalReader::new(self.nodes, &self.id);
         let replay = async {
             while stored.story.seq < self.live.story.seq {
                 stored.next().await?;
@@ -137,7 +137,7 @@ fn answer(messages: &Value, task: usize) -> String {
 }
 
 /// A session's journal from its start, through any number of connections.
-struct Reader<'a> {
+struct JournalReader<'a> {
     nodes: &'a Nodes,
     path: String,
     story: Story,
@@ -145,7 +145,7 @@ struct Reader<'a> {
     unread: Vec<u8>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> JournalReader<'a> {
     fn new(nodes: &'a Nodes, session: &str) -> Self {
         let path = format!("/session/{session}/journal");
         Self { nodes, path, story: Story::default(), response: None, unread: Vec::new() }

@@ -53,7 +53,7 @@ pub async fn run(host: &Host, filling: Filling, rest: Duration, report: &mut Rep
     report.add_memory("memory when unloaded", Some(unloaded));
     report.add_memory("memory after the rest", Some(after));
     report.add_memory("memory kept", Some(after.saturating_sub(before)));
-    host.size.hold(report, "memory kept", KEPT_MEGABYTES_MAX);
+    host.size.check_target(report, "memory kept", KEPT_MEGABYTES_MAX);
     Ok(())
 }
 

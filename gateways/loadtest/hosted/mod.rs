@@ -52,7 +52,7 @@ impl Size {
     }
 
     /// At full size, a figure above its target is an error.
-    fn hold(self, report: &mut Report, name: &str, target: f64) {
+    fn check_target(self, report: &mut Report, name: &str, target: f64) {
         let missed = report.figure(name).filter(|figure| self == Self::Full && figure.value > target);
         if let Some(figure) = missed {
             report.error(format!("{name} is {}, above the target of {target}", figure.text()));

@@ -55,7 +55,7 @@ pub async fn run(host: &Host, sessions: usize, report: &mut Report) -> Result<()
         }
         report.add_time(median, percentile(&mut times, 50), Better::Lower);
         report.add_time(worst, percentile(&mut times, 100), Better::Lower);
-        host.size.hold(report, median, MILLISECONDS_MAX);
+        host.size.check_target(report, median, MILLISECONDS_MAX);
     }
     Ok(())
 }

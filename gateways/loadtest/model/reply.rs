@@ -14,7 +14,7 @@ pub struct Reply {
     pub(super) headers: Vec<(String, String)>,
     /// A status and a body, sent in place of a stream.
     pub(super) plain: Option<(u16, Bytes)>,
-    pub(super) ending: Ending,
+    pub(super) ending: ReplyEnd,
 }
 
 #[derive(Clone)]
@@ -34,14 +34,14 @@ pub(super) enum Step {
 
 /// What the last events of a stream report.
 #[derive(Clone, Copy)]
-pub(super) struct Ending {
+pub(super) struct ReplyEnd {
     /// `None` follows from whether the reply holds a call.
     pub reason: Option<Reason>,
     pub input_tokens: u64,
     pub output_tokens: u64,
 }
 
-impl Default for Ending {
+impl Default for ReplyEnd {
     fn default() -> Self {
         Self { reason: None, input_tokens: 100, output_tokens: 10 }
     }
@@ -163,7 +163,7 @@ impl Reply {
 
     /// The tokens to report; 100 and 10 otherwise.
     pub fn usage(mut self, input_tokens: u64, output_tokens: u64) -> Self {
-        self.ending = Ending { input_tokens, output_tokens, ..self.ending };
+        self.ending = ReplyEnd { input_tokens, output_tokens, ..self.ending };
         self
     }
 

@@ -18,7 +18,7 @@ const DAEMON_PORT: &str = "49983";
 const MESSAGE_BYTES_MAX: usize = 16 << 20;
 const END_OF_STREAM: u8 = 2;
 
-pub struct Sandbox {
+pub struct RemoteSandbox {
     id: String,
     token: Option<SecretString>,
     key: SecretString,
@@ -48,7 +48,7 @@ fn request(method: Method, base: &str, path: &str, secret: (&'static str, Option
     secret.1.into_iter().fold(request, |request, value| request.header(secret.0, value.expose_secret()))
 }
 
-impl Sandbox {
+impl RemoteSandbox {
     pub async fn create(config: &ExecConfig, key: SecretString) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Created {
@@ -122,7 +122,12 @@ impl Sandbox {
     }
 
     /// Starts bash with these arguments.
-    pub async fn start(&self, arguments: &[&str], cwd: &str, env: &[(String, String)]) -> Result<Process, String> {
+    pub async fn start(
+        &self,
+        arguments: &[&str],
+        cwd: &str,
+        env: &[(String, String)],
+    ) -> Result<RemoteProcess, String> {
         let process =
             json!({ "cmd": "/bin/bash", "args": arguments, "cwd": cwd, "envs": Value::from_iter(env.iter().cloned()) });
         let message = json!({ "process": process, "stdin": false }).to_string();
@@ -132,7 +137,7 @@ impl Sandbox {
         let request = request.header("connect-protocol-version", "1").header("keepalive-ping-interval", "50");
         let sent = tokio::time::timeout(REQUEST_TIMEOUT, request.body(body).send()).await;
         let response = accepted(sent.map_err(|_| "e2b did not answer")?).await?;
-        Ok(Process { response, unread: Vec::new(), pid: None })
+        Ok(RemoteProcess { response, unread: Vec::new(), pid: None })
     }
 
     /// The stdout of a short script of our own.
@@ -143,10 +148,10 @@ impl Sandbox {
         let gather = async {
             while stdout.len() + stderr.len() <= 4 * MESSAGE_BYTES_MAX {
                 match process.next().await? {
-                    Piece::Stdout(bytes) => stdout.extend(bytes),
-                    Piece::Stderr(bytes) => stderr.extend(bytes),
-                    Piece::Exit(0) => return Ok(std::mem::take(&mut stdout)),
-                    Piece::Exit(_) => {
+                    ProcessEvent::Stdout(bytes) => stdout.extend(bytes),
+                    ProcessEvent::Stderr(bytes) => stderr.extend(bytes),
+                    ProcessEvent::Exit(0) => return Ok(std::mem::take(&mut stdout)),
+                    ProcessEvent::Exit(_) => {
                         let cause = String::from_utf8_lossy(&stderr);
                         return Err(format!("e2b's files cannot be kept in step: {cause:.300}"));
                     }
@@ -157,7 +162,7 @@ impl Sandbox {
         tokio::time::timeout(REQUEST_TIMEOUT, gather).await.map_err(|_| "e2b did not answer")?
     }
 
-    pub async fn kill(&self, process: &Process) {
+    pub async fn kill(&self, process: &RemoteProcess) {
         let Some(pid) = process.pid else { return };
         let request = self.daemon(Method::POST, "/process.Process/SendSignal").header("connect-protocol-version", "1");
         let body = json!({ "process": { "pid": pid }, "signal": "SIGNAL_SIGKILL" });
@@ -165,21 +170,21 @@ impl Sandbox {
     }
 }
 
-pub enum Piece {
+pub enum ProcessEvent {
     Stdout(Vec<u8>),
     Stderr(Vec<u8>),
     Exit(i32),
 }
 
-pub struct Process {
+pub struct RemoteProcess {
     response: Response,
     unread: Vec<u8>,
     pid: Option<u64>,
 }
 
-impl Process {
+impl RemoteProcess {
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Result<Piece, String> {
+    pub async fn next(&mut self) -> Result<ProcessEvent, String> {
         loop {
             let (flags, message) = self.message().await?;
             if flags & END_OF_STREAM != 0 {
@@ -190,8 +195,10 @@ impl Process {
             self.pid = self.pid.or(event["start"]["pid"].as_u64());
             let data = |name: &str| event["data"][name].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
             // A field that has its default value, such as an exit code of 0, is left out.
-            let exit = event.get("end").map(|end| Piece::Exit(end["exitCode"].as_i64().unwrap_or(0) as i32));
-            if let Some(piece) = data("stdout").map(Piece::Stdout).or(data("stderr").map(Piece::Stderr)).or(exit) {
+            let exit = event.get("end").map(|end| ProcessEvent::Exit(end["exitCode"].as_i64().unwrap_or(0) as i32));
+            if let Some(piece) =
+                data("stdout").map(ProcessEvent::Stdout).or(data("stderr").map(ProcessEvent::Stderr)).or(exit)
+            {
                 return Ok(piece);
             }
         }

@@ -14,7 +14,7 @@ use tidecode_sys::sync::lock;
 use tidecode_workspace::file::{self, FileChange, Target};
 use tidecode_workspace::{IgnoreScope, outputs};
 
-use super::api::Sandbox;
+use super::api::RemoteSandbox;
 use crate::backend::mounts::private_paths;
 use crate::backend::{Site, blocking};
 
@@ -27,7 +27,7 @@ const TRANSFERS_AT_ONCE: usize = 8;
 const LIST: &str = r"find . -name .git -prune -o -type d ! -readable -prune -o -type f -printf '%m %s %C@ %P\0'";
 
 /// A file's hash and permissions.
-type Print = (String, u32);
+type Fingerprint = (String, u32);
 /// For each file in the sandbox, what `LIST` says of it.
 pub type RemoteFiles = HashMap<String, String>;
 
@@ -50,7 +50,7 @@ impl MirrorScope {
         !self.private.iter().any(|private| path.starts_with(private)) && (self.readable.allows)(path)
     }
 
-    fn prints(self: Arc<Self>) -> io::Result<BTreeMap<String, Print>> {
+    fn prints(self: Arc<Self>) -> io::Result<BTreeMap<String, Fingerprint>> {
         let walk = |top: &Path, use_ignore_files: bool| {
             let scope = Arc::clone(&self);
             let lists = Mutex::default();
@@ -99,7 +99,7 @@ impl MirrorScope {
     }
 }
 
-fn read(path: &Path) -> io::Result<Option<(Vec<u8>, Print)>> {
+fn read(path: &Path) -> io::Result<Option<(Vec<u8>, Fingerprint)>> {
     match fs::load(path, FILE_BYTES_MAX) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         bytes => {
@@ -114,13 +114,13 @@ fn read(path: &Path) -> io::Result<Option<(Vec<u8>, Print)>> {
 /// The files that exist both here and in the sandbox, as they were when last in sync. `None` is one that has to be
 /// sent again or removed.
 #[derive(Default)]
-pub struct Mirror(BTreeMap<String, Option<Print>>);
+pub struct Mirror(BTreeMap<String, Option<Fingerprint>>);
 
 impl Mirror {
     /// Sends what has changed here, and makes the directory `cwd`.
     pub async fn push(
         &mut self,
-        sandbox: &Sandbox,
+        sandbox: &RemoteSandbox,
         scope: &Arc<MirrorScope>,
         cwd: &str,
     ) -> Result<RemoteFiles, String> {
@@ -128,14 +128,14 @@ impl Mirror {
         let prints = blocking(move || shared.prints()).await?;
         let gone: Vec<&str> = self.0.keys().filter(|name| !prints.contains_key(*name)).map(String::as_str).collect();
         let prepare = r#"mkdir -p workspace && cd workspace && rm -rf -- "$@""#;
-        let is_new = |name: &String, print: &Print| self.0.get(name).and_then(Option::as_ref) != Some(print);
-        let changed: Vec<(&String, &Print)> = prints.iter().filter(|(name, print)| is_new(name, print)).collect();
+        let is_new = |name: &String, print: &Fingerprint| self.0.get(name).and_then(Option::as_ref) != Some(print);
+        let changed: Vec<(&String, &Fingerprint)> = prints.iter().filter(|(name, print)| is_new(name, print)).collect();
         // A file that is replaced goes first too, since it may be read-only or have become a directory.
         let replaced = changed.iter().map(|(name, _)| name.as_str()).filter(|_| !self.0.is_empty());
         let arguments: Vec<&str> = gone.into_iter().chain(replaced).collect();
         sandbox.script(prepare, HOME, &arguments).await?;
 
-        let upload = async |(name, _): &(&String, &Print)| {
+        let upload = async |(name, _): &(&String, &Fingerprint)| {
             let path = scope.root.join(name);
             let bytes = blocking(move || fs::load(&path, FILE_BYTES_MAX)).await?;
             sandbox.upload(&format!("{WORKSPACE}/{name}"), &bytes).await
@@ -154,7 +154,7 @@ impl Mirror {
     /// Brings back what has changed in the sandbox since `before`. Returns why any file was not.
     pub async fn pull(
         &mut self,
-        sandbox: &Sandbox,
+        sandbox: &RemoteSandbox,
         scope: &Arc<MirrorScope>,
         before: &RemoteFiles,
     ) -> Result<Vec<String>, String> {
@@ -213,9 +213,9 @@ impl Mirror {
 fn replace(
     root: &Path,
     path: PathBuf,
-    known: Option<Print>,
+    known: Option<Fingerprint>,
     content: Option<(Vec<u8>, u32)>,
-) -> io::Result<Option<Print>> {
+) -> io::Result<Option<Fingerprint>> {
     let (before, now) = read(&path)?.unzip();
     if now != known {
         return Err(io::Error::other("the file here has other changes"));

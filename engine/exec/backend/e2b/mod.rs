@@ -16,14 +16,14 @@ use tidecode_sys::sync::lock;
 
 use super::{Backend, CommandRequest, Site, Started, blocking, not_run};
 use crate::{Capture, Ending, Output, Run};
-use api::{Piece, Sandbox};
+use api::{ProcessEvent, RemoteSandbox};
 use mirror::{Mirror, MirrorScope, WORKSPACE};
 
 const NOTES_MAX: usize = 20;
 
 /// Each session's sandbox, while no command is using it.
 #[derive(Clone, Default)]
-pub struct Remotes(Arc<Mutex<HashMap<SessionId, (Sandbox, Mirror)>>>);
+pub struct Remotes(Arc<Mutex<HashMap<SessionId, (RemoteSandbox, Mirror)>>>);
 
 impl Remotes {
     pub async fn end_session(&self, session: &SessionId) {
@@ -38,7 +38,7 @@ impl Remotes {
         join_all(all.values().map(|(sandbox, _)| sandbox.delete())).await;
     }
 
-    fn table(&self) -> MutexGuard<'_, HashMap<SessionId, (Sandbox, Mirror)>> {
+    fn table(&self) -> MutexGuard<'_, HashMap<SessionId, (RemoteSandbox, Mirror)>> {
         lock(&self.0)
     }
 }
@@ -57,17 +57,17 @@ impl E2b {
             .ok_or("e2b has no key; store one with `tidecode settings exec set-key e2b`".into())
     }
 
-    async fn open(&self, session: &SessionId) -> Result<(Sandbox, Mirror), String> {
+    async fn open(&self, session: &SessionId) -> Result<(RemoteSandbox, Mirror), String> {
         let known = self.remotes.table().remove(session);
         match known {
             Some(known) if known.0.renew(&self.site.config).await? => Ok(known),
-            _ => Ok((Sandbox::create(&self.site.config, self.key().await?).await?, Mirror::default())),
+            _ => Ok((RemoteSandbox::create(&self.site.config, self.key().await?).await?, Mirror::default())),
         }
     }
 
     async fn run(
         &self,
-        (sandbox, mirror): &mut (Sandbox, Mirror),
+        (sandbox, mirror): &mut (RemoteSandbox, Mirror),
         request: &CommandRequest,
         timeout: Duration,
         run: &Run,
@@ -88,9 +88,9 @@ impl E2b {
         let gather = async {
             loop {
                 match process.next().await? {
-                    Piece::Stdout(bytes) => stdout.buffer().extend(bytes),
-                    Piece::Stderr(bytes) => stderr.buffer().extend(bytes),
-                    Piece::Exit(code) => return Ok::<_, String>(code),
+                    ProcessEvent::Stdout(bytes) => stdout.buffer().extend(bytes),
+                    ProcessEvent::Stderr(bytes) => stderr.buffer().extend(bytes),
+                    ProcessEvent::Exit(code) => return Ok::<_, String>(code),
                 }
             }
         };

@@ -53,7 +53,7 @@ pub async fn run(host: &Host, case: Case, rate: usize, duration: Duration, repor
 
     calm_down(host).await?;
     let plain = ordinary.prepare("beside plain load", duration).await?;
-    let load = plain::Load::start(host, &alone, beside.cores).await?;
+    let load = plain::PlainLoad::start(host, &alone, beside.cores).await?;
     let (plain, outcome) = join(ordinary.measure(plain, report), load.run_for(duration)).await;
     let plain = plain?;
     plain.add_to(report, ["beside plain load p50", "beside plain load p99", "beside plain load CPU"]);
@@ -61,7 +61,7 @@ pub async fn run(host: &Host, case: Case, rate: usize, duration: Duration, repor
 
     let ratio = beside.p99.zip(plain.p99).map(|(beside, plain)| beside.div_duration_f64(plain));
     report.add("p99 ratio", "", ratio, Better::Lower);
-    host.size.hold(report, "p99 ratio", RATIO_MAX);
+    host.size.check_target(report, "p99 ratio", RATIO_MAX);
     neighbour.add_to(report);
     if case == Case::Tree {
         tree::measure_abort(host, report).await?;
@@ -76,13 +76,13 @@ struct Ordinary<'a> {
 }
 
 /// A phase whose sessions are made, so that making them is not measured.
-struct Plan {
+struct PhasePlan {
     name: &'static str,
     sessions: Vec<String>,
     turns: usize,
 }
 
-struct Phase {
+struct PhaseResult {
     p50: Option<Duration>,
     p99: Option<Duration>,
     /// CPU time over the phase's length.
@@ -91,16 +91,16 @@ struct Phase {
 }
 
 impl Ordinary<'_> {
-    async fn prepare(&self, name: &'static str, duration: Duration) -> Result<Plan> {
+    async fn prepare(&self, name: &'static str, duration: Duration) -> Result<PhasePlan> {
         let turns = ((duration.as_secs_f64() * self.rate as f64) as usize).max(1);
-        Ok(Plan { name, sessions: self.run.create_sessions(turns.div_ceil(TURNS_PER_SESSION)).await?, turns })
+        Ok(PhasePlan { name, sessions: self.run.create_sessions(turns.div_ceil(TURNS_PER_SESSION)).await?, turns })
     }
 
     /// A turn is timed from when it was due, so a server that stalls is charged for every turn that it held up.
-    async fn measure(&self, plan: Plan, report: &mut Report) -> Result<Phase> {
+    async fn measure(&self, plan: PhasePlan, report: &mut Report) -> Result<PhaseResult> {
         self.run.stage(plan.name, plan.turns);
         let interval = Duration::from_secs(1).div_f64(self.rate as f64);
-        let meter = Meter::start(self.host).await?;
+        let meter = CpuMeter::start(self.host).await?;
         let began = tokio::time::Instant::now();
         let converse = async |(first, session): (usize, &String)| {
             let mut outcomes = Vec::new();
@@ -125,11 +125,11 @@ impl Ordinary<'_> {
         }
         let p50 = percentile(&mut times, 50);
         let p99 = percentile(&mut times, 99);
-        Ok(Phase { p50, p99, cores: cores?, turns_per_second: self.rate as f64 })
+        Ok(PhaseResult { p50, p99, cores: cores?, turns_per_second: self.rate as f64 })
     }
 }
 
-impl Phase {
+impl PhaseResult {
     fn add_to(&self, report: &mut Report, [p50, p99, cpu]: [&'static str; 3]) {
         report.add_time(p50, self.p50, Better::Lower);
         report.add_time(p99, self.p99, Better::Lower);
@@ -138,13 +138,13 @@ impl Phase {
 }
 
 /// How many cores the server has kept busy since the start.
-struct Meter<'a> {
+struct CpuMeter<'a> {
     host: &'a Host,
     cpu: Duration,
     began: Instant,
 }
 
-impl<'a> Meter<'a> {
+impl<'a> CpuMeter<'a> {
     async fn start(host: &'a Host) -> Result<Self> {
         Ok(Self { host, cpu: host.cpu().await?, began: Instant::now() })
     }
@@ -157,7 +157,7 @@ impl<'a> Meter<'a> {
 /// So that work left over from one phase does not slow the next.
 async fn calm_down(host: &Host) -> Result<()> {
     for _ in 0..CALM_WINDOWS_MAX {
-        let meter = Meter::start(host).await?;
+        let meter = CpuMeter::start(host).await?;
         sleep(CALM_WINDOW).await;
         if meter.cores().await? < CALM_CORES {
             break;

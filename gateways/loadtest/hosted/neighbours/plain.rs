@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::time::{interval, sleep};
 
-use super::{Meter, Phase};
+use super::{CpuMeter, PhaseResult};
 use crate::agent::Api;
 use crate::hosted::host::Host;
 use crate::workload::{Run, turn};
@@ -23,7 +23,7 @@ const AT_ONCE_PER_CORE: usize = 4;
 /// A turn costs at least this many seconds of CPU, whatever a short measurement says.
 const TURN_COST_MIN: f64 = 0.001;
 
-pub struct Load<'a> {
+pub struct PlainLoad<'a> {
     host: &'a Host,
     api: Api,
     target_cores: f64,
@@ -33,8 +33,8 @@ pub struct Load<'a> {
     rate: Cell<f64>,
 }
 
-impl<'a> Load<'a> {
-    pub async fn start(host: &'a Host, alone: &Phase, target_cores: f64) -> Result<Self> {
+impl<'a> PlainLoad<'a> {
+    pub async fn start(host: &'a Host, alone: &PhaseResult, target_cores: f64) -> Result<Self> {
         let turn_cost = (alone.cores / alone.turns_per_second).max(TURN_COST_MIN);
         let rate = Cell::new((target_cores - alone.cores).max(0.0) / turn_cost);
         Ok(Self { host, api: Api::connect(host.neighbour()?.requests).await?, target_cores, turn_cost, rate })
@@ -76,7 +76,7 @@ impl<'a> Load<'a> {
     /// A turn gets cheaper under load, so the first estimate of the rate is corrected as it goes.
     async fn steer(&self) -> Result<Infallible> {
         loop {
-            let meter = Meter::start(self.host).await?;
+            let meter = CpuMeter::start(self.host).await?;
             sleep(STEER_INTERVAL).await;
             let missing = self.target_cores - meter.cores().await?;
             self.rate.set((self.rate.get() + GAIN * missing / self.turn_cost).max(0.0));

@@ -71,7 +71,7 @@ pub async fn measure_abort(host: &Host, report: &mut Report) -> Result<()> {
     report.add_time("tree stopped after", Some(stopped), Better::Lower);
     report.add("requests after the abort", "", Some((requests.get() - requests_before) as f64), Better::Lower);
     report.add("sessions after the abort", "", Some(later as f64), Better::Lower);
-    host.size.hold(report, "tree stopped after", STOP_MILLISECONDS_MAX);
+    host.size.check_target(report, "tree stopped after", STOP_MILLISECONDS_MAX);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use super::{Chunks, Encoder, Ending, Message, Reason, halves, items, message, role_of, text_of};
+use super::{Chunks, Encoder, Message, Reason, ReplyEnd, halves, items, message, role_of, text_of};
 use crate::model::MODEL;
 
 const BETWEEN_MESSAGES: &str = "\n\n* * *\n\n";
@@ -23,13 +23,13 @@ pub fn messages(body: &Value) -> Vec<Message> {
 pub struct Stream {
     /// The fields that every chunk repeats.
     common: String,
-    ending: Ending,
+    ending: ReplyEnd,
     started: bool,
     calls: usize,
 }
 
 impl Stream {
-    pub fn new(request: usize, ending: Ending) -> Self {
+    pub fn new(request: usize, ending: ReplyEnd) -> Self {
         let common =
             format!(r#""id":"chatcmpl-{request}","object":"chat.completion.chunk","created":1,"model":"{MODEL}""#);
         Self { common, ending, started: false, calls: 0 }
@@ -77,7 +77,7 @@ impl Encoder for Stream {
             Reason::Length => r#""length""#,
         };
         self.delta(out, "{}", reason);
-        let Ending { input_tokens: input, output_tokens: output, .. } = self.ending;
+        let ReplyEnd { input_tokens: input, output_tokens: output, .. } = self.ending;
         let usage = json!({ "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output });
         out.data(format_args!(r#"{{{},"choices":[],"usage":{usage}}}"#, self.common));
         out.data("[DONE]");

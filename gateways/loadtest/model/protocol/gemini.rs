@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Chunks, Encoder, Ending, Message, Reason, SIGNATURE, items, message, role_of, text_of};
+use super::{Chunks, Encoder, Message, Reason, ReplyEnd, SIGNATURE, items, message, role_of, text_of};
 use crate::model::MODEL;
 
 pub fn messages(body: &Value) -> Vec<Message> {
@@ -23,13 +23,13 @@ fn result_text(response: &Value) -> String {
 }
 
 pub struct Stream {
-    ending: Ending,
+    ending: ReplyEnd,
     /// The part that follows a thought carries its signature.
     owes_signature: bool,
 }
 
 impl Stream {
-    pub fn new(ending: Ending) -> Self {
+    pub fn new(ending: ReplyEnd) -> Self {
         Self { ending, owes_signature: false }
     }
 
@@ -62,7 +62,7 @@ impl Encoder for Stream {
     }
 
     fn finish(&mut self, out: &mut Chunks, reason: Reason) {
-        let Ending { input_tokens: input, output_tokens: output, .. } = self.ending;
+        let ReplyEnd { input_tokens: input, output_tokens: output, .. } = self.ending;
         let mut chunk = self.chunk(json!({ "text": "" }));
         chunk["candidates"][0]["finishReason"] = if reason == Reason::Length { "MAX_TOKENS" } else { "STOP" }.into();
         chunk["usageMetadata"] =

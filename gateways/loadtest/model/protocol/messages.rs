@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Chunks, Encoder, Ending, Message, Reason, SIGNATURE, halves, items, message, role_of, text_of};
+use super::{Chunks, Encoder, Message, Reason, ReplyEnd, SIGNATURE, halves, items, message, role_of, text_of};
 use crate::model::MODEL;
 
 pub fn messages(body: &Value) -> Vec<Message> {
@@ -23,14 +23,14 @@ enum Kind {
 
 pub struct Stream {
     request: usize,
-    ending: Ending,
+    ending: ReplyEnd,
     started: bool,
     index: usize,
     open: Option<Kind>,
 }
 
 impl Stream {
-    pub fn new(request: usize, ending: Ending) -> Self {
+    pub fn new(request: usize, ending: ReplyEnd) -> Self {
         Self { request, ending, started: false, index: 0, open: None }
     }
 

@@ -9,7 +9,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-use super::reply::{Ending, Reason};
+use super::reply::{Reason, ReplyEnd};
 use super::request::{Message, Role, items};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,7 +56,7 @@ impl Protocol {
         }
     }
 
-    pub(super) fn encoder(self, request: usize, ending: Ending) -> Box<dyn Encoder> {
+    pub(super) fn encoder(self, request: usize, ending: ReplyEnd) -> Box<dyn Encoder> {
         match self {
             Self::Chat => Box::new(chat::Stream::new(request, ending)),
             Self::Responses => Box::new(responses::Stream::new(request, ending)),

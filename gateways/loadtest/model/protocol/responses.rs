@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Chunks, Encoder, Ending, Message, Reason, SIGNATURE, halves, items, message, role_of, text_of};
+use super::{Chunks, Encoder, Message, Reason, ReplyEnd, SIGNATURE, halves, items, message, role_of, text_of};
 use crate::model::MODEL;
 
 pub fn messages(body: &Value) -> Vec<Message> {
@@ -22,7 +22,7 @@ enum Kind {
 
 pub struct Stream {
     request: usize,
-    ending: Ending,
+    ending: ReplyEnd,
     sequence: usize,
     /// The item that is taking deltas, and its text so far.
     open: Option<(Kind, String)>,
@@ -30,7 +30,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(request: usize, ending: Ending) -> Self {
+    pub fn new(request: usize, ending: ReplyEnd) -> Self {
         Self { request, ending, sequence: 0, open: None, output: Vec::new() }
     }
 
@@ -148,7 +148,7 @@ impl Encoder for Stream {
         if reason == Reason::Length {
             response["incomplete_details"] = json!({ "reason": "max_output_tokens" });
         }
-        let Ending { input_tokens: input, output_tokens: output, .. } = self.ending;
+        let ReplyEnd { input_tokens: input, output_tokens: output, .. } = self.ending;
         response["usage"] = json!({
             "input_tokens": input,
             "input_tokens_details": { "cached_tokens": 0 },
