@@ -32,7 +32,7 @@ pub fn streaming_client(url: &str) -> Rc<Client> {
         free.unwrap_or_else(|| {
             let (client, has_roots) = build(url.as_ref(), |builder| builder);
             let client = Rc::new(client);
-            // A client without certificates is not cached: they may be unreadable only for now, for lack of descriptors.
+            // Not cached without certificates: reading them may work later, once descriptors are free.
             if has_roots || !is_tls {
                 clients.push(Rc::clone(&client));
             }

@@ -142,7 +142,7 @@ impl Mounts {
             (path.starts_with(root) || *access != Access::Read)
                 && !path.ancestors().skip(1).any(|above| known.get(above) == Some(&Access::HiddenDir))
         });
-        // Mount the parents too: a mount point cannot be renamed, so a hidden file cannot move to a name no rule denies.
+        // Mount the parents too: a mount point cannot be renamed, so a hidden file cannot escape its deny rule.
         for path in self.paths.clone().into_keys() {
             let above = || path.ancestors().skip(1).take_while(|above| above.starts_with(root));
             let read_only = above().filter(|above| known.get(*above) == Some(&Access::Read)).last();

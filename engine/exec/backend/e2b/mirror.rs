@@ -27,7 +27,7 @@ const TRANSFERS_AT_ONCE: usize = 8;
 const LIST: &str = r"find . -name .git -prune -o -type d ! -readable -prune -o -type f -printf '%m %s %C@ %P\0'";
 
 /// A file's hash and permissions.
-type Fingerprint = (String, u32);
+type FileDigest = (String, u32);
 /// For each file in the sandbox, what `LIST` says of it.
 pub type RemoteFiles = HashMap<String, String>;
 
@@ -50,7 +50,7 @@ impl MirrorScope {
         !self.private.iter().any(|private| path.starts_with(private)) && (self.readable.allows)(path)
     }
 
-    fn prints(self: Arc<Self>) -> io::Result<BTreeMap<String, Fingerprint>> {
+    fn digests(self: Arc<Self>) -> io::Result<BTreeMap<String, FileDigest>> {
         let walk = |top: &Path, use_ignore_files: bool| {
             let scope = Arc::clone(&self);
             let lists = Mutex::default();
@@ -62,19 +62,19 @@ impl MirrorScope {
             // The walker's own reader of ignore files would wait for ever on a named pipe.
             WalkBuilder::new(top).standard_filters(false).filter_entry(is_sent).build().flatten()
         };
-        let mut prints = BTreeMap::new();
+        let mut digests = BTreeMap::new();
         for entry in walk(&self.root, true).chain(walk(&self.outputs, false).filter(|_| !self.outputs.is_symlink())) {
             let name = entry.path().strip_prefix(&self.root).ok().and_then(Path::to_str);
-            if let (Some(name), Ok(Some((_, print)))) = (name, read(entry.path())) {
-                prints.insert(name.to_owned(), print);
+            if let (Some(name), Ok(Some((_, digest)))) = (name, read(entry.path())) {
+                digests.insert(name.to_owned(), digest);
             }
-            if prints.len() > FILES_MAX {
+            if digests.len() > FILES_MAX {
                 return Err(io::Error::other(format!(
                     "the project has more than {FILES_MAX} files that git does not ignore"
                 )));
             }
         }
-        Ok(prints)
+        Ok(digests)
     }
 
     /// The sandbox is not trusted: it may name any path.
@@ -99,14 +99,14 @@ impl MirrorScope {
     }
 }
 
-fn read(path: &Path) -> io::Result<Option<(Vec<u8>, Fingerprint)>> {
+fn read(path: &Path) -> io::Result<Option<(Vec<u8>, FileDigest)>> {
     match fs::load(path, FILE_BYTES_MAX) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         bytes => {
             let bytes = bytes?;
             let mode = fs::mode(&path.metadata()?) & 0o777;
-            let print = (tool::hash(&bytes), mode);
-            Ok(Some((bytes, print)))
+            let digest = (tool::hash(&bytes), mode);
+            Ok(Some((bytes, digest)))
         }
     }
 }
@@ -114,7 +114,7 @@ fn read(path: &Path) -> io::Result<Option<(Vec<u8>, Fingerprint)>> {
 /// The files that exist both here and in the sandbox, as they were when last in sync. `None` is one that has to be
 /// sent again or removed.
 #[derive(Default)]
-pub struct Mirror(BTreeMap<String, Option<Fingerprint>>);
+pub struct Mirror(BTreeMap<String, Option<FileDigest>>);
 
 impl Mirror {
     /// Sends what has changed here, and makes the directory `cwd`.
@@ -125,17 +125,18 @@ impl Mirror {
         cwd: &str,
     ) -> Result<RemoteFiles, String> {
         let shared = Arc::clone(scope);
-        let prints = blocking(move || shared.prints()).await?;
-        let gone: Vec<&str> = self.0.keys().filter(|name| !prints.contains_key(*name)).map(String::as_str).collect();
+        let digests = blocking(move || shared.digests()).await?;
+        let gone: Vec<&str> = self.0.keys().filter(|name| !digests.contains_key(*name)).map(String::as_str).collect();
         let prepare = r#"mkdir -p workspace && cd workspace && rm -rf -- "$@""#;
-        let is_new = |name: &String, print: &Fingerprint| self.0.get(name).and_then(Option::as_ref) != Some(print);
-        let changed: Vec<(&String, &Fingerprint)> = prints.iter().filter(|(name, print)| is_new(name, print)).collect();
+        let is_new = |name: &String, digest: &FileDigest| self.0.get(name).and_then(Option::as_ref) != Some(digest);
+        let changed: Vec<(&String, &FileDigest)> =
+            digests.iter().filter(|(name, digest)| is_new(name, digest)).collect();
         // A file that is replaced goes first too, since it may be read-only or have become a directory.
         let replaced = changed.iter().map(|(name, _)| name.as_str()).filter(|_| !self.0.is_empty());
         let arguments: Vec<&str> = gone.into_iter().chain(replaced).collect();
         sandbox.script(prepare, HOME, &arguments).await?;
 
-        let upload = async |(name, _): &(&String, &Fingerprint)| {
+        let upload = async |(name, _): &(&String, &FileDigest)| {
             let path = scope.root.join(name);
             let bytes = blocking(move || fs::load(&path, FILE_BYTES_MAX)).await?;
             sandbox.upload(&format!("{WORKSPACE}/{name}"), &bytes).await
@@ -147,7 +148,7 @@ impl Mirror {
         let finish = format!(r#"mkdir -p "./$1"; shift; while (($#)); do chmod "$1" "$2"; shift 2; done; {LIST}"#);
         let arguments: Vec<&str> = [cwd].into_iter().chain(modes.iter().map(String::as_str)).collect();
         let listing = parse(&sandbox.script(&finish, WORKSPACE, &arguments).await?);
-        self.0 = prints.into_iter().map(|(name, print)| (name, Some(print))).collect();
+        self.0 = digests.into_iter().map(|(name, digest)| (name, Some(digest))).collect();
         Ok(listing)
     }
 
@@ -202,7 +203,7 @@ impl Mirror {
                 Err(reason) => Err(reason),
             };
             match replaced {
-                Ok(print) => drop(self.0.insert(name.clone(), print)),
+                Ok(digest) => drop(self.0.insert(name.clone(), digest)),
                 Err(reason) => notes.push(format!("{name} was not brought back: {reason}")),
             }
         }
@@ -213,20 +214,20 @@ impl Mirror {
 fn replace(
     root: &Path,
     path: PathBuf,
-    known: Option<Fingerprint>,
+    known: Option<FileDigest>,
     content: Option<(Vec<u8>, u32)>,
-) -> io::Result<Option<Fingerprint>> {
+) -> io::Result<Option<FileDigest>> {
     let (before, now) = read(&path)?.unzip();
     if now != known {
         return Err(io::Error::other("the file here has other changes"));
     }
-    let print = content.as_ref().map(|(bytes, mode)| (tool::hash(bytes), *mode));
+    let digest = content.as_ref().map(|(bytes, mode)| (tool::hash(bytes), *mode));
     let (after, mode) = content.unzip();
-    if print != now {
+    if digest != now {
         let target = Target::new(path, "the file here".into(), root);
         file::commit(&[FileChange { target, before, after, mode }]).map_err(io::Error::other)?;
     }
-    Ok(print)
+    Ok(digest)
 }
 
 fn parse(listing: &[u8]) -> RemoteFiles {
