@@ -142,6 +142,8 @@ impl Client {
 fn http_builder() -> reqwest::ClientBuilder {
     // An error only says that it is installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();
-    // A redirect could take the token elsewhere.
-    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none())
+    reqwest::Client::builder()
+        .user_agent(concat!("tidecode/", env!("CARGO_PKG_VERSION")))
+        // A redirect could take the token elsewhere.
+        .redirect(reqwest::redirect::Policy::none())
 }
