@@ -15,15 +15,18 @@ pub fn routes(api: &mut Routes) {
 async fn metrics(app: App) -> Result<Text, ApiError> {
     // On a shared server only an admin gets here. The figures are sums over all users.
     let app = App { engine: app.engine.for_user(None), ..app };
-    let status = status(app.clone()).await?;
     let stats = app.engine.stats();
     let traffic = &app.traffic;
     let mut out = Families::default();
     out.gauge("start_time_seconds", "When the server started.", app.started / 1000);
-    out.gauge("sessions", "Sessions in the database.", status.sessions);
-    out.gauge("sessions_busy", "Sessions with a turn or a queued prompt.", status.busy_sessions);
+    // The process's own metrics must stay readable while the database is down.
+    if app.engine.check_database().is_ok() {
+        let status = status(app.clone()).await?;
+        out.gauge("sessions", "Sessions in the database.", status.sessions);
+        out.gauge("sessions_busy", "Sessions with a turn or a queued prompt.", status.busy_sessions);
+        out.gauge("asks_pending", "Approvals, plans and questions that wait for an answer.", status.pending_asks);
+    }
     out.gauge("sessions_open", "Sessions in this process's memory.", stats.sessions_open);
-    out.gauge("asks_pending", "Approvals, plans and questions that wait for an answer.", status.pending_asks);
     out.gauge("turns_running", "Turns that hold a slot.", stats.turns_running);
     out.gauge("commands_running", "Commands under way.", stats.commands_running);
 
@@ -72,7 +75,7 @@ impl Families {
 
     fn counters(&mut self, name: &str, help: &str, label: &str, values: impl IntoIterator<Item = (impl Display, u64)>) {
         self.head(name, help, "counter");
-        for (kind, value) in values.into_iter() {
+        for (kind, value) in values {
             self.sample(name, format_args!("{{{label}=\"{kind}\"}}"), value);
         }
     }
