@@ -133,8 +133,12 @@ pub async fn status(app: App) -> Result<Page, ApiError> {
     let status = admin::status(app.clone()).await?;
     let stats = app.engine.stats();
     let needs_token = app.options.token.is_some() || app.users.is_some();
+    let health = match app.engine.check_health() {
+        Ok(()) => badge("good", "healthy"),
+        Err(cause) => html! { (badge("bad", "unhealthy")) " " (prose(cause.to_string())) },
+    };
     let facts = [
-        ("Health", badge("good", "healthy")),
+        ("Health", health),
         ("Version", cell(status.version)),
         ("Process", cell(status.pid)),
         ("Uptime", cell(duration(status.uptime_seconds as f64))),
