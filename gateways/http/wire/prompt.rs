@@ -16,6 +16,9 @@ use tidecode_workspace::{Dir, attachments};
 use super::session::ModelInput;
 use crate::api::{ApiError, App};
 
+/// The limit on a request's body does not bound `file:` parts, since each short URL stands for a whole file.
+const FILES_BYTES_MAX: usize = 128 << 20;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PromptInput {
@@ -55,12 +58,23 @@ struct FileInput {
 impl PromptInput {
     pub async fn prompt(self, app: &App, session: &SessionId) -> Result<Prompt, ApiError> {
         let mut content = Vec::with_capacity(self.parts.len());
+        let mut files_bytes = 0;
         for part in self.parts {
             content.push(match part {
                 PartInput::Text { text, synthetic: Some(true) } => Content::Note { text },
                 PartInput::Text { text, .. } => Content::Text { text },
                 PartInput::File(file) => {
-                    app.in_dir(app.engine.summary(session).await?.directory, |dir| file.content(dir)).await?
+                    let directory = app.engine.summary(session).await?.directory;
+                    let file = app.in_dir(directory, |dir| file.content(dir)).await?;
+                    files_bytes += match &file {
+                        Content::Text { text } | Content::Note { text } => text.len(),
+                        Content::Image { data, .. } => data.len(),
+                    };
+                    if files_bytes > FILES_BYTES_MAX {
+                        let message = format!("a prompt's files may have at most {} MiB in all", FILES_BYTES_MAX >> 20);
+                        return Err(ApiError::too_large(message));
+                    }
+                    file
                 }
             });
         }
