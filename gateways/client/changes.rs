@@ -1,4 +1,4 @@
-//! Notice that a list of sessions is out of date.
+//! Notifications that a list of sessions is out of date.
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -22,7 +22,8 @@ impl Client {
         };
         let change = async |frame: sse_stream::Sse| {
             let data = frame.data.unwrap_or_default();
-            Ok((!serde_json::from_str::<Event>(&data)?.r#type.starts_with("message.")).then_some(()))
+            let is_message = serde_json::from_str::<Event>(&data)?.r#type.starts_with("message.");
+            Ok(if is_message { None } else { Some(()) })
         };
         stream::once(events).try_flatten().try_filter_map(change).boxed()
     }

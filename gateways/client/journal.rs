@@ -1,5 +1,7 @@
 //! A session's journal as one stream, across lost connections and restarts of the server.
 
+use std::future::ready;
+use std::io;
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
@@ -26,25 +28,25 @@ pub struct JournalFrame {
     pub json: String,
 }
 
-/// The way to a session's journal, with a connection or without.
+/// A reader of a session's journal. It connects, and reconnects, as needed.
 pub struct Journal {
     client: Client,
     session: SessionId,
     after: Seq,
     /// Whether a replay may give several deltas as one.
     joined: bool,
-    frames: Option<BoxStream<'static, std::io::Result<Sse>>>,
+    frames: Option<BoxStream<'static, io::Result<Sse>>>,
     deleted: bool,
 }
 
 impl Client {
-    /// For a reader that wants the state that the records lead to: past deltas come joined.
+    /// A reader that replays the past with its deltas joined, which is enough to rebuild the state.
     pub fn journal(&self, id: &SessionId) -> Journal {
         Journal { client: self.clone(), session: id.clone(), after: 0, joined: true, frames: None, deleted: false }
     }
 
-    /// For a reader of what it is about to cause. Connecting first spares the server a replay, for which it would
-    /// read the whole session.
+    /// Connects now, before the caller sends its prompt. That spares the server a replay, for which it would read
+    /// the whole session.
     pub async fn live_journal(&self, id: &SessionId) -> Journal {
         // After a failure, the first read connects.
         let frames = self.events(&Self::session_path(id, "/journal?live=true")).await.ok();
@@ -52,14 +54,14 @@ impl Client {
     }
 
     /// One connection's events, without its comments.
-    pub(crate) async fn events(&self, path: &str) -> Result<BoxStream<'static, std::io::Result<Sse>>, Error> {
+    pub(crate) async fn events(&self, path: &str) -> Result<BoxStream<'static, io::Result<Sse>>, Error> {
         let response = self.send(self.request(Method::GET, path)).await?;
         let bytes = stream::try_unfold(response, async |mut response| {
-            let chunk = tokio::time::timeout(SILENCE_MAX, response.chunk()).await?.map_err(std::io::Error::other)?;
-            Ok::<_, std::io::Error>(chunk.map(|chunk| (chunk, response)))
+            let chunk = tokio::time::timeout(SILENCE_MAX, response.chunk()).await?.map_err(io::Error::other)?;
+            Ok::<_, io::Error>(chunk.map(|chunk| (chunk, response)))
         });
-        let events = SseByteStream::new(bytes).map_err(std::io::Error::other);
-        Ok(events.try_filter(|event| std::future::ready(event.data.is_some())).boxed())
+        let events = SseByteStream::new(bytes).map_err(io::Error::other);
+        Ok(events.try_filter(|event| ready(event.data.is_some())).boxed())
     }
 }
 
@@ -69,7 +71,7 @@ impl Journal {
         let next = async |mut journal: Self| {
             if journal.deleted { Ok(None) } else { Ok(Some((journal.next().await?, journal))) }
         };
-        let is_new = move |frame: &JournalFrame| std::future::ready(frame.record.seq > after);
+        let is_new = move |frame: &JournalFrame| ready(frame.record.seq > after);
         stream::try_unfold(Self { after, ..self }, next).try_filter(is_new).boxed()
     }
 
@@ -99,13 +101,13 @@ impl Journal {
             Some(frames) => frames,
             None => self.connect().await?,
         };
-        let frame = frames.next().await.unwrap_or_else(|| Err(std::io::ErrorKind::UnexpectedEof.into()));
+        let frame = frames.next().await.unwrap_or_else(|| Err(io::ErrorKind::UnexpectedEof.into()));
         let frame = frame.map_err(|error| Error::unreachable(self.client.base_url(), error))?;
         self.frames = Some(frames);
         Ok(frame)
     }
 
-    async fn connect(&mut self) -> Result<BoxStream<'static, std::io::Result<Sse>>, Error> {
+    async fn connect(&mut self) -> Result<BoxStream<'static, io::Result<Sse>>, Error> {
         let path =
             Client::session_path(&self.session, format_args!("/journal?after={}&joined={}", self.after, self.joined));
         self.client.events(&path).await

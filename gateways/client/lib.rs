@@ -35,7 +35,7 @@ pub struct Client {
     base_url: String,
     token: Option<SecretString>,
     directory: Option<PathBuf>,
-    /// It is only where the command runs, so a shared server may work in the user's directory instead.
+    /// `directory` is just the command's working directory, so a shared server may use the user's instead.
     is_directory_implied: bool,
 }
 
@@ -75,7 +75,7 @@ impl Client {
         &self.base_url
     }
 
-    /// `None` is the server's own.
+    /// `None` means the server's default directory.
     pub fn directory(&self) -> Option<&Path> {
         self.directory.as_deref()
     }

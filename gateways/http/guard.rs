@@ -29,7 +29,7 @@ const COOKIE: &str = "tidecode_auth";
 /// A browser's WebSocket can set no header but the list of subprotocols.
 const TOKEN_PROTOCOL: &str = "tidebreak-token.";
 
-/// How a request showed the token.
+/// How a request presented its token.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Proof {
     /// In a header that only code which knows the token can set.
@@ -40,7 +40,7 @@ enum Proof {
     Cookie,
 }
 
-/// What a request has shown.
+/// The result of authenticating a request.
 struct Pass {
     proof: Proof,
     /// On a shared server.
@@ -105,7 +105,7 @@ fn log(response: &ServiceResponse) {
     }
 }
 
-/// An operator can still watch a node, and stop it, while its database is away.
+/// An operator can still watch a node, and stop it, while its database is down.
 fn check_database(app: &App, path: &str) -> Result<(), ApiError> {
     if matches!(path, "/metrics" | "/global/dispose") { Ok(()) } else { Ok(app.engine.check_database()?) }
 }
@@ -133,7 +133,7 @@ fn unauthorized(message: &str) -> ApiError {
 /// `None` admits a CORS preflight, which carries no token.
 fn admit(app: &App, request: &HttpRequest) -> Result<Option<Pass>, ApiError> {
     let host = text(request, &header::HOST);
-    // A page can make its own name resolve to this machine, but it cannot change the name that it sends.
+    // DNS rebinding: a page can make its host name resolve to this machine, but cannot change the `Host` header.
     // A shared server stands behind a proxy under any name, and always asks for a token.
     if app.is_loopback && app.users.is_none() && !host.is_none_or(is_loopback_host) {
         return Err(ApiError::forbidden(
@@ -171,7 +171,7 @@ fn admit(app: &App, request: &HttpRequest) -> Result<Option<Pass>, ApiError> {
 
     let is_same_origin = match origin {
         Some(origin) => authority(origin).zip(host).is_some_and(|(origin, host)| origin.eq_ignore_ascii_case(host)),
-        // A browser names the origin of each write, or at least its relation to ours.
+        // A browser that sends no `Origin` with a write still sends `Sec-Fetch-Site`.
         None => text(request, &HeaderName::from_static("sec-fetch-site")).is_none_or(|site| site == "same-origin"),
     };
     let is_read = request.method().is_safe() && !request.headers().contains_key(header::UPGRADE);
@@ -188,7 +188,7 @@ fn admit(app: &App, request: &HttpRequest) -> Result<Option<Pass>, ApiError> {
 }
 
 /// Any one form will do, so a cookie from an earlier launch does not spoil a good link. `check` gives `Some` for a
-/// valid token. A browser's ticket stands for `ticket_for`.
+/// valid token. The web app's one-time ticket is exchanged for the token `ticket_for`.
 fn prove(
     request: &HttpRequest,
     ticket_for: Option<&[u8]>,
@@ -232,7 +232,7 @@ fn prove(
     in_header.or_else(in_query).or_else(|| password(Proof::Ambient, credentials("Basic")?)).or_else(in_cookie)
 }
 
-/// A host's ports share their cookies, and the web app runs beside other servers.
+/// Browsers share cookies between a host's ports, so the web app's cookie has the port in its name.
 fn cookie_name(request: &HttpRequest) -> String {
     let app = App::of(request);
     // The nodes behind one proxy may each have another port.

@@ -17,6 +17,7 @@ use tidecode_actors::Engine;
 use tidecode_core::model::ModelKey;
 use tidecode_sys::{now, threads};
 use tokio::net::{TcpSocket, TcpStream};
+use tokio::sync::{Notify, watch};
 
 use crate::api::{App, Shared, no_route};
 use crate::traffic::Socket;
@@ -40,9 +41,9 @@ const LINGER: Duration = Duration::from_secs(10);
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
 pub struct Options {
-    /// `None` lets everybody in. Under the `self_host` profile the tokens file counts instead.
+    /// `None` lets everybody in. The `self_host` profile uses the tokens file instead.
     pub token: Option<SecretString>,
-    /// For requests that name none. Absolute, with links resolved.
+    /// For requests that name none. Absolute, with symlinks resolved.
     pub directory: PathBuf,
     /// For new sessions that name none.
     pub model: Option<ModelKey>,
@@ -80,8 +81,8 @@ impl Server {
             is_loopback: address.ip().is_loopback(),
             started: now(),
             traffic: Arc::default(),
-            disposed: tokio::sync::Notify::new(),
-            stopping: tokio::sync::watch::Sender::new(false),
+            disposed: Notify::new(),
+            stopping: watch::Sender::new(false),
         });
         let app = App { engine, shared };
         let state = app.clone();

@@ -1,6 +1,7 @@
 //! Tidebreak's names for tools and approvals, and the fields that its frames have beyond the journal's own.
 
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -11,7 +12,7 @@ use tidecode_core::session::{Answer, Call, CallId, Event, FailureKind, MessageId
 use tidecode_core::tool::{Detail, FileDiff, Outcome, Preview};
 use tidecode_permission::simple_words;
 
-/// What a frame's event gains. None of these names is one of the event's own.
+/// The fields that are added to a frame's event. No name may clash with one of the event's own.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(crate) enum Extra<'a> {
@@ -50,7 +51,7 @@ pub(crate) enum Extra<'a> {
 
 #[derive(Serialize)]
 pub(crate) struct Refusal {
-    /// Always null: the journal keeps no provider's word for why.
+    /// Always null: the journal does not record the provider's reason.
     category: (),
     partial_output: bool,
 }
@@ -218,7 +219,7 @@ impl Action {
         Some(match tool_name(tool) {
             "exec" => {
                 let cwd = directory.join(arguments["workdir"].as_str().unwrap_or("."));
-                Self::exec(arguments.get("command")?.as_str()?, &cwd.components().collect::<std::path::PathBuf>())
+                Self::exec(arguments.get("command")?.as_str()?, &cwd.components().collect::<PathBuf>())
             }
             "web_search" => Self::WebSearch {
                 query: field("query")?,
@@ -236,7 +237,7 @@ impl<'a> ExecResult<'a> {
         let Some(Detail::Command { exit_code, timed_out, truncated, stdout, stderr, .. }) = &outcome.detail else {
             return None;
         };
-        let part = |range: &std::ops::Range<usize>| outcome.output.get(range.clone()).unwrap_or_default();
+        let part = |range: &Range<usize>| outcome.output.get(range.clone()).unwrap_or_default();
         Some(Self {
             exit_code: *exit_code,
             timed_out: *timed_out,

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
-/// How long a client may take nothing of what waits for it. It can resume its stream afterwards.
+/// How long a client may leave its pending output unread. It can resume its stream afterwards.
 const STALL_MAX: Duration = Duration::from_secs(10);
 
 #[derive(Default)]

@@ -16,7 +16,7 @@ use tidecode_sys::SetupError;
 use tidecode_sys::jail::Workspaces;
 use tokio::sync::watch;
 
-/// The file is read, not watched: that also follows a replaced link, and works on shared storage.
+/// The file is polled, not watched: that also follows a replaced symlink, and works on shared storage.
 const READ_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Users {
@@ -28,11 +28,11 @@ pub struct Users {
 
 struct Entry {
     engine: Engine,
-    /// Sends nothing. Dropping it ends what the token has open.
+    /// Sends nothing. Dropping it ends the token's open requests and streams.
     valid: watch::Sender<()>,
 }
 
-/// Whoever has shown one token.
+/// The authenticated sender of a request.
 pub struct Holder {
     /// It acts for their user alone.
     pub engine: Engine,
@@ -61,7 +61,7 @@ impl Users {
         Some(Holder { engine: engine.clone(), valid: valid.subscribe() })
     }
 
-    /// A change counts once two reads in a row agree. A half-written file could lack the only admin's line.
+    /// A change is applied once two reads in a row agree. A half-written file could lack the only admin's line.
     fn follow(&self, first: TokensFile) {
         let mut applied = Ok(first);
         let mut last = applied.clone();
@@ -87,7 +87,7 @@ impl Users {
             Ok(count) => tracing::info!(tokens = count, "read the tokens file again"),
             Err(error) => {
                 self.engine.roster().mark_unknown();
-                // A slip in one line must not keep alive a token whose line was removed.
+                // A mistake in one line must not keep valid a token whose line was removed.
                 let written: HashSet<_> = text.words().collect();
                 self.tokens.write().unwrap_or_else(PoisonError::into_inner).retain(|token, _| written.contains(token));
                 tracing::error!("{error}; tokens that have left the file are revoked, and nothing else changes");
@@ -95,7 +95,7 @@ impl Users {
         }
     }
 
-    /// Returns how many tokens there are. One whose user or rank has changed is revoked and admitted anew.
+    /// Returns how many tokens there are. One whose user or role has changed is revoked and admitted anew.
     fn admit(&self, text: &TokensFile) -> Result<usize, SetupError> {
         let accounts = text.accounts(&self.file)?;
         let others =
@@ -139,7 +139,7 @@ impl Holder {
 struct Revocable {
     body: BoxBody,
     goodbye: Option<Bytes>,
-    /// `None` once it has come.
+    /// `None` once the token has been revoked.
     revoked: Option<LocalBoxFuture<'static, ()>>,
 }
 

@@ -40,9 +40,9 @@ impl WebApp {
         }
     }
 
-    /// Spends the ticket, if `is_shown` knows it.
-    pub(crate) fn redeem(&self, is_shown: impl FnOnce(&str) -> bool) -> bool {
-        self.ticket.lock().is_ok_and(|mut ticket| ticket.take_if(|ticket| is_shown(ticket.expose_secret())).is_some())
+    /// Uses up the one-time ticket, if `matches` accepts it.
+    pub(crate) fn redeem(&self, matches: impl FnOnce(&str) -> bool) -> bool {
+        self.ticket.lock().is_ok_and(|mut ticket| ticket.take_if(|ticket| matches(ticket.expose_secret())).is_some())
     }
 
     async fn file(&self, name: &str) -> Option<Bytes> {
@@ -57,7 +57,7 @@ impl WebApp {
     }
 }
 
-/// Mounts the API, with the app in front of the console's `/` and behind every route.
+/// Mounts the API. The app replaces the console at `/`, and is the fallback for paths that have no route.
 pub fn mount(config: &mut web::ServiceConfig) {
     config.route("/", web::get().to(serve));
     routes::table().mount(config, web::to(serve));

@@ -37,7 +37,7 @@ impl Workspace {
         Ok(target)
     }
 
-    /// Nobody can be asked here, so only what the config files let pass is shown.
+    /// Nobody can be asked here, so only what the config's permission rules allow is shown.
     fn judge(&self, tool: &str, target: &Target) -> Result<ReadFilter, String> {
         let Self { root: directory, paths, .. } = self;
         let sources = Sources { paths, directory, saved: &Value::Null, trusted: None, trust_now: false };

@@ -91,7 +91,7 @@ impl From<io::Error> for ApiError {
         match error.kind() {
             io::ErrorKind::NotFound => Self::not_found(error),
             io::ErrorKind::FileTooLarge => Self::too_large(error),
-            io::ErrorKind::WouldBlock => tidecode_actors::Error::Unavailable(error.to_string()).into(),
+            io::ErrorKind::WouldBlock => Error::Unavailable(error.to_string()).into(),
             io::ErrorKind::Other => Self::internal(error),
             _ => Self::bad_request(error),
         }

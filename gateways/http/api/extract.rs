@@ -7,6 +7,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use actix_web::body::{BodyStream, to_bytes_limited};
 use actix_web::dev::Payload;
 use actix_web::http::header;
 use actix_web::{FromRequest, HttpMessage, HttpRequest, web};
@@ -46,13 +47,13 @@ pub struct Shared {
 
 #[derive(Clone)]
 pub struct App {
-    /// On a shared server, a handler's acts for the request's user alone.
+    /// On a shared server, a handler gets an engine that is limited to the request's user.
     pub engine: Engine,
     pub shared: Arc<Shared>,
 }
 
 impl App {
-    /// The whole server's, for the guard.
+    /// The server's state, not limited to any user. Handlers use [`Self::of_caller`].
     pub fn of(request: &HttpRequest) -> &Self {
         request.app_data().expect("the server registers its state")
     }
@@ -67,7 +68,7 @@ impl App {
         Ok(Self { engine, shared: Arc::clone(&app.shared) })
     }
 
-    /// For requests that name none.
+    /// The directory of a request that names none.
     pub fn directory(&self) -> &Path {
         self.engine.user().map_or(&self.options.directory, |user| &user.dir)
     }
@@ -116,7 +117,7 @@ impl FromRequest for Session {
 
 impl Describe for Session {}
 
-/// The directory that the request is about, with links resolved.
+/// The directory that the request is about, with symlinks resolved.
 pub struct Directory(pub PathBuf);
 
 #[derive(Deserialize, JsonSchema)]
@@ -141,7 +142,7 @@ impl FromRequest for Directory {
             if named == own {
                 return Ok(Self(own));
             }
-            // A command sends its own working directory, which a user of a shared server has not chosen for this.
+            // The CLI sends its working directory by default. If that is outside the user's, theirs is used instead.
             let is_implied = request.headers().contains_key("x-tidecode-directory-implied");
             match Self::resolve(&app, named).await? {
                 Resolved::Directory(real) => Ok(Self(real)),
@@ -268,13 +269,13 @@ impl<T: JsonSchema> Describe for Body<T> {
 
 fn read(request: &HttpRequest, payload: &mut Payload) -> LocalBoxFuture<'static, Result<web::Bytes, ApiError>> {
     let length = request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
-    let body = actix_web::body::BodyStream::new(payload.take());
+    let body = BodyStream::new(payload.take());
     let too_large = || ApiError::too_large(format!("a request's body may have at most {} MiB", BODY_BYTES_MAX >> 20));
     Box::pin(async move {
         if length.is_some_and(|length: usize| length > BODY_BYTES_MAX) {
             return Err(too_large());
         }
-        let bytes = actix_web::body::to_bytes_limited(body, BODY_BYTES_MAX).await.map_err(|_| too_large())?;
+        let bytes = to_bytes_limited(body, BODY_BYTES_MAX).await.map_err(|_| too_large())?;
         bytes.map_err(|error| ApiError::bad_request(format!("cannot read the body: {error}")))
     })
 }

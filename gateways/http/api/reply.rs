@@ -19,11 +19,11 @@ impl<T: JsonSchema> Describe for Json<T> {
     }
 }
 
-/// A `T` that was encoded where the data that it borrows lives.
+/// JSON that is already encoded, because the value borrows data that does not outlive the handler.
 pub struct Encoded<T>(Vec<u8>, PhantomData<fn() -> T>);
 
 impl<T> Encoded<T> {
-    /// `value` is a `T` but for its lifetime.
+    /// `value` must be a `T`, of any lifetime. `T` only documents the route.
     pub fn new(value: &impl Serialize) -> Self {
         Self(serde_json::to_vec(value).expect("wire types are JSON"), PhantomData)
     }

@@ -1,6 +1,6 @@
 //! What an operator asks of a server: its status, and backups.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -65,8 +65,8 @@ struct Backup {
 async fn backup(app: App, Directory(directory): Directory, Body(destination): Body<Destination>) -> Reply<Backup> {
     let path = directory.join(destination.path);
     let copy = move |connection: &mut store::Connection| {
-        let size = |path: &Path| path.metadata().map_or(0, |file| file.len());
-        Ok(store::backup(connection, &path).map(|()| Backup { bytes: size(&path), path: path.clone() }))
+        let size = || path.metadata().map_or(0, |file| file.len());
+        Ok(store::backup(connection, &path).map(|()| Backup { bytes: size(), path: path.clone() }))
     };
     app.engine
         .store(copy)

@@ -27,12 +27,12 @@ pub fn routes(api: &mut Routes) {
     api.post("/session/{id}/ask/{askID}", answer, "Settle an ask of any kind");
 }
 
-/// The sessions that wait for an answer. A subagent's ask also stands in its ancestors, and is kept in the topmost.
+/// The sessions that wait for an answer. A subagent's ask is copied to its ancestors; only the root's is kept.
 pub async fn waiting(app: &App, directory: Option<PathBuf>) -> Result<Vec<Summary>, ApiError> {
     let mut sessions = app.engine.sessions(SessionQuery { waiting: true, ..active(directory) }).await?;
     sessions.sort_by(|a, b| a.id.cmp(&b.id));
     let mut seen = HashSet::new();
-    for summary in sessions.iter_mut() {
+    for summary in &mut sessions {
         summary.asks.retain(|(_, ask)| seen.insert(ask.id.clone()));
     }
     Ok(sessions)

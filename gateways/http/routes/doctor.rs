@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use tidecode_actors::Error;
 use tidecode_actors::provider::Offer;
 use tidecode_config::ExecProvider;
 use tidecode_extension::{Project, plugin};
@@ -58,18 +59,17 @@ pub async fn doctor(app: App, Directory(directory): Directory) -> Json<Vec<Check
     checks.push(check_commands(&app, &project).await);
     checks.extend(check_limits(&app, &project));
     let agents = project.agents(false).filter(|agent| !agent.hidden).map(|agent| &agent.name);
-    checks.push(
-        project
-            .agent(None, false)
-            .map_or_else(|cause| Check::new("agents", Err(cause)), |_| Check::list("agents", agents)),
-    );
+    checks.push(match project.agent(None, false) {
+        Ok(_) => Check::list("agents", agents),
+        Err(cause) => Check::new("agents", Err(cause)),
+    });
     checks.push(check_plugins(&app, &project).await.unwrap_or_else(|cause| Check::new("plugins", Err(cause))));
     checks.push(Check::list("skills", project.skills().map(|skill| &skill.name)));
     Json(checks)
 }
 
-/// One check for each fault, or else one that says what there is.
-async fn check_database(app: &App) -> Result<Vec<Check>, tidecode_actors::Error> {
+/// One failed check for each fault, or else one with the number of sessions.
+async fn check_database(app: &App) -> Result<Vec<Check>, Error> {
     let mut faults = Vec::new();
     if let Err(fault) = app.engine.scan(store::check).await {
         faults.push(fault.to_string());

@@ -32,7 +32,7 @@ fn last_event_id(request: &HttpRequest) -> Option<String> {
     Some(String::from_utf8_lossy(id.as_bytes()).into_owned())
 }
 
-/// A connection's first messages. `lost` is the id that it cannot go on from.
+/// A connection's first messages. `lost` is a `Last-Event-ID` from which it cannot resume.
 fn greeting(lost: Option<&str>) -> Messages {
     let gap = lost.map(|last_seen| Event::Gap { last_seen });
     let mut encoder = Encoder::default();

@@ -7,12 +7,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use tidecode_actors::{E2B_KEY, Error};
+use tidecode_api::settings::{Credential, Credentials, Selection, Service};
 use tidecode_config::ExecProvider;
 use tidecode_tools::COMMAND_TIMEOUT_DEFAULT_MS;
 
 use super::settings::NewKey;
 use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes};
-use tidecode_api::settings::{Credential, Credentials, Selection, Service};
 
 pub fn routes(api: &mut Routes) {
     api.put("/setup/settings/exec", select, "Select where commands run");

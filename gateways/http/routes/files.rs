@@ -1,6 +1,5 @@
 //! A project's files, and what git says of them.
 
-use std::io;
 use std::path::PathBuf;
 
 use actix_web::body::BoxBody;
@@ -148,7 +147,7 @@ async fn find_files(
     let limit = name.limit.unwrap_or(FOUND_DEFAULT).min(FOUND_MAX);
     let find = move |dir: &Dir| {
         let skipped = Skipped::default();
-        io::Result::Ok(Findings { found: dir.find_files(&name.query, limit, &skipped)?, skipped })
+        Ok(Findings { found: dir.find_files(&name.query, limit, &skipped)?, skipped })
     };
     app.in_dir(directory, find).await
 }

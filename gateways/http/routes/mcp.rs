@@ -1,4 +1,4 @@
-//! MCP servers: how they stand, and the set that the user has saved.
+//! MCP servers: their status, and the set that the user has saved.
 
 use std::collections::BTreeMap;
 

@@ -27,7 +27,7 @@ struct Window {
     before: Option<MessageId>,
 }
 
-/// Messages, and the id from which the session's event stream carries exactly what they lack.
+/// Messages, and the id from which to resume the session's event stream with no gap and no repeat.
 struct History(Encoded<Vec<Msg<'static>>>, EventId);
 
 impl Responder for History {
@@ -68,7 +68,7 @@ async fn get(app: App, path: Path<(SessionId, MessageId)>) -> Result<Encoded<Msg
     Ok(app.engine.read_messages(&session, choose, encode).await?)
 }
 
-/// Queued prompts come after the history.
+/// A message's index. Queued prompts come after the history.
 fn place(state: &State, id: &MessageId) -> Result<usize, Error> {
     let queued = || Some(state.messages.len() + state.queue.iter().position(|it| it.prompt.message_id == *id)?);
     state.position(id).or_else(queued).ok_or_else(|| Error::NotFound(format!("the session has no message {id}")))

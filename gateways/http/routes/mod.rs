@@ -49,6 +49,5 @@ pub fn table() -> Routes {
     setup::routes(&mut api);
     users::routes(&mut api);
     workspace::routes(&mut api);
-
     api
 }

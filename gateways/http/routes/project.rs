@@ -1,11 +1,11 @@
 //! The project that a directory belongs to, and its config.
 
 use std::path::PathBuf;
-use tidecode_api::trust::Trust;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tidecode_api::trust::Trust;
 use tidecode_core::session::Millis;
 use tidecode_extension::Origin;
 

@@ -1,4 +1,4 @@
-//! Sessions as wholes. Those under `summary` speak the engine's own types, which leave nothing out.
+//! Creating, listing, changing and deleting sessions. The `summary` routes use the engine's own types, not opencode's.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidecode_actors::NewSession;
-use tidecode_core::session::Hit;
-use tidecode_core::session::{Activity, MessageId, SessionId, Settings, Summary, Todo};
+use tidecode_core::session::{Activity, Hit, MessageId, SessionId, Settings, Summary, Todo};
 use tidecode_store::SessionQuery;
 use tidecode_sys::now;
 
@@ -126,8 +125,7 @@ struct Words {
 }
 
 async fn search(app: App, Query(Words { text, limit }): Query<Words>) -> Reply<Vec<Hit>> {
-    let limit = page_size(limit)?;
-    Ok(Json(app.engine.search(text, limit).await?))
+    Ok(Json(app.engine.search(text, page_size(limit)?).await?))
 }
 
 async fn children(app: App, Session(id): Session, Query(page): Query<Page>) -> Reply<Vec<SessionInfo>> {

@@ -1,4 +1,4 @@
-//! Long answers: messages of JSON, as server-sent events or over a WebSocket.
+//! Streaming responses: messages of JSON, as server-sent events or over a WebSocket.
 
 mod messages;
 mod websocket;
@@ -51,7 +51,7 @@ impl EventStream {
     }
 }
 
-/// Each piece of a body has a header of its own, which both ends pay for.
+/// Joins batches into one HTTP chunk, since each chunk has a header that both ends must process.
 fn join(mut batches: Vec<Messages>) -> Bytes {
     if batches.len() == 1 {
         return batches.remove(0).0;

@@ -195,7 +195,7 @@ fn choose(question: &Question, labels: Vec<String>) -> QuestionAnswer {
     QuestionAnswer { question_id: question.id.clone(), selected_option_ids, custom_answer }
 }
 
-/// The labels of an answer, for each question; `None` for a no. A parent keeps no copy of a subagent's settled
+/// The labels of an answer, for each question; `None` for a rejection. A parent keeps no copy of a subagent's settled
 /// questions, so without a `subject` the ids stand in for the labels.
 pub fn labels_of<'a>(subject: Option<&'a Subject>, answer: &'a Answer) -> Option<Vec<Vec<&'a str>>> {
     let labels = |answer: &'a QuestionAnswer, question: Option<&'a Question>| {

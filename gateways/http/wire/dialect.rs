@@ -20,7 +20,7 @@ pub struct EventProjection {
 
 pub struct Encoded {
     pub messages: Messages,
-    /// The last offset in them before which the session's diff may have changed.
+    /// Where in `messages` to insert `session.diff`: before the last record that may have changed it.
     pub diff_at: Option<usize>,
 }
 
@@ -52,7 +52,7 @@ struct Writer<'a> {
     out: &'a mut Encoder,
     state: &'a State,
     time: Millis,
-    /// The next event's.
+    /// The id of the next event.
     id: EventId,
 }
 
@@ -92,7 +92,7 @@ impl<'a> Writer<'a> {
                 self.emit(Event::Compacted {});
             }
             Stored::MessagesRemoved { message_ids } => {
-                for message_id in message_ids.iter() {
+                for message_id in message_ids {
                     self.emit(Event::MessageRemoved { message_id });
                 }
             }

@@ -135,7 +135,7 @@ impl Event<'_> {
         }
     }
 
-    /// As an event of a session.
+    /// Encodes it with an id from which a client can resume.
     pub fn encode(&self, id: &EventId, out: &mut Encoder) {
         // A request names its session itself.
         let session_id = (!matches!(self, Self::PermissionAsked(_) | Self::QuestionAsked(_))).then_some(&id.session);
@@ -144,7 +144,7 @@ impl Event<'_> {
         out.push(Some(&id), &envelope);
     }
 
-    /// As an event of one connection, from which nobody can resume.
+    /// Encodes it for one connection, with no id to resume from.
     pub fn encode_local(&self, out: &mut Encoder) {
         let id = MessageId::generate().as_str().replacen("msg", "evt", 1);
         let properties = Properties { session_id: None, event: self };

@@ -216,7 +216,8 @@ fn state(call: &Call) -> ToolState<'_> {
     };
     match &outcome.detail {
         Some(Detail::Command { exit_code, truncated, .. }) => {
-            (metadata.exit, metadata.truncated) = (*exit_code, Some(*truncated));
+            metadata.exit = *exit_code;
+            metadata.truncated = Some(*truncated);
         }
         Some(Detail::Edit { files }) => metadata.diff = Some(patch(files)),
         _ => {}
