@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::{Client, Error};
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct EventType<'a> {
     r#type: &'a str,
 }
 
@@ -22,7 +22,7 @@ impl Client {
         };
         let change = async |frame: sse_stream::Sse| {
             let data = frame.data.unwrap_or_default();
-            let is_message = serde_json::from_str::<Event>(&data)?.r#type.starts_with("message.");
+            let is_message = serde_json::from_str::<EventType>(&data)?.r#type.starts_with("message.");
             Ok(if is_message { None } else { Some(()) })
         };
         stream::once(events).try_flatten().try_filter_map(change).boxed()

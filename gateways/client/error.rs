@@ -22,7 +22,7 @@ pub enum Error {
 }
 
 #[derive(Deserialize)]
-struct Body {
+struct ErrorResponse {
     #[serde(default)]
     name: String,
     message: String,
@@ -31,7 +31,7 @@ struct Body {
 impl Error {
     /// From the data of a stream's `error` event.
     pub(crate) fn in_stream(data: &str) -> Self {
-        serde_json::from_str(data).map_or_else(Self::Malformed, |body: Body| Self::Failed(body.message))
+        serde_json::from_str(data).map_or_else(Self::Malformed, |body: ErrorResponse| Self::Failed(body.message))
     }
 
     /// The HTTP status, if the server answered.
@@ -53,7 +53,7 @@ impl Error {
 
     pub(crate) async fn refused(response: reqwest::Response) -> Self {
         let status = response.status();
-        let message = match response.json::<Body>().await {
+        let message = match response.json::<ErrorResponse>().await {
             Ok(body) if body.name == "DamagedError" => return Self::Damaged(body.message),
             Ok(body) => body.message,
             Err(_) => format!("the server answered {status}; check that the address is a tidecode server's"),

@@ -22,7 +22,7 @@ use tidecode_actors::Engine;
 
 use crate::api::{ApiError, App, Query};
 use crate::stream::revoked_goodbye;
-use crate::users::Holder;
+use crate::users::Caller;
 
 const COOKIE: &str = "tidecode_auth";
 
@@ -31,7 +31,7 @@ const TOKEN_PROTOCOL: &str = "tidebreak-token.";
 
 /// How a request presented its token.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Proof {
+enum TokenSource {
     /// In a header that only code which knows the token can set.
     Header,
     Query,
@@ -41,10 +41,10 @@ enum Proof {
 }
 
 /// The result of authenticating a request.
-struct Pass {
-    proof: Proof,
+struct Authenticated {
+    source: TokenSource,
     /// On a shared server.
-    holder: Option<Holder>,
+    caller: Option<Caller>,
     /// The token for the browser to keep, if it came in the query.
     cookie: Option<Vec<u8>>,
 }
@@ -59,15 +59,15 @@ pub async fn guard(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::R
             let answer = preflight(request.headers());
             request.into_response(answer)
         }
-        Ok(Some(Pass { holder, cookie, .. })) => {
-            let mut response = match holder {
+        Ok(Some(Authenticated { caller, cookie, .. })) => {
+            let mut response = match caller {
                 None => next.call(request).await?,
-                Some(holder) => call_as(holder, request, next).await?,
+                Some(caller) => call_as(caller, request, next).await?,
             };
             if let Some(token) = cookie {
                 let name = cookie_name(response.request());
                 let token = percent_encode(&token, NON_ALPHANUMERIC);
-                let scheme = text(response.request(), &header::X_FORWARDED_PROTO);
+                let scheme = header_text(response.request(), &header::X_FORWARDED_PROTO);
                 let secure = if scheme == Some("https") { "; Secure" } else { "" };
                 let cookie = format!("{name}={token}; Path=/; HttpOnly; SameSite=Strict{secure}");
                 response.headers_mut().insert(header::SET_COOKIE, HeaderValue::try_from(cookie)?);
@@ -110,19 +110,19 @@ fn check_database(app: &App, path: &str) -> Result<(), ApiError> {
     if matches!(path, "/metrics" | "/global/dispose") { Ok(()) } else { Ok(app.engine.check_database()?) }
 }
 
-/// Serves the request as the holder's user, for as long as the token is valid.
+/// Serves the request as the caller's user, for as long as the token is valid.
 async fn call_as(
-    mut holder: Holder,
+    mut caller: Caller,
     request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> actix_web::Result<ServiceResponse> {
-    request.extensions_mut().insert(holder.engine.clone());
-    let response = match select(pin!(next.call(request)), pin!(holder.revoked())).await {
+    request.extensions_mut().insert(caller.engine.clone());
+    let response = match select(pin!(next.call(request)), pin!(caller.revoked())).await {
         Either::Left((response, _)) => response?,
         Either::Right(_) => return Err(unauthorized("the token was revoked, or its rights changed").into()),
     };
     Ok(response.map_body(|head, body| {
-        holder.limit(body, (head.status == StatusCode::SWITCHING_PROTOCOLS).then(revoked_goodbye))
+        caller.limit(body, (head.status == StatusCode::SWITCHING_PROTOCOLS).then(revoked_goodbye))
     }))
 }
 
@@ -131,8 +131,8 @@ fn unauthorized(message: &str) -> ApiError {
 }
 
 /// `None` admits a CORS preflight, which carries no token.
-fn admit(app: &App, request: &HttpRequest) -> Result<Option<Pass>, ApiError> {
-    let host = text(request, &header::HOST);
+fn admit(app: &App, request: &HttpRequest) -> Result<Option<Authenticated>, ApiError> {
+    let host = header_text(request, &header::HOST);
     // DNS rebinding: a page can make its host name resolve to this machine, but cannot change the `Host` header.
     // A shared server stands behind a proxy under any name, and always asks for a token.
     if app.is_loopback && app.users.is_none() && !host.is_none_or(is_loopback_host) {
@@ -151,34 +151,38 @@ fn admit(app: &App, request: &HttpRequest) -> Result<Option<Pass>, ApiError> {
     }
 
     let pass = match (&app.users, &app.options.token) {
-        (Some(users), _) => prove(request, None, |shown| users.find(shown).map(Some)).ok_or_else(|| {
-            unauthorized(
-                "your token is missing, wrong or revoked: send the one that the server's operator gave you as \
+        (Some(users), _) => {
+            authenticate(request, None, |presented| users.find(presented).map(Some)).ok_or_else(|| {
+                unauthorized(
+                    "your token is missing, wrong or revoked: send the one that the server's operator gave you as \
                  `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN)",
-            )
-        })?,
+                )
+            })?
+        }
         (None, Some(token)) => {
             let token = token.expose_secret().as_bytes();
-            prove(request, Some(token), |shown| bool::from(shown.ct_eq(token)).then_some(None)).ok_or_else(|| {
+            authenticate(request, Some(token), |presented| bool::from(presented.ct_eq(token)).then_some(None)).ok_or_else(|| {
                 unauthorized(
                     "the server's token is missing or wrong: send the one that `tidecode serve` printed as \
                      `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN, or find it with --attach)",
                 )
             })?
         }
-        (None, None) => Pass { proof: Proof::Ambient, holder: None, cookie: None },
+        (None, None) => Authenticated { source: TokenSource::Ambient, caller: None, cookie: None },
     };
 
     let is_same_origin = match origin {
         Some(origin) => authority(origin).zip(host).is_some_and(|(origin, host)| origin.eq_ignore_ascii_case(host)),
         // A browser that sends no `Origin` with a write still sends `Sec-Fetch-Site`.
-        None => text(request, &HeaderName::from_static("sec-fetch-site")).is_none_or(|site| site == "same-origin"),
+        None => {
+            header_text(request, &HeaderName::from_static("sec-fetch-site")).is_none_or(|site| site == "same-origin")
+        }
     };
     let is_read = request.method().is_safe() && !request.headers().contains_key(header::UPGRADE);
-    let may_write = match pass.proof {
-        Proof::Header | Proof::Query => true,
-        Proof::Ambient => is_same_origin || is_loopback,
-        Proof::Cookie => is_same_origin,
+    let may_write = match pass.source {
+        TokenSource::Header | TokenSource::Query => true,
+        TokenSource::Ambient => is_same_origin || is_loopback,
+        TokenSource::Cookie => is_same_origin,
     };
     if is_read || may_write {
         Ok(Some(pass))
@@ -189,47 +193,54 @@ fn admit(app: &App, request: &HttpRequest) -> Result<Option<Pass>, ApiError> {
 
 /// Any one form will do, so a cookie from an earlier launch does not spoil a good link. `check` gives `Some` for a
 /// valid token. The web app's one-time ticket is exchanged for the token `ticket_for`.
-fn prove(
+fn authenticate(
     request: &HttpRequest,
     ticket_for: Option<&[u8]>,
-    check: impl Fn(&[u8]) -> Option<Option<Holder>>,
-) -> Option<Pass> {
+    check: impl Fn(&[u8]) -> Option<Option<Caller>>,
+) -> Option<Authenticated> {
     #[derive(Deserialize)]
     struct TokenQuery {
         auth_token: Option<String>,
     }
 
-    let pass = |proof: Proof, shown: &[u8]| {
-        Some(Pass { proof, holder: check(shown)?, cookie: (proof == Proof::Query).then(|| shown.to_vec()) })
+    let pass = |source: TokenSource, presented: &[u8]| {
+        Some(Authenticated {
+            source,
+            caller: check(presented)?,
+            cookie: (source == TokenSource::Query).then(|| presented.to_vec()),
+        })
     };
-    let password = |proof: Proof, encoded: &str| {
+    let password = |source: TokenSource, encoded: &str| {
         // A `+` that was put into a query as it is comes out as a space.
         let pair = BASE64_STANDARD.decode(encoded.replace(' ', "+")).ok()?;
-        pass(proof, pair.splitn(2, |&byte| byte == b':').nth(1)?)
+        pass(source, pair.splitn(2, |&byte| byte == b':').nth(1)?)
     };
     let credentials = |scheme: &str| {
-        let (named, credentials) = text(request, &header::AUTHORIZATION)?.split_once(' ')?;
+        let (named, credentials) = header_text(request, &header::AUTHORIZATION)?.split_once(' ')?;
         named.eq_ignore_ascii_case(scheme).then(|| credentials.trim())
     };
-    let ticket = |shown: &str| {
+    let ticket = |presented: &str| {
         let (token, web) = ticket_for.zip(App::of(request).options.web.as_ref())?;
-        web.redeem(|ticket| shown.as_bytes().ct_eq(ticket.as_bytes()).into()).then(|| pass(Proof::Query, token))?
+        web.redeem(|ticket| presented.as_bytes().ct_eq(ticket.as_bytes()).into())
+            .then(|| pass(TokenSource::Query, token))?
     };
     let in_query = || {
-        let shown = Query::<TokenQuery>::parse(request).ok()?.0.auth_token?;
-        pass(Proof::Query, shown.as_bytes()).or_else(|| password(Proof::Query, &shown)).or_else(|| ticket(&shown))
+        let presented = Query::<TokenQuery>::parse(request).ok()?.0.auth_token?;
+        pass(TokenSource::Query, presented.as_bytes())
+            .or_else(|| password(TokenSource::Query, &presented))
+            .or_else(|| ticket(&presented))
     };
     let in_cookie = || {
         let name = cookie_name(request);
         let mut cookies =
-            items(request, header::COOKIE, ';').filter_map(|pair| pair.strip_prefix(&name)?.strip_prefix('='));
-        cookies.find_map(|shown| pass(Proof::Cookie, &percent_decode_str(shown).collect::<Vec<_>>()))
+            header_items(request, header::COOKIE, ';').filter_map(|pair| pair.strip_prefix(&name)?.strip_prefix('='));
+        cookies.find_map(|presented| pass(TokenSource::Cookie, &percent_decode_str(presented).collect::<Vec<_>>()))
     };
     let protocols =
-        items(request, header::SEC_WEBSOCKET_PROTOCOL, ',').filter_map(|name| name.strip_prefix(TOKEN_PROTOCOL));
+        header_items(request, header::SEC_WEBSOCKET_PROTOCOL, ',').filter_map(|name| name.strip_prefix(TOKEN_PROTOCOL));
     let in_header =
-        credentials("Bearer").into_iter().chain(protocols).find_map(|it| pass(Proof::Header, it.as_bytes()));
-    in_header.or_else(in_query).or_else(|| password(Proof::Ambient, credentials("Basic")?)).or_else(in_cookie)
+        credentials("Bearer").into_iter().chain(protocols).find_map(|it| pass(TokenSource::Header, it.as_bytes()));
+    in_header.or_else(in_query).or_else(|| password(TokenSource::Ambient, credentials("Basic")?)).or_else(in_cookie)
 }
 
 /// Browsers share cookies between a host's ports, so the web app's cookie has the port in its name.
@@ -253,12 +264,12 @@ fn preflight(request: &HeaderMap) -> HttpResponse {
 }
 
 /// A header that is there but is not text reads as empty.
-fn text<'a>(request: &'a HttpRequest, name: &HeaderName) -> Option<&'a str> {
+fn header_text<'a>(request: &'a HttpRequest, name: &HeaderName) -> Option<&'a str> {
     request.headers().get(name).map(|value| std::str::from_utf8(value.as_bytes()).unwrap_or_default())
 }
 
 /// The items of a header that holds a list.
-pub fn items(request: &HttpRequest, name: HeaderName, separator: char) -> impl Iterator<Item = &str> {
+pub fn header_items(request: &HttpRequest, name: HeaderName, separator: char) -> impl Iterator<Item = &str> {
     let lines = request.headers().get_all(name).filter_map(|value| std::str::from_utf8(value.as_bytes()).ok());
     lines.flat_map(move |line| line.split(separator)).map(str::trim)
 }

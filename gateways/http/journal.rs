@@ -11,7 +11,7 @@ pub struct JournalProjection(Encoder);
 
 /// Parses back into a `Record`.
 #[derive(Serialize)]
-struct JournalFrame<'a> {
+struct WireRecord<'a> {
     seq: Seq,
     time: Millis,
     event: Extended<'a>,
@@ -32,7 +32,7 @@ impl Projection for JournalProjection {
 
     fn push(&mut self, Frame { record, state, replayed }: Frame<'_>) {
         let event = Extended { event: &record.event, extra: Extra::of(&record.event, state) };
-        let frame = JournalFrame { seq: record.seq, time: record.time, event, replayed };
+        let frame = WireRecord { seq: record.seq, time: record.time, event, replayed };
         self.0.push(Some(&record.seq.to_string()), &frame);
     }
 

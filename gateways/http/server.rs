@@ -19,9 +19,9 @@ use tidecode_sys::{now, threads};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::{Notify, watch};
 
-use crate::api::{App, Shared, no_route};
+use crate::api::{App, ServerState, no_route};
 use crate::traffic::Socket;
-use crate::users::Users;
+use crate::users::TokenTable;
 use crate::{WebApp, guard, routes, web};
 
 /// Clients that may connect at the same moment.
@@ -75,8 +75,8 @@ impl Server {
     pub fn start(engine: Engine, listener: TcpListener, options: Options) -> io::Result<Self> {
         let address = listener.local_addr()?;
         let builder = actix_server::Server::build().workers(options.workers).disable_signals();
-        let shared = Arc::new(Shared {
-            users: Users::start(&engine).map_err(io::Error::other)?,
+        let shared = Arc::new(ServerState {
+            users: TokenTable::start(&engine).map_err(io::Error::other)?,
             options,
             is_loopback: address.ip().is_loopback(),
             started: now(),

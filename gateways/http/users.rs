@@ -19,27 +19,27 @@ use tokio::sync::watch;
 /// The file is polled, not watched: that also follows a replaced symlink, and works on shared storage.
 const READ_EVERY: Duration = Duration::from_millis(500);
 
-pub struct Users {
+pub struct TokenTable {
     file: PathBuf,
     engine: Engine,
     workspaces: Arc<Workspaces>,
-    tokens: RwLock<HashMap<TokenHash, Entry>>,
+    tokens: RwLock<HashMap<TokenHash, TokenEntry>>,
 }
 
-struct Entry {
+struct TokenEntry {
     engine: Engine,
     /// Sends nothing. Dropping it ends the token's open requests and streams.
     valid: watch::Sender<()>,
 }
 
 /// The authenticated sender of a request.
-pub struct Holder {
+pub struct Caller {
     /// It acts for their user alone.
     pub engine: Engine,
     valid: watch::Receiver<()>,
 }
 
-impl Users {
+impl TokenTable {
     /// `None` under the `desktop` profile.
     pub fn start(engine: &Engine) -> Result<Option<Arc<Self>>, SetupError> {
         let Some(profile) = engine.self_host() else { return Ok(None) };
@@ -55,10 +55,10 @@ impl Users {
         Ok(Some(users))
     }
 
-    pub fn find(&self, token: &[u8]) -> Option<Holder> {
+    pub fn find(&self, token: &[u8]) -> Option<Caller> {
         let tokens = self.tokens.read().unwrap_or_else(PoisonError::into_inner);
-        let Entry { engine, valid } = tokens.get(&TokenHash::of(token))?;
-        Some(Holder { engine: engine.clone(), valid: valid.subscribe() })
+        let TokenEntry { engine, valid } = tokens.get(&TokenHash::of(token))?;
+        Some(Caller { engine: engine.clone(), valid: valid.subscribe() })
     }
 
     /// A change is applied once two reads in a row agree. A half-written file could lack the only admin's line.
@@ -113,14 +113,14 @@ impl Users {
             pair.is_some_and(|(new, old)| new.name == old.name && new.rank == old.rank)
         });
         for (token, user) in users {
-            let entry = || Entry { engine: self.engine.for_user(Some(user)), valid: watch::Sender::new(()) };
+            let entry = || TokenEntry { engine: self.engine.for_user(Some(user)), valid: watch::Sender::new(()) };
             tokens.entry(token).or_insert_with(entry);
         }
         Ok(tokens.len())
     }
 }
 
-impl Holder {
+impl Caller {
     pub async fn revoked(&mut self) {
         let _ = self.valid.changed().await;
     }

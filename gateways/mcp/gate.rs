@@ -7,7 +7,7 @@ use rmcp::model::{ClientJsonRpcMessage, ClientNotification, ClientRequest, Serve
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
 
-pub struct Gate<T: Transport<RoleServer>> {
+pub struct HandshakeGate<T: Transport<RoleServer>> {
     inner: T,
     greeted: bool,
     open: bool,
@@ -15,13 +15,13 @@ pub struct Gate<T: Transport<RoleServer>> {
     refusal: Option<BoxFuture<'static, Result<(), T::Error>>>,
 }
 
-impl<T: Transport<RoleServer>> Gate<T> {
+impl<T: Transport<RoleServer>> HandshakeGate<T> {
     pub fn new(inner: T) -> Self {
         Self { inner, greeted: false, open: false, refusal: None }
     }
 }
 
-impl<T: Transport<RoleServer>> Transport<RoleServer> for Gate<T> {
+impl<T: Transport<RoleServer>> Transport<RoleServer> for HandshakeGate<T> {
     type Error = T::Error;
 
     fn send(&mut self, item: ServerJsonRpcMessage) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {

@@ -26,19 +26,19 @@ const VERSIONS: [ProtocolVersion; 3] =
 
 /// Serves until stdin ends.
 pub async fn serve(workspace: Workspace) -> io::Result<()> {
-    let transport = gate::Gate::new(AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()));
-    match Server(Arc::new(workspace)).serve(transport).await {
+    let transport = gate::HandshakeGate::new(AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()));
+    match FileServer(Arc::new(workspace)).serve(transport).await {
         Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(io::Error::other(error)),
     }
 }
 
-struct Server(Arc<Workspace>);
+struct FileServer(Arc<Workspace>);
 
 #[derive(Deserialize)]
 #[serde(tag = "name", content = "arguments", rename_all = "snake_case", deny_unknown_fields)]
-enum Call {
+enum FileToolCall {
     ReadFile(ReadFile),
     ListDir(ListDir),
 }
@@ -55,7 +55,7 @@ struct ListDir {
     path: Option<String>,
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for FileServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("tidecode", env!("CARGO_PKG_VERSION")))
@@ -100,8 +100,8 @@ impl ServerHandler for Server {
         let call = serde_json::from_value(call).map_err(|error| ErrorData::invalid_params(error.to_string(), None))?;
         let workspace = Arc::clone(&self.0);
         let answer = tokio::task::spawn_blocking(move || match call {
-            Call::ReadFile(ReadFile { path }) => workspace.read_file(&path),
-            Call::ListDir(ListDir { path }) => workspace.list_dir(path.as_deref().unwrap_or(".")),
+            FileToolCall::ReadFile(ReadFile { path }) => workspace.read_file(&path),
+            FileToolCall::ListDir(ListDir { path }) => workspace.list_dir(path.as_deref().unwrap_or(".")),
         });
         Ok(match answer.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),

@@ -26,15 +26,15 @@ use tokio::sync::{Notify, watch};
 use super::{ApiError, Describe, Operation};
 use crate::Options;
 use crate::traffic::Traffic;
-use crate::users::Users;
+use crate::users::TokenTable;
 
 /// Room for a 16 MiB attachment in base64.
 const BODY_BYTES_MAX: usize = 32 << 20;
 
 /// What all the workers of one server have in common.
-pub struct Shared {
+pub struct ServerState {
     /// Under the `self_host` profile.
-    pub users: Option<Arc<Users>>,
+    pub users: Option<Arc<TokenTable>>,
     pub options: Options,
     pub is_loopback: bool,
     pub started: Millis,
@@ -49,7 +49,7 @@ pub struct Shared {
 pub struct App {
     /// On a shared server, a handler gets an engine that is limited to the request's user.
     pub engine: Engine,
-    pub shared: Arc<Shared>,
+    pub shared: Arc<ServerState>,
 }
 
 impl App {
@@ -85,9 +85,9 @@ impl App {
 }
 
 impl Deref for App {
-    type Target = Shared;
+    type Target = ServerState;
 
-    fn deref(&self) -> &Shared {
+    fn deref(&self) -> &ServerState {
         &self.shared
     }
 }

@@ -6,12 +6,12 @@
 mod error;
 mod extract;
 mod openapi;
-mod ranks;
 mod reply;
+mod roles;
 mod table;
 
 pub use error::ApiError;
-pub use extract::{App, Body, Directory, Query, Session, Shared, blocking};
+pub use extract::{App, Body, Directory, Query, ServerState, Session, blocking};
 pub use openapi::{Describe, Operation};
 pub use reply::{Download, Encoded, Json, NoContent, Reply, Text};
 pub use table::{Routes, no_route};

@@ -8,7 +8,7 @@ use actix_web::dev::ServiceRequest;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{FromRequest, Handler, HttpRequest, HttpResponse, Responder, ResponseError, Route, web};
 
-use super::ranks::guarded;
+use super::roles::guarded;
 use super::{ApiError, Describe, Operation};
 
 #[derive(Default)]

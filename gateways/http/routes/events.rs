@@ -16,7 +16,7 @@ use tidecode_core::session::Seq;
 use crate::api::{ApiError, App, Directory, Query, Routes, Session};
 use crate::journal::JournalProjection;
 use crate::stream::{Encoder, EventStream, Messages, until_error};
-use crate::wire::dialect::{Encoded, EventProjection};
+use crate::wire::dialect::{EncodedEvents, EventProjection};
 use crate::wire::diff::Diff;
 use crate::wire::event::{Event, EventId};
 
@@ -48,7 +48,7 @@ fn unseen(
     batch: &Projected<EventProjection>,
     seen: &mut Option<EventId>,
 ) -> impl Future<Output = Messages> + Unpin + use<> {
-    let Encoded { messages, diff_at } = batch.output();
+    let EncodedEvents { messages, diff_at } = batch.output();
     let start = seen.as_ref().filter(|last| last.session == batch.session).map_or(0, |last| {
         let is_seen = |id: &str| EventId::parse(id).is_some_and(|id| id <= *last);
         messages.iter().take_while(|message| message.id.is_some_and(is_seen)).map(|message| message.bytes).sum()
@@ -120,7 +120,7 @@ async fn of_all(app: App, Directory(directory): Directory, request: HttpRequest)
 
 fn with_directory(directory: &Path, messages: &Messages) -> Messages {
     #[derive(Serialize)]
-    struct Global<'a> {
+    struct GlobalEvent<'a> {
         directory: &'a str,
         payload: &'a RawValue,
     }
@@ -128,14 +128,14 @@ fn with_directory(directory: &Path, messages: &Messages) -> Messages {
     let mut encoder = Encoder::default();
     for message in messages.iter() {
         let payload = serde_json::from_str(message.json).expect("the encoder writes JSON");
-        encoder.push(message.id, &Global { directory, payload });
+        encoder.push(message.id, &GlobalEvent { directory, payload });
     }
     encoder.take()
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct After {
+struct JournalQuery {
     /// The last `seq` that the client has. `Last-Event-ID` overrides it.
     after: Seq,
     /// Replay nothing: start with the next event. `Last-Event-ID` overrides it.
@@ -147,7 +147,7 @@ struct After {
 async fn journal(
     app: App,
     Session(id): Session,
-    Query(After { after, live, joined }): Query<After>,
+    Query(JournalQuery { after, live, joined }): Query<JournalQuery>,
     request: HttpRequest,
     incoming: web::Payload,
 ) -> Result<EventStream, ApiError> {

@@ -31,7 +31,7 @@ pub fn routes(api: &mut Routes) {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Place {
+struct PathQuery {
     /// Inside the directory.
     path: PathBuf,
 }
@@ -46,7 +46,7 @@ struct FileNode {
     ignored: bool,
 }
 
-async fn list(app: App, Directory(directory): Directory, Query(place): Query<Place>) -> Reply<Vec<FileNode>> {
+async fn list(app: App, Directory(directory): Directory, Query(place): Query<PathQuery>) -> Reply<Vec<FileNode>> {
     let entries = app.in_dir(directory.clone(), move |dir| dir.list(&place.path)).await?;
     let node = |FoundEntry { path, is_directory, ignored }| FileNode {
         name: path.file_name().unwrap_or_default().display().to_string(),
@@ -65,7 +65,7 @@ enum FileContent {
     Binary { content: String, encoding: &'static str },
 }
 
-async fn content(app: App, Directory(directory): Directory, Query(place): Query<Place>) -> Reply<FileContent> {
+async fn content(app: App, Directory(directory): Directory, Query(place): Query<PathQuery>) -> Reply<FileContent> {
     let read = move |dir: &Dir| {
         let bytes = dir.read(&place.path)?;
         Ok(match as_text(&bytes) {
@@ -77,7 +77,7 @@ async fn content(app: App, Directory(directory): Directory, Query(place): Query<
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Search {
+struct PatternQuery {
     /// Also accepted as `q`.
     #[serde(alias = "q")]
     pattern: String,
@@ -119,19 +119,19 @@ impl From<Found> for TextMatch {
 async fn find_text(
     app: App,
     Directory(directory): Directory,
-    Query(search): Query<Search>,
-) -> Result<Findings<TextMatch>, ApiError> {
+    Query(search): Query<PatternQuery>,
+) -> Result<SearchResults<TextMatch>, ApiError> {
     let find = move |dir: &Dir| {
         let skipped = Skipped::default();
         let found = dir.find_text(&search.pattern, &skipped)?.into_iter().map(TextMatch::from).collect();
-        Ok(Findings { found, skipped })
+        Ok(SearchResults { found, skipped })
     };
     app.in_dir(directory, find).await
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Name {
+struct NameQuery {
     /// Also accepted as `q`.
     #[serde(alias = "q")]
     query: String,
@@ -142,23 +142,23 @@ struct Name {
 async fn find_files(
     app: App,
     Directory(directory): Directory,
-    Query(name): Query<Name>,
-) -> Result<Findings<String>, ApiError> {
+    Query(name): Query<NameQuery>,
+) -> Result<SearchResults<String>, ApiError> {
     let limit = name.limit.unwrap_or(FOUND_DEFAULT).min(FOUND_MAX);
     let find = move |dir: &Dir| {
         let skipped = Skipped::default();
-        Ok(Findings { found: dir.find_files(&name.query, limit, &skipped)?, skipped })
+        Ok(SearchResults { found: dir.find_files(&name.query, limit, &skipped)?, skipped })
     };
     app.in_dir(directory, find).await
 }
 
 /// The body is a plain list, so what the search skipped is told in a header.
-struct Findings<T> {
+struct SearchResults<T> {
     found: Vec<T>,
     skipped: Skipped,
 }
 
-impl<T: Serialize> Responder for Findings<T> {
+impl<T: Serialize> Responder for SearchResults<T> {
     type Body = BoxBody;
 
     fn respond_to(self, _: &HttpRequest) -> HttpResponse {
@@ -180,7 +180,7 @@ impl<T: Serialize> Responder for Findings<T> {
     }
 }
 
-impl<T: JsonSchema> Describe for Findings<T> {
+impl<T: JsonSchema> Describe for SearchResults<T> {
     fn describe(operation: &mut Operation<'_>) {
         Json::<Vec<T>>::describe(operation);
     }
@@ -198,7 +198,7 @@ async fn vcs(app: App, Directory(directory): Directory) -> Reply<Vcs> {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Against {
+struct DiffQuery {
     mode: DiffMode,
 }
 
@@ -224,8 +224,8 @@ async fn changes(
     Ok(app.in_dir(directory, move |dir| dir.changes(base)).await?.into_iter())
 }
 
-async fn vcs_diff(app: App, Directory(directory): Directory, Query(against): Query<Against>) -> Reply<Vec<Diff>> {
-    Ok(Json(changes(&app, directory, against.mode).await?.map(Diff::from).collect()))
+async fn vcs_diff(app: App, Directory(directory): Directory, Query(query): Query<DiffQuery>) -> Reply<Vec<Diff>> {
+    Ok(Json(changes(&app, directory, query.mode).await?.map(Diff::from).collect()))
 }
 
 async fn vcs_status(app: App, Directory(directory): Directory) -> Reply<Vec<Diff>> {
@@ -235,9 +235,9 @@ async fn vcs_status(app: App, Directory(directory): Directory) -> Reply<Vec<Diff
 async fn vcs_patch(
     app: App,
     Directory(directory): Directory,
-    Query(against): Query<Against>,
+    Query(query): Query<DiffQuery>,
 ) -> Result<Text, ApiError> {
-    Ok(Text(changes(&app, directory, against.mode).await?.map(|diff| diff.patch).collect()))
+    Ok(Text(changes(&app, directory, query.mode).await?.map(|diff| diff.patch).collect()))
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -72,14 +72,14 @@ fn server_row(
 }
 
 async fn status(app: App, Directory(directory): Directory) -> Reply<BTreeMap<String, McpStatus>> {
-    let statuses = app.engine.mcp_standings(&directory).await?.into_iter().map(|standing| {
-        let state = match standing.health {
+    let statuses = app.engine.mcp_standings(&directory).await?.into_iter().map(|status| {
+        let state = match status.health {
             Health::Healthy => McpState::Connected,
             Health::Disabled => McpState::Disabled,
-            _ => McpState::Failed { error: standing.diagnostic.unwrap_or("it is still starting".into()) },
+            _ => McpState::Failed { error: status.diagnostic.unwrap_or("it is still starting".into()) },
         };
-        let name = standing.server.name;
-        (name.clone(), McpStatus { name, state, tool_count: standing.tool_count })
+        let name = status.server.name;
+        (name.clone(), McpStatus { name, state, tool_count: status.tool_count })
     });
     Ok(Json(statuses.collect()))
 }

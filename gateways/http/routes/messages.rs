@@ -28,9 +28,9 @@ struct Window {
 }
 
 /// Messages, and the id from which to resume the session's event stream with no gap and no repeat.
-struct History(Encoded<Vec<Msg<'static>>>, EventId);
+struct MessageList(Encoded<Vec<Msg<'static>>>, EventId);
 
-impl Responder for History {
+impl Responder for MessageList {
     type Body = BoxBody;
 
     fn respond_to(self, request: &HttpRequest) -> HttpResponse {
@@ -39,37 +39,37 @@ impl Responder for History {
     }
 }
 
-impl Describe for History {
+impl Describe for MessageList {
     fn describe(operation: &mut Operation<'_>) {
         Encoded::<Vec<Msg<'static>>>::describe(operation);
     }
 }
 
-async fn list(app: App, Session(id): Session, Query(window): Query<Window>) -> Result<History, ApiError> {
+async fn list(app: App, Session(id): Session, Query(window): Query<Window>) -> Result<MessageList, ApiError> {
     let choose = move |state: &State| {
         let end = match &window.before {
             None => state.messages.len() + state.queue.len(),
-            Some(id) => place(state, id)?,
+            Some(id) => index_of(state, id)?,
         };
         Ok(window.limit.map_or(0, |limit| end.saturating_sub(limit))..end)
     };
     let encode = |state: &State, messages: &[Message]| {
         let messages: Vec<_> = messages.iter().map(|message| Msg::new(state, message)).collect();
         let last = EventId { session: state.summary.id.clone(), seq: state.seq, number: u32::MAX };
-        History(Encoded::new(&messages), last)
+        MessageList(Encoded::new(&messages), last)
     };
     Ok(app.engine.read_messages(&id, choose, encode).await?)
 }
 
 async fn get(app: App, path: Path<(SessionId, MessageId)>) -> Result<Encoded<Msg<'static>>, ApiError> {
     let (session, id) = path.into_inner();
-    let choose = move |state: &State| place(state, &id).map(|at| at..at + 1);
+    let choose = move |state: &State| index_of(state, &id).map(|at| at..at + 1);
     let encode = |state: &State, messages: &[Message]| Encoded::new(&Msg::new(state, &messages[0]));
     Ok(app.engine.read_messages(&session, choose, encode).await?)
 }
 
 /// A message's index. Queued prompts come after the history.
-fn place(state: &State, id: &MessageId) -> Result<usize, Error> {
+fn index_of(state: &State, id: &MessageId) -> Result<usize, Error> {
     let queued = || Some(state.messages.len() + state.queue.iter().position(|it| it.prompt.message_id == *id)?);
     state.position(id).or_else(queued).ok_or_else(|| Error::NotFound(format!("the session has no message {id}")))
 }

@@ -136,13 +136,13 @@ async fn summarize(app: App, Session(id): Session, Body(input): Body<Summarize>)
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Abort {
+struct AbortQuery {
     /// The one prompt to cancel.
     #[serde(rename = "messageID")]
     message_id: Option<MessageId>,
 }
 
-async fn abort(app: App, Session(id): Session, Query(input): Query<Abort>) -> Reply<bool> {
+async fn abort(app: App, Session(id): Session, Query(input): Query<AbortQuery>) -> Reply<bool> {
     match input.message_id {
         Some(prompt) => app.engine.cancel(&id, &prompt).await?,
         None => app.engine.abort(&id).await?,

@@ -66,13 +66,13 @@ async fn open(
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Page {
+struct PageQuery {
     /// 100 by default, and at most 1000.
     limit: Option<usize>,
     offset: usize,
 }
 
-impl Page {
+impl PageQuery {
     fn query(&self) -> Result<SessionQuery, ApiError> {
         Ok(SessionQuery { limit: Some(page_size(self.limit)?), offset: self.offset, ..SessionQuery::default() })
     }
@@ -87,7 +87,7 @@ pub fn page_size(limit: Option<usize>) -> Result<usize, ApiError> {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-struct Filter {
+struct ListQuery {
     /// Only those with this in their title.
     search: Option<String>,
     /// Only those without a parent.
@@ -102,33 +102,38 @@ struct Filter {
 async fn summaries(
     app: App,
     Directory(directory): Directory,
-    Query(page): Query<Page>,
-    Query(filter): Query<Filter>,
+    Query(page): Query<PageQuery>,
+    Query(filter): Query<ListQuery>,
 ) -> Reply<Vec<Summary>> {
-    let Filter { search, roots, include_archived: archived, all, waiting } = filter;
+    let ListQuery { search, roots, include_archived: archived, all, waiting } = filter;
     let query =
         SessionQuery { directory: (!all).then_some(directory), search, roots, archived, waiting, ..page.query()? };
     Ok(Json(app.engine.sessions(query).await?))
 }
 
-async fn list(app: App, directory: Directory, page: Query<Page>, filter: Query<Filter>) -> Reply<Vec<SessionInfo>> {
+async fn list(
+    app: App,
+    directory: Directory,
+    page: Query<PageQuery>,
+    filter: Query<ListQuery>,
+) -> Reply<Vec<SessionInfo>> {
     let Json(summaries) = summaries(app, directory, page, filter).await?;
     Ok(Json(summaries.into_iter().map(SessionInfo::from).collect()))
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Words {
+struct SearchQuery {
     /// Each word must be there, in any letter case, whole or as a part of a longer one.
     text: String,
     /// 100 by default, and at most 1000.
     limit: Option<usize>,
 }
 
-async fn search(app: App, Query(Words { text, limit }): Query<Words>) -> Reply<Vec<Hit>> {
+async fn search(app: App, Query(SearchQuery { text, limit }): Query<SearchQuery>) -> Reply<Vec<Hit>> {
     Ok(Json(app.engine.search(text, page_size(limit)?).await?))
 }
 
-async fn children(app: App, Session(id): Session, Query(page): Query<Page>) -> Reply<Vec<SessionInfo>> {
+async fn children(app: App, Session(id): Session, Query(page): Query<PageQuery>) -> Reply<Vec<SessionInfo>> {
     app.engine.summary(&id).await?;
     let children = app.engine.sessions(SessionQuery { parent: Some(id), archived: true, ..page.query()? }).await?;
     Ok(Json(children.into_iter().map(SessionInfo::from).collect()))

@@ -19,7 +19,7 @@ pub fn routes(api: &mut Routes) {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Filter {
+struct AdminListQuery {
     user: Option<UserName>,
     /// Idle ones too.
     all: bool,
@@ -28,7 +28,7 @@ struct Filter {
     offset: usize,
 }
 
-async fn list(app: App, Query(Filter { user, all, limit, offset }): Query<Filter>) -> Reply<Vec<Work>> {
+async fn list(app: App, Query(AdminListQuery { user, all, limit, offset }): Query<AdminListQuery>) -> Reply<Vec<Work>> {
     let query = WorkQuery { user, active: !all, limit: Some(page_size(limit)?), offset, ..WorkQuery::default() };
     Ok(Json(app.engine.admin()?.list(query).await?))
 }

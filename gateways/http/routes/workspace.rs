@@ -109,7 +109,7 @@ async fn worktrees(app: App, Directory(directory): Directory) -> Reply<Vec<Workt
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct Removal {
+struct RemoveWorktreeQuery {
     /// Even with unmerged work, which is then lost.
     force: bool,
 }
@@ -118,8 +118,8 @@ async fn remove_worktree(
     app: App,
     Directory(directory): Directory,
     name: Path<String>,
-    Query(removal): Query<Removal>,
+    Query(query): Query<RemoveWorktreeQuery>,
 ) -> Reply<bool> {
-    app.engine.remove_worktree(directory, &name, removal.force).await?;
+    app.engine.remove_worktree(directory, &name, query.force).await?;
     Ok(Json(true))
 }

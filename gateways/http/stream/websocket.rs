@@ -11,7 +11,7 @@ use futures::{Stream, StreamExt, stream};
 
 use super::{EventStream, Messages, with_heartbeat};
 use crate::api::ApiError;
-use crate::guard::items;
+use crate::guard::header_items;
 
 const PROTOCOL: &str = "tidebreak-v1";
 
@@ -30,7 +30,7 @@ impl EventStream {
         batches: impl Stream<Item = Messages> + Unpin + 'static,
     ) -> Result<Self, ApiError> {
         let mut response = handshake(request.head()).map_err(ApiError::bad_request)?;
-        if items(request, header::SEC_WEBSOCKET_PROTOCOL, ',').any(|name| name == PROTOCOL) {
+        if header_items(request, header::SEC_WEBSOCKET_PROTOCOL, ',').any(|name| name == PROTOCOL) {
             response.insert_header((header::SEC_WEBSOCKET_PROTOCOL, PROTOCOL));
         }
         let texts =

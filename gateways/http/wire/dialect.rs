@@ -18,19 +18,19 @@ pub struct EventProjection {
     diff_at: Option<usize>,
 }
 
-pub struct Encoded {
+pub struct EncodedEvents {
     pub messages: Messages,
     /// Where in `messages` to insert `session.diff`: before the last record that may have changed it.
     pub diff_at: Option<usize>,
 }
 
 impl Projection for EventProjection {
-    type Output = Encoded;
+    type Output = EncodedEvents;
 
     fn push(&mut self, Frame { record, state, .. }: Frame<'_>) {
         let id = EventId { session: state.id().clone(), seq: record.seq, number: 0 };
         let start = self.encoder.bytes();
-        let mut writer = Writer { out: &mut self.encoder, state, time: record.time, id };
+        let mut writer = EventWriter { out: &mut self.encoder, state, time: record.time, id };
         if let Some(step) = state.step() {
             writer.of_step(&record.event, step);
         }
@@ -42,13 +42,13 @@ impl Projection for EventProjection {
         }
     }
 
-    fn take(&mut self) -> Option<(Encoded, usize)> {
+    fn take(&mut self) -> Option<(EncodedEvents, usize)> {
         let bytes = self.encoder.bytes();
-        (bytes > 0).then(|| (Encoded { messages: self.encoder.take(), diff_at: self.diff_at.take() }, bytes))
+        (bytes > 0).then(|| (EncodedEvents { messages: self.encoder.take(), diff_at: self.diff_at.take() }, bytes))
     }
 }
 
-struct Writer<'a> {
+struct EventWriter<'a> {
     out: &'a mut Encoder,
     state: &'a State,
     time: Millis,
@@ -56,7 +56,7 @@ struct Writer<'a> {
     id: EventId,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> EventWriter<'a> {
     fn of_session(&mut self, event: &Stored) {
         let state = self.state;
         let info = || state.summary.clone().into();

@@ -167,13 +167,16 @@ pub async fn status(app: App) -> Result<Page, ApiError> {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Listing {
+pub struct SessionsPageQuery {
     offset: usize,
     /// Say that the session just deleted has left a worktree.
     kept: bool,
 }
 
-pub async fn sessions(app: App, Query(Listing { offset, kept }): Query<Listing>) -> Result<Page, ApiError> {
+pub async fn sessions(
+    app: App,
+    Query(SessionsPageQuery { offset, kept }): Query<SessionsPageQuery>,
+) -> Result<Page, ApiError> {
     let query = SessionQuery { archived: true, limit: Some(PAGE_ROWS + 1), offset, ..SessionQuery::default() };
     let sessions = app.engine.sessions(query).await?;
     let rows = sessions.iter().take(PAGE_ROWS).map(|summary| {

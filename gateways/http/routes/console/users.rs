@@ -17,7 +17,7 @@ const DAY_MS: Millis = 24 * 60 * 60 * 1000;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Listing {
+pub struct UsersPageQuery {
     user: Option<UserName>,
     /// Idle sessions too.
     all: bool,
@@ -37,8 +37,8 @@ fn link(user: Option<&UserName>, all: bool) -> String {
     }
 }
 
-pub async fn page(app: App, Query(listing): Query<Listing>) -> Result<Page, ApiError> {
-    let Listing { user, all, offset, days, stopped, pruned } = listing;
+pub async fn page(app: App, Query(listing): Query<UsersPageQuery>) -> Result<Page, ApiError> {
+    let UsersPageQuery { user, all, offset, days, stopped, pruned } = listing;
     let admin = app.engine.admin()?;
     let query =
         WorkQuery { user: user.clone(), active: !all, limit: Some(PAGE_ROWS + 1), offset, ..WorkQuery::default() };

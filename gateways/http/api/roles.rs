@@ -10,7 +10,7 @@ use tidecode_actors::UserRole;
 use super::{ApiError, App};
 
 /// For routes that change something, by how their path starts. The first match counts.
-const CHANGES: [(&str, UserRole); 11] = [
+const WRITE_ROLES: [(&str, UserRole); 11] = [
     ("/session", UserRole::Member),
     ("/permission/", UserRole::Member),
     ("/question/", UserRole::Member),
@@ -25,23 +25,23 @@ const CHANGES: [(&str, UserRole); 11] = [
 ];
 
 /// A change that is not listed needs an admin, so a new route is closed until somebody opens it.
-fn needed(method: &Method, path: &str) -> UserRole {
+fn required_role(method: &Method, path: &str) -> UserRole {
     match path {
         "/metrics" | "/admin/session" | "/users" => UserRole::Admin,
         _ if method.is_safe() => UserRole::Member,
-        _ => CHANGES.iter().find(|(start, _)| path.starts_with(start)).map_or(UserRole::Admin, |(_, rank)| *rank),
+        _ => WRITE_ROLES.iter().find(|(start, _)| path.starts_with(start)).map_or(UserRole::Admin, |(_, role)| *role),
     }
 }
 
-/// The route, behind the check of its rank. A refused request's body is not read.
+/// The route, behind the check of its role. A refused request's body is not read.
 pub(super) fn guarded(method: &Method, path: &'static str, route: Route) -> Route {
-    let rank = needed(method, path);
-    if rank == UserRole::Member {
+    let role = required_role(method, path);
+    if role == UserRole::Member {
         return route;
     }
     route.wrap(from_fn(move |request: ServiceRequest, next: Next<BoxBody>| async move {
         let what = format!("{} {path}", request.method());
-        match App::of_caller(request.request()).and_then(|app| Ok(app.engine.require(rank, what)?)) {
+        match App::of_caller(request.request()).and_then(|app| Ok(app.engine.require(role, what)?)) {
             Ok(()) => next.call(request).await,
             Err(refusal) => Ok(request.into_response(ApiError::error_response(&refusal))),
         }
