@@ -29,6 +29,11 @@ const COOKIE: &str = "tidecode_auth";
 /// A browser's WebSocket can set no header but the list of subprotocols.
 const TOKEN_PROTOCOL: &str = "tidebreak-token.";
 
+const BAD_USER_TOKEN: &str = "your token is missing, wrong or revoked: send the one that the server's operator gave \
+    you as `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN)";
+const BAD_SERVER_TOKEN: &str = "the server's token is missing or wrong: send the one that `tidecode serve` printed as \
+    `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN, or find it with --attach)";
+
 /// How a request presented its token.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum TokenSource {
@@ -152,21 +157,13 @@ fn admit(app: &App, request: &HttpRequest) -> Result<Option<Authenticated>, ApiE
 
     let pass = match (&app.users, &app.options.token) {
         (Some(users), _) => {
-            authenticate(request, None, |presented| users.find(presented).map(Some)).ok_or_else(|| {
-                unauthorized(
-                    "your token is missing, wrong or revoked: send the one that the server's operator gave you as \
-                 `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN)",
-                )
-            })?
+            let check = |presented: &[u8]| users.find(presented).map(Some);
+            authenticate(request, None, check).ok_or_else(|| unauthorized(BAD_USER_TOKEN))?
         }
         (None, Some(token)) => {
             let token = token.expose_secret().as_bytes();
-            authenticate(request, Some(token), |presented| bool::from(presented.ct_eq(token)).then_some(None)).ok_or_else(|| {
-                unauthorized(
-                    "the server's token is missing or wrong: send the one that `tidecode serve` printed as \
-                     `Authorization: Bearer TOKEN` (commands read it from TIDECODE_SERVER_TOKEN, or find it with --attach)",
-                )
-            })?
+            let check = |presented: &[u8]| bool::from(presented.ct_eq(token)).then_some(None);
+            authenticate(request, Some(token), check).ok_or_else(|| unauthorized(BAD_SERVER_TOKEN))?
         }
         (None, None) => Authenticated { source: TokenSource::Ambient, caller: None, cookie: None },
     };
