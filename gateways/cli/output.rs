@@ -48,7 +48,9 @@ pub fn columns<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item =
     let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max();
     let widths: Vec<usize> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
-        let padded: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        // `format!` panics on a width above 65,535.
+        let pad = |(cell, width): (&String, &usize)| format!("{cell}{}", " ".repeat(*width - cell.chars().count()));
+        let padded: Vec<_> = row.iter().zip(&widths).map(pad).collect();
         format!("{}\n", padded.join("  ").trim_end())
     };
     rows.iter().map(line).collect()
