@@ -162,15 +162,19 @@ fn revision_row(row: &RevisionInfo) -> String {
     format!("{revision_id}\tv{ordinal}\t{size_bytes} bytes\t{produced_by}\t{created_at}{mark}\n")
 }
 
-/// The file is whole or as it was. A device or a pipe is just written to.
+/// Replaces a file atomically. A device or a pipe is just written to.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let old = path.metadata().ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         return std::fs::write(path, bytes);
     }
     let path = real_path(path)?;
-    let permissions = old.map_or(fs::permissions(0o666), |old| old.permissions());
+    let permissions = old.as_ref().map_or(fs::permissions(0o666), |old| old.permissions());
     let mut new = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(&path))?;
+    // The umask applied at creation, and may have cleared bits of the old mode.
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+    }
     new.write_all(bytes).and_then(|()| new.as_file().sync_all())?;
     Ok(new.persist(&path).map(drop)?)
 }
