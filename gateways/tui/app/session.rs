@@ -7,7 +7,7 @@ use tidecode_core::session::{
 };
 
 use super::picker::List;
-use super::prompt::with_mark;
+use super::prompt::{as_typed, with_mark};
 use super::{App, Effect, Overlay, Read, Write, cycle};
 
 pub struct Open {
@@ -96,7 +96,7 @@ impl App {
             }
             Err(why) => {
                 for prompt in unsent.iter().rev() {
-                    self.draft.restore(&prompt.content);
+                    self.draft.restore(&as_typed(prompt));
                 }
                 self.warn(why);
             }
