@@ -46,7 +46,7 @@ pub trait Skin {
     fn complain(&mut self, message: &str, console: &mut Console);
 
     /// What happens to an ask that nobody answers.
-    fn unanswered(&self, ask: &Ask) -> Result<Answer, Halt>;
+    fn unanswered(&mut self, ask: &Ask) -> Result<Answer, Halt>;
 
     /// Shows the final answer, which fits `--output-schema`.
     fn output(&mut self, value: &RawValue, console: &mut Console);

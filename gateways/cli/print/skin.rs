@@ -76,7 +76,7 @@ impl Skin for PrintSkin {
         console.json(&Line::Error { message }.tagged());
     }
 
-    fn unanswered(&self, ask: &Ask) -> Result<Answer, Halt> {
+    fn unanswered(&mut self, ask: &Ask) -> Result<Answer, Halt> {
         let (reason, what) = match ask.subject {
             Subject::Approval(_) => return Ok(Answer::Reject { reason: Some("non-interactive print mode".into()) }),
             Subject::Plan(_) => (Reason::UnansweredPlan, "proposed a plan"),

@@ -65,6 +65,11 @@ impl Dialogue {
         self.ask(subject, console);
     }
 
+    /// The ask was rejected for lack of input, so the next one must not say that it was settled elsewhere.
+    pub fn close(&mut self) {
+        self.is_waiting = false;
+    }
+
     fn drop_typed_ahead(&mut self) {
         let Some(terminal) = &self.terminal else { return };
         terminal.discard();

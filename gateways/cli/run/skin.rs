@@ -175,7 +175,8 @@ impl Skin for RunSkin {
         }
     }
 
-    fn unanswered(&self, _: &Ask) -> Result<Answer, Halt> {
+    fn unanswered(&mut self, _: &Ask) -> Result<Answer, Halt> {
+        self.dialogue.close();
         Ok(Answer::Reject { reason: Some("nobody is there to answer in this non-interactive run".into()) })
     }
 
