@@ -8,13 +8,13 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
+use tidecode_api::setup::{KeyStored, ModelList, ProviderList, Role, RoleList, RoleRow};
 use tidecode_client::{Client, Error, SessionFilter, escape};
-use tidecode_core::key::KeyPlace;
 use tidecode_core::session::{Reference, SessionId, Summary};
 
 use crate::app::facts::{Catalog, DefaultModel, Project};
+use crate::app::prompt::as_typed;
 use crate::app::{Msg, Read, Write};
-use tidecode_api::setup::{ModelRow, ProviderRow};
 
 /// Older sessions are found by searching.
 const SESSIONS_MAX: usize = 200;
@@ -22,12 +22,11 @@ const FOUND_MAX: usize = 50;
 const PREVIEW_MESSAGES: usize = 8;
 
 #[derive(Deserialize)]
-struct Located {
-    #[serde(alias = "directory")]
-    path: PathBuf,
+struct ServerPaths {
+    directory: PathBuf,
 }
 
-/// A read that the user did not ask for fails in silence: what it would have shown stays out.
+/// Only reads that the user asked for report a failure. For the others, the screen just lacks their data.
 pub async fn read(client: &Client, read: Read) -> Option<Msg> {
     let is_wanted =
         matches!(read, Read::Project | Read::Catalog | Read::Diffs(_) | Read::Search(_) | Read::Printed(..));
@@ -75,7 +74,7 @@ async fn try_read(client: &Client, read: Read) -> Result<Msg, Error> {
 }
 
 async fn project(client: &Client) -> Result<Msg, Error> {
-    let (Located { path: directory }, config, agents, commands, trust, sessions) = try_join!(
+    let (ServerPaths { directory }, config, agents, commands, trust, sessions) = try_join!(
         client.get("/path"),
         client.get("/config"),
         client.get("/agent"),
@@ -113,41 +112,20 @@ async fn preview(client: &Client, id: SessionId) -> Result<Msg, Error> {
     Ok(Msg::Preview(id, messages.collect()))
 }
 
-#[derive(Deserialize)]
-struct Role {
-    role: String,
-    selection: Option<String>,
-    resolved_key: Option<String>,
-}
-
-impl From<Role> for Msg {
-    fn from(role: Role) -> Self {
+impl From<RoleRow> for Msg {
+    fn from(role: RoleRow) -> Self {
         let key = role.resolved_key.and_then(|key| key.parse().ok());
         Self::DefaultModel(DefaultModel { key, chosen: role.selection.is_some() })
     }
 }
 
 async fn default_model(client: &Client) -> Result<Msg, Error> {
-    #[derive(Deserialize)]
-    struct Roles {
-        roles: Vec<Role>,
-    }
-
-    let Roles { roles } = client.get("/setup/roles").await?;
-    Ok(roles.into_iter().find(|role| role.role == "chat").map_or(Msg::Woken, Msg::from))
+    let RoleList { roles } = client.get("/setup/roles").await?;
+    Ok(roles.into_iter().find(|role| role.role == Role::Chat).map_or(Msg::Woken, Msg::from))
 }
 
 async fn catalog(client: &Client) -> Result<Msg, Error> {
-    #[derive(Deserialize)]
-    struct Providers {
-        providers: Vec<ProviderRow>,
-    }
-    #[derive(Deserialize)]
-    struct Models {
-        models: Vec<ModelRow>,
-    }
-
-    let (Providers { providers }, Models { models }) =
+    let (ProviderList { providers }, ModelList { models }) =
         try_join!(client.get("/setup/providers?probe=true"), client.get("/setup/models"))?;
     Ok(Msg::Catalog(Catalog { providers, models }))
 }
@@ -180,7 +158,7 @@ async fn try_write(client: &Client, write: Write) -> Result<Option<Msg>, Error> 
         }),
         Write::Send(id, prompt) => {
             let refusal = client.prompt(&id, &prompt).await.err();
-            refusal.map(|error| Msg::Unsent(crate::app::prompt::as_typed(&prompt), error.to_string()))
+            refusal.map(|error| Msg::Unsent(as_typed(&prompt), error.to_string()))
         }
         Write::TakeBack(id, prompt) => {
             client.withdraw(&id, &prompt.message_id).await.map(|()| Some(Msg::TakenBack(prompt.content)))?
@@ -204,16 +182,12 @@ async fn try_write(client: &Client, write: Write) -> Result<Option<Msg>, Error> 
             Some(project(client).await?)
         }
         Write::StoreKey(provider, key) => {
-            #[derive(Deserialize)]
-            struct Stored {
-                stored_in: KeyPlace,
-            }
             let path = format!("/setup/providers/{}/key", escape(&provider));
-            let Stored { stored_in } = client.put(&path, &json!({ "key": key.expose_secret() })).await?;
+            let KeyStored { stored_in, .. } = client.put(&path, &json!({ "key": key.expose_secret() })).await?;
             Some(Msg::KeyStored { provider, place: stored_in.to_string() })
         }
         Write::SaveDefaultModel(key) => {
-            Some(client.put::<Role>("/setup/roles/chat", &json!({ "selection": key.to_string() })).await?.into())
+            Some(client.put::<RoleRow>("/setup/roles/chat", &json!({ "selection": key.to_string() })).await?.into())
         }
     })
 }
