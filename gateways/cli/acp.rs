@@ -29,10 +29,9 @@ impl Acp {
             let directory = std::env::current_dir().unwrap_or_else(|_| paths.home.clone());
             start_engine(paths, Role::Local, &directory).await.map_err(|error| format!("{error:#}"))
         };
-        let [interrupt, terminate, hangup] = [Signal::Interrupt, Signal::Terminate, Signal::Hangup].map(Signal::listen);
-        let mut interrupt = interrupt?;
-        let mut terminate = terminate?;
-        let mut hangup = hangup?;
+        let mut interrupt = Signal::Interrupt.listen()?;
+        let mut terminate = Signal::Terminate.listen()?;
+        let mut hangup = Signal::Hangup.listen()?;
         let stop = async move {
             tokio::select! {
                 _ = interrupt.recv() => {}

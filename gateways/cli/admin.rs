@@ -120,7 +120,7 @@ impl Debug {
         let client = connect(global).await?;
         let Origins { origins, notices } = client.get("/config/origins").await?;
         let config: Value = client.get("/config").await?;
-        for notice in notices.iter() {
+        for notice in &notices {
             notify(notice);
         }
         if origins.is_empty() {

@@ -28,7 +28,9 @@ pub struct Agent {
 impl Agent {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
-        client.trust(false).await?.notices.iter().for_each(|notice| notify(notice));
+        for notice in client.trust(false).await?.notices {
+            notify(&notice);
+        }
         let mut agents: Vec<Value> = client.get("/agent").await?;
         agents.retain(|agent| agent["hidden"] != true);
         let rows =

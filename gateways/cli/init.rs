@@ -90,7 +90,10 @@ async fn choose_plugins(client: &Client, config: &Value) -> Result<Option<Value>
 }
 
 fn offer(choices: &[String]) -> io::Result<()> {
-    (1..).zip(choices).try_for_each(|(number, choice)| say(&format!("{number:3}. {choice}")))
+    for (number, choice) in (1..).zip(choices) {
+        say(&format!("{number:3}. {choice}"))?;
+    }
+    Ok(())
 }
 
 fn numbered<'a>(choices: &'a [String], answer: &str) -> Option<&'a String> {

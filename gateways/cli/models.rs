@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use tidecode_api::setup::{ModelList, ModelRow, Role, RoleList, RoleRow, Selection};
+use tidecode_client::escape;
 use tidecode_core::model::ModelKey;
 
 use super::output::{Output, columns, notify};
@@ -95,8 +96,7 @@ pub struct Models {
 
 impl Models {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
-        let query =
-            self.provider.as_ref().map(|id| format!("?provider={}", tidecode_client::escape(id))).unwrap_or_default();
+        let query = self.provider.as_ref().map(|id| format!("?provider={}", escape(id))).unwrap_or_default();
         let mut list = models(global, &query).await?;
         list.models.retain(|row| row.available);
         if list.models.is_empty() {

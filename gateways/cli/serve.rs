@@ -86,7 +86,7 @@ impl Serve {
         let engine = start_engine(paths.clone(), Role::Server, &directory).await?;
         let directory = own_directory(&engine, &directory).to_owned();
         let project = engine.project(&directory, false).await?;
-        for notice in project.notices.iter() {
+        for notice in &project.notices {
             notify(notice);
         }
         // Only a notice, because another directory's config may describe the provider.
@@ -209,7 +209,7 @@ fn lock(data: &Path) -> Result<File> {
             store::check_host(data)?;
             bail!(
                 "another tidecode server is already running on the data directory {}. Connect to it with --attach, as in \
-             `tidecode --attach status`, or set TIDECODE_DATA_DIR to another directory",
+                 `tidecode --attach status`, or set TIDECODE_DATA_DIR to another directory",
                 data.display()
             )
         }

@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 use serde_json::{Value, json};
 use tidecode_client::{Client, Error, SessionFilter, escape};
-use tidecode_core::session::Hit;
-use tidecode_core::session::{Activity, Millis, SessionId, Summary, slug};
+use tidecode_core::session::{Activity, Hit, Millis, SessionId, Summary, slug};
 
 use super::output::{Output, columns, notify};
 use super::{Global, connect, waiting};
@@ -53,7 +53,7 @@ enum Action {
         ids: Vec<String>,
 
         /// Their new directory, on the server's machine
-        #[arg(long, value_name = "DIRECTORY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        #[arg(long, value_name = "DIRECTORY", value_parser = NonEmptyStringValueParser::new())]
         to: String,
     },
 
@@ -61,7 +61,7 @@ enum Action {
     #[command(after_help = "Example:\n  tidecode session search \"race condition\"")]
     Search {
         /// The words to find, in any order and letter case
-        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        #[arg(value_parser = NonEmptyStringValueParser::new())]
         text: String,
 
         /// Show at most so many
@@ -186,7 +186,11 @@ pub fn timestamp(time: Millis) -> Timestamp {
 async fn delete(client: &Client, sessions: &[SessionId]) -> Result<()> {
     for id in sessions {
         match client.delete_session(id).await {
-            Ok(notices) => notices.iter().for_each(|notice| notify(notice)),
+            Ok(notices) => {
+                for notice in notices {
+                    notify(&notice);
+                }
+            }
             Err(error) if error.status() == Some(404) => {}
             Err(error) => return Err(error).context(format!("cannot delete {id}")),
         }

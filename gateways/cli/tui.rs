@@ -88,7 +88,7 @@ impl Tui {
         Ok(match (&self.chat, &self.resume) {
             (Some(id), _) => Some(client.summary(&id.as_str().into()).await?),
             (None, Some(name)) => Some(sessions::find(client, name).await?),
-            (None, None) if self.continue_latest => super::sessions::latest_readable(client).await?,
+            (None, None) if self.continue_latest => sessions::latest_readable(client).await?,
             (None, None) => None,
         })
     }

@@ -68,7 +68,11 @@ impl Progress {
                     console.status(call.end_line(Status::Failed));
                 }
             }
-            _ => super::warning(event).into_iter().for_each(|warning| console.notice(warning)),
+            _ => {
+                if let Some(warning) = super::warning(event) {
+                    console.notice(warning);
+                }
+            }
         }
     }
 

@@ -37,7 +37,9 @@ impl Refusals {
         self.count += 1;
         let line: String = line.replace('\n', " ").chars().take(LINE_CHARS_MAX).collect();
         let listed = self.lines.len() < LISTED_MAX && !self.lines.contains(&line);
-        self.lines.extend(listed.then_some(line));
+        if listed {
+            self.lines.push(line);
+        }
         listed
     }
 
@@ -47,7 +49,7 @@ impl Refusals {
             1 => console.notice("1 call was rejected:"),
             count => console.notice(format_args!("{count} calls were rejected:")),
         }
-        for line in self.lines.iter() {
+        for line in &self.lines {
             console.status(format_args!("  {line}"));
         }
         if !self.any_rejected {

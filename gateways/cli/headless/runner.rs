@@ -67,7 +67,9 @@ impl<S: Skin> Runner<S> {
         let open = async {
             let client = connect(global).await?;
             // Config that does not parse ends the run here, before it leaves an empty session behind.
-            client.trust(trust).await?.notices.iter().for_each(|notice| console.notice(notice));
+            for notice in client.trust(trust).await?.notices {
+                console.notice(notice);
+            }
             let session = choose(&client, console).await?;
             if worktree {
                 console.notice(format_args!("session {} works in {}", session.id, session.directory.display()));

@@ -64,11 +64,11 @@ impl Schema {
     pub fn check(&self, answer: &str) -> Result<Box<RawValue>, String> {
         let json = tool::unfenced(answer.trim());
         let value = serde_json::from_str(json).map_err(|error| format!("it is not JSON ({error})"))?;
-        let faults = self.schemas.validate(&value, self.root).err().map(|error| {
+        if let Err(error) = self.schemas.validate(&value, self.root) {
             let faults: Vec<_> = error.causes.iter().map(|cause| format!("{cause:#}")).collect();
-            faults.join("; ").chars().take(COMPLAINT_CHARS_MAX).collect()
-        });
-        faults.map_or_else(|| RawValue::from_string(compact(json)).map_err(|error| error.to_string()), Err)
+            return Err(faults.join("; ").chars().take(COMPLAINT_CHARS_MAX).collect());
+        }
+        RawValue::from_string(compact(json)).map_err(|error| error.to_string())
     }
 }
 

@@ -156,7 +156,8 @@ impl Turn<'_> {
             | Event::TurnCancelled { usage, cost }
             | Event::TurnRefused { usage, cost }
             | Event::TurnFailed { usage, cost, .. } => {
-                (seen.usage, seen.cost) = (*usage, *cost);
+                seen.usage = *usage;
+                seen.cost = *cost;
                 seen.end = match event {
                     Event::TurnCancelled { .. } => failed(FailureKind::Cancelled, "the turn was cancelled"),
                     Event::TurnRefused { .. } => failed(FailureKind::Provider, "the model refused to answer"),

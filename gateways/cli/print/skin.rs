@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::value::RawValue;
 use tidecode_client::JournalFrame;
-use tidecode_core::session::{self, Answer, Ask, Subject};
+use tidecode_core::session::{Answer, Ask, Event, Subject};
 
 use super::driver::{self, Line};
 use crate::cli::headless::{self, Console, Halt, Progress, Prose, Reason, Skin};
@@ -49,13 +49,13 @@ impl Skin for PrintSkin {
             }
             return self.progress.show(event, console);
         }
-        self.ended = event.ends_turn() && !matches!(event, session::Event::TurnCompleted { .. });
+        self.ended = event.ends_turn() && !matches!(event, Event::TurnCompleted { .. });
         // The turn may begin before its watcher does, which is no replay to the reader of this run.
         match frame.json.strip_suffix(r#","replayed":true}"#) {
             Some(live) => console.print(&format!("{live}}}\n")),
             None => console.print(&format!("{}\n", frame.json)),
         }
-        for warning in headless::warning(event).into_iter() {
+        if let Some(warning) = headless::warning(event) {
             console.notice(warning);
         }
     }

@@ -173,7 +173,8 @@ impl Asking {
         let question_id = self.question()?.id.clone();
         let selected_option_ids = std::mem::take(&mut self.ticked);
         self.answers.push(QuestionAnswer { question_id, selected_option_ids, custom_answer });
-        (self.moved_to, self.body) = Default::default();
+        self.moved_to = None;
+        self.body = Default::default();
         self.question().is_none().then(|| Answer::Reply { answers: std::mem::take(&mut self.answers) })
     }
 }

@@ -47,7 +47,8 @@ impl App {
         };
         if word != self.completion.word {
             let before = std::mem::replace(&mut self.completion.word, word.to_owned());
-            (self.completion.selected, self.completion.dismissed) = (0, false);
+            self.completion.selected = 0;
+            self.completion.dismissed = false;
             if let Some(query) = self.completion.word.strip_prefix('@') {
                 self.read(Read::Files(query.to_owned()));
                 if !before.starts_with('@') {

@@ -1,5 +1,6 @@
 //! What each of the picker's lists holds.
 
+use tidecode_api::setup::ProviderRow;
 use tidecode_core::model::ModelKey;
 use tidecode_core::session::{Activity, Summary};
 
@@ -9,7 +10,6 @@ use super::models::MODES;
 use super::picker::{Item, List, Picker, best_first};
 use super::session::title;
 use crate::text::{ACCENT, FAINT, GOOD, Line, WARN, age, amount};
-use tidecode_api::setup::ProviderRow;
 
 const INSTALL: &str = "The local model runs on llama.cpp. Install it, as with `brew install llama.cpp`, so that \
 llama-server is on the PATH. Then choose it again.";

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use secrecy::SecretString;
+use tidecode_api::trust::Trust;
 use tidecode_core::model::ModelKey;
-use tidecode_core::session::Hit;
 use tidecode_core::session::{
-    Answer, AskId, BlobId, Content, MessageId, Prompt, Record, Reference, SessionId, Settings, Summary,
+    Answer, AskId, BlobId, Content, Hit, MessageId, Prompt, Record, Reference, SessionId, Settings, Summary,
 };
 
 use super::facts::{Catalog, DefaultModel, Diff, Memory, Project, ProviderFacts};
@@ -108,7 +108,7 @@ pub enum Write {
     Undo(SessionId, MessageId, Vec<Content>),
     Redo(SessionId),
     RetryNow,
-    Trust(tidecode_api::trust::Trust),
+    Trust(Trust),
     StoreKey(String, SecretString),
     SaveDefaultModel(ModelKey),
 }

@@ -19,6 +19,7 @@ pub mod session;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use tidecode_api::trust::Trust;
 use tidecode_core::session::{AskId, Content, MessageId, Millis, Prompt, SessionId, Settings, Summary};
 
 use crate::input::{CTRL, Code, Input, Key};
@@ -77,7 +78,7 @@ pub struct App {
     /// Asks whose answer is on its way.
     answered: Vec<AskId>,
     /// The project's files that wait for trust, until the user has decided.
-    untrusted: Option<tidecode_api::trust::Trust>,
+    untrusted: Option<Trust>,
     pub overlay: Option<Overlay>,
     pub toasts: Vec<Toast>,
     /// A key whose repeats are dropped, and until when.
@@ -212,7 +213,7 @@ impl App {
             Msg::TakenBack(content) => self.draft.restore(&content),
             Msg::Undone(content, warnings) => {
                 self.undone(content);
-                for warning in warnings.into_iter() {
+                for warning in warnings {
                     self.warn(warning);
                 }
             }
@@ -230,7 +231,10 @@ impl App {
 
     fn enter(&mut self, project: Project) {
         let Project { directory, config, agents, commands, trust, sessions } = project;
-        (self.directory, self.config, self.agents, self.commands) = (directory, config, agents, commands);
+        self.directory = directory;
+        self.config = config;
+        self.agents = agents;
+        self.commands = commands;
         self.sessions = sessions;
         self.untrusted = (!trust.trusted && !trust.files.is_empty()).then(|| trust.clone());
         // The question about trust says the same.
@@ -246,7 +250,7 @@ impl App {
             if pick && !self.sessions.is_empty() {
                 self.pick(List::Sessions { at_start: true });
             }
-            for input in inputs.into_iter() {
+            for input in inputs {
                 self.input(input);
             }
         }

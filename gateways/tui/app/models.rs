@@ -92,7 +92,11 @@ impl App {
             self.write(Write::SaveDefaultModel(key.clone()));
         }
         let used: Vec<_> = self.model().into_iter().chain([key.clone()]).collect();
-        self.remember(move |memory| used.iter().cloned().for_each(|key| memory.add_model(key)));
+        self.remember(move |memory| {
+            for key in &used {
+                memory.add_model(key.clone());
+            }
+        });
         self.use_model(key);
     }
 

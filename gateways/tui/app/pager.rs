@@ -107,7 +107,11 @@ impl App {
             (Key(NONE, Code::PageDown | Code::Char(' ')), _) => pager.scroll(page),
             (Key(NONE, Code::Home | Code::Char('g')), _) => pager.go(0),
             (Key(NONE, Code::End | Code::Char('G')), _) => pager.go(length),
-            (Key(NONE, Code::Char('/')), _) => (pager.query, pager.typing, pager.found) = (String::new(), true, None),
+            (Key(NONE, Code::Char('/')), _) => {
+                pager.query.clear();
+                pager.typing = true;
+                pager.found = None;
+            }
             (Key(NONE, Code::Char('n')), _) => pager.find(from + 1, 0..length),
             (Key(NONE, Code::Char('N')), _) => pager.find(from, (0..length).rev()),
             (Key(NONE, Code::Left), Some(later)) => self.show_output(later + 1),

@@ -96,9 +96,10 @@ impl App {
             .filter_map(|it| Some((&it.tool, it.outcome.as_ref()?)))
             .nth(later);
         let Some((tool, outcome)) = found else {
-            return if later == 0 {
-                self.tell("There is no output yet")
-            };
+            if later == 0 {
+                self.tell("There is no output yet");
+            }
+            return;
         };
         let title = format!("{tool} {}", outcome.title.lines().next().unwrap_or_default());
         let awaited = match &outcome.detail {
@@ -124,7 +125,8 @@ impl App {
             self.read(Read::Printed(state.summary.id.clone(), blob.clone()));
         }
         if let Some(Overlay::Pager(pager)) = &mut self.overlay {
-            (pager.output, pager.awaited) = (Some(later), awaited);
+            pager.output = Some(later);
+            pager.awaited = awaited;
         }
     }
 

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
-use tidecode_core::session::Hit;
-use tidecode_core::session::{SessionId, Settings};
+use tidecode_core::session::{Hit, SessionId, Settings};
 
 use super::commands::Action;
 use super::draft::edit_field;
@@ -55,7 +54,9 @@ pub struct Item {
 
 impl Picker {
     pub fn search(&mut self, text: &str) {
-        (self.text, self.typing, self.selected) = (text.to_owned(), true, 0);
+        self.text = text.to_owned();
+        self.typing = true;
+        self.selected = 0;
     }
 
     pub fn set_preview(&mut self, id: &SessionId, messages: Vec<(bool, String)>) {
@@ -133,7 +134,8 @@ impl App {
             self.read(Read::Preview(id.clone()));
         }
         self.with_picker(|picker| {
-            (picker.searched, picker.selected) = (text, selected);
+            picker.searched = text;
+            picker.selected = selected;
             if is_new {
                 picker.preview = (id, Vec::new());
             }
@@ -144,11 +146,12 @@ impl App {
         let Some(Overlay::Picker(mut picker)) = self.overlay.take() else { return };
         let items = self.items(&picker);
         let last = items.len().saturating_sub(1);
-        let at = picker.selected.min(items.len().saturating_sub(1));
+        let at = picker.selected.min(last);
         let selected = items.into_iter().nth(at);
         match input {
             Input::Key(Key(NONE, Code::Esc)) if picker.typing && matches!(picker.list, List::Sessions { .. }) => {
-                (picker.text, picker.typing) = Default::default();
+                picker.text.clear();
+                picker.typing = false;
             }
             Input::Key(Key(NONE, Code::Esc) | Key(CTRL, Code::Char('c'))) => return self.leave(&picker.list),
             Input::Key(Key(NONE, Code::Enter)) => match (&picker.list, picker.text.trim(), selected) {
@@ -187,7 +190,8 @@ impl App {
             Input::Key(_) if !picker.typing => {}
             _ => {
                 edit_field(&mut picker.text, input);
-                (picker.selected, picker.typing) = (0, true);
+                picker.selected = 0;
+                picker.typing = true;
             }
         }
         self.overlay = Some(Overlay::Picker(picker));

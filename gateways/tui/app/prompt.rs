@@ -109,7 +109,11 @@ impl App {
         };
         let Some(at) = at.checked_add_signed(by) else { return };
         self.draft = Default::default();
-        self.recalled = history.get(at).map(|text| self.draft.paste(text)).map(|()| at);
+        self.recalled = None;
+        if let Some(text) = history.get(at) {
+            self.draft.paste(text);
+            self.recalled = Some(at);
+        }
     }
 
     pub(super) fn paste(&mut self, text: String) {

@@ -128,14 +128,20 @@ impl App {
                 }
             }
         }
-        self.open.iter_mut().for_each(Open::follow_subagents);
+        if let Some(open) = &mut self.open {
+            open.follow_subagents();
+        }
     }
 
     fn react(&mut self, event: &Event, is_news: bool) {
         match event {
             Event::SessionUpdated { settings } => self.settings.merge(settings.clone()),
             _ if !is_news => {}
-            Event::SessionDeleted => self.session_id().iter().for_each(|id| self.lose(id)),
+            Event::SessionDeleted => {
+                if let Some(id) = self.session_id() {
+                    self.lose(&id);
+                }
+            }
             Event::Warning { message } => self.warn(message),
             Event::CompactionFinished { compacted: false, .. } => self.tell("Nothing was compacted"),
             Event::TurnCancelled { .. } => {}

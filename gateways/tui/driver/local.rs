@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 use tempfile::NamedTempFile;
-use tidecode_core::image::IMAGE_BYTES_MAX;
-use tidecode_core::image::image_type;
+use tidecode_core::image::{IMAGE_BYTES_MAX, image_type};
 use tidecode_core::session::Content;
 use tidecode_sys::fs;
 

@@ -6,6 +6,7 @@ mod paint;
 mod requests;
 mod terminal;
 
+use std::collections::VecDeque;
 use std::future::pending;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -128,7 +129,7 @@ impl Driver {
     }
 
     async fn tell(&mut self, msg: Msg) -> Result<()> {
-        let mut msgs = std::collections::VecDeque::from([msg]);
+        let mut msgs = VecDeque::from([msg]);
         while let Some(msg) = msgs.pop_front() {
             if let Msg::Failed(why) = &msg
                 && self.app.is_starting()

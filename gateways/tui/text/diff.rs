@@ -19,7 +19,9 @@ pub fn render(patch: &str, columns: usize) -> impl Iterator<Item = Line> {
         let (sign, text) = line.split_at_checked(1).unwrap_or((" ", line));
         let (number, style) = match sign {
             "@" => {
-                (old, new, hunks) = (start(line, '-'), start(line, '+'), hunks + 1);
+                old = start(line, '-');
+                new = start(line, '+');
+                hunks += 1;
                 return Vec::from_iter((hunks > 1).then(|| Line::of("   ⋮", FAINT)));
             }
             "\\" => return vec![Line::of(format!("      {text}"), FAINT)],

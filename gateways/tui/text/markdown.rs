@@ -32,7 +32,10 @@ pub fn last_code(text: &str) -> Option<String> {
     let mut inside = false;
     for event in parser(text) {
         match event {
-            Event::Start(Tag::CodeBlock(_)) => (code, inside) = (Some(String::new()), true),
+            Event::Start(Tag::CodeBlock(_)) => {
+                code = Some(String::new());
+                inside = true;
+            }
             Event::End(TagEnd::CodeBlock) => inside = false,
             Event::Text(text) if inside => code.get_or_insert_default().push_str(&text),
             _ => {}
@@ -161,7 +164,11 @@ impl Writer {
             }
             Tag::CodeBlock(CodeBlockKind::Indented) => self.code = Some(Default::default()),
             Tag::Table(alignments) => self.table = Some(Table { alignments, rows: Vec::new() }),
-            Tag::TableHead | Tag::TableRow => self.table.iter_mut().for_each(|table| table.rows.push(Vec::new())),
+            Tag::TableHead | Tag::TableRow => {
+                if let Some(table) = &mut self.table {
+                    table.rows.push(Vec::new());
+                }
+            }
             _ => {}
         }
         style

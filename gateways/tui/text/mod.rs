@@ -107,7 +107,7 @@ impl Line {
     }
 
     pub fn restyle(mut self, change: impl Fn(Style) -> Style) -> Self {
-        for (_, style) in self.0.iter_mut() {
+        for (_, style) in &mut self.0 {
             *style = change(*style);
         }
         self
@@ -189,10 +189,16 @@ pub fn rows(cells: impl Iterator<Item = (usize, bool)>, columns: usize) -> Vec<R
             let moves_word = word > start && word_width + width <= columns;
             let end = if moves_word { word } else { at };
             rows.push(start..end);
-            (start, used) = (end, if moves_word { word_width } else { 0 });
+            start = end;
+            used = if moves_word { word_width } else { 0 };
         }
         used += width;
-        (word, word_width) = if is_gap { (at + 1, 0) } else { (word, word_width + width) };
+        if is_gap {
+            word = at + 1;
+            word_width = 0;
+        } else {
+            word_width += width;
+        }
         count = at + 1;
     }
     rows.push(start..count);

@@ -3,7 +3,7 @@
 use tidecode_core::permission::Mode;
 use tidecode_core::session::{Activity, SessionId, Summary};
 
-use super::first_visible;
+use super::{first_visible, pointer};
 use crate::app::App;
 use crate::app::lists::source;
 use crate::app::models::MODES;
@@ -80,7 +80,7 @@ fn branch<'a>(app: &'a App, session: &'a Summary, twigs: (&str, &str), rows: &mu
 }
 
 fn tree_row(twig: &str, session: &Summary, open: Option<&SessionId>, columns: usize) -> Line {
-    let (mark, style) = super::pointer(Some(&session.id) == open);
+    let (mark, style) = pointer(Some(&session.id) == open);
     let state = match session.status {
         _ if !session.asks.is_empty() => Line::of("waiting", WARN.bold()),
         Activity::Idle => Line::default(),

@@ -84,7 +84,8 @@ fn prompt(app: &App) -> (Vec<Line>, (usize, usize)) {
 }
 
 fn suggestions(app: &App) -> Vec<Line> {
-    let (all, (columns, rows)) = (app.suggestions(), app.size);
+    let all = app.suggestions();
+    let (columns, rows) = app.size;
     let selected = app.completion.selected.min(all.len().saturating_sub(1));
     let visible = SUGGESTIONS_MAX.min(rows / 3);
     let shown = all.iter().enumerate().skip(first_visible(selected, all.len(), visible)).take(visible);

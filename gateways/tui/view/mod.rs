@@ -7,7 +7,7 @@ mod conversation;
 mod dialogs;
 mod dock;
 
-use crate::app::{App, Focus, Overlay};
+use crate::app::{App, Focus, Overlay, SPINNER_FRAME_MS};
 use crate::text::{ACCENT, FAINT, Line, PLAIN, Style};
 use conversation::Conversation;
 
@@ -34,7 +34,8 @@ pub struct View {
 
 impl View {
     pub fn frame(&mut self, app: &mut App) -> Frame {
-        let (scroll, (columns, rows)) = (std::mem::take(&mut app.scroll), app.size);
+        let scroll = std::mem::take(&mut app.scroll);
+        let (columns, rows) = app.size;
         let mut frame = Frame::default();
         if !app.fits_window() {
             frame.add((0, 0), Line::of("Make the window larger", PLAIN).wrap(columns));
@@ -141,5 +142,5 @@ fn field(text: &str, placeholder: &str, columns: usize) -> (Line, usize) {
 
 fn spinner(app: &App) -> &'static str {
     const FRAMES: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
-    FRAMES[(app.now / crate::app::SPINNER_FRAME_MS) as usize % FRAMES.len()]
+    FRAMES[(app.now / SPINNER_FRAME_MS) as usize % FRAMES.len()]
 }
