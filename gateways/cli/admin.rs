@@ -12,7 +12,7 @@ use tidecode_extension::Origin;
 
 use super::connect::{connect, current_directory};
 use super::output::{Output, columns, notify};
-use super::{Global, Usage, VERSION, log, waiting};
+use super::{BadUsage, Global, VERSION, log, waiting};
 
 /// A value as a cell of a table.
 fn plain(value: &Value) -> String {
@@ -46,7 +46,7 @@ impl Status {
         let is_refusal =
             |error: &anyhow::Error| error.downcast_ref().and_then(tidecode_client::Error::status).is_some();
         let status = match ask().await {
-            Err(error) if !global.is_attached() && !error.is::<Usage>() && !is_refusal(&error) => {
+            Err(error) if !global.is_attached() && !error.is::<BadUsage>() && !is_refusal(&error) => {
                 json!({ "server": "not running", "version": VERSION, "data": Paths::from_env()?.data })
             }
             status => status?,

@@ -18,7 +18,7 @@ use tokio::sync::OnceCell;
 
 use super::listen::Listen;
 use super::log::Log;
-use super::{Global, Usage, VERSION, waiting};
+use super::{BadUsage, Global, VERSION, waiting};
 
 /// This process's own server, from the first `connect` that needs it.
 static PRIVATE: OnceCell<(Engine, Client)> = OnceCell::const_new();
@@ -32,7 +32,7 @@ pub async fn connect(global: &Global) -> Result<Client> {
     match (global.endpoint()?, &global.server_dir) {
         (Some((url, token)), None) => Ok(Client::new(&url, token, directory)?),
         (Some((url, token)), Some(named)) => Ok(Client::new(&url, token, directory)?.in_directory(named.clone())),
-        (None, Some(_)) => Err(Usage::error("--server-dir needs --attach or --server")),
+        (None, Some(_)) => Err(BadUsage::error("--server-dir needs --attach or --server")),
         (None, None) => Ok(PRIVATE.get_or_try_init(|| start_private(directory)).await?.1.clone()),
     }
 }
@@ -100,7 +100,7 @@ pub fn current_directory() -> Result<PathBuf> {
 
 impl Global {
     pub fn model_key(&self) -> Result<Option<ModelKey>> {
-        self.model.as_deref().map(str::parse).transpose().map_err(Usage::error)
+        self.model.as_deref().map(str::parse).transpose().map_err(BadUsage::error)
     }
 
     /// Whether the command works through a server in another process.
@@ -111,7 +111,7 @@ impl Global {
     /// For a command that is a server itself, or that works on this machine's files. `why` follows its name.
     pub fn refuse_attaching(&self, why: &str) -> Result<()> {
         if self.attach || self.server.is_some() || self.server_token_env.is_some() || self.server_dir.is_some() {
-            return Err(Usage::error(format!("{why}, so it takes neither --attach nor --server and its options")));
+            return Err(BadUsage::error(format!("{why}, so it takes neither --attach nor --server and its options")));
         }
         Ok(())
     }
@@ -122,13 +122,15 @@ impl Global {
 
     fn endpoint(&self) -> Result<Option<(String, Option<SecretString>)>> {
         match (self.attach, self.server_url()) {
-            (true, Some(_)) if self.server.is_some() => Err(Usage::error("--attach conflicts with --server; pick one")),
+            (true, Some(_)) if self.server.is_some() => {
+                Err(BadUsage::error("--attach conflicts with --server; pick one"))
+            }
             (true, Some(_)) => {
-                Err(Usage::error("--attach conflicts with TIDECODE_SERVER_URL; unset it, or drop --attach"))
+                Err(BadUsage::error("--attach conflicts with TIDECODE_SERVER_URL; unset it, or drop --attach"))
             }
             (false, Some(url)) => Ok(Some((url, self.server_token()?))),
-            (_, None) if self.server_token_env.is_some() => Err(Usage::error("--server-token-env needs --server")),
-            (_, None) if SelfHost::is_selected()? => Err(Usage::error(
+            (_, None) if self.server_token_env.is_some() => Err(BadUsage::error("--server-token-env needs --server")),
+            (_, None) if SelfHost::is_selected()? => Err(BadUsage::error(
                 "under the self_host profile a command works through a server, as one of its users: \
                  give --server URL, with your token in TIDECODE_SERVER_TOKEN",
             )),
@@ -148,7 +150,7 @@ impl Global {
                 Ok(token) if !token.trim().is_empty() => Some(token),
                 // The name is not repeated: it may be the token itself, given by mistake.
                 _ => {
-                    return Err(Usage::error(
+                    return Err(BadUsage::error(
                         "the variable that --server-token-env names is not set; export the token in it",
                     ));
                 }

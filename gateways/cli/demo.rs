@@ -11,7 +11,7 @@ use tidecode_loadtest::model::{Protocol, Reply, Request};
 use tidecode_loadtest::workload::Rig;
 
 use super::headless::Stop;
-use super::{Global, Usage};
+use super::{BadUsage, Global};
 
 const PROMPT: &str = "fix the failing test";
 const WORD_INTERVAL: Duration = Duration::from_millis(15);
@@ -41,7 +41,7 @@ impl Demo {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         global.refuse_attaching("demo works in a scratch directory of its own")?;
         if global.model.is_some() {
-            return Err(Usage::error("demo uses only its scripted model; to try a real one, use `tidecode run`"));
+            return Err(BadUsage::error("demo uses only its scripted model; to try a real one, use `tidecode run`"));
         }
         Stop::new(None)?.guard(demonstrate()).await?;
         Ok(ExitCode::SUCCESS)

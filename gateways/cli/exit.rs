@@ -9,21 +9,21 @@ use super::output::notify;
 
 /// A flag or an argument cannot be right. Exits with 2, as the parser's own errors do.
 #[derive(Debug)]
-pub struct Usage(String);
+pub struct BadUsage(String);
 
-impl Usage {
+impl BadUsage {
     pub fn error(message: impl Into<String>) -> anyhow::Error {
         Self(message.into()).into()
     }
 }
 
-impl fmt::Display for Usage {
+impl fmt::Display for BadUsage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Usage {}
+impl std::error::Error for BadUsage {}
 
 pub fn code(result: anyhow::Result<ExitCode>) -> ExitCode {
     let error = match result {
@@ -39,7 +39,7 @@ pub fn code(result: anyhow::Result<ExitCode>) -> ExitCode {
 }
 
 pub fn status(error: &anyhow::Error) -> u8 {
-    if error.is::<Usage>() { 2 } else { error.downcast_ref().map_or(1, Halt::exit_code) }
+    if error.is::<BadUsage>() { 2 } else { error.downcast_ref().map_or(1, Halt::exit_code) }
 }
 
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {

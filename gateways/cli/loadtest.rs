@@ -19,7 +19,7 @@ use tidecode_loadtest::{Report, Server, Tree};
 
 use super::headless::Stop;
 use super::output::columns;
-use super::{Global, Usage, connect};
+use super::{BadUsage, Global, connect};
 
 const SESSIONS_MAX: u64 = 100_000;
 const TURNS_MAX: u64 = 1000;
@@ -183,30 +183,32 @@ impl Loadtest {
 
     fn check(&self, global: &Global) -> Result<()> {
         if global.model.is_some() {
-            return Err(Usage::error("loadtest uses only its scripted model, so it takes no --model"));
+            return Err(BadUsage::error("loadtest uses only its scripted model, so it takes no --model"));
         }
         if !self.nodes.is_empty() && (self.workloads != [Kind::Endure] || global.attach || global.server.is_some()) {
-            return Err(Usage::error("--node goes with the workload endure alone, and without --attach or --server"));
+            return Err(BadUsage::error(
+                "--node goes with the workload endure alone, and without --attach or --server",
+            ));
         }
         if global.is_attached() && self.workloads.iter().any(|kind| *kind == Kind::Flood || kind.is_hosted()) {
-            return Err(Usage::error(
+            return Err(BadUsage::error(
                 "flood, neighbours, memory and search each start a server of their own; drop --attach or --server",
             ));
         }
         if (self.postgres || self.small) && !self.workloads.iter().all(|kind| kind.is_hosted()) {
-            return Err(Usage::error("--postgres and --small go only with neighbours, memory and search"));
+            return Err(BadUsage::error("--postgres and --small go only with neighbours, memory and search"));
         }
         if !self.cases.is_empty() && !self.workloads.contains(&Kind::Neighbours) {
-            return Err(Usage::error("--case goes with the workload neighbours"));
+            return Err(BadUsage::error("--case goes with the workload neighbours"));
         }
         if let Some(case) = self.cases.iter().find(|case| !case.runs_on(self.database())) {
-            return Err(Usage::error(format!(
+            return Err(BadUsage::error(format!(
                 "the case {} needs --postgres, since only self_host limits commands",
                 case.name()
             )));
         }
         if !global.is_attached() && self.nodes.is_empty() && (self.pid.is_some() || global.server_token_env.is_some()) {
-            return Err(Usage::error("--pid and --server-token-env need --attach or --server"));
+            return Err(BadUsage::error("--pid and --server-token-env need --attach or --server"));
         }
         if let Some(pid) = self.pid.filter(|pid| Tree(*pid).memory().is_none()) {
             bail!("cannot read process {pid} in /proc; check --pid, and run as the server's user");

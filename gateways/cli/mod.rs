@@ -42,7 +42,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 pub use connect::connect;
-pub use exit::Usage;
+pub use exit::BadUsage;
 pub use waiting::waiting;
 
 const VERSION: &str = env!("TIDECODE_VERSION");

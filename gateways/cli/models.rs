@@ -9,7 +9,7 @@ use tidecode_client::escape;
 use tidecode_core::model::ModelKey;
 
 use super::output::{Output, columns, notify};
-use super::{Global, Usage, connect, waiting};
+use super::{BadUsage, Global, connect, waiting};
 
 /// List models, and choose the default ones
 #[derive(Args)]
@@ -59,7 +59,7 @@ impl Model {
                 self.output.print(&list, || columns(list.roles.iter().map(cells)))
             }
             Action::Select { key, role } => {
-                let chosen = (key != "auto").then(|| key.parse::<ModelKey>()).transpose().map_err(Usage::error)?;
+                let chosen = (key != "auto").then(|| key.parse::<ModelKey>()).transpose().map_err(BadUsage::error)?;
                 let selection = Selection { selection: chosen.as_ref().map(|_| key) };
                 let row: RoleRow = connect(global).await?.put(&format!("/setup/roles/{role}"), &selection).await?;
                 let [_, selection, resolved] = cells(&row);

@@ -13,7 +13,7 @@ use tidecode_config::Paths;
 use tidecode_provider::KeyStore;
 
 use super::output::{Output, columns};
-use super::{Global, Usage, connect, waiting};
+use super::{BadUsage, Global, connect, waiting};
 
 /// More than any key, so that the server can say what is wrong with one that is too long.
 const STDIN_BYTES_MAX: u64 = 64 << 10;
@@ -71,7 +71,7 @@ impl KeyInput {
     /// May block, so call it before `connect`.
     pub fn read(&self) -> Result<SecretString> {
         if !self.stray.is_empty() {
-            return Err(Usage::error(
+            return Err(BadUsage::error(
                 "a key is never an argument: pipe it to stdin, or name its variable with --from-env",
             ));
         }

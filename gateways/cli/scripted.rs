@@ -18,7 +18,7 @@ pub struct Scripted {}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Line {
+enum ScriptLine {
     /// Adds a reply to the script.
     Reply(Vec<Piece>),
     /// Waits for the request with this index, and answers with its body.
@@ -50,11 +50,11 @@ impl Scripted {
         for line in io::stdin().lines() {
             let mut answer = Value::Null;
             match serde_json::from_str(&line?)? {
-                Line::Reply(pieces) => {
+                ScriptLine::Reply(pieces) => {
                     script.send(pieces.into_iter().map(|piece| piece.reply(&gate)).fold(Reply::empty(), Reply::then))?
                 }
-                Line::Request(index) => answer = model.request(index).json().clone(),
-                Line::Release => std::mem::take(&mut gate).open(),
+                ScriptLine::Request(index) => answer = model.request(index).json().clone(),
+                ScriptLine::Release => std::mem::take(&mut gate).open(),
             }
             writeln!(io::stdout(), "{answer}")?;
         }

@@ -13,7 +13,7 @@ use tidecode_tui::{Options, Start};
 
 use super::connect::{connect, current_directory};
 use super::output::printable;
-use super::{Global, Usage, sessions};
+use super::{BadUsage, Global, sessions};
 
 const MEMORY_FILE: &str = "terminal.json";
 
@@ -58,7 +58,7 @@ impl Tui {
 
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         if !has_terminal() {
-            return Err(Usage::error(
+            return Err(BadUsage::error(
                 "the terminal UI needs a terminal on stdin and stdout; in a pipe, use `tidecode run`",
             ));
         }

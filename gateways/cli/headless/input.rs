@@ -13,13 +13,13 @@ use super::Console;
 const INPUT_BYTES_MAX: u64 = 8 << 20;
 const SILENCE_BEFORE_NOTICE: Duration = Duration::from_secs(1);
 
-type Line = Result<String, String>;
+type InputLine = Result<String, String>;
 
 /// Lines are read only when one is wanted, so that answers written ahead wait for their asks.
 pub enum Input {
     Closed,
     Unread(Box<dyn Read + Send>),
-    Reading(mpsc::Receiver<Line>),
+    Reading(mpsc::Receiver<InputLine>),
 }
 
 impl Input {
@@ -34,7 +34,7 @@ impl Input {
     }
 
     /// `None` at the end of the input. Safe to cancel.
-    pub async fn line(&mut self) -> Option<Line> {
+    pub async fn line(&mut self) -> Option<InputLine> {
         *self = match std::mem::replace(self, Self::Closed) {
             Self::Unread(source) => {
                 let (sender, lines) = mpsc::channel(1);
@@ -50,7 +50,7 @@ impl Input {
     }
 }
 
-fn read_line(source: &mut impl BufRead) -> Option<Line> {
+fn read_line(source: &mut impl BufRead) -> Option<InputLine> {
     let mut bytes = Vec::new();
     source.take(INPUT_BYTES_MAX + 1).read_until(b'\n', &mut bytes).ok().filter(|&count| count > 0)?;
     if bytes.len() as u64 > INPUT_BYTES_MAX && !bytes.ends_with(b"\n") {

@@ -22,13 +22,13 @@ use tidecode_core::model::Effort;
 use tidecode_core::session::{Answer, Ask, Event, PromptOptions};
 use tidecode_sys::{self as sys, advice};
 
-use super::{Global, Usage};
+use super::{BadUsage, Global};
 pub use console::Console;
 pub use input::{Input, piped_text, text};
 pub use progress::Progress;
-pub use prose::Prose;
+pub use prose::ReplyPrinter;
 pub use runner::Runner;
-pub use stop::{Halt, Reason, Stop};
+pub use stop::{Halt, HaltReason, Stop};
 
 /// How one protocol shows a turn and gets its asks answered. It sees one ask at a time.
 pub trait Skin {
@@ -40,10 +40,10 @@ pub trait Skin {
     fn present(&mut self, ask: &Ask, console: &mut Console);
 
     /// Takes a line while the ask waits. `None` decides nothing; an error says what is wrong with the line.
-    fn hear(&mut self, ask: &Ask, line: &str, console: &mut Console) -> Result<Option<Answer>, String>;
+    fn handle_line(&mut self, ask: &Ask, line: &str, console: &mut Console) -> Result<Option<Answer>, String>;
 
     /// Tells whoever writes to stdin that a line was of no use.
-    fn complain(&mut self, message: &str, console: &mut Console);
+    fn report_bad_line(&mut self, message: &str, console: &mut Console);
 
     /// What happens to an ask that nobody answers.
     fn unanswered(&mut self, ask: &Ask) -> Result<Answer, Halt>;
@@ -115,11 +115,11 @@ impl Shared {
     pub fn options(&self, global: &Global) -> Result<PromptOptions> {
         let dir = |path: &PathBuf| match path.canonicalize() {
             Ok(real) if real.is_dir() => Ok(real),
-            Ok(_) => Err(Usage::error(format!(
+            Ok(_) => Err(BadUsage::error(format!(
                 "--add-dir {}: not a directory; name the directory that holds it",
                 path.display()
             ))),
-            Err(error) => Err(Usage::error(format!("--add-dir {}: {}", path.display(), advice::on_path(&error)))),
+            Err(error) => Err(BadUsage::error(format!("--add-dir {}: {}", path.display(), advice::on_path(&error)))),
         };
         Ok(PromptOptions {
             model: global.model_key()?,

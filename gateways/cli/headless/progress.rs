@@ -19,11 +19,11 @@ const LINE_CHARS_MAX: usize = 160;
 pub struct Progress {
     terminal: bool,
     /// Those that have not ended.
-    calls: HashMap<CallId, Call>,
+    calls: HashMap<CallId, OpenCall>,
 }
 
 #[derive(Default)]
-struct Call {
+struct OpenCall {
     tool: String,
     label: Option<Label>,
     subject: String,
@@ -43,7 +43,11 @@ impl Progress {
                 }
                 self.calls.insert(
                     call_id.clone(),
-                    Call { tool: tool.clone(), label: Label::of(tool, label.as_deref()).cloned(), ..Call::default() },
+                    OpenCall {
+                        tool: tool.clone(),
+                        label: Label::of(tool, label.as_deref()).cloned(),
+                        ..OpenCall::default()
+                    },
                 );
             }
             Event::ToolCallArgsDelta { call_id, arguments, .. } if self.terminal => {
@@ -103,7 +107,7 @@ impl Progress {
     }
 }
 
-impl Call {
+impl OpenCall {
     fn end_line(&self, status: Status) -> String {
         format!("tool {} end ({})", self.tool, if status == Status::Completed { "ok" } else { "error" })
     }

@@ -5,7 +5,7 @@ use tidecode_core::session::Event;
 use super::Console;
 
 #[derive(Default)]
-pub struct Prose {
+pub struct ReplyPrinter {
     /// The reply so far. A pipe gets it only once it is whole, since a retry cannot take back what was written.
     held: String,
     line_is_open: bool,
@@ -13,7 +13,7 @@ pub struct Prose {
     is_showing: bool,
 }
 
-impl Prose {
+impl ReplyPrinter {
     pub fn show(&mut self, event: &Event, console: &mut Console) {
         match event {
             Event::TextDelta { text } if console.terminal => {

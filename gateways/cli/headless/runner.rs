@@ -10,8 +10,8 @@ use tidecode_sys::Generate;
 
 use super::refusals::Refusals;
 use super::schema::{REPAIRS_MAX, Schema};
-use super::turn::{Seen, Turn};
-use super::{Console, Halt, Input, Reason, Shared, Skin, Stop};
+use super::turn::{Seen, TurnFollower};
+use super::{Console, Halt, HaltReason, Input, Shared, Skin, Stop};
 use crate::cli::workspace::read_attachment;
 use crate::cli::{Global, connect, exit, waiting};
 
@@ -130,7 +130,7 @@ impl<S: Skin> Runner<S> {
         let prompt = Prompt::new(MessageId::generate(), vec![Content::Text { text }], options.clone());
         options.attachments = None;
         let journal = stop.guard(async { Ok(client.live_journal(session).await) }).await?;
-        let mut turn = Turn { client, session, prompt, skin, console, input, refusals, seen: Seen::default() };
+        let mut turn = TurnFollower { client, session, prompt, skin, console, input, refusals, seen: Seen::default() };
         turn.console.end_waiting();
         let followed = stop.guard(turn.follow(journal)).await;
         turn.console.end_waiting();
@@ -158,7 +158,7 @@ impl<S: Skin> Runner<S> {
             let written = self.stop.guard(async { Ok(self.console.flush().await?) }).await;
             match written.map_err(anyhow::Error::downcast::<Halt>) {
                 Ok(()) => return code.into(),
-                Err(Ok(halt)) if halt.reason != Reason::OutputClosed => code = halt.exit_code(),
+                Err(Ok(halt)) if halt.reason != HaltReason::OutputClosed => code = halt.exit_code(),
                 // The reader has all that it wants.
                 Err(Ok(_)) => {}
                 Err(Err(error)) if exit::is_broken_pipe(&error) => {}

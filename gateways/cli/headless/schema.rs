@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use tidecode_core::tool;
 use tidecode_sys::advice;
 
-use crate::cli::Usage;
+use crate::cli::BadUsage;
 
 /// How often the model is asked to mend an answer that does not fit.
 pub const REPAIRS_MAX: u32 = 2;
@@ -57,7 +57,7 @@ impl Schema {
             let root = compiler.compile(&location, &mut schemas)?;
             Ok(Self { instruction, schemas, root })
         };
-        compile().map_err(|error| Usage::error(format!("--output-schema {}: {error:#}", path.display())))
+        compile().map_err(|error| BadUsage::error(format!("--output-schema {}: {error:#}", path.display())))
     }
 
     /// The answer as one line of JSON, or what is wrong with it.

@@ -17,13 +17,13 @@ const GRACE: Duration = Duration::from_secs(5);
 /// The run cancelled its turn.
 #[derive(Debug)]
 pub struct Halt {
-    pub reason: Reason,
+    pub reason: HaltReason,
     pub call_id: Option<CallId>,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum HaltReason {
     UnansweredPlan,
     UnansweredQuestions,
     /// The server would not take an answer.
@@ -39,15 +39,15 @@ pub enum Reason {
 impl Halt {
     pub fn exit_code(&self) -> u8 {
         match self.reason {
-            Reason::Timeout | Reason::OutputClosed => 1,
-            Reason::UnansweredPlan | Reason::UnansweredQuestions => 3,
-            Reason::AnswerRefused | Reason::FolderAnswerRefused | Reason::AskLookupFailed => 4,
-            Reason::Signal(signal) => 128 + signal.number() as u8,
+            HaltReason::Timeout | HaltReason::OutputClosed => 1,
+            HaltReason::UnansweredPlan | HaltReason::UnansweredQuestions => 3,
+            HaltReason::AnswerRefused | HaltReason::FolderAnswerRefused | HaltReason::AskLookupFailed => 4,
+            HaltReason::Signal(signal) => 128 + signal.number() as u8,
         }
     }
 
     pub fn unwritable(error: io::Error) -> Self {
-        Self { reason: Reason::OutputClosed, call_id: None, message: format!("cannot write to stdout: {error}") }
+        Self { reason: HaltReason::OutputClosed, call_id: None, message: format!("cannot write to stdout: {error}") }
     }
 }
 
@@ -92,8 +92,8 @@ impl Stop {
         };
         tokio::select! {
             biased;
-            signal = next_signal(&mut self.signals) => halt(Reason::Signal(signal), "interrupted".into()),
-            seconds = deadline => halt(Reason::Timeout, format!("timed out after {seconds} s; raise --timeout")),
+            signal = next_signal(&mut self.signals) => halt(HaltReason::Signal(signal), "interrupted".into()),
+            seconds = deadline => halt(HaltReason::Timeout, format!("timed out after {seconds} s; raise --timeout")),
             result = work => result,
             Ok(()) = closed => Err(Halt::unwritable(io::ErrorKind::BrokenPipe.into()).into()),
         }

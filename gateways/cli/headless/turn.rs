@@ -12,11 +12,11 @@ use tidecode_core::session::{Answer, Ask, AskId, Event, Failure, FailureKind, Pr
 use tidecode_core::tool::Detail;
 
 use super::refusals::Refusals;
-use super::{Console, Halt, Input, Reason, Skin};
+use super::{Console, Halt, HaltReason, Input, Skin};
 
-type Frame = Option<Result<JournalFrame, tidecode_client::Error>>;
+type NextFrame = Option<Result<JournalFrame, tidecode_client::Error>>;
 
-pub struct Turn<'a> {
+pub struct TurnFollower<'a> {
     pub client: &'a Client,
     pub session: &'a SessionId,
     pub prompt: Prompt,
@@ -81,7 +81,7 @@ impl Phase {
     }
 }
 
-impl Turn<'_> {
+impl TurnFollower<'_> {
     /// Returns when the turn has ended, one way or another. After an error it may still be running.
     pub async fn follow(&mut self, journal: Journal) -> Result<()> {
         let after = self.client.prompt(self.session, &self.prompt).await?;
@@ -98,7 +98,7 @@ impl Turn<'_> {
             let listening = self.seen.presented;
             tokio::select! {
                 frame = self.seen.next() => self.take(frame)?,
-                line = self.input.line(), if listening => self.hear(line).await?,
+                line = self.input.line(), if listening => self.handle_line(line).await?,
                 () = self.console.silence(), if !listening => self.console.show_waiting(self.seen.phase.words()),
             }
         }
@@ -117,7 +117,7 @@ impl Turn<'_> {
         Ok(())
     }
 
-    fn take(&mut self, frame: Frame) -> Result<()> {
+    fn take(&mut self, frame: NextFrame) -> Result<()> {
         let frame = frame.context("the session was deleted")??;
         let event = &frame.record.event;
         let seen = &mut self.seen;
@@ -180,7 +180,9 @@ impl Turn<'_> {
             }
             // The answer to an earlier ask may have settled this one too.
             let pending = self.is_pending(&ask).await;
-            if pending.map_err(|error| halt(Reason::AskLookupFailed, &ask, "cannot read the pending request", error))? {
+            if pending
+                .map_err(|error| halt(HaltReason::AskLookupFailed, &ask, "cannot read the pending request", error))?
+            {
                 self.skin.present(&ask, self.console);
                 self.seen.presented = true;
             } else {
@@ -190,16 +192,16 @@ impl Turn<'_> {
         Ok(())
     }
 
-    async fn hear(&mut self, line: Option<Result<String, String>>) -> Result<()> {
+    async fn handle_line(&mut self, line: Option<Result<String, String>>) -> Result<()> {
         let Some(ask) = self.seen.asks.front().cloned() else { return Ok(()) };
         let heard = match line {
-            Some(line) => line.and_then(|line| self.skin.hear(&ask, &line, self.console)),
+            Some(line) => line.and_then(|line| self.skin.handle_line(&ask, &line, self.console)),
             None => Ok(Some(self.skin.unanswered(&ask)?)),
         };
         match heard {
             Ok(Some(answer)) => self.answer(&ask, answer).await?,
             Ok(None) => {}
-            Err(message) => self.skin.complain(&message, self.console),
+            Err(message) => self.skin.report_bad_line(&message, self.console),
         }
         Ok(())
     }
@@ -210,7 +212,7 @@ impl Turn<'_> {
         {
             let dir = matches!(&ask.subject, Subject::Approval(approval) if approval.permission == Permission::ExternalDirectory);
             let declined = dir && matches!(answer, Answer::Reject { .. });
-            let reason = if declined { Reason::FolderAnswerRefused } else { Reason::AnswerRefused };
+            let reason = if declined { HaltReason::FolderAnswerRefused } else { HaltReason::AnswerRefused };
             return Err(halt(reason, ask, "the server did not take the answer", error));
         }
         self.seen.settled(&ask.id);
@@ -231,11 +233,11 @@ impl Seen {
         self.asks.retain(|ask| ask.id != *id);
     }
 
-    async fn next(&mut self) -> Frame {
+    async fn next(&mut self) -> NextFrame {
         self.frames.as_mut()?.next().await
     }
 }
 
-fn halt(reason: Reason, ask: &Ask, what: &str, error: tidecode_client::Error) -> Halt {
+fn halt(reason: HaltReason, ask: &Ask, what: &str, error: tidecode_client::Error) -> Halt {
     Halt { reason, call_id: Some(ask.call_id.clone()), message: format!("{what}: {error}") }
 }

@@ -8,19 +8,19 @@ use tidecode_core::permission::{GrantScope, Mode};
 use tidecode_core::session::{Answer, Ask, CallId, Question, QuestionAnswer, Scope, Subject};
 use tidecode_http::tidebreak::ApprovalFields;
 
-use crate::cli::headless::{Halt, Reason};
+use crate::cli::headless::{Halt, HaltReason};
 
 /// The version tag tells these lines from the journal's frames.
 #[derive(Serialize)]
 pub struct Tagged<'a> {
     tidebreak: &'static str,
     #[serde(flatten)]
-    line: Line<'a>,
+    line: DriverLine<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Line<'a> {
+pub enum DriverLine<'a> {
     ApprovalRequest {
         call_id: &'a CallId,
         #[serde(flatten)]
@@ -50,7 +50,7 @@ pub enum Line<'a> {
     },
 }
 
-impl<'a> Line<'a> {
+impl<'a> DriverLine<'a> {
     pub fn tagged(self) -> Tagged<'a> {
         Tagged { tidebreak: "v1", line: self }
     }
@@ -74,14 +74,14 @@ impl<'a> Line<'a> {
 
     pub fn halted(halt: &'a Halt) -> Self {
         let reason = match halt.reason {
-            Reason::UnansweredPlan => "plan_undriven",
-            Reason::UnansweredQuestions => "questions_undriven",
-            Reason::AnswerRefused => "decision_failed",
-            Reason::FolderAnswerRefused => "folder_decline_failed",
-            Reason::AskLookupFailed => "pending_lookup_failed",
-            Reason::Signal(_) => "interrupted",
-            Reason::Timeout => "timeout",
-            Reason::OutputClosed => "output_closed",
+            HaltReason::UnansweredPlan => "plan_undriven",
+            HaltReason::UnansweredQuestions => "questions_undriven",
+            HaltReason::AnswerRefused => "decision_failed",
+            HaltReason::FolderAnswerRefused => "folder_decline_failed",
+            HaltReason::AskLookupFailed => "pending_lookup_failed",
+            HaltReason::Signal(_) => "interrupted",
+            HaltReason::Timeout => "timeout",
+            HaltReason::OutputClosed => "output_closed",
         };
         Self::Halted { reason, exit_code: halt.exit_code(), call_id: halt.call_id.as_ref(), message: &halt.message }
     }

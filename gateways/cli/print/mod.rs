@@ -14,7 +14,7 @@ use tidecode_core::session::{Failure, FailureKind, Settings};
 
 use super::headless::{self, Console, Runner, Shared};
 use super::output::Format;
-use super::{Global, Usage};
+use super::{BadUsage, Global};
 use skin::PrintSkin;
 
 #[derive(Args, Default, PartialEq)]
@@ -49,7 +49,7 @@ impl Print {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let is_flag = |text: &str| text.starts_with("--") && !text.contains(char::is_whitespace);
         let Some(prompt) = self.prompt.clone().filter(|text| !text.trim().is_empty() && !is_flag(text)) else {
-            return Err(Usage::error("-p needs a prompt, as in: tidecode -p \"summarize README.md\""));
+            return Err(BadUsage::error("-p needs a prompt, as in: tidecode -p \"summarize README.md\""));
         };
         let json = self.print_format == Some(Format::Json);
         let driven = json && !io::stdin().is_terminal() && !self.shared.no_stdin;

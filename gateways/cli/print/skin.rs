@@ -6,15 +6,15 @@ use serde_json::value::RawValue;
 use tidecode_client::JournalFrame;
 use tidecode_core::session::{Answer, Ask, Event, Subject};
 
-use super::driver::{self, Line};
-use crate::cli::headless::{self, Console, Halt, Progress, Prose, Reason, Skin};
+use super::driver::{self, DriverLine};
+use crate::cli::headless::{self, Console, Halt, HaltReason, Progress, ReplyPrinter, Skin};
 
 pub struct PrintSkin {
     pub directory: PathBuf,
     json: bool,
     driven: bool,
     /// `None` where stdout is for the final answer alone.
-    prose: Option<Prose>,
+    prose: Option<ReplyPrinter>,
     progress: Progress,
     /// The journal's last frame has told how the turn failed.
     ended: bool,
@@ -22,18 +22,18 @@ pub struct PrintSkin {
 
 impl PrintSkin {
     pub fn new(json: bool, driven: bool, prose: bool) -> Self {
-        let prose = prose.then(Prose::default);
+        let prose = prose.then(ReplyPrinter::default);
         Self { directory: PathBuf::new(), json, driven, prose, progress: Progress::new(), ended: false }
     }
 
     pub fn fail(&mut self, error: &anyhow::Error, console: &mut Console) {
         let message = format!("{error:#}");
-        match error.downcast_ref::<Halt>().map(|halt| Line::halted(halt).tagged()) {
+        match error.downcast_ref::<Halt>().map(|halt| DriverLine::halted(halt).tagged()) {
             Some(halted) if self.json => console.json(&halted),
             Some(halted) => console.status(serde_json::json!(halted)),
             None if self.json && !self.ended => {
                 console.notice(&message);
-                self.complain(&message, console);
+                self.report_bad_line(&message, console);
             }
             None => console.notice(message),
         }
@@ -65,29 +65,29 @@ impl Skin for PrintSkin {
     }
 
     fn present(&mut self, ask: &Ask, console: &mut Console) {
-        console.json(&Line::request(ask, &self.directory).tagged());
+        console.json(&DriverLine::request(ask, &self.directory).tagged());
     }
 
-    fn hear(&mut self, ask: &Ask, line: &str, _: &mut Console) -> Result<Option<Answer>, String> {
+    fn handle_line(&mut self, ask: &Ask, line: &str, _: &mut Console) -> Result<Option<Answer>, String> {
         (!line.is_empty()).then(|| driver::answer(line, ask)).transpose()
     }
 
-    fn complain(&mut self, message: &str, console: &mut Console) {
-        console.json(&Line::Error { message }.tagged());
+    fn report_bad_line(&mut self, message: &str, console: &mut Console) {
+        console.json(&DriverLine::Error { message }.tagged());
     }
 
     fn unanswered(&mut self, ask: &Ask) -> Result<Answer, Halt> {
         let (reason, what) = match ask.subject {
             Subject::Approval(_) => return Ok(Answer::Reject { reason: Some("non-interactive print mode".into()) }),
-            Subject::Plan(_) => (Reason::UnansweredPlan, "proposed a plan"),
-            Subject::Questions(_) => (Reason::UnansweredQuestions, "asked a question"),
+            Subject::Plan(_) => (HaltReason::UnansweredPlan, "proposed a plan"),
+            Subject::Questions(_) => (HaltReason::UnansweredQuestions, "asked a question"),
         };
         let message = format!("the model {what} and nobody answered; use --output-format json and answer on stdin");
         Err(Halt { reason, call_id: Some(ask.call_id.clone()), message })
     }
 
     fn output(&mut self, value: &RawValue, console: &mut Console) {
-        if self.json { console.json(&Line::Output { value }.tagged()) } else { console.json(&value) }
+        if self.json { console.json(&DriverLine::Output { value }.tagged()) } else { console.json(&value) }
     }
 
     fn allow_flag(&self) -> &'static str {

@@ -9,7 +9,7 @@ use crate::cli::headless::{self, Console};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
-pub enum Line {
+pub enum RunLine {
     Session {
         #[serde(rename = "sessionID")]
         session: SessionId,
@@ -25,35 +25,35 @@ pub enum Line {
     /// The model began a call.
     ToolBegin {
         #[serde(flatten)]
-        call: Call,
+        call: CallFields,
     },
     /// It has written all of the arguments.
     ToolCallEnd {
         #[serde(flatten)]
-        call: Call,
+        call: CallFields,
         tool_args: String,
     },
     ToolEnd {
         #[serde(flatten)]
-        call: Call,
+        call: CallFields,
         output: String,
         is_error: bool,
     },
     StepStart {
         #[serde(flatten)]
-        step: Step,
+        step: StepFields,
         model: String,
     },
     StepFinish {
         #[serde(flatten)]
-        step: Step,
+        step: StepFields,
         usage: Tokens,
         error: Option<String>,
     },
     /// What the step has said so far does not count: its text, its reasoning and its calls.
     StreamInterrupted {
         #[serde(flatten)]
-        step: Step,
+        step: StepFields,
     },
     Warning {
         message: String,
@@ -88,7 +88,7 @@ pub enum Line {
 }
 
 #[derive(Clone, Serialize)]
-pub struct Call {
+pub struct CallFields {
     #[serde(rename = "toolName")]
     tool: String,
     #[serde(rename = "toolCallID")]
@@ -96,7 +96,7 @@ pub struct Call {
 }
 
 #[derive(Clone, Default, Serialize)]
-pub struct Step {
+pub struct StepFields {
     #[serde(rename = "stepID")]
     id: MessageId,
     iteration: u32,
@@ -110,37 +110,37 @@ pub struct Tokens {
 
 #[derive(Default)]
 pub struct Events {
-    step: Step,
+    step: StepFields,
     usage: Tokens,
     /// Those that have not ended.
-    calls: Vec<Call>,
+    calls: Vec<CallFields>,
     /// A part of the step's reply has been printed.
-    has_spoken: bool,
+    has_printed: bool,
 }
 
 impl Events {
     pub fn show(&mut self, event: &Event, session: &SessionId, console: &mut Console) {
         let line = match event {
             Event::StepStarted { message_id, model, iteration } => {
-                self.step = Step { id: message_id.clone(), iteration: *iteration };
-                self.has_spoken = false;
-                Line::StepStart { step: self.step.clone(), model: model.model.clone() }
+                self.step = StepFields { id: message_id.clone(), iteration: *iteration };
+                self.has_printed = false;
+                RunLine::StepStart { step: self.step.clone(), model: model.model.clone() }
             }
-            Event::TextDelta { text } => Line::Text { text: text.clone() },
-            Event::ReasoningDelta { text } => Line::Reasoning { session: session.clone(), text: text.clone() },
+            Event::TextDelta { text } => RunLine::Text { text: text.clone() },
+            Event::ReasoningDelta { text } => RunLine::Reasoning { session: session.clone(), text: text.clone() },
             Event::ToolCallStarted { call_id, tool, .. } => {
-                let call = Call { tool: tool.clone(), id: call_id.clone() };
+                let call = CallFields { tool: tool.clone(), id: call_id.clone() };
                 self.calls.push(call.clone());
-                Line::ToolBegin { call }
+                RunLine::ToolBegin { call }
             }
             Event::ToolCallArgsDelta { call_id, arguments, .. } => {
                 let Some(call) = self.calls.iter().find(|call| call.id == *call_id) else { return };
-                Line::ToolCallEnd { call: call.clone(), tool_args: arguments.clone() }
+                RunLine::ToolCallEnd { call: call.clone(), tool_args: arguments.clone() }
             }
             // The event's count is of stored parts, and a server that died may have sent more than it stored.
-            Event::StreamInterrupted { .. } if std::mem::take(&mut self.has_spoken) => {
+            Event::StreamInterrupted { .. } if std::mem::take(&mut self.has_printed) => {
                 self.end_calls(console);
-                Line::StreamInterrupted { step: self.step.clone() }
+                RunLine::StreamInterrupted { step: self.step.clone() }
             }
             Event::ReplyFinished { usage, .. } => {
                 self.usage = Tokens { input: usage.prompt_tokens(), output: usage.output_tokens };
@@ -149,31 +149,32 @@ impl Events {
             Event::ToolCallCompleted { call_id, outcome } => {
                 let Some(at) = self.calls.iter().position(|call| call.id == *call_id) else { return };
                 let is_error = outcome.status == Status::Failed;
-                Line::ToolEnd { call: self.calls.remove(at), output: outcome.output.clone(), is_error }
+                RunLine::ToolEnd { call: self.calls.remove(at), output: outcome.output.clone(), is_error }
             }
             Event::StepFinished { failure } => {
                 self.end_calls(console);
                 let error = failure.as_ref().map(ToString::to_string);
-                Line::StepFinish { step: self.step.clone(), usage: std::mem::take(&mut self.usage), error }
+                RunLine::StepFinish { step: self.step.clone(), usage: std::mem::take(&mut self.usage), error }
             }
-            Event::CompactionFinished { summary: Some(summary), .. } => Line::Compacted {
+            Event::CompactionFinished { summary: Some(summary), .. } => RunLine::Compacted {
                 compaction_num: summary.number,
                 pre_messages: summary.messages_before,
                 post_messages: summary.messages_after,
             },
             _ => match headless::warning(event) {
-                Some(message) => Line::Warning { message },
+                Some(message) => RunLine::Warning { message },
                 None => return,
             },
         };
-        self.has_spoken |= matches!(line, Line::Text { .. } | Line::Reasoning { .. } | Line::ToolBegin { .. });
+        self.has_printed |=
+            matches!(line, RunLine::Text { .. } | RunLine::Reasoning { .. } | RunLine::ToolBegin { .. });
         console.json(&line);
     }
 
     /// Every `tool_begin` gets its `tool_end`, even if its reply was cut.
     fn end_calls(&mut self, console: &mut Console) {
         for call in self.calls.drain(..) {
-            console.json(&Line::ToolEnd { call, output: "Not run: the reply was cut off.".into(), is_error: true });
+            console.json(&RunLine::ToolEnd { call, output: "Not run: the reply was cut off.".into(), is_error: true });
         }
     }
 }

@@ -15,8 +15,8 @@ use tidecode_sys::advice;
 use tidecode_tools::ask::NEED_A_PERSON;
 
 use super::headless::{self, Console, Halt, Input, Runner, Shared, Skin};
-use super::{Global, Usage, sessions};
-use events::Line;
+use super::{BadUsage, Global, sessions};
+use events::RunLine;
 use person::Dialogue;
 use skin::{Answerer, Next, RunSkin};
 
@@ -147,7 +147,7 @@ impl Run {
         }
         let read = |path: &PathBuf| {
             let unreadable = |error| {
-                Usage::error(format!("--append-system-prompt-file {}: {}", path.display(), advice::on_path(&error)))
+                BadUsage::error(format!("--append-system-prompt-file {}: {}", path.display(), advice::on_path(&error)))
             };
             std::fs::read(path).map(|bytes| headless::text(&bytes)).map_err(unreadable)
         };
@@ -182,7 +182,7 @@ impl Run {
         }
         let message = paragraphs([typed, piped]);
         if message.is_none() && !self.multi_turn {
-            return Err(Usage::error("there is no message; give one, as in: tidecode run \"fix the failing test\""));
+            return Err(BadUsage::error("there is no message; give one, as in: tidecode run \"fix the failing test\""));
         }
         Ok(message)
     }
@@ -214,7 +214,7 @@ impl Run {
 async fn next_prompt(runner: &mut Runner<RunSkin>) -> Result<Option<String>> {
     let Runner { skin, console, input, stop, .. } = runner;
     if skin.json {
-        console.json(&Line::Ready);
+        console.json(&RunLine::Ready);
     }
     stop.guard(async {
         loop {
@@ -226,7 +226,7 @@ async fn next_prompt(runner: &mut Runner<RunSkin>) -> Result<Option<String>> {
             }
             let Some(line) = input.line().await else { return Ok(None) };
             if let Err(message) = line.and_then(|line| skin.read(&line, None)) {
-                skin.complain(&message, console);
+                skin.report_bad_line(&message, console);
             }
         }
     })

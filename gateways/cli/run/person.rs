@@ -80,7 +80,7 @@ impl Dialogue {
     }
 
     /// `None` if more is needed, which it has then asked for.
-    pub fn hear(&mut self, subject: &Subject, line: &str, console: &mut Console) -> Option<Answer> {
+    pub fn handle_line(&mut self, subject: &Subject, line: &str, console: &mut Console) -> Option<Answer> {
         if self.ignores_until.is_some_and(|until| Instant::now() < until) {
             // Enter may be held down.
             if line.is_empty() {

@@ -7,9 +7,9 @@ use serde_json::value::RawValue;
 use tidecode_client::JournalFrame;
 use tidecode_core::session::{Answer, Ask, AskId, Scope, SessionId, Subject};
 
-use super::events::{Events, Line};
+use super::events::{Events, RunLine};
 use super::person::Dialogue;
-use crate::cli::headless::{Console, Halt, Progress, Prose, Skin};
+use crate::cli::headless::{Console, Halt, Progress, ReplyPrinter, Skin};
 
 /// The prompts that may be sent ahead while an ask waits.
 const BACKLOG_MAX: usize = 1000;
@@ -51,7 +51,7 @@ pub struct RunSkin {
     pub backlog: VecDeque<Next>,
     session: SessionId,
     /// `None` where stdout is for the final answer alone.
-    prose: Option<Prose>,
+    prose: Option<ReplyPrinter>,
     progress: Progress,
     events: Events,
     pub dialogue: Dialogue,
@@ -64,7 +64,7 @@ impl RunSkin {
             answerer,
             backlog: VecDeque::new(),
             session: SessionId::default(),
-            prose: prose.then(Prose::default),
+            prose: prose.then(ReplyPrinter::default),
             progress: Progress::new(),
             events: Events::default(),
             dialogue: Dialogue::default(),
@@ -74,7 +74,7 @@ impl RunSkin {
     pub fn begin(&mut self, session: &SessionId, console: &mut Console) {
         self.session = session.clone();
         if self.json {
-            console.json(&Line::Session { session: session.clone() });
+            console.json(&RunLine::Session { session: session.clone() });
         } else {
             console.status(format_args!("session: {session}"));
         }
@@ -82,14 +82,14 @@ impl RunSkin {
 
     pub fn done(&self, console: &mut Console) {
         if self.json {
-            console.json(&Line::Done { session: self.session.clone(), ok: true });
+            console.json(&RunLine::Done { session: self.session.clone(), ok: true });
         }
     }
 
     pub fn fail(&self, error: &anyhow::Error, console: &mut Console) {
         console.notice(format_args!("{error:#}"));
         if self.json {
-            console.json(&Line::Error { session: self.session.clone(), message: format!("{error:#}") });
+            console.json(&RunLine::Error { session: self.session.clone(), message: format!("{error:#}") });
         }
     }
 
@@ -151,7 +151,7 @@ impl Skin for RunSkin {
 
     fn present(&mut self, ask: &Ask, console: &mut Console) {
         match (self.answerer, &ask.subject) {
-            (Answerer::Driver, Subject::Approval(approval)) => console.json(&Line::Permission {
+            (Answerer::Driver, Subject::Approval(approval)) => console.json(&RunLine::Permission {
                 id: ask.id.clone(),
                 permission: approval.permission.clone(),
                 patterns: approval.patterns.clone(),
@@ -160,16 +160,16 @@ impl Skin for RunSkin {
         }
     }
 
-    fn hear(&mut self, ask: &Ask, line: &str, console: &mut Console) -> Result<Option<Answer>, String> {
+    fn handle_line(&mut self, ask: &Ask, line: &str, console: &mut Console) -> Result<Option<Answer>, String> {
         match self.answerer {
-            Answerer::Person => Ok(self.dialogue.hear(&ask.subject, line, console)),
+            Answerer::Person => Ok(self.dialogue.handle_line(&ask.subject, line, console)),
             Answerer::Driver | Answerer::Nobody => self.read(line, Some(ask)),
         }
     }
 
-    fn complain(&mut self, message: &str, console: &mut Console) {
+    fn report_bad_line(&mut self, message: &str, console: &mut Console) {
         if self.json || self.answerer == Answerer::Driver {
-            console.json(&Line::Error { session: self.session.clone(), message: message.to_owned() });
+            console.json(&RunLine::Error { session: self.session.clone(), message: message.to_owned() });
         } else {
             console.notice(message);
         }
@@ -181,7 +181,7 @@ impl Skin for RunSkin {
     }
 
     fn output(&mut self, value: &RawValue, console: &mut Console) {
-        if self.json { console.json(&Line::Output { value: value.to_owned() }) } else { console.json(&value) }
+        if self.json { console.json(&RunLine::Output { value: value.to_owned() }) } else { console.json(&value) }
     }
 
     fn allow_flag(&self) -> &'static str {

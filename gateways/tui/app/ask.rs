@@ -23,7 +23,7 @@ const SIZE_MIN: (usize, usize) = (30, 10);
 /// With fewer, the start of the ask would be pushed off the screen.
 const ROWS_MIN_WITH_ASK: usize = 13;
 
-pub struct Asking {
+pub struct AskPanel {
     pub topic: Topic,
     /// The one that was open when it appeared.
     session: Option<SessionId>,
@@ -49,10 +49,10 @@ pub enum Topic {
 pub struct Choice {
     pub label: String,
     pub about: String,
-    effect: Choose,
+    effect: ChoiceEffect,
 }
 
-enum Choose {
+enum ChoiceEffect {
     Answer(Answer),
     /// Opens the field.
     Write,
@@ -61,11 +61,11 @@ enum Choose {
     Trust(bool),
 }
 
-fn choice(label: impl Into<String>, about: impl Into<String>, effect: Choose) -> Choice {
+fn choice(label: impl Into<String>, about: impl Into<String>, effect: ChoiceEffect) -> Choice {
     Choice { label: label.into(), about: about.into(), effect }
 }
 
-impl Asking {
+impl AskPanel {
     fn subject(&self) -> Option<&Subject> {
         if let Topic::Ask(ask) = &self.topic { Some(&ask.subject) } else { None }
     }
@@ -119,17 +119,17 @@ impl Asking {
     }
 
     pub fn choices(&self, directory: &Path) -> Vec<Choice> {
-        let accept = |mode| Choose::Answer(Answer::AcceptPlan { mode: Some(mode) });
+        let accept = |mode| ChoiceEffect::Answer(Answer::AcceptPlan { mode: Some(mode) });
         match self.subject() {
             None => vec![
-                choice("Not now", "Go on without them", Choose::Trust(false)),
-                choice("Trust", "Until what they allow or start changes", Choose::Trust(true)),
+                choice("Not now", "Go on without them", ChoiceEffect::Trust(false)),
+                choice("Trust", "Until what they allow or start changes", ChoiceEffect::Trust(true)),
             ],
             Some(Subject::Approval(approval)) => approval_choices(approval, self.lasting, directory),
             Some(Subject::Plan(_)) => vec![
                 choice("Accept", "Edit files without asking", accept(Mode::Auto)),
                 choice("Accept, and ask", "Ask before each edit", accept(Mode::Ask)),
-                choice("Reject", "And say what to change", Choose::Write),
+                choice("Reject", "And say what to change", ChoiceEffect::Write),
             ],
             Some(Subject::Questions(_)) => self.question().map(|it| self.question_choices(it)).unwrap_or_default(),
         }
@@ -143,17 +143,17 @@ impl Asking {
                 false => "[ ] ",
             };
             let about = option.description.clone().unwrap_or_default();
-            choice(format!("{tick}{}", option.label), about, Choose::Option(option.id.clone()))
+            choice(format!("{tick}{}", option.label), about, ChoiceEffect::Option(option.id.clone()))
         });
         let done = match (question.takes_several(), self.ticked.is_empty()) {
-            (true, false) => Some(choice("Done", "", Choose::Done)),
-            (true, true) => Some(choice("Skip", "Or tick some first", Choose::Done)),
+            (true, false) => Some(choice("Done", "", ChoiceEffect::Done)),
+            (true, true) => Some(choice("Skip", "Or tick some first", ChoiceEffect::Done)),
             (false, _) => None,
         };
         let has_others = matches!(self.subject(), Some(Subject::Questions(all)) if all.len() > 1);
-        let skip = (has_others && done.is_none()).then(|| choice("Skip", "Only this question", Choose::Done));
-        let own = question.takes_free_form().then(|| choice("Your own answer", "", Choose::Write));
-        let decline = choice("Decline", "", Choose::Answer(Answer::Reject { reason: None }));
+        let skip = (has_others && done.is_none()).then(|| choice("Skip", "Only this question", ChoiceEffect::Done));
+        let own = question.takes_free_form().then(|| choice("Your own answer", "", ChoiceEffect::Write));
+        let decline = choice("Decline", "", ChoiceEffect::Answer(Answer::Reject { reason: None }));
         options.chain(done).chain(own).chain(skip).chain([decline]).collect()
     }
 
@@ -181,13 +181,13 @@ impl Asking {
 
 /// The second row is the `lasting`th of the choices that outlast the call.
 fn approval_choices(approval: &Approval, lasting: usize, directory: &Path) -> Vec<Choice> {
-    let approve = |scope| Choose::Answer(Answer::Approve { scope });
+    let approve = |scope| ChoiceEffect::Answer(Answer::Approve { scope });
     let lasting =
         approval.choices(directory).into_iter().nth(lasting).map(|ApprovalChoice { scope, covers }| match scope {
             Scope::Always => choice("Always Allow", format!("In this project: {covers}"), approve(scope)),
             _ => choice("Allow for Now", format!("In this session: {covers}"), approve(scope)),
         });
-    let reject = choice("Reject", "And say why, if you like", Choose::Write);
+    let reject = choice("Reject", "And say why, if you like", ChoiceEffect::Write);
     [choice("Allow", "This once", approve(Scope::Once))].into_iter().chain(lasting).chain([reject]).collect()
 }
 
@@ -230,7 +230,7 @@ impl App {
         };
         if !is_current {
             let trust = self.untrusted.clone().map(Topic::Trust);
-            let next = ask.cloned().map(Topic::Ask).or(trust).map(|topic| Asking {
+            let next = ask.cloned().map(Topic::Ask).or(trust).map(|topic| AskPanel {
                 topic,
                 session: self.session_id(),
                 armed_at: self.pause_end(),
@@ -252,7 +252,7 @@ impl App {
     }
 
     /// Keeps what the user was reading or typing for an ask that has gone from being taken for the next one.
-    fn clear_after(&mut self, gone: Asking) {
+    fn clear_after(&mut self, gone: AskPanel) {
         let was_paged = self.overlay.take_if(|it| matches!(it, Overlay::Pager(pager) if pager.shows_ask)).is_some();
         let Topic::Ask(ask) = gone.topic else { return };
         let still_waits = self.state().is_some_and(|state| state.ask(&ask.id).is_some());
@@ -334,26 +334,26 @@ impl App {
             self.ignore_repeats_of(Code::Enter);
             self.disarm_ask();
         }
-        if let (Some(answer), Some(Asking { topic: Topic::Ask(ask), .. })) = (answer, &self.asking) {
+        if let (Some(answer), Some(AskPanel { topic: Topic::Ask(ask), .. })) = (answer, &self.asking) {
             self.answered.push(ask.id.clone());
             self.write(Write::Answer(ask.id.clone(), answer));
         }
         true
     }
 
-    fn choose(&mut self, effect: Choose) -> Option<Answer> {
+    fn choose(&mut self, effect: ChoiceEffect) -> Option<Answer> {
         let asking = self.asking.as_mut()?;
         match effect {
-            Choose::Answer(answer) => return Some(answer),
-            Choose::Done => return asking.reply(None),
-            Choose::Write => asking.field = Some(String::new()),
-            Choose::Option(id) => {
+            ChoiceEffect::Answer(answer) => return Some(answer),
+            ChoiceEffect::Done => return asking.reply(None),
+            ChoiceEffect::Write => asking.field = Some(String::new()),
+            ChoiceEffect::Option(id) => {
                 toggle(&mut asking.ticked, id);
                 if !asking.question()?.takes_several() {
                     return asking.reply(None);
                 }
             }
-            Choose::Trust(trusted) => {
+            ChoiceEffect::Trust(trusted) => {
                 self.ignore_repeats_of(Code::Enter);
                 if let (Some(shown), true) = (self.untrusted.take(), trusted) {
                     self.write(Write::Trust(shown));

@@ -205,7 +205,7 @@ impl Draft {
     }
 
     /// Moves the cursor up or down, unless it is on the first or last row.
-    pub fn climb(&mut self, by: isize, columns: usize) -> bool {
+    pub fn move_vertically(&mut self, by: isize, columns: usize) -> bool {
         let rows = self.rows(columns);
         let (column, row) = self.place(&rows);
         let Some(row) = row.checked_add_signed(by).filter(|row| *row < rows.len()) else { return false };

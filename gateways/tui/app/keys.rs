@@ -84,8 +84,8 @@ impl App {
             Key(NONE, Code::F2) => self.cycle_model(1),
             Key(SHIFT, Code::F2) => self.cycle_model(-1),
             Key(NONE, Code::Esc) => self.interrupt(),
-            Key(NONE, Code::Up) => self.climb(-1),
-            Key(NONE, Code::Down) => self.climb(1),
+            Key(NONE, Code::Up) => self.move_vertically(-1),
+            Key(NONE, Code::Down) => self.move_vertically(1),
             _ => self.draft.edit(key),
         }
     }

@@ -19,7 +19,7 @@ pub enum Msg {
     Woken,
     Online(bool),
     /// Some session of the directory has changed.
-    Stirred,
+    SessionsChanged,
     Records(SessionId, Vec<Record>),
     /// The server no longer has this session.
     Gone(SessionId),

@@ -23,7 +23,7 @@ use tidecode_api::trust::Trust;
 use tidecode_core::session::{AskId, Content, MessageId, Millis, Prompt, SessionId, Settings, Summary};
 
 use crate::input::{CTRL, Code, Input, Key};
-use ask::Asking;
+use ask::AskPanel;
 use completion::Completion;
 use draft::Draft;
 use facts::{Agent, Catalog, Config, DefaultModel, Memory, Project, ProviderFacts, SlashCommand};
@@ -74,7 +74,7 @@ pub struct App {
     recalled: Option<usize>,
     /// What the last undo put into the draft.
     undone: Vec<Content>,
-    pub asking: Option<Asking>,
+    pub asking: Option<AskPanel>,
     /// Asks whose answer is on its way.
     answered: Vec<AskId>,
     /// The project's files that wait for trust, until the user has decided.
@@ -183,7 +183,7 @@ impl App {
                 self.offline = false;
                 self.list_sessions();
             }
-            Msg::Stirred => self.list_sessions(),
+            Msg::SessionsChanged => self.list_sessions(),
             Msg::Records(id, records) => self.apply(&id, &records),
             Msg::Gone(id) => self.lose(&id),
             Msg::Failed(text) => self.warn(text),

@@ -7,7 +7,9 @@ use tidecode_core::tool::Detail;
 use super::commands::COMMANDS;
 use super::facts::Diff;
 use super::{App, Overlay, Read};
-use crate::text::{ACCENT, BOLD, FAINT, Line, PLAIN, amount, code_rows, count, diff, marked, paragraphs, settled};
+use crate::text::{
+    ACCENT, BOLD, FAINT, Line, PLAIN, amount, code_rows, count, diff, marked, paragraphs, strip_escapes,
+};
 
 const KEYS: [(&str, &str); 17] = [
     ("enter", "Send; during a turn, steer it"),
@@ -49,7 +51,7 @@ fn diff_lines(diffs: &[Diff], columns: usize) -> Vec<Line> {
 
 fn output_lines(output: &str, columns: usize) -> Vec<Line> {
     let gutter = Line::of("  ", PLAIN);
-    output.lines().flat_map(|line| code_rows(&gutter, Line::of(settled(line), PLAIN), columns)).collect()
+    output.lines().flat_map(|line| code_rows(&gutter, Line::of(strip_escapes(line), PLAIN), columns)).collect()
 }
 
 impl App {

@@ -91,8 +91,8 @@ impl App {
     }
 
     /// Up and Down: within the draft, then to the last queued prompt or through the history.
-    pub(super) fn climb(&mut self, by: isize) {
-        if self.draft.climb(by, self.prompt_columns()) {
+    pub(super) fn move_vertically(&mut self, by: isize) {
+        if self.draft.move_vertically(by, self.prompt_columns()) {
             return;
         }
         let queued = self.state().and_then(|state| Some((state.id().clone(), state.queue.back()?.prompt.clone())));

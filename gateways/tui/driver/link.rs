@@ -31,7 +31,7 @@ pub struct Link {
     finder: Finder,
     /// Where the app has moved to.
     directory: Option<PathBuf>,
-    changes: LocalBoxStream<'static, Change>,
+    changes: LocalBoxStream<'static, LinkEvent>,
     is_lost: bool,
     journals: SelectAll<LocalBoxStream<'static, Batch>>,
     /// Each with the last record that the app was given.
@@ -43,8 +43,8 @@ pub struct Link {
     writing: Option<LocalBoxFuture<'static, Option<Msg>>>,
 }
 
-enum Change {
-    Stirred,
+enum LinkEvent {
+    SessionsChanged,
     Lost,
     Found(Option<Client>),
 }
@@ -124,7 +124,7 @@ impl Link {
                 msg
             }
             Some(batch) = self.journals.next() => Some(self.batch(batch)),
-            change = self.changes.next() => self.change(change.unwrap_or(Change::Lost)),
+            change = self.changes.next() => self.change(change.unwrap_or(LinkEvent::Lost)),
         }
     }
 
@@ -161,15 +161,15 @@ impl Link {
         }
     }
 
-    fn change(&mut self, change: Change) -> Option<Msg> {
+    fn change(&mut self, change: LinkEvent) -> Option<Msg> {
         match change {
-            Change::Stirred if std::mem::take(&mut self.is_lost) => Some(Msg::Online(true)),
-            Change::Stirred => Some(Msg::Stirred),
-            Change::Found(Some(client)) => {
+            LinkEvent::SessionsChanged if std::mem::take(&mut self.is_lost) => Some(Msg::Online(true)),
+            LinkEvent::SessionsChanged => Some(Msg::SessionsChanged),
+            LinkEvent::Found(Some(client)) => {
                 self.use_client(client);
                 None
             }
-            Change::Lost | Change::Found(None) => {
+            LinkEvent::Lost | LinkEvent::Found(None) => {
                 self.lose();
                 Some(Msg::Online(false))
             }
@@ -185,10 +185,10 @@ impl Link {
             finder.send(found).await.ok()?;
             finding.await.ok()
         };
-        self.changes = stream::once(found.map(Change::Found)).boxed_local();
+        self.changes = stream::once(found.map(LinkEvent::Found)).boxed_local();
     }
 }
 
-fn changes(client: &Client) -> LocalBoxStream<'static, Change> {
-    client.changes().map(|change| change.map_or(Change::Lost, |()| Change::Stirred)).boxed_local()
+fn changes(client: &Client) -> LocalBoxStream<'static, LinkEvent> {
+    client.changes().map(|change| change.map_or(LinkEvent::Lost, |()| LinkEvent::SessionsChanged)).boxed_local()
 }

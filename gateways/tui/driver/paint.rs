@@ -27,7 +27,7 @@ const LIGHT: Palette = [242, 25, 28, 160, 130, 90, 30];
 
 pub struct Painter {
     cursive: CursiveRunner<Cursive>,
-    output: Rc<RefCell<Output>>,
+    output: Rc<RefCell<AnsiBuffer>>,
     has_colour: bool,
     /// Where the cursor was left.
     cursor: Option<(usize, usize)>,
@@ -36,7 +36,7 @@ pub struct Painter {
 impl Painter {
     /// Its first frame paints every cell.
     pub fn new() -> Self {
-        let output = Rc::<RefCell<Output>>::default();
+        let output = Rc::<RefCell<AnsiBuffer>>::default();
         let mut cursive = CursiveRunner::new(Cursive::new(), Box::new(Ansi(Rc::clone(&output))));
         cursive.set_theme(Theme::terminal_default());
         cursive.add_fullscreen_layer(Screen::default().with_name(SCREEN));
@@ -112,7 +112,7 @@ impl cursive::View for Screen {
 }
 
 #[derive(Default)]
-struct Output {
+struct AnsiBuffer {
     text: String,
     size: Vec2,
     /// A move, and a change of style, wait for the next text: most are never needed.
@@ -123,10 +123,10 @@ struct Output {
 }
 
 /// cursive's back end. Input does not pass through it, because cursive has no event for a paste or for Shift+Enter.
-struct Ansi(Rc<RefCell<Output>>);
+struct Ansi(Rc<RefCell<AnsiBuffer>>);
 
 impl Ansi {
-    fn restyle(&self, change: impl FnOnce(&mut Output)) {
+    fn restyle(&self, change: impl FnOnce(&mut AnsiBuffer)) {
         let mut output = self.0.borrow_mut();
         change(&mut output);
         output.is_styled = false;
@@ -161,7 +161,7 @@ impl Backend for Ansi {
     }
 
     fn print(&self, cell: &str) {
-        let Output { text, moved, is_styled, colour, effects, .. } = &mut *self.0.borrow_mut();
+        let AnsiBuffer { text, moved, is_styled, colour, effects, .. } = &mut *self.0.borrow_mut();
         if let Some(place) = moved.take() {
             let _ = write!(text, "\x1b[{};{}H", place.y + 1, place.x + 1);
         }

@@ -14,16 +14,16 @@ fn parser(text: &str) -> Parser<'_> {
 }
 
 pub fn render(text: &str, columns: usize) -> Vec<Line> {
-    let mut growing = Growing::default();
-    growing.extend(text, columns);
-    growing.lines
+    let mut markdown = StreamingMarkdown::default();
+    markdown.extend(text, columns);
+    markdown.lines
 }
 
 /// With one line in place of each block of code.
 pub fn concealed(text: &str, columns: usize) -> Vec<Line> {
-    let mut growing = Growing { conceals: true, ..Growing::default() };
-    growing.extend(text, columns);
-    growing.lines
+    let mut markdown = StreamingMarkdown { conceals: true, ..StreamingMarkdown::default() };
+    markdown.extend(text, columns);
+    markdown.lines
 }
 
 /// The source of the text's last block of code.
@@ -46,14 +46,14 @@ pub fn last_code(text: &str) -> Option<String> {
 
 /// The lines of a text that is still being written. Only its last two blocks can change, so only they are read again.
 #[derive(Default)]
-pub struct Growing {
+pub struct StreamingMarkdown {
     pub lines: Vec<Line>,
     conceals: bool,
     settled_bytes: usize,
     settled_lines: usize,
 }
 
-impl Growing {
+impl StreamingMarkdown {
     /// `text` starts with the text of the call before.
     pub fn extend(&mut self, text: &str, columns: usize) {
         self.lines.truncate(self.settled_lines);

@@ -229,7 +229,7 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 }
 
 /// A line of a program's output without its colour codes, as it stood after its last carriage return.
-pub fn settled(line: &str) -> String {
+pub fn strip_escapes(line: &str) -> String {
     let mut pieces = line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default().split("\x1b[");
     let first = pieces.next();
     let after_code = |piece| {

@@ -8,7 +8,9 @@ use tidecode_core::tool::{Detail, FileDiff, Label, Outcome, Status, ToolKind};
 use super::spinner;
 use crate::app::App;
 use crate::app::session::Open;
-use crate::text::{ACCENT, BAD, BOLD, FAINT, GOOD, Line, PLAIN, WARN, code_rows, count, diff, duration, hang, settled};
+use crate::text::{
+    ACCENT, BAD, BOLD, FAINT, GOOD, Line, PLAIN, WARN, code_rows, count, diff, duration, hang, strip_escapes,
+};
 
 /// The lines shown from the start and from the end of folded output.
 const SUCCESS_LINES: (usize, usize) = (2, 3);
@@ -126,7 +128,7 @@ fn outcome_lines(app: &App, call: &Call, outcome: &Outcome, columns: usize) -> V
 fn output(lines: &[&str], (head, tail): (usize, usize), total: Option<usize>, columns: usize) -> Vec<Line> {
     let gutter = Line::of("│ ", FAINT);
     let rows = |line: &&str| {
-        let line = Line::of(settled(line), FAINT);
+        let line = Line::of(strip_escapes(line), FAINT);
         // One very long line must not undo the fold.
         code_rows(&gutter, if head == usize::MAX { line } else { line.clip(3 * (columns - 2)) }, columns)
     };

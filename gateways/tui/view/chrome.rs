@@ -64,29 +64,29 @@ pub fn sidebar(app: &App, columns: usize, height: usize) -> Vec<Line> {
     let visible = height.saturating_sub(1);
     let selected = rows.iter().position(|(_, session)| Some(&session.id) == open.as_ref()).unwrap_or(0);
     let shown = rows.iter().skip(first_visible(selected, rows.len(), visible)).take(visible);
-    let shown = shown.map(|(twig, session)| tree_row(twig, session, open.as_ref(), columns - 2));
+    let shown = shown.map(|(prefix, session)| tree_row(prefix, session, open.as_ref(), columns - 2));
     let lines = [Line::of(" Sessions", BOLD)].into_iter().chain(shown).chain(std::iter::repeat(Line::default()));
     lines.take(height).map(|line| line.fit(columns - 1).and("│", FAINT)).collect()
 }
 
-/// `twigs` stand before the session itself, and before its children's.
-fn branch<'a>(app: &'a App, session: &'a Summary, twigs: (&str, &str), rows: &mut Vec<(String, &'a Summary)>) {
-    rows.push((twigs.0.to_owned(), session));
+/// `prefixes` stand before the session itself, and before its children's.
+fn branch<'a>(app: &'a App, session: &'a Summary, prefixes: (&str, &str), rows: &mut Vec<(String, &'a Summary)>) {
+    rows.push((prefixes.0.to_owned(), session));
     let children = app.children(Some(&session.id));
     for (at, child) in children.iter().enumerate() {
         let (own, below) = if at + 1 == children.len() { ("└ ", "  ") } else { ("├ ", "│ ") };
-        branch(app, child, (&format!("{}{own}", twigs.1), &format!("{}{below}", twigs.1)), rows);
+        branch(app, child, (&format!("{}{own}", prefixes.1), &format!("{}{below}", prefixes.1)), rows);
     }
 }
 
-fn tree_row(twig: &str, session: &Summary, open: Option<&SessionId>, columns: usize) -> Line {
+fn tree_row(prefix: &str, session: &Summary, open: Option<&SessionId>, columns: usize) -> Line {
     let (mark, style) = pointer(Some(&session.id) == open);
     let state = match session.status {
         _ if !session.asks.is_empty() => Line::of("waiting", WARN.bold()),
         Activity::Idle => Line::default(),
         Activity::Busy | Activity::Retry { .. } => Line::of("●", ACCENT),
     };
-    Line::of(" ", PLAIN).join(mark).and(twig, FAINT).and(title(&session.settings), style).spread(state, columns)
+    Line::of(" ", PLAIN).join(mark).and(prefix, FAINT).and(title(&session.settings), style).spread(state, columns)
 }
 
 /// Stands just above the prompt.

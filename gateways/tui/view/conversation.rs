@@ -8,7 +8,7 @@ use super::blocks;
 use crate::app::session::Open;
 use crate::app::{App, Folds, Scroll};
 use crate::text::Line;
-use crate::text::markdown::Growing;
+use crate::text::markdown::StreamingMarkdown;
 
 /// A message's number, and the number of one of its blocks. A step has one for each part, and one for how it ended.
 type Block = (usize, usize);
@@ -28,7 +28,7 @@ pub struct Conversation {
 
 #[derive(Default)]
 struct Cached {
-    text: Growing,
+    text: StreamingMarkdown,
     version: Option<Version>,
     /// The last frame that needed it.
     used: u64,
@@ -135,7 +135,7 @@ impl Walk<'_> {
                 cached.text.extend(text, self.columns);
             }
             (_, Some((_, text))) => {
-                cached.text = Growing::default();
+                cached.text = StreamingMarkdown::default();
                 cached.text.extend(text, self.columns);
             }
             (_, None) => cached.text.lines = blocks::render(self.app, self.open, block, self.columns),

@@ -4,7 +4,7 @@ use tidecode_core::session::{Activity, PromptKind, State, typed_text};
 
 use super::{Border, field, first_visible, hints, pointer, spinner};
 use crate::app::App;
-use crate::app::ask::{Asking, Choice, Topic};
+use crate::app::ask::{AskPanel, Choice, Topic};
 use crate::app::prompt::as_typed;
 use crate::text::{
     ACCENT, FAINT, GOOD, Line, PLAIN, Style, WARN, amount, count, duration, hang, marked, paragraphs, width,
@@ -162,7 +162,7 @@ fn queue(state: &State, columns: usize) -> Vec<Line> {
 }
 
 /// At most `room` rows if it can be helped, and the cursor's column if the last row inside is a field.
-fn ask(app: &App, asking: &Asking, room: usize) -> (Vec<Line>, Option<usize>) {
+fn ask(app: &App, asking: &AskPanel, room: usize) -> (Vec<Line>, Option<usize>) {
     let columns = app.size.0;
     let selected = app.selected_choice();
     let is_armed = asking.armed_at <= app.now;
