@@ -53,7 +53,7 @@ async fn start_private(directory: PathBuf) -> Result<(Engine, Client)> {
     Ok((engine, Client::new(&server.url(), token, directory)?))
 }
 
-/// Ends what the private server still runs, and stores what it still holds. Its one client is gone, so nothing is drained.
+/// Shuts the private server down and commits its pending events. Its only client is done, so there is no grace period.
 pub async fn disconnect() {
     if let Some((engine, _)) = PRIVATE.get() {
         engine.shutdown(Duration::ZERO).await;
@@ -78,7 +78,7 @@ pub async fn start_engine(paths: Paths, role: Role, directory: &Path) -> Result<
     Ok(engine)
 }
 
-/// Every command knows how to end on SIGTERM, and puts the terminal back.
+/// Uses SIGTERM, on which every command already shuts down cleanly and restores the terminal.
 async fn stop_if_failed(engine: &Engine) {
     engine.failed().await;
     Signal::Terminate.send(std::process::id());
@@ -89,7 +89,7 @@ pub fn check_engine() -> Result<()> {
     Ok(ENGINE.get().map_or(Ok(()), Engine::check_actors)?)
 }
 
-/// Whose config is the server's own. A shared server reads no file of the directory that it was started in.
+/// The directory whose config the server uses. A shared server never reads the one that it was started in.
 pub fn own_directory<'a>(engine: &'a Engine, current: &'a Path) -> &'a Path {
     engine.paths().workspaces.as_ref().map_or(current, |workspaces| &workspaces.root)
 }

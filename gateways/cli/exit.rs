@@ -30,7 +30,7 @@ pub fn code(result: anyhow::Result<ExitCode>) -> ExitCode {
         Ok(code) => return code,
         Err(error) => error,
     };
-    // As in `tidecode session list | head -1`: the reader has all that it wants.
+    // As in `tidecode session list | head -1`: a reader that closes the pipe early is no error.
     if is_broken_pipe(&error) {
         return ExitCode::SUCCESS;
     }

@@ -24,13 +24,13 @@ pub struct ListenFile(PathBuf);
 
 impl Drop for ListenFile {
     fn drop(&mut self) {
-        // One that stays is harmless: the next server replaces it.
+        // A stale file is harmless: the next server replaces it.
         let _ = fs::remove_file(&self.0);
     }
 }
 
 impl Listen {
-    /// Only its owner can read the file, and nobody sees half of it.
+    /// Writes the file atomically, with mode 0600.
     pub fn write(&self, paths: &Paths) -> Result<ListenFile> {
         let path = paths.data.join(LISTEN_FILE);
         let write = || -> Result<()> {

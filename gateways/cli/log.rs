@@ -17,7 +17,7 @@ const OLD_FILES_KEPT: u32 = 3;
 
 pub struct Log {
     filter: reload::Handle<Targets, Registry>,
-    /// The environment's, which wins over config.
+    /// From `TIDECODE_LOG_LEVEL`, which overrides config.
     level: Option<LevelFilter>,
 }
 
@@ -34,7 +34,7 @@ impl Log {
             Some("stderr" | "json") => (None, Some(io::stderr)),
             Some(other) => bail!("TIDECODE_LOG is `{other}`; set it to `file`, or to `stderr` for JSON there"),
         };
-        // A full disk must not spill into a terminal's screen.
+        // Write errors, as on a full disk, would be printed over the terminal UI.
         let file = file.map(|file| fmt::layer().log_internal_errors(false).with_writer(file));
         let stderr = stderr.map(|stderr| fmt::layer().json().with_writer(stderr));
         let (targets, filter) = reload::Layer::new(targets(level.unwrap_or(LevelFilter::INFO)));
@@ -78,7 +78,7 @@ impl Rotated {
             let old =
                 |age: u32| if age == 0 { self.path.clone() } else { self.path.with_added_extension(age.to_string()) };
             for age in (0..OLD_FILES_KEPT).rev() {
-                // A young log has no old files yet.
+                // The older files may not exist yet.
                 let _ = fs::rename(old(age), old(age + 1));
             }
         }

@@ -56,7 +56,7 @@ pub fn columns<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item =
     rows.iter().map(line).collect()
 }
 
-/// The text without the control characters that a terminal would obey.
+/// Strips control characters, except newline and tab, so that the text cannot inject escape codes.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let obeyed = |c: char| c.is_control() && c != '\n' && c != '\t';
     if text.contains(obeyed) { text.replace(obeyed, "").into() } else { text.into() }

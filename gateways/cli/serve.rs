@@ -107,7 +107,7 @@ impl Serve {
         let token = auth.token.as_ref().map(|token| token.expose_secret().to_owned()).unwrap_or_default();
         let _listen = owns_data.then(|| Listen { base_url: server.url(), token }.write(&paths)).transpose()?;
         tracing::info!(url = server.url(), version = VERSION, "listening");
-        // A reader that wanted only the first line is no reason to stop serving.
+        // Keep serving if stdout is closed, as by `| head -1`.
         let _ = io::stdout().write_all(auth.banner(&server.url(), if is_main { "console" } else { "app" }).as_bytes());
         if let Some(ticket) = open_with.filter(|_| profile.is_none()) {
             open_browser(&server.url(), &ticket);
@@ -188,7 +188,7 @@ impl Auth {
     }
 
     fn banner(&self, url: &str, page: &str) -> String {
-        // Where stdout is no terminal it may well be a log.
+        // Stdout may be a log file, which must not get a long-lived token.
         let shown = self.token.as_ref().filter(|_| !self.supplied || io::stdout().is_terminal());
         let (token, query) = shown.map(ExposeSecret::expose_secret).map_or_else(Default::default, |token| {
             (format!("tidecode: token {token}\n"), format!("?auth_token={}", escape(token)))
@@ -197,7 +197,7 @@ impl Auth {
     }
 }
 
-/// The operating system lets go of the lock when the process ends, however it ends.
+/// The operating system releases the lock when the process ends, however it ends.
 fn lock(data: &Path) -> Result<File> {
     let path = data.join(LOCK_FILE);
     let file = fs::OpenOptions::new().create(true).append(true).open(&path);

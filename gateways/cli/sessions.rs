@@ -104,7 +104,7 @@ struct Prune {
     dry_run: bool,
 }
 
-/// The time that lies so far back.
+/// Parses an age such as `30d` into the time that long ago.
 pub fn parse_age(age: &str) -> Result<Millis, String> {
     let span = age.parse::<Span>().ok().filter(|span| !span.is_negative());
     let time =
@@ -145,7 +145,7 @@ impl Session {
     }
 }
 
-/// Up to the filter's limit, or all.
+/// Fetches page after page, up to the filter's limit if it has one.
 pub async fn pages(client: &Client, mut filter: SessionFilter) -> Result<Vec<Summary>> {
     let wanted = filter.limit.unwrap_or(usize::MAX);
     let mut sessions = Vec::new();
@@ -155,7 +155,7 @@ pub async fn pages(client: &Client, mut filter: SessionFilter) -> Result<Vec<Sum
         let page = client.sessions(&filter).await?;
         let is_last = Some(page.len()) < filter.limit;
         filter.offset += page.len();
-        // A session that changes meanwhile pushes another into the next page too.
+        // An update between two requests shifts the pages, so a session can appear twice.
         sessions.extend(page.into_iter().filter(|summary| seen.insert(summary.id.clone())));
         if is_last {
             break;
@@ -182,7 +182,7 @@ pub fn timestamp(time: Millis) -> Timestamp {
     Timestamp::from_millisecond(time.cast_signed()).unwrap_or_default()
 }
 
-/// One that went with its parent a moment ago counts as deleted.
+/// A session that was already deleted along with its parent is no error.
 async fn delete(client: &Client, sessions: &[SessionId]) -> Result<()> {
     for id in sessions {
         match client.delete_session(id).await {

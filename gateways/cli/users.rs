@@ -109,7 +109,7 @@ impl List {
                 break;
             }
         }
-        // A session that changes meanwhile pushes another into the next page too.
+        // An update between two requests shifts the pages, so a session can appear twice.
         let mut seen = HashSet::new();
         sessions.retain(|session| seen.insert(session.id.clone()));
         if sessions.is_empty() && !self.all {

@@ -65,7 +65,7 @@ pub async fn waiting<T>(what: &str, work: impl Future<Output = T>) -> T {
     }
 }
 
-/// The work goes on whether or not anybody follows its progress.
+/// A closed stderr must not fail the command.
 fn write(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use crate::cli::output::printable;
 use crate::cli::waiting::Waiting;
 
-/// Any pipe takes this much at once, so a short run needs no thread to write.
+/// This much fits in any pipe buffer without blocking, so a short run needs no writer thread.
 const DIRECT_BYTES_MAX: usize = 4096;
 const PENDING_BYTES_MAX: usize = 64 * 1024;
 
@@ -20,7 +20,7 @@ enum Stream {
     Err,
 }
 
-/// Each is its own escape code.
+/// The values are ANSI SGR codes.
 #[derive(Clone, Copy)]
 pub enum Tint {
     Dim = 2,
@@ -55,7 +55,7 @@ impl Console {
         }
     }
 
-    /// A pipe gets the text as it is, a terminal without the codes that it would obey.
+    /// A pipe gets the text as it is, a terminal gets it without control characters.
     pub fn print(&mut self, text: &str) {
         self.push(Stream::Out, &if self.terminal { printable(text) } else { text.into() });
     }
@@ -153,7 +153,7 @@ fn write(pending: Vec<(Stream, String)>) -> io::Result<()> {
     for (stream, text) in pending {
         match stream {
             Stream::Out => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())?,
-            // A run goes on whether or not anybody follows its progress.
+            // A closed stderr must not fail the run.
             Stream::Err => drop(io::stderr().write_all(text.as_bytes())),
         }
     }

@@ -27,7 +27,7 @@ impl Input {
         Self::Unread(Box::new(io::stdin()))
     }
 
-    /// The keyboard of a person who piped something else to stdin.
+    /// The controlling terminal, for answers when stdin is a pipe or a file.
     pub fn keyboard() -> Option<Self> {
         let piped = io::stderr().is_terminal() && !io::stdin().is_terminal();
         piped.then(|| terminal::open().ok()).flatten().map(|tty| Self::Unread(Box::new(tty)))

@@ -42,7 +42,7 @@ pub trait Skin {
     /// Takes a line while the ask waits. `None` decides nothing; an error says what is wrong with the line.
     fn handle_line(&mut self, ask: &Ask, line: &str, console: &mut Console) -> Result<Option<Answer>, String>;
 
-    /// Tells whoever writes to stdin that a line was of no use.
+    /// Reports a line of stdin that was invalid.
     fn report_bad_line(&mut self, message: &str, console: &mut Console);
 
     /// What happens to an ask that nobody answers.
@@ -149,7 +149,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     Duration::try_from_secs_f64(positive(text)?).map_err(|_| "that is too long")
 }
 
-/// What a person should hear of, whatever the output format.
+/// The warning or retry notice in an event. Every output format shows these.
 pub fn warning(event: &Event) -> Option<String> {
     match event {
         Event::Warning { message } => Some(message.clone()),

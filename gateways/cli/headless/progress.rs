@@ -18,7 +18,7 @@ const LINE_CHARS_MAX: usize = 160;
 
 pub struct Progress {
     terminal: bool,
-    /// Those that have not ended.
+    /// The calls that have not ended.
     calls: HashMap<CallId, OpenCall>,
 }
 

@@ -159,7 +159,7 @@ impl<S: Skin> Runner<S> {
             match written.map_err(anyhow::Error::downcast::<Halt>) {
                 Ok(()) => return code.into(),
                 Err(Ok(halt)) if halt.reason != HaltReason::OutputClosed => code = halt.exit_code(),
-                // The reader has all that it wants.
+                // A reader that closes the pipe early is no error.
                 Err(Ok(_)) => {}
                 Err(Err(error)) if exit::is_broken_pipe(&error) => {}
                 Err(Err(error)) => {
@@ -168,7 +168,7 @@ impl<S: Skin> Runner<S> {
                 }
             }
         }
-        // The status is settled, whether or not anybody reads the rest.
+        // The exit status no longer depends on whether this flush succeeds.
         self.stop.grace(self.console.flush()).await;
         code.into()
     }

@@ -28,7 +28,7 @@ fn read(path: &Path) -> Result<Value, Box<dyn Error>> {
     Ok(serde_json::from_str(&text).map_err(|error| format!("{error}; the file must hold a JSON Schema"))?)
 }
 
-/// Reads what a `$ref` names as the schema itself is read.
+/// Loads a `$ref` from a local file, decoded like the schema itself.
 struct Files;
 
 impl UrlLoader for Files {

@@ -28,7 +28,7 @@ pub enum HaltReason {
     UnansweredQuestions,
     /// The server would not take an answer.
     AnswerRefused,
-    /// The same, where the answer was a no to a path outside the project.
+    /// The server would not take the rejection of a path outside the project.
     FolderAnswerRefused,
     AskLookupFailed,
     Signal(Signal),
@@ -62,7 +62,7 @@ impl std::error::Error for Halt {}
 pub struct Stop {
     signals: Vec<(Signal, Listener)>,
     deadline: Option<(Duration, Pin<Box<Sleep>>)>,
-    /// So that a silent turn too learns that its reader has gone.
+    /// Detects a closed stdout even while the turn prints nothing.
     stdout: Option<StdoutWatch>,
 }
 

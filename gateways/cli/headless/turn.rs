@@ -36,7 +36,7 @@ pub struct Seen {
     /// Oldest first. Only the first is ever put to anybody.
     asks: VecDeque<Ask>,
     presented: bool,
-    /// Those whose answer has not come through the journal yet.
+    /// The approvals whose answer is not in the journal yet.
     approvals: HashMap<AskId, Box<Approval>>,
     /// The text of the latest step.
     pub reply: String,
@@ -107,7 +107,7 @@ impl TurnFollower<'_> {
 
     /// Stops this prompt, and no other that shares its session.
     pub async fn cancel(&mut self) -> Result<()> {
-        // The cancel closes them with a no that nobody gave.
+        // Cancelling rejects pending approvals, which must not be reported as refusals.
         self.seen.approvals.clear();
         self.client.cancel(self.session, &self.prompt.message_id).await?;
         while self.seen.frames.is_some() && self.seen.end.is_none() {
@@ -170,7 +170,7 @@ impl TurnFollower<'_> {
         Ok(())
     }
 
-    /// Puts the oldest ask to whoever listens, or else settles it by the standing policy.
+    /// Presents the oldest ask. If nobody can answer it, the skin's default answer applies.
     async fn raise_ask(&mut self) -> Result<()> {
         while let Some(ask) = self.seen.asks.front().filter(|_| !self.seen.presented).cloned() {
             if !self.skin.is_attended(&ask) {
@@ -219,7 +219,7 @@ impl TurnFollower<'_> {
         Ok(())
     }
 
-    /// A subagent's own session knows before its parent does.
+    /// Asks the session that owns the ask: a subagent's parent learns of the answer later.
     async fn is_pending(&self, ask: &Ask) -> Result<bool, tidecode_client::Error> {
         let owner = ask.id.session().unwrap_or_default();
         Ok(self.client.summary(&owner).await?.asks.iter().any(|(_, pending)| pending.id == ask.id))

@@ -50,7 +50,7 @@ impl Skin for PrintSkin {
             return self.progress.show(event, console);
         }
         self.ended = event.ends_turn() && !matches!(event, Event::TurnCompleted { .. });
-        // The turn may begin before its watcher does, which is no replay to the reader of this run.
+        // Frames from before the watcher connected are marked as replayed, but are new to this run's reader.
         match frame.json.strip_suffix(r#","replayed":true}"#) {
             Some(live) => console.print(&format!("{live}}}\n")),
             None => console.print(&format!("{}\n", frame.json)),

@@ -112,7 +112,7 @@ pub struct Tokens {
 pub struct Events {
     step: StepFields,
     usage: Tokens,
-    /// Those that have not ended.
+    /// The calls that have not ended.
     calls: Vec<CallFields>,
     /// A part of the step's reply has been printed.
     has_printed: bool,

@@ -25,7 +25,7 @@ const ROWS_MIN_WITH_ASK: usize = 13;
 
 pub struct AskPanel {
     pub topic: Topic,
-    /// The one that was open when it appeared.
+    /// The session that was open when the panel appeared.
     session: Option<SessionId>,
     pub armed_at: Millis,
     /// `None` until an arrow key is pressed.
@@ -251,7 +251,7 @@ impl App {
         }
     }
 
-    /// Keeps what the user was reading or typing for an ask that has gone from being taken for the next one.
+    /// Cleans up after an ask has gone, so that text or keys meant for it do not answer the next one.
     fn clear_after(&mut self, gone: AskPanel) {
         let was_paged = self.overlay.take_if(|it| matches!(it, Overlay::Pager(pager) if pager.shows_ask)).is_some();
         let Topic::Ask(ask) = gone.topic else { return };
@@ -271,7 +271,7 @@ impl App {
         self.disarm_ask();
     }
 
-    /// When a panel that appears or is disturbed now will take keys.
+    /// When the panel starts to accept keys, if its pause begins now.
     fn pause_end(&self) -> Millis {
         let ignored_until = self.ignored.map_or(0, |(_, until)| until);
         ignored_until.max(self.now + PAUSE_MS)

@@ -1,4 +1,4 @@
-//! What the app hears from the world, and what it asks of it.
+//! The messages that the app receives, and the effects that it returns.
 
 use std::path::PathBuf;
 
@@ -44,7 +44,7 @@ pub enum Msg {
     Created(Result<Box<Summary>, String>),
     Unsent(Vec<Content>, String),
     TakenBack(Vec<Content>),
-    /// The prompt that was undone last; empty after a redo. And what was not done.
+    /// The prompt that was undone last; empty after a redo. Then the warnings about what was not restored.
     Undone(Vec<Content>, Vec<String>),
     Unanswered(AskId, String),
     KeyStored {
@@ -75,7 +75,7 @@ pub enum Effect {
     Quit,
 }
 
-/// One of each kind is under way at a time, and of those that wait only the latest is made.
+/// One request of each kind is in flight at a time. Of those queued behind it, only the latest is sent.
 pub enum Read {
     Project,
     Sessions {

@@ -90,7 +90,7 @@ pub struct App {
     pub sidebar: bool,
 }
 
-/// Until the config is known, nobody can say what a key means, so keys are kept.
+/// Input is buffered until the config has loaded, since that sets the key bindings.
 struct Starting {
     inputs: Vec<Input>,
     pick: bool,
@@ -115,7 +115,7 @@ pub enum Focus {
     Conversation { after_t: bool },
 }
 
-/// Only the view knows how many lines each message takes, so it carries out these wishes.
+/// Only the view knows how many lines each message takes, so it applies these scroll requests.
 #[derive(Default)]
 pub struct Scroll {
     pub lines: isize,

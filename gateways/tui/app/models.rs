@@ -45,7 +45,7 @@ impl App {
         self.change(Settings { mode: Some(mode), ..Settings::default() });
     }
 
-    /// Leaves out `allow`: a running turn would use it even in passing.
+    /// Leaves out `allow`: a running turn would use it while the user cycles past.
     pub(super) fn cycle_mode(&mut self) {
         self.use_mode(match self.mode() {
             Mode::Ask => Mode::Auto,
@@ -54,7 +54,7 @@ impl App {
         });
     }
 
-    /// The one that the next prompt goes to.
+    /// The model that the next prompt goes to.
     pub fn model(&self) -> Option<ModelKey> {
         let agents = self.agents.iter().find(|agent| agent.name == self.agent()).and_then(|agent| agent.model.as_ref());
         let agents = agents.map(|key| ModelKey { provider: key.provider.clone(), model: key.model.clone() });

@@ -66,7 +66,7 @@ impl Picker {
     }
 }
 
-/// Those that hold the query's characters in order. Equally good ones keep their order.
+/// The items that fuzzy-match the query, best first. Ties keep their order.
 pub fn best_first<T>(query: &str, items: impl Iterator<Item = T>, text: impl Fn(&T) -> String) -> Vec<T> {
     if query.is_empty() {
         return items.collect();

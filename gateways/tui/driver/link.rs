@@ -1,4 +1,4 @@
-//! The line to the server: requests under way, the journals being followed, and finding it again when it is lost.
+//! The connection to the server: requests in flight, the journals being followed, and reconnecting.
 
 use std::collections::{HashMap, VecDeque};
 use std::mem::{Discriminant, discriminant};
@@ -109,7 +109,7 @@ impl Link {
         }
     }
 
-    /// Nothing is lost if this is dropped before it returns.
+    /// Safe to cancel.
     pub async fn next(&mut self) -> Option<Msg> {
         self.start_writing();
         tokio::select! {

@@ -14,7 +14,7 @@ use tidecode_sys::fs;
 use crate::app::Msg;
 use crate::app::facts::Memory;
 
-/// A file that is missing or damaged holds nothing that is worth stopping for.
+/// A missing or damaged file reads as empty.
 pub fn recall(path: &Path) -> Memory {
     std::fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
 }

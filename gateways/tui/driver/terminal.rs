@@ -7,11 +7,11 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::input::{Decoder, Input};
 
-/// The other screen, no wrapping, marked pastes, the mouse's buttons, and both ways of telling Shift+Enter from Enter.
+/// Alternate screen, no autowrap, bracketed paste, mouse reporting, and xterm's and kitty's keyboard modes for Shift+Enter.
 const ENTER: &str = "\x1b[?1049h\x1b[?7l\x1b[?2004h\x1b[?1000h\x1b[?1006h\x1b[>4;1m\x1b[>1u";
 const LEAVE: &str = "\x1b[<u\x1b[>4m\x1b[?1006l\x1b[?1000l\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?25h\x1b[?1049l";
 
-/// For a terminal that does not say.
+/// For a terminal that reports no size.
 const DEFAULT_SIZE: (usize, usize) = (80, 24);
 
 /// Dropping it, in a panic too, puts everything back.
@@ -51,7 +51,7 @@ impl Terminal {
         let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     }
 
-    /// Fails once the terminal has closed. Nothing is lost if this is dropped before it returns.
+    /// Fails once the terminal has closed. Safe to cancel.
     pub async fn read(&mut self) -> io::Result<Vec<Input>> {
         let mut buffer = [0; 4096];
         loop {

@@ -124,7 +124,7 @@ impl Writer {
                 self.flush();
             }
             Event::Code(text) => self.inline.push(&text, Style { ink: Ink::Literal, ..style }),
-            // Models mean their line breaks.
+            // Soft breaks are kept too: models write them on purpose.
             Event::SoftBreak | Event::HardBreak => self.flush(),
             Event::Rule => self.write(vec![Line::of("─".repeat(self.room()), FAINT)]),
             Event::TaskListMarker(done) => self.inline.push(if done { "[x] " } else { "[ ] " }, FAINT),

@@ -12,7 +12,7 @@ use tidecode_core::session::Millis;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-/// cursive has no cell for a wider cluster of characters.
+/// cursive has no cell for a wider grapheme cluster.
 const CLUSTER_COLUMNS_MAX: usize = 5;
 
 /// What a colour means. The theme says which colour that is.
@@ -60,7 +60,7 @@ impl Style {
 #[derive(Clone, Default)]
 pub struct Line(Vec<(String, Style)>);
 
-/// One cluster of characters.
+/// One grapheme cluster.
 type Cell<'a> = (&'a str, Style);
 
 impl Line {

@@ -108,7 +108,7 @@ fn outcome_lines(app: &App, call: &Call, outcome: &Outcome, columns: usize) -> V
             ALL_LINES
         }
         (Some(Detail::Command { lines: written, .. }), _) => {
-            // The line above says these.
+            // The call's heading already shows this.
             lines.pop_if(|last| last.starts_with("[exit code ") || *last == "[no output]");
             total = Some(*written);
             if has_failed(outcome) { FAILURE_LINES } else { SUCCESS_LINES }

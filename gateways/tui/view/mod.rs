@@ -26,7 +26,7 @@ pub struct Pane {
     pub lines: Vec<Line>,
 }
 
-/// Keeps what is worth keeping from one frame to the next.
+/// Keeps the scroll position and the layout cache between frames.
 #[derive(Default)]
 pub struct View {
     conversation: Conversation,
