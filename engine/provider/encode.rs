@@ -145,7 +145,7 @@ impl Encoder {
                 self.has_images |= pieces.iter().any(Piece::is_image);
                 Vec::from_iter(protocol.user(&pieces))
             }
-            ModelMessage::PastReply { model: author, parts, masked, images } => {
+            ModelMessage::Reply { model: author, parts, masked, images } => {
                 let reply = PastReply::new(parts, ReplyView { own: *author == model.key, masked, images }, protocol);
                 self.has_images |= reply.calls().any(|call| call.images.iter().any(Piece::is_image));
                 protocol.reply(&reply)
