@@ -24,8 +24,9 @@ impl Engine {
         Ok(hits)
     }
 
-    /// Indexes the user's sessions, or else everybody's, that last changed before `until`.
-    pub(super) async fn update_index(&self, user: Option<UserName>, until: Millis) -> Result<(), Error> {
+    /// Indexes the user's sessions, or else everybody's, that last changed before `until`. Returns whether there
+    /// were any.
+    pub(super) async fn update_index(&self, user: Option<UserName>, until: Millis) -> Result<bool, Error> {
         let owner = user.clone();
         let queued = self.scan(move |connection| index::queued(connection, owner.as_ref(), until)).await?;
         let mut left = queued.as_slice();
@@ -39,6 +40,6 @@ impl Engine {
                 self.write_aside(move |connection| index::write_batch(connection, &entries)).await?;
             }
         }
-        Ok(())
+        Ok(!queued.is_empty())
     }
 }

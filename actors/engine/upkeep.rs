@@ -56,9 +56,7 @@ impl Engine {
     pub(super) async fn keep_up(self) {
         let round = async || {
             let erased = self.erase_every_trace(SlowRebuild::OnceQuiet).await;
-            let until = now().saturating_sub(INDEX_AFTER_MS);
-            if !self.store(move |connection| index::queued(connection, None, until)).await?.is_empty() {
-                self.update_index(None, until).await?;
+            if self.update_index(None, now().saturating_sub(INDEX_AFTER_MS)).await? {
                 // Indexing reads a session again, after the memory of its turns has been given back.
                 blocking(memory::release_spare_memory).await?;
             }
