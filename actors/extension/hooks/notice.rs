@@ -79,7 +79,9 @@ impl Hooks {
     /// What the event calls for. A subagent's asks are also its parent's, and its turn is a part of its parent's.
     pub fn notice(&self, state: &State, event: &Event) -> Option<Notice> {
         let ended = |status: &str, error: Option<&str>| {
-            let text = state.steps().next_back().map(Step::text);
+            // A compaction is a turn without steps.
+            let text =
+                state.steps().next_back().filter(|step| state.last_turn() == Some(&step.turn_id)).map(Step::text);
             (Hook::TurnEnd, json!({ "status": status, "text": text, "error": error }))
         };
         let (hook, input) = match event {
