@@ -1,5 +1,6 @@
 //! The back end that a project's config selects for its commands.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use tidecode_config::Paths;
@@ -7,7 +8,6 @@ use tidecode_core::session::SessionId;
 use tidecode_exec::backend;
 use tidecode_exec::backend::{Backend, Remotes, Site};
 use tidecode_extension::Project;
-use tidecode_store as store;
 
 use crate::{Engine, Providers, blocking};
 
@@ -33,16 +33,11 @@ impl Engine {
     }
 
     /// Frees what back ends keep for a session that is being deleted.
-    pub(crate) async fn end_commands(&self, session: &SessionId) {
+    pub(crate) async fn end_commands(&self, session: &SessionId, directory: &Path) {
         self.jobs.end_session(session);
         self.backends.remotes.end_session(session).await;
         let _ = tokio::fs::remove_dir_all(backend::temporary_dir(&self.paths.data, session)).await;
-        // From its row, since a damaged session cannot be opened.
-        let id = session.clone();
-        if self.self_host().is_some()
-            && let Ok(Some(summary)) = self.store(move |connection| store::sessions::get(connection, &id)).await
-            && let Some(jail) = self.paths.jail(&summary.directory)
-        {
+        if let Some(jail) = self.paths.jail(directory) {
             let id = session.clone();
             if let Ok(Err(error)) = blocking(move || jail.remove_tmp(&id)).await {
                 tracing::warn!("cannot remove the /tmp of session {session}: {error}");

@@ -179,7 +179,8 @@ impl Journal {
             changed.touched = claims::with_commands(&mut self.connection)?;
             self.changes.do_send(changed);
         }
-        (self.polled, self.version) = (time, Some(version));
+        self.polled = time;
+        self.version = Some(version);
         Ok(())
     }
 

@@ -158,7 +158,9 @@ impl Load {
     /// A slot whatever the limit, for work that was accepted earlier.
     pub fn slot(self: &Arc<Self>, user: Option<&UserName>) -> Slot {
         self.turns.fetch_add(1, Ordering::Relaxed);
-        user.inspect(|user| self.share(user, |share| share.stats.turns_running += 1));
+        if let Some(user) = user {
+            self.share(user, |share| share.stats.turns_running += 1);
+        }
         Slot(Arc::clone(self), user.cloned())
     }
 
@@ -173,7 +175,9 @@ impl Load {
     /// Counts for the process, and for the user too.
     pub fn count_for(&self, user: Option<&UserName>, change: impl Fn(&mut Stats)) {
         self.count(&change);
-        user.inspect(|user| self.share(user, |share| change(&mut share.stats)));
+        if let Some(user) = user {
+            self.share(user, |share| change(&mut share.stats));
+        }
     }
 
     /// Open sessions and running commands are not counted by user.
@@ -195,6 +199,8 @@ pub struct Slot(Arc<Load>, Option<UserName>);
 impl Drop for Slot {
     fn drop(&mut self) {
         self.0.turns.fetch_sub(1, Ordering::Relaxed);
-        self.1.as_ref().inspect(|user| self.0.share(user, |share| share.stats.turns_running -= 1));
+        if let Some(user) = &self.1 {
+            self.0.share(user, |share| share.stats.turns_running -= 1);
+        }
     }
 }

@@ -58,17 +58,16 @@ impl Handler<LoadProject> for Projects {
         let paths = Arc::clone(&self.paths);
         self.loads += 1;
         let version = self.loads;
-        let read = move |connection: &mut _| Ok(refresh(connection, &paths, (directory.clone(), trust), known.clone()));
+        let read = move |connection: &mut _| Ok(refresh(connection, &paths, &directory, trust, known.clone()));
         let fresh = async move { storage.read(read).await? };
         Box::pin(fresh.into_actor(self).map(move |fresh, projects, _| {
             let (mut loaded, always) = fresh?;
             // Of many sessions that open a directory at once, all share the first one's copy.
-            if let Some((first, _)) = projects.loaded.get(&key).filter(|_| !was_known) {
-                loaded = if first.saved == loaded.saved && first.trusted == loaded.trusted {
-                    Arc::clone(first)
-                } else {
-                    loaded
-                };
+            if let Some((first, _)) = projects.loaded.get(&key).filter(|_| !was_known)
+                && first.saved == loaded.saved
+                && first.trusted == loaded.trusted
+            {
+                loaded = Arc::clone(first);
             }
             projects.keep(key, Arc::clone(&loaded));
             let start = || PermissionBroker::new(loaded.places.clone()).start();
@@ -105,18 +104,14 @@ impl Projects {
 fn refresh(
     connection: &mut Connection,
     paths: &Paths,
-    (directory, trust_now): (PathBuf, bool),
+    directory: &Path,
+    trust_now: bool,
     known: Option<Arc<Loaded>>,
 ) -> Result<(Arc<Loaded>, Vec<Rule>), Error> {
     let saved = settings::config(connection)?;
     let load = |trusted: Option<String>| -> Result<_, Error> {
-        let project = Project::load(Sources {
-            paths,
-            directory: &directory,
-            saved: &saved,
-            trusted: trusted.as_deref(),
-            trust_now,
-        })?;
+        let project =
+            Project::load(Sources { paths, directory, saved: &saved, trusted: trusted.as_deref(), trust_now })?;
         let places = paths.places(project.root.clone());
         Ok(Arc::new(Loaded {
             project: Arc::new(project),
@@ -129,7 +124,7 @@ fn refresh(
     // Trust is kept by the project's root, which only a load finds. A good guess saves a second one.
     let mut loaded = match known.filter(|known| known.saved == saved && !known.project.is_stale()) {
         Some(known) => known,
-        None => load(settings::likely_trusted(connection, &directory)?)?,
+        None => load(settings::likely_trusted(connection, directory)?)?,
     };
     let trusted = settings::trusted(connection, &loaded.project)?;
     if trusted != loaded.trusted {

@@ -122,9 +122,9 @@ impl Registry {
             if registry.services.closing.is_cancelled() {
                 return;
             }
-            match abandoned {
-                Ok(ids) => ids.iter().for_each(|id| registry.send(id, Routed::Input(Input::wake()))),
-                Err(error) => tracing::warn!("cannot look for abandoned turns: {error}"),
+            let abandoned = abandoned.inspect_err(|error| tracing::warn!("cannot look for abandoned turns: {error}"));
+            for id in abandoned.unwrap_or_default() {
+                registry.send(&id, Routed::Input(Input::wake()));
             }
             context.run_later(SWEEP, Self::sweep);
         }));
@@ -219,7 +219,7 @@ impl Handler<Changed> for Registry {
         if !self.services.closing.is_cancelled() {
             touched.extend(abandoned);
         }
-        for id in touched.iter() {
+        for id in &touched {
             self.send(id, Routed::Input(Input::wake()));
         }
     }

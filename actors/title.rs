@@ -29,9 +29,11 @@ pub fn improve(providers: &Providers, sessions: &Sessions, setup: &Setup, state:
     let mut prompt = typed_text(&first.prompt.content);
     let plain = title_from(&prompt);
     prompt.truncate(prompt.floor_char_boundary(PROMPT_BYTES_MAX));
-    if let (true, Ok((model, body))) = (plain == state.summary.settings.title, setup.side_request(TITLER, prompt)) {
+    if plain == state.summary.settings.title
+        && let Ok(request) = setup.side_request(TITLER, prompt)
+    {
         Titler::create(|context| Titler {
-            _stream: providers.stream(&state.summary, (model, body), context.address().recipient(), 0),
+            _stream: providers.stream(&state.summary, request, context.address().recipient(), 0),
             sessions: sessions.clone(),
             session: state.id().clone(),
             plain,

@@ -34,6 +34,10 @@ impl Engine {
         self.store(move |connection| store::sessions::list(connection, &query)).await
     }
 
+    pub(crate) async fn children(&self, parent: SessionId) -> Result<Vec<Summary>, Error> {
+        self.sessions(SessionQuery { parent: Some(parent), archived: true, ..Default::default() }).await
+    }
+
     /// How many sessions there are, and how many of them are busy.
     pub async fn count_sessions(&self) -> Result<(u64, u64), Error> {
         let user = self.user_name();
@@ -86,21 +90,19 @@ impl Engine {
             Err(error) => return Err(error),
         }
         let mut notices = Vec::new();
-        for child in
-            self.sessions(SessionQuery { parent: Some(id.clone()), archived: true, ..Default::default() }).await?
-        {
+        for child in self.children(id.clone()).await? {
             match Box::pin(self.delete_tree(&child.id)).await {
                 Ok(kept) => notices.extend(kept),
                 Err(Error::NotFound(_)) => {}
                 Err(error) => return Err(error),
             }
         }
-        self.end_commands(id).await;
-        self.end_session_hooks(id).await;
-        self.mcp.end_session(id).await;
         let session = id.clone();
         let listed = self.store(move |connection| store::sessions::get(connection, &session)).await?;
         let directory = listed.ok_or_else(|| Error::no_session(id))?.directory;
+        self.end_commands(id, &directory).await;
+        self.end_session_hooks(id).await;
+        self.mcp.end_session(id).await;
         self.sessions.request(id, Request::Delete).await?;
         self.sweeper.session_deleted();
         notices.extend(self.close_worktree(&directory).await?);

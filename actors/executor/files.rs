@@ -135,7 +135,7 @@ impl CallContext {
             let (found, Changes { files, blobs, warning, uncovered }) =
                 blocking(look).await?.map_err(Error::unavailable)?;
             self.services.sessions.storage.put_blobs(&self.context.session, blobs).await?;
-            for refusal in found.refusals.iter() {
+            for refusal in &found.refusals {
                 add_note(&mut outcome.output, refusal);
             }
             let warnings = warning.into_iter().chain(found.refusals).collect();
@@ -180,12 +180,8 @@ impl CallContext {
             let session = self.context.session.clone();
             let blobs = changes.iter().flat_map(Changed::blobs).collect::<Vec<_>>();
             if !blobs.is_empty() {
-                self.services
-                    .sessions
-                    .storage
-                    .journal
-                    .write(move |connection| store::blobs::share(connection, &session, &blobs))
-                    .await?;
+                let journal = &self.services.sessions.storage.journal;
+                journal.write(move |connection| store::blobs::share(connection, &session, &blobs)).await?;
             }
             Ok(FilesUpdate { changes, uncovered, ..FilesUpdate::default() })
         };

@@ -126,6 +126,10 @@ fn broke() -> Outcome {
     Outcome::failed("The tool stopped unexpectedly. It may have had part of its effect.")
 }
 
+async fn unless_cancelled<T>(cancel: &CancellationToken, work: impl Future<Output = T>) -> Result<T, Outcome> {
+    cancel.run_until_cancelled(work).await.ok_or_else(Outcome::not_run)
+}
+
 impl CallContext {
     pub fn new(setup: Arc<Setup>, state: &State, id: &CallId, session: Addr<Session>) -> Option<Self> {
         let step = state.step()?;
@@ -191,27 +195,24 @@ impl CallContext {
             return Err(Outcome::not_run());
         }
         let cancel = self.cancel.clone();
-        let (class, Prepared { intent, job }) =
-            cancel.run_until_cancelled(self.prepare()).await.ok_or_else(Outcome::not_run)??;
-        let room = cancel.run_until_cancelled(self.reserve_child(&job)).await.ok_or_else(Outcome::not_run)??;
+        let (class, Prepared { intent, job }) = unless_cancelled(&cancel, self.prepare()).await??;
+        let room = unless_cancelled(&cancel, self.reserve_child(&job)).await??;
         let is_command = intent.needs.iter().any(|need| matches!(need, Need::Command { .. }));
         let reach = files::Reach::of(&intent);
-        let readable =
-            match cancel.run_until_cancelled(self.judge_with_hooks(intent)).await.ok_or_else(Outcome::not_run)?? {
-                Verdict::Allow(readable) => readable,
-                Verdict::Ask(approval) => {
-                    self.warn_before_asking(reach).await;
-                    return Ok(CallUpdate::Ask(approval));
-                }
-                Verdict::Deny(reason) => return Err(Outcome::stopped(Detail::Denied, reason)),
-            };
+        let readable = match unless_cancelled(&cancel, self.judge_with_hooks(intent)).await?? {
+            Verdict::Allow(readable) => readable,
+            Verdict::Ask(approval) => {
+                self.warn_before_asking(reach).await;
+                return Ok(CallUpdate::Ask(approval));
+            }
+            Verdict::Deny(reason) => return Err(Outcome::stopped(Detail::Denied, reason)),
+        };
         let mut env = self.setup.project.config.exec.forwarded();
-        env.extend(cancel.run_until_cancelled(self.hooks_before(is_command)).await.ok_or_else(Outcome::not_run)??);
-        let _permit = match is_command {
-            true => Some(
-                cancel.run_until_cancelled(self.services.load.commands.acquire()).await.ok_or_else(Outcome::not_run)?,
-            ),
-            false => None,
+        env.extend(unless_cancelled(&cancel, self.hooks_before(is_command)).await??);
+        let _permit = if is_command {
+            Some(unless_cancelled(&cancel, self.services.load.commands.acquire()).await?)
+        } else {
+            None
         };
         let recording = self.start_recording(reach, &readable).await;
         let mut outcome = match job {
@@ -244,12 +245,8 @@ impl CallContext {
     }
 
     async fn prepare(&mut self) -> Result<(Class, Prepared), Outcome> {
-        self.context.editor = self
-            .services
-            .editors
-            .of(&self.services.sessions, &self.context.session)
-            .await
-            .map_err(|_| Outcome::not_run())?;
+        let editor = self.services.editors.of(&self.services.sessions, &self.context.session).await;
+        self.context.editor = editor.map_err(|_| Outcome::not_run())?;
         let toolbox = &self.setup.tool_set.toolbox;
         let tool = toolbox.get(&self.tool).cloned().ok_or_else(|| self.setup.no_such_tool(&self.tool))?;
         self.tool.clone_from(&tool.spec().name);

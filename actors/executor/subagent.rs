@@ -65,16 +65,11 @@ impl CallContext {
             Some(child) => child.clone(),
             None => self.start_child(&task, room.as_mut()).await?,
         };
-        if task.resume.is_some() {
-            // It goes on as the agent that it was.
-            task.agent = self
-                .services
-                .sessions
-                .summary(&child)
-                .await
-                .ok()
-                .and_then(|it| it.settings.agent)
-                .unwrap_or(task.agent);
+        // A resumed subagent keeps its agent.
+        if task.resume.is_some()
+            && let Ok(summary) = self.services.sessions.summary(&child).await
+        {
+            task.agent = summary.settings.agent.unwrap_or(task.agent);
         }
         let message_id = MessageId::of_task(&self.step, &self.call);
         let prompt = Prompt {

@@ -56,7 +56,8 @@ struct ToolManifest {
 
 impl Plugin {
     pub(super) async fn start(
-        (arbiter, paths): (ArbiterHandle, Paths),
+        arbiter: ArbiterHandle,
+        paths: Paths,
         project: Arc<Project>,
         name: String,
         options: Value,
@@ -130,7 +131,9 @@ impl Tool for PluginTool {
     }
 
     fn prepare(&self, arguments: Value, context: &Context) -> Result<Prepared, String> {
-        let (plugin, limits, (own_name, spec)) = (Arc::clone(&self.plugin), self.limits, &self.plugin.tools[self.at]);
+        let plugin = Arc::clone(&self.plugin);
+        let limits = self.limits;
+        let (own_name, spec) = &self.plugin.tools[self.at];
         let context = json!({ "sessionId": context.session, "directory": context.directory });
         let params = json!({ "name": own_name, "args": spec.original_arguments(&arguments)?, "context": context });
         let job = Job::until_cancelled(format!("{}: {own_name}", plugin.name), async move {

@@ -163,7 +163,8 @@ impl Plugins {
         let gone = retired.map(|slot| self.retire(slot));
         let in_use = Arc::new(());
         let start = Plugin::start(
-            (self.arbiter.clone(), self.paths.clone()),
+            self.arbiter.clone(),
+            self.paths.clone(),
             Arc::clone(project),
             name,
             options.clone(),
@@ -208,7 +209,9 @@ impl Plugins {
 
     async fn stop(&self, directory: &Path, name: &str) {
         let slot = self.table().slots.remove(&(directory.to_owned(), name.to_owned()));
-        join_all(slot.map(Slot::dispose)).await;
+        if let Some(slot) = slot {
+            slot.dispose().await;
+        }
     }
 
     fn change(&self, directory: &Path, name: &str, options: Option<Value>) {

@@ -59,7 +59,8 @@ impl Link {
         let ended = Arc::<OnceLock<String>>::default();
         let own = Arc::clone(&ended);
         let process = Process::start_in_arbiter(arbiter, move |context| {
-            let ((requests, unsent), (stop, stopped)) = (mpsc::channel(UNSENT_REQUESTS_MAX), oneshot::channel());
+            let (requests, unsent) = mpsc::channel(UNSENT_REQUESTS_MAX);
+            let (stop, stopped) = oneshot::channel();
             let process = Process {
                 requests: Some(requests),
                 pending: HashMap::new(),
@@ -143,7 +144,8 @@ impl Process {
 
     fn end(&mut self, reason: String) {
         let _ = self.ended.set(reason);
-        (self.requests, self.stop) = (None, None);
+        self.requests = None;
+        self.stop = None;
     }
 }
 

@@ -86,7 +86,9 @@ impl Connection {
         }
         self.status.send_if_modified(|status| {
             let failed = status.health == Health::Degraded;
-            status.health = if failed { Health::Reconnecting } else { status.health };
+            if failed {
+                status.health = Health::Reconnecting;
+            }
             failed
         });
         let launch = Arc::clone(&self.launch);
@@ -113,7 +115,8 @@ impl Connection {
             context.run_later(RETRY_FIRST * 2u32.pow(self.retries), Self::connect);
             self.retries += 1;
         }
-        (self.attending, self.changed) = (false, Instant::now());
+        self.attending = false;
+        self.changed = Instant::now();
         let tools = self.status.borrow().tools.clone().filter(|_| retry);
         let health = if retry { Health::Reconnecting } else { Health::Degraded };
         self.status.send_replace(Status { health, diagnostic: Some(reason), tools, peer: None });

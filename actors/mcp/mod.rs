@@ -193,10 +193,8 @@ impl Engine {
         let project = self.project(directory, false).await?;
         let servers = self.mcp.servers(&project).await?;
         let filed = servers.iter().filter(|server| server.source == Source::File);
-        join_all(filed.map(|server| self.mcp.status_for_turn(&project, server)))
-            .await
-            .into_iter()
-            .try_for_each(|status| status.map(drop))
+        let statuses = join_all(filed.map(|server| self.mcp.status_for_turn(&project, server))).await;
+        statuses.into_iter().try_for_each(|status| status.map(drop))
     }
 }
 
@@ -247,10 +245,7 @@ impl Mcp {
     }
 
     async fn saved_names(&self) -> Result<Vec<String>, Error> {
-        Ok(self.sessions.storage.read(settings::config).await?["mcp"]
-            .as_object()
-            .into_iter()
-            .flat_map(|saved| saved.keys().cloned())
-            .collect())
+        let config = self.sessions.storage.read(settings::config).await?;
+        Ok(config["mcp"].as_object().into_iter().flat_map(|saved| saved.keys().cloned()).collect())
     }
 }

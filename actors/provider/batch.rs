@@ -53,7 +53,8 @@ impl Batch {
     }
 
     pub fn take(&mut self) -> Vec<StreamEvent> {
-        (self.due, self.taken) = (None, self.taken + 1);
+        self.due = None;
+        self.taken += 1;
         std::mem::take(&mut self.events)
     }
 

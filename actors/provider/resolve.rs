@@ -91,8 +91,7 @@ impl Providers {
         let is_in = |models: &[Facts]| {
             models.iter().any(|facts| facts.id == name || facts.id.strip_suffix(":latest") == Some(&name))
         };
-        let mut all = Provider::all(config);
-        all.retain(|provider| provider.enabled && provider.kind() != Kind::Launched && provider.base().is_ok());
+        let all = candidates(config);
         let mut usable = Vec::new();
         for provider in &all {
             if !provider.needs_key() || self.key_origin(*provider).await?.is_some() {
@@ -127,8 +126,7 @@ impl Providers {
 
     /// Local servers are asked only when no key and no config gives a model, and then all at once.
     pub(super) async fn first_available(&self, config: &Config) -> Result<ModelKey, Failure> {
-        let mut providers = Provider::all(config);
-        providers.retain(|provider| provider.enabled && provider.kind() != Kind::Launched && provider.base().is_ok());
+        let providers = candidates(config);
         let key = |provider: &Provider, model: &str| ModelKey { provider: provider.id.into(), model: model.into() };
         for provider in &providers {
             if let Some(model) = provider.default_model()
@@ -198,6 +196,13 @@ impl Providers {
         list.asked_with = endpoint.headers.clone();
         listed
     }
+}
+
+/// The providers that may be chosen without being named.
+fn candidates(config: &Config) -> Vec<Provider<'_>> {
+    let mut providers = Provider::all(config);
+    providers.retain(|provider| provider.enabled && provider.kind() != Kind::Launched && provider.base().is_ok());
+    providers
 }
 
 /// A provider's name in the key store.

@@ -90,6 +90,8 @@ impl Trace {
                 _ => stats.turns_failed += 1,
             }
         });
-        (self.turn, self.step, self.turn_started) = (Span::none(), Span::none(), None);
+        self.turn = Span::none();
+        self.step = Span::none();
+        self.turn_started = None;
     }
 }

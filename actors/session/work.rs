@@ -71,8 +71,9 @@ impl ActorHost<'_> {
             }
             Effect::StopRequest => work.stream = None,
             Effect::StartCall { id, resources } => {
-                let order = CallContext::new(setup_of(resources), state, &id, self.context.address());
-                work.calls.extend(order.map(|order| (id, order.start(self.runtime.trace.step_span()))));
+                if let Some(call) = CallContext::new(setup_of(resources), state, &id, self.context.address()) {
+                    work.calls.insert(id, call.start(self.runtime.trace.step_span()));
+                }
             }
             Effect::CancelCalls => work.calls.clear(),
             Effect::RestoreFiles(changes) => {

@@ -79,11 +79,10 @@ impl ToolSet {
         }
         let limits = toolbox.environment().limits();
         let web = web::tools(&preparer.providers, config, limits);
-        web.into_iter()
-            .chain(preparer.tools.iter().cloned())
-            .chain(cache_key.mcp.within(limits))
-            .chain(cache_key.plugins.tools(limits))
-            .for_each(|tool| toolbox.add(tool));
+        let foreign = cache_key.mcp.within(limits).chain(cache_key.plugins.tools(limits));
+        for tool in web.into_iter().chain(preparer.tools.iter().cloned()).chain(foreign) {
+            toolbox.add(tool);
+        }
         toolbox.add(project.task_tool(cache_key.safe_mode, cache_key.context <= SMALL_CONTEXT_TOKENS));
         let is_denied =
             |spec: &Spec| permission::forbids(&config.permission, &agent.permission, &spec.name, spec.permission);

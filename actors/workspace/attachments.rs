@@ -52,8 +52,11 @@ impl Storage {
     }
 
     pub fn documents(&self, state: &State) -> Option<Documents> {
-        let (storage, files) =
-            (!state.files.attachments.is_empty()).then(|| (self.clone(), Arc::clone(&state.files.attachments)))?;
+        if state.files.attachments.is_empty() {
+            return None;
+        }
+        let storage = self.clone();
+        let files = Arc::clone(&state.files.attachments);
         Some(Arc::new(move |id: &AttachmentId| {
             let text = files.iter().find(|attachment| attachment.id == *id)?.text.as_ref()?;
             Some(storage.read_blob(text))

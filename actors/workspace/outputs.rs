@@ -26,16 +26,11 @@ impl Engine {
         let output = output.ok_or_else(|| {
             Error::NotFound(format!("the session has no output {name}; `tidecode output list` shows them"))
         })?;
-        let revision = revision.map_or(Ok(output.current()), |id| {
-            let missing = || {
-                Error::NotFound(format!(
-                    "{} has no revision {id}; `tidecode output revisions` shows them",
-                    output.filename
-                ))
-            };
-            output.revisions.iter().find(|revision| revision.id == *id).ok_or_else(missing)
-        });
-        Ok((output.clone(), revision?.clone()))
+        let Some(id) = revision else { return Ok((output.clone(), output.current().clone())) };
+        let revision = output.revisions.iter().find(|revision| revision.id == *id).ok_or_else(|| {
+            Error::NotFound(format!("{} has no revision {id}; `tidecode output revisions` shows them", output.filename))
+        })?;
+        Ok((output.clone(), revision.clone()))
     }
 
     /// Makes an earlier revision's bytes the current ones, in a new revision and in `output/`.

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use tidecode_config::Paths;
 use tidecode_core::session::{Command, Relocation, SessionId, State, Summary};
-use tidecode_store::SessionQuery;
 use tidecode_workspace::{directory, worktree};
 
 use crate::{Engine, Error, blocking};
@@ -37,8 +36,7 @@ impl Engine {
         let mut found = Vec::new();
         let mut parents = vec![id.clone()];
         while let Some(parent) = parents.pop() {
-            let children = self.sessions(SessionQuery { parent: Some(parent), archived: true, ..Default::default() });
-            for child in children.await? {
+            for child in self.children(parent).await? {
                 parents.push(child.id.clone());
                 found.push(child);
             }

@@ -61,10 +61,10 @@ impl Engine {
             };
             Ok((changes, state.summary.directory.clone()))
         };
-        let ((changes, directory), engine) = (self.read(id, gather).await??, self.clone());
-        blocking(move || undo::diff(&changes, &directory, &|id| engine.storage.read_blob(id)))
-            .await?
-            .map_err(Error::unavailable)
+        let (changes, directory) = self.read(id, gather).await??;
+        let storage = self.storage.clone();
+        let diffs = blocking(move || undo::diff(&changes, &directory, &|id| storage.read_blob(id))).await?;
+        diffs.map_err(Error::unavailable)
     }
 }
 

@@ -32,12 +32,10 @@ impl Engine {
             Worktree { unmerged: Some(work), .. } => Err(io::Error::other(format!("it has {work}"))),
             spent => spent.remove(jail),
         };
-        let notice = |reason| format!("the worktree {shown} is kept: {reason}; see `tidecode worktree list`");
-        Ok(with_git(self.paths.jail(directory), close)
-            .await
-            .err()
-            .map(notice)
-            .inspect(|notice| tracing::warn!("{notice}")))
+        let Err(reason) = with_git(self.paths.jail(directory), close).await else { return Ok(None) };
+        let notice = format!("the worktree {shown} is kept: {reason}; see `tidecode worktree list`");
+        tracing::warn!("{notice}");
+        Ok(Some(notice))
     }
 
     async fn sessions_within(&self, top: &Path) -> Result<Vec<Summary>, Error> {

@@ -110,6 +110,8 @@ impl Engine {
             None => self.hooks(session).await.ok().flatten(),
             open => open,
         };
-        hooks.inspect(Hooks::end_session);
+        if let Some(hooks) = hooks {
+            hooks.end_session();
+        }
     }
 }

@@ -33,7 +33,8 @@ pub struct HookDispatcher {
 
 impl HookDispatcher {
     pub fn new(arbiter: ArbiterHandle) -> Self {
-        let [waiting, at_once] = [WAITING_MAX as usize, AT_ONCE_MAX].map(|permits| Arc::new(Semaphore::new(permits)));
+        let waiting = Arc::new(Semaphore::new(WAITING_MAX as usize));
+        let at_once = Arc::new(Semaphore::new(AT_ONCE_MAX));
         Self { arbiter, waiting, at_once, open: Arc::default() }
     }
 
@@ -50,16 +51,17 @@ impl HookDispatcher {
         let delivered = async || drop(tokio::time::timeout(shell::WAIT, self.waiting.acquire_many(WAITING_MAX)).await);
         delivered().await;
         let open = std::mem::take(&mut *self.open());
-        open.values().for_each(Hooks::end_session);
+        for hooks in open.values() {
+            hooks.end_session();
+        }
         delivered().await;
     }
 }
 
 impl Notice {
     pub fn send(self) {
-        let hooks = self.hooks;
-        let hook = self.hook.name();
-        let input = self.input;
+        let Self { hooks, hook, input } = self;
+        let hook = hook.name();
         let dispatcher = hooks.0.dispatcher.clone();
         let Ok(place) = dispatcher.waiting.try_acquire_owned() else {
             return tracing::warn!("a {hook} hook is skipped: too many are waiting");

@@ -19,13 +19,9 @@ pub async fn run(project: &Project, line: &str, hook: &str, input: &Value) -> Re
     let env = [("TIDECODE_HOOK", hook), ("TIDECODE_SESSION_ID", input["sessionId"].as_str().unwrap_or_default())];
     let command =
         Command::new([shell, "-c", line], project.start_dir(&project.directory).into(), &project.secret_variables());
-    let (mut companion, mut stdout, mut stdin) = Companion::start(
-        &command
-            .with_env(project.config.exec.forwarded())
-            .with_env(env)
-            .with_env([("TIDECODE_DIRECTORY", &*project.directory.to_string_lossy())]),
-    )
-    .map_err(|error| error.to_string())?;
+    let command = command.with_env(project.config.exec.forwarded()).with_env(env);
+    let command = command.with_env([("TIDECODE_DIRECTORY", &*project.directory.to_string_lossy())]);
+    let (mut companion, mut stdout, mut stdin) = Companion::start(&command).map_err(|error| error.to_string())?;
     let mut printed = Vec::new();
     // It need not read its input.
     let write = async move { drop(stdin.write_all(format!("{input}\n").as_bytes()).await) };
