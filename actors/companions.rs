@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 use tidecode_store::SessionQuery;
 use tidecode_sys::env::limit_var;
 
-use crate::blocking;
-use crate::{Engine, Error};
+use crate::{Engine, Error, blocking};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 /// A node is not notified of every session that another deletes, so it asks the database this often.

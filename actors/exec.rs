@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use tidecode_config::Paths;
 use tidecode_core::session::SessionId;
-use tidecode_exec::backend;
-use tidecode_exec::backend::{Backend, Remotes, Site};
+use tidecode_exec::backend::{self, Backend, Remotes, Site};
 use tidecode_extension::Project;
 
 use crate::{Engine, Providers, blocking};

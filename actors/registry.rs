@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::num::NonZero;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, Addr, Arbiter, ArbiterHandle, AsyncContext, Context, Handler, Message, WrapFuture};
@@ -24,8 +24,7 @@ const SWEEP: Duration = Duration::from_secs(2);
 const REBUILD_AFTER: Duration = Duration::from_millis(500);
 /// One pass then serves all the sessions that were unloaded meanwhile.
 const RELEASE_MEMORY_AFTER: Duration = Duration::from_secs(10);
-static CORES: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
 pub struct Registry {
     services: Arc<SessionServices>,

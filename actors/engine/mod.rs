@@ -12,7 +12,7 @@ mod upkeep;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use actix::Addr;
+use actix::{Addr, System};
 use futures::future::join_all;
 use tidecode_config::{Paths, SelfHost};
 use tidecode_core::session::{Command, Seq, SessionId};
@@ -38,6 +38,7 @@ use crate::storage::Storage;
 use crate::vital::Vitals;
 use crate::{Error, Providers, Roster, Stats, User};
 pub use start::{Builder, Role};
+use upkeep::Upkeep;
 
 /// The handle on a running engine. Clones share it. With a user, it sees that user's sessions alone.
 #[derive(Clone)]
@@ -65,9 +66,9 @@ pub struct Parts {
     pub(crate) sweeper: Sweeper,
     pub(crate) load: Arc<Load>,
     intake: Intake,
-    upkeep: upkeep::Upkeep,
+    upkeep: Upkeep,
     /// Set if the engine was started outside an actix system.
-    own_system: Option<actix::System>,
+    own_system: Option<System>,
     pub(crate) closing: CancellationToken,
 }
 

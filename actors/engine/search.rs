@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use tidecode_core::session::Hit;
-use tidecode_core::session::{Millis, UserName};
+use tidecode_core::session::{Hit, Millis, UserName};
 use tidecode_store::search::{Search, index};
 
 use super::Engine;

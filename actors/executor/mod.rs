@@ -6,7 +6,7 @@ mod rights;
 mod subagent;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
 use tidecode_config::Paths;
@@ -172,7 +172,7 @@ impl CallContext {
             let cancel = self.cancel.clone();
             let executor = ToolExecutor { session, call, cancel, last_word: None };
             let work = async move {
-                let started = std::time::Instant::now();
+                let started = Instant::now();
                 let last_word = self.carry_out().await.unwrap_or_else(finished);
                 let ms = started.elapsed().as_millis();
                 match &last_word {

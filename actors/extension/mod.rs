@@ -8,8 +8,7 @@ mod references;
 
 use tidecode_core::session::{Prompt, PromptKind, SessionId, invocation};
 
-use crate::blocking;
-use crate::{Engine, Error};
+use crate::{Engine, Error, blocking};
 pub(crate) use hooks::{Hooks, Notice};
 pub use plugin::Plugin;
 pub(crate) use plugins::{Lease, Plugins, Running};

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::WeakAddr;
-use actix::prelude::*;
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, WeakAddr, WrapFuture};
 use rmcp::{Peer, RoleClient};
 use tidecode_core::tool::server::Health;
 use tokio::sync::{Notify, watch};

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::prelude::*;
+use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, ResponseFuture};
 use futures::future::join_all;
+use tidecode_core::tool::server::Health;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{Connection, Nudge, Status};
 use super::launch::Launch;
 use crate::companions::{Capacity, Occupant};
-use tidecode_core::tool::server::Health;
 
 /// A server that no turn has wanted for this long is stopped. The next turn starts it again.
 const IDLE_MAX: Duration = Duration::from_secs(30 * 60);

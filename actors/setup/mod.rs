@@ -16,7 +16,7 @@ use tidecode_core::session::{
 };
 use tidecode_core::tool::{self, Detail, Outcome};
 use tidecode_exec::Jobs;
-use tidecode_extension::Project;
+use tidecode_extension::{Agent, Project};
 use tidecode_provider::{Body, Encoder, Model, Preamble, Tuning};
 use tidecode_tools::Tool;
 use tokio_util::sync::CancellationToken;
@@ -304,7 +304,7 @@ impl Setup {
     pub fn no_such_tool(&self, name: &str) -> Outcome {
         let agent = self.project.agent(Some(&self.tool_set.cache_key.agent), self.tool_set.cache_key.safe_mode);
         // The tools of a server that is denied are never listed.
-        let is_denied_server = |agent: &tidecode_extension::Agent| {
+        let is_denied_server = |agent: &Agent| {
             name.starts_with("mcp__")
                 && permission::forbids(&self.project.config.permission, &agent.permission, name, Permission::Mcp)
         };

@@ -6,8 +6,7 @@ use tidecode_core::session::{Command, Output, OutputId, Revision, RevisionId, Se
 use tidecode_sys::jail::within;
 use tidecode_workspace::outputs;
 
-use crate::blocking;
-use crate::{Engine, Error};
+use crate::{Engine, Error, blocking};
 
 impl Engine {
     pub async fn outputs(&self, id: &SessionId) -> Result<Arc<Vec<Output>>, Error> {

@@ -12,8 +12,7 @@ use tidecode_core::session::machine::TurnConfig;
 use tidecode_core::session::{Content, SessionId};
 use tidecode_extension::Project;
 
-use super::{Plugin, Running};
-use crate::extension::Plugins;
+use super::{Plugin, Plugins, Running};
 use crate::{Engine, Error};
 pub(super) use notice::HookDispatcher;
 pub use notice::Notice;
