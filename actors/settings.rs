@@ -82,10 +82,6 @@ impl Engine {
         projects::load(&self.projects, directory, trust).await
     }
 
-    pub async fn saved_config(&self) -> Result<Value, Error> {
-        self.store(config).await
-    }
-
     /// Applies a JSON merge patch to the saved layer. One that would not load is refused.
     pub async fn save_config(&self, patch: Value) -> Result<(), Error> {
         if let Some(key) = key_for_admins(&patch) {
