@@ -39,10 +39,10 @@ pub struct SessionFactory {
 }
 
 impl SessionFactory {
-    pub async fn create_child(&self, room: &mut Reservation, new: NewSession) -> Result<Summary, Error> {
+    pub async fn create_child(&self, reservation: &mut Reservation, new: NewSession) -> Result<Summary, Error> {
         // Reservations know nothing of other nodes.
-        let shared_root = self.sessions.me.is_node.then(|| room.root.clone());
-        self.create(new, None, shared_root).await.inspect(|_| room.mark_used())
+        let shared_root = self.sessions.me.is_node.then(|| reservation.root.clone());
+        self.create(new, None, shared_root).await.inspect(|_| reservation.mark_used())
     }
 
     /// A child has its parent's user. The tree of `shared_root` is counted again as the session is stored.

@@ -16,10 +16,10 @@ const TURNS_ALWAYS_TAKEN: usize = 512;
 const STORED_WITHIN: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Intake(Mutex<State>);
+pub struct Intake(Mutex<IntakeState>);
 
 #[derive(Default)]
-struct State {
+struct IntakeState {
     /// When each prompt came that is not stored yet, oldest first.
     waiting: Vec<Instant>,
     last_was_late: bool,
@@ -29,7 +29,7 @@ struct State {
 pub struct IntakeSlot<'a>(&'a Intake, Instant);
 
 impl Intake {
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, IntakeState> {
         lock(&self.0)
     }
 

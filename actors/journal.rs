@@ -13,8 +13,8 @@ use tidecode_sys::now;
 use tokio::sync::oneshot;
 
 use crate::Error;
-use crate::progress::Progress;
-use crate::registry::Changed;
+use crate::progress::WriteHealth;
+use crate::registry::OutsideChanges;
 use crate::vital::Vitals;
 
 /// How soon this process learns of what another has written to SQLite: quickly while anybody writes, and slowly
@@ -30,21 +30,21 @@ const QUICK_REBUILD_BYTES: u64 = 16 << 20;
 /// A larger file waits for a second without commits for each megabyte: about a hundred times what its rebuild takes.
 const REBUILD_BYTES_PER_QUIET_MS: u64 = 1 << 10;
 
-type Outcome<T> = oneshot::Sender<Result<T, store::Error>>;
+type WriteReply<T> = oneshot::Sender<Result<T, store::Error>>;
 
-trait Job: Send {
+trait WriteJob: Send {
     fn run(&mut self, connection: &mut Connection) -> Result<(), store::Error>;
 
     fn finish(self: Box<Self>, committed: Result<(), store::Error>);
 }
 
-struct Typed<F, T> {
+struct ClosureJob<F, T> {
     work: F,
     value: Option<T>,
-    reply: Outcome<T>,
+    reply: WriteReply<T>,
 }
 
-impl<T: Send, F: FnMut(&mut Connection) -> Result<T, store::Error> + Send> Job for Typed<F, T> {
+impl<T: Send, F: FnMut(&mut Connection) -> Result<T, store::Error> + Send> WriteJob for ClosureJob<F, T> {
     fn run(&mut self, connection: &mut Connection) -> Result<(), store::Error> {
         self.value = Some((self.work)(connection)?);
         Ok(())
@@ -62,7 +62,7 @@ impl<T: Send, F: FnMut(&mut Connection) -> Result<T, store::Error> + Send> Job f
 #[derive(Default)]
 struct Appends {
     appends: Vec<Append>,
-    replies: Vec<Outcome<bool>>,
+    replies: Vec<WriteReply<bool>>,
     held: Vec<bool>,
 }
 
@@ -74,7 +74,7 @@ impl Appends {
     }
 }
 
-impl Job for Appends {
+impl WriteJob for Appends {
     fn run(&mut self, connection: &mut Connection) -> Result<(), store::Error> {
         if !self.appends.is_empty() {
             self.held = journal::append(connection, &self.appends)?;
@@ -92,11 +92,11 @@ impl Job for Appends {
 pub struct Journal {
     database: Arc<Database>,
     connection: Connection,
-    batch: Vec<Box<dyn Job>>,
+    batch: Vec<Box<dyn WriteJob>>,
     appends: Appends,
     presence: Arc<Presence>,
-    changes: Recipient<Changed>,
-    progress: Progress,
+    changes: Recipient<OutsideChanges>,
+    progress: WriteHealth,
     version: Option<i64>,
     polled: Millis,
     written: Millis,
@@ -120,8 +120,8 @@ impl Journal {
         database: Arc<Database>,
         connection: Connection,
         presence: Arc<Presence>,
-        changes: Recipient<Changed>,
-        progress: Progress,
+        changes: Recipient<OutsideChanges>,
+        progress: WriteHealth,
     ) -> Self {
         Self {
             database,
@@ -140,8 +140,8 @@ impl Journal {
         }
     }
 
-    pub fn start(self, vitals: Vitals) -> Writer {
-        Writer(Self::start_in_arbiter(&Arbiter::new().handle(), move |context| {
+    pub fn start(self, vitals: Vitals) -> JournalWriter {
+        JournalWriter(Self::start_in_arbiter(&Arbiter::new().handle(), move |context| {
             vitals.watch("Journal", &self, context);
             self
         }))
@@ -173,7 +173,7 @@ impl Journal {
             if self.version.is_some() {
                 self.written = time;
             }
-            let mut changed = Changed::after(self.polled);
+            let mut changed = OutsideChanges::after(self.polled);
             let sessions = claims::changed(&mut self.connection, &self.presence, changed.since)?;
             changed.sessions = sessions.into_iter().map(|(id, seq)| (id, seq, None)).collect();
             changed.touched = claims::with_commands(&mut self.connection)?;
@@ -205,7 +205,7 @@ impl Journal {
             Err(_) => self.probe(context),
         };
         if try_alone {
-            jobs.extend(appends.split().map(|append| Box::new(append) as Box<dyn Job>));
+            jobs.extend(appends.split().map(|append| Box::new(append) as Box<dyn WriteJob>));
         } else {
             jobs.push(Box::new(appends));
         }
@@ -242,8 +242,8 @@ impl Journal {
 #[derive(Message)]
 #[rtype(result = "()")]
 enum Write {
-    Job(Box<dyn Job>),
-    Append(Append, Outcome<bool>),
+    Job(Box<dyn WriteJob>),
+    Append(Append, WriteReply<bool>),
 }
 
 impl Handler<Write> for Journal {
@@ -354,9 +354,9 @@ impl Handler<Close> for Journal {
 }
 
 #[derive(Clone)]
-pub struct Writer(Addr<Journal>);
+pub struct JournalWriter(Addr<Journal>);
 
-impl Writer {
+impl JournalWriter {
     /// Queues `work` for the next commit. Its error has the whole batch run again, a job at a time, so an expected
     /// refusal belongs in `T`. It must be idempotent: see [`Database::write`].
     pub fn write<T: Send + 'static, F>(&self, work: F) -> impl Future<Output = Result<T, Error>> + use<T, F>
@@ -364,7 +364,7 @@ impl Writer {
         F: FnMut(&mut Connection) -> Result<T, store::Error> + Send + 'static,
     {
         let (reply, result) = oneshot::channel();
-        self.0.do_send(Write::Job(Box::new(Typed { work, value: None, reply })));
+        self.0.do_send(Write::Job(Box::new(ClosureJob { work, value: None, reply })));
         outcome(result)
     }
 

@@ -109,7 +109,7 @@ impl Load {
     }
 
     /// Admits a prompt to a session that has `ahead` prompts running or queued. The first gets a slot.
-    pub fn admit(self: &Arc<Self>, ahead: usize, user: Option<&UserName>) -> Result<Option<Slot>, Error> {
+    pub fn admit(self: &Arc<Self>, ahead: usize, user: Option<&UserName>) -> Result<Option<TurnSlot>, Error> {
         let slot = (ahead == 0).then(|| self.slot(user));
         let is_over = |user: &&UserName| self.share(user, |share| share.stats.turns_running) > self.user_turns_max;
         if let Some(user) = user.filter(|_| slot.is_some()).filter(is_over) {
@@ -156,12 +156,12 @@ impl Load {
     }
 
     /// A slot whatever the limit, for work that was accepted earlier.
-    pub fn slot(self: &Arc<Self>, user: Option<&UserName>) -> Slot {
+    pub fn slot(self: &Arc<Self>, user: Option<&UserName>) -> TurnSlot {
         self.turns.fetch_add(1, Ordering::Relaxed);
         if let Some(user) = user {
             self.share(user, |share| share.stats.turns_running += 1);
         }
-        Slot(Arc::clone(self), user.cloned())
+        TurnSlot(Arc::clone(self), user.cloned())
     }
 
     pub fn turns(&self) -> usize {
@@ -194,9 +194,9 @@ impl Load {
     }
 }
 
-pub struct Slot(Arc<Load>, Option<UserName>);
+pub struct TurnSlot(Arc<Load>, Option<UserName>);
 
-impl Drop for Slot {
+impl Drop for TurnSlot {
     fn drop(&mut self) {
         self.0.turns.fetch_sub(1, Ordering::Relaxed);
         if let Some(user) = &self.1 {

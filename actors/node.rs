@@ -12,8 +12,8 @@ use tidecode_sys::now;
 use tidecode_sys::sync::lock;
 
 use crate::Error;
-use crate::progress::Progress;
-use crate::registry::Changed;
+use crate::progress::WriteHealth;
+use crate::registry::OutsideChanges;
 
 /// Diesel gives no socket to wait on, so notifications are looked for.
 const LISTEN_EVERY: Duration = Duration::from_millis(20);
@@ -28,12 +28,12 @@ pub struct Node {
     address: Address,
     database: Arc<Database>,
     lease: Option<Lease>,
-    changes: Recipient<Changed>,
-    progress: Progress,
+    changes: Recipient<OutsideChanges>,
+    progress: WriteHealth,
     renewed: Renewed,
     /// Since when every renewal has come on time.
     steady: Instant,
-    heard: Millis,
+    listened: Millis,
     has_given_up: bool,
 }
 
@@ -63,8 +63,8 @@ impl Node {
     pub fn join(
         address: Address,
         database: Arc<Database>,
-        changes: Recipient<Changed>,
-        progress: Progress,
+        changes: Recipient<OutsideChanges>,
+        progress: WriteHealth,
     ) -> Result<Membership, store::Error> {
         let steady = Instant::now();
         let mut lease = Lease::connect(&address)?;
@@ -78,7 +78,7 @@ impl Node {
             progress,
             renewed: renewed.clone(),
             steady,
-            heard: now(),
+            listened: now(),
             has_given_up: false,
         };
         Ok(Membership { node: Self::start_in_arbiter(&Arbiter::new().handle(), |_| node), renewed })
@@ -86,7 +86,7 @@ impl Node {
 
     fn tick(&mut self, context: &mut Context<Self>) {
         let was_connected = self.lease.is_some();
-        match self.keep_up() {
+        match self.renew_and_listen() {
             Ok(lease) => self.lease = Some(lease),
             Err(error) => {
                 if was_connected {
@@ -118,8 +118,8 @@ impl Node {
         lease.notices().map(drop)
     }
 
-    fn keep_up(&mut self) -> Result<Lease, store::Error> {
-        let mut changed = Changed::after(self.heard);
+    fn renew_and_listen(&mut self) -> Result<Lease, store::Error> {
+        let mut changed = OutsideChanges::after(self.listened);
         let time = now();
         changed.missed = self.lease.is_none();
         let mut lease = self.lease.take().map_or_else(|| self.connect(), Ok)?;
@@ -146,7 +146,7 @@ impl Node {
         if !changed.is_empty() {
             self.changes.do_send(changed);
         }
-        self.heard = time;
+        self.listened = time;
         if let Some(renewal) = renewal {
             self.after_renewal(&mut lease, renewal);
         }

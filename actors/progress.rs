@@ -12,16 +12,16 @@ use crate::Error;
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
-pub struct Progress(Arc<Mutex<Status>>);
+pub struct WriteHealth(Arc<Mutex<WriteState>>);
 
 #[derive(Default)]
-struct Status {
+struct WriteState {
     writing_since: Option<Instant>,
     /// Why the last probe failed.
     failure: Option<store::Error>,
 }
 
-impl Progress {
+impl WriteHealth {
     pub fn during<T>(&self, write: impl FnOnce() -> T) -> T {
         lock(&self.0).writing_since = Some(Instant::now());
         let result = write();

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 
 use crate::Error;
 use crate::hub::Forget;
-use crate::session::{Client, Routed, Session, SessionServices};
+use crate::session::{Requester, Routed, Session, SessionServices};
 use crate::vital::Vitals;
 
 /// How often a server looks for work whose process has died.
@@ -132,7 +132,7 @@ impl Registry {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub struct Route(pub SessionId, pub Input<Client>);
+pub struct Route(pub SessionId, pub Input<Requester>);
 
 impl Handler<Route> for Registry {
     type Result = ();
@@ -162,7 +162,7 @@ impl Handler<Everyone> for Registry {
             self.broadcasts.push(projection);
         }
         let send = |open: &mut Open| {
-            let (client, receiver) = Client::new();
+            let (client, receiver) = Requester::new();
             open.sent += 1;
             open.address.do_send(match message {
                 Everyone::Broadcast(projection) => Routed::Broadcast(projection, client),
@@ -178,7 +178,7 @@ impl Handler<Everyone> for Registry {
 /// Another process has committed.
 #[derive(Default, Message)]
 #[rtype(result = "()")]
-pub struct Changed {
+pub struct OutsideChanges {
     /// Each with its last event, and its user.
     pub sessions: Vec<(SessionId, Seq, Option<UserName>)>,
     /// A command waits in their inbox, or they are deleted.
@@ -190,7 +190,7 @@ pub struct Changed {
     pub since: Millis,
 }
 
-impl Changed {
+impl OutsideChanges {
     pub fn after(last_look: Millis) -> Self {
         Self { since: last_look.saturating_sub(COMMIT_LAG_MS), ..Self::default() }
     }
@@ -200,10 +200,14 @@ impl Changed {
     }
 }
 
-impl Handler<Changed> for Registry {
+impl Handler<OutsideChanges> for Registry {
     type Result = ();
 
-    fn handle(&mut self, Changed { sessions, mut touched, abandoned, missed, since }: Changed, _: &mut Context<Self>) {
+    fn handle(
+        &mut self,
+        OutsideChanges { sessions, mut touched, abandoned, missed, since }: OutsideChanges,
+        _: &mut Context<Self>,
+    ) {
         touched.retain(|id| self.open.contains_key(id));
         if missed {
             self.services.hub.do_send(Forget);

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use crate::Error;
 use crate::executor::CANCEL_GRACE;
 use crate::registry::{Registry, Route};
-use crate::session::Client;
+use crate::session::Requester;
 use crate::storage::Storage;
 use crate::watch::{self, Deltas, Watch};
 
@@ -24,12 +24,12 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    pub fn tell(&self, id: &SessionId, input: Input<Client>) {
+    pub fn tell(&self, id: &SessionId, input: Input<Requester>) {
         self.registry.do_send(Route(id.clone(), input));
     }
 
     pub async fn request(&self, id: &SessionId, request: Request) -> Result<Seq, Error> {
-        let (client, answer) = Client::new();
+        let (client, answer) = Requester::new();
         self.tell(id, Input::Request(request, client));
         answer.await.map_err(Error::lost)?
     }
@@ -52,9 +52,9 @@ impl Sessions {
         look: impl FnOnce(&State) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let (sender, value) = oneshot::channel();
-        let (client, answer) = Client::new();
+        let (client, answer) = Requester::new();
         let look = Box::new(move |state: &State| drop(sender.send(look(state))));
-        self.tell(id, Input::Request(Request::Read, Client { look: Some(look), ..client }));
+        self.tell(id, Input::Request(Request::Read, Requester { look: Some(look), ..client }));
         answer.await.map_err(Error::lost)??;
         value.await.map_err(Error::lost)
     }
@@ -79,7 +79,7 @@ impl Sessions {
 
     pub async fn wait(&self, id: &SessionId, prompt: &MessageId) -> Result<(), Error> {
         loop {
-            let (client, answer) = Client::new();
+            let (client, answer) = Requester::new();
             self.tell(id, Input::Request(Request::Wait(prompt.clone()), client));
             match answer.await {
                 Ok(ended) => return ended.map(drop),

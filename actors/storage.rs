@@ -7,7 +7,7 @@ use tidecode_core::session::{BlobId, Blobs, SessionId, Wholes};
 use tidecode_store::{self as store, Connection, Database, Presence, damage};
 use tokio::sync::Semaphore;
 
-use crate::journal::Writer;
+use crate::journal::JournalWriter;
 use crate::{Error, blocking};
 
 /// As many as the larger pool has connections.
@@ -17,7 +17,7 @@ pub const READERS_MAX: usize = 8;
 pub struct Storage {
     pub database: Arc<Database>,
     pub presence: Arc<Presence>,
-    pub journal: Writer,
+    pub journal: JournalWriter,
     /// A burst of readers waits here, and not on a thread each.
     pub readers: Arc<Semaphore>,
 }

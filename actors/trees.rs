@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use crate::Error;
 use crate::factory::SessionFactory;
-use crate::load::Slot;
+use crate::load::TurnSlot;
 
 /// A tree starts this many sessions at a time, so that a wide one does not crowd out other sessions.
 const STARTING_MAX: usize = 8;
@@ -35,7 +35,7 @@ pub struct Reservation {
     is_used: bool,
     permit: Option<OwnedSemaphorePermit>,
     /// Kept for the session's first turn.
-    pub slot: Option<Slot>,
+    pub slot: Option<TurnSlot>,
 }
 
 impl Reservation {

@@ -14,9 +14,9 @@ pub struct Vitals {
 }
 
 /// Lies in an actor's context, and so is dropped with the actor, after a panic too.
-struct Guard(Vitals, &'static str);
+struct DeathWatch(Vitals, &'static str);
 
-impl Drop for Guard {
+impl Drop for DeathWatch {
     fn drop(&mut self) {
         let Self(vitals, name) = self;
         if !vitals.closing.is_cancelled() {
@@ -34,7 +34,7 @@ impl Vitals {
     }
 
     pub fn watch<A: Actor<Context = Context<A>>>(&self, name: &'static str, actor: &A, context: &mut Context<A>) {
-        let guard = Guard(self.clone(), name);
+        let guard = DeathWatch(self.clone(), name);
         let kept = async move {
             let _guard = guard;
             std::future::pending().await

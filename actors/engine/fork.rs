@@ -33,7 +33,7 @@ impl Engine {
     /// A new session with the messages before `before`, or with all of them.
     pub async fn fork(&self, source: &SessionId, before: Option<MessageId>) -> Result<Summary, Error> {
         // The whole journal is in memory meanwhile.
-        let _turn = self.upkeep.forking.lock(self.summary(source).await?.user).await;
+        let _guard = self.upkeep.forking.lock(self.summary(source).await?.user).await;
         let records = self.records_of(source.clone()).await?;
         let fork = blocking(move || Fork::of(records, before.as_ref())).await??;
         let summary = fork.summary.clone();

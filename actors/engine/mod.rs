@@ -30,7 +30,7 @@ use crate::intake::Intake;
 use crate::load::Load;
 use crate::mcp::Mcp;
 use crate::node::Membership;
-use crate::progress::Progress;
+use crate::progress::WriteHealth;
 use crate::projects::Projects;
 use crate::registry::Everyone;
 use crate::sessions::Sessions;
@@ -53,7 +53,7 @@ pub struct Parts {
     self_host: Option<SelfHost>,
     pub(crate) roster: Arc<Roster>,
     membership: Option<Membership>,
-    progress: Progress,
+    progress: WriteHealth,
     pub(crate) vitals: Vitals,
     pub(crate) hub: Addr<Hub>,
     pub(crate) projects: Addr<Projects>,

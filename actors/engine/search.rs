@@ -31,7 +31,7 @@ impl Engine {
         let mut left = queued.as_slice();
         while !left.is_empty() {
             // A batch at a time, so that no session is folded twice and no search waits for another's backlog.
-            let _turn = self.upkeep.indexing.lock(user.clone()).await;
+            let _guard = self.upkeep.indexing.lock(user.clone()).await;
             let batch = left[..left.len().min(index::BATCH_SESSIONS_MAX)].to_vec();
             let (entries, taken) = self.scan(move |connection| index::read_batch(connection, &batch)).await?;
             left = &left[taken..];

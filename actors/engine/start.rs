@@ -30,9 +30,9 @@ use crate::journal::{Journal, SlowRebuild};
 use crate::load::Load;
 use crate::mcp::Mcp;
 use crate::node::{Membership, Node};
-use crate::progress::Progress;
+use crate::progress::WriteHealth;
 use crate::projects::Projects;
-use crate::registry::{Changed, Everyone, Registry};
+use crate::registry::{Everyone, OutsideChanges, Registry};
 use crate::session::SessionServices;
 use crate::sessions::Sessions;
 use crate::setup::Preparer;
@@ -81,8 +81,8 @@ impl Opened {
     fn postgres(
         profile: &SelfHost,
         role: Role,
-        changes: &Recipient<Changed>,
-        progress: &Progress,
+        changes: &Recipient<OutsideChanges>,
+        progress: &WriteHealth,
     ) -> Result<Self, Error> {
         if role == Role::Local {
             return Err(Error::Invalid(
@@ -142,7 +142,7 @@ impl Builder {
         }
         let registry = Context::<Registry>::new();
         let changes = registry.address().recipient();
-        let progress = Progress::default();
+        let progress = WriteHealth::default();
         let closing = CancellationToken::new();
         let vitals = Vitals::new(closing.clone());
         let Opened { database, connection, presence, membership } = match &self_host {
@@ -255,7 +255,7 @@ impl Engine {
     fn start_maintenance(&self) {
         actix::spawn(Sweeper::run(self.clone()));
         if self.sessions.me.server {
-            actix::spawn(self.clone().keep_up());
+            actix::spawn(self.clone().maintain_database());
             actix::spawn(self.clone().log_health());
         }
         if self.self_host().is_some() {

@@ -53,7 +53,7 @@ impl PerUserLock {
 
 impl Engine {
     /// A server's background work. Other processes index when they search, and erase when they delete or stop.
-    pub(super) async fn keep_up(self) {
+    pub(super) async fn maintain_database(self) {
         let round = async || {
             let erased = self.erase_every_trace(SlowRebuild::OnceQuiet).await;
             if self.update_index(None, now().saturating_sub(INDEX_AFTER_MS)).await? {
@@ -78,7 +78,7 @@ impl Engine {
 
     /// Deletes the rows that deleted sessions have left. SQLite then gives their room back, and empties its log.
     pub(super) async fn erase_deleted(&self) -> Result<(), Error> {
-        let _turn = self.upkeep.erasing.lock().await;
+        let _guard = self.upkeep.erasing.lock().await;
         let mut has_erased = false;
         for id in self.store(purge::pending).await? {
             match self.purge(id).await {

@@ -26,7 +26,7 @@ use crate::broker::Decide;
 use crate::editors::Editors;
 use crate::factory::SessionFactory;
 use crate::load::Load;
-use crate::session::{Client, Report, Session};
+use crate::session::{Report, Requester, Session};
 use crate::sessions::Sessions;
 use crate::setup::Setup;
 use crate::workspace::check_directory;
@@ -60,7 +60,7 @@ pub struct CallContext {
     /// The call began before a restart, and this is its child session.
     subagent: Option<SessionId>,
     context: tools::Context,
-    standing: SessionRights,
+    session_rights: SessionRights,
     /// The view that the model has of the session.
     epoch: u64,
     /// What the directories above the file that the call reads have to tell the model.
@@ -83,7 +83,7 @@ struct ToolExecutor {
     call: CallId,
     cancel: CancellationToken,
     /// Sent when the actor ends, however it ends, so that the turn never waits in vain.
-    last_word: Option<CallUpdate>,
+    final_update: Option<CallUpdate>,
 }
 
 impl Actor for ToolExecutor {
@@ -93,7 +93,7 @@ impl Actor for ToolExecutor {
 impl Drop for ToolExecutor {
     fn drop(&mut self) {
         self.cancel.cancel();
-        let update = self.last_word.take().unwrap_or_else(|| finished(broke()));
+        let update = self.final_update.take().unwrap_or_else(|| finished(crashed()));
         self.session.do_send(Report::of_call(&self.call, update));
     }
 }
@@ -108,7 +108,7 @@ impl Handler<Cancel> for ToolExecutor {
     fn handle(&mut self, _: Cancel, context: &mut Context<Self>) {
         self.cancel.cancel();
         context.run_later(CANCEL_GRACE, |executor, context| {
-            executor.last_word = Some(finished(Outcome::cut_short()));
+            executor.final_update = Some(finished(Outcome::cut_short()));
             context.stop();
         });
     }
@@ -122,7 +122,7 @@ fn interrupted(note: &str) -> Outcome {
     Outcome::stopped(Detail::Interrupted, note)
 }
 
-fn broke() -> Outcome {
+fn crashed() -> Outcome {
     Outcome::failed("The tool stopped unexpectedly. It may have had part of its effect.")
 }
 
@@ -156,7 +156,7 @@ impl CallContext {
                 editor: None,
                 documents,
             },
-            standing: SessionRights::of(state),
+            session_rights: SessionRights::of(state),
             epoch: state.view.epoch,
             instructions: Vec::new(),
             outputs: Arc::clone(&state.files.outputs),
@@ -170,19 +170,19 @@ impl CallContext {
             let session = self.session.clone();
             let call = self.call.clone();
             let cancel = self.cancel.clone();
-            let executor = ToolExecutor { session, call, cancel, last_word: None };
+            let executor = ToolExecutor { session, call, cancel, final_update: None };
             let work = async move {
                 let started = Instant::now();
-                let last_word = self.carry_out().await.unwrap_or_else(finished);
+                let final_update = self.execute().await.unwrap_or_else(finished);
                 let ms = started.elapsed().as_millis();
-                match &last_word {
+                match &final_update {
                     CallUpdate::Finished(outcome) => tracing::info!(ms, status = ?outcome.status, "call finished"),
                     _ => tracing::info!(ms, "call handed to its session"),
                 }
-                last_word
+                final_update
             };
-            context.spawn(work.instrument(span).into_actor(&executor).map(|last_word, executor, context| {
-                executor.last_word = Some(last_word);
+            context.spawn(work.instrument(span).into_actor(&executor).map(|final_update, executor, context| {
+                executor.final_update = Some(final_update);
                 context.stop();
             }));
             executor
@@ -190,13 +190,13 @@ impl CallContext {
     }
 
     /// An error is the outcome of a call that did not get to run.
-    async fn carry_out(mut self) -> Result<CallUpdate, Outcome> {
+    async fn execute(mut self) -> Result<CallUpdate, Outcome> {
         if self.stop_turn_if_directory_is_gone() {
             return Err(Outcome::not_run());
         }
         let cancel = self.cancel.clone();
         let (class, Prepared { intent, job }) = unless_cancelled(&cancel, self.prepare()).await??;
-        let room = unless_cancelled(&cancel, self.reserve_child(&job)).await??;
+        let reservation = unless_cancelled(&cancel, self.reserve_child(&job)).await??;
         let is_command = intent.needs.iter().any(|need| matches!(need, Need::Command { .. }));
         let reach = files::Reach::of(&intent);
         let readable = match unless_cancelled(&cancel, self.judge_with_hooks(intent)).await?? {
@@ -216,12 +216,12 @@ impl CallContext {
         };
         let recording = self.start_recording(reach, &readable).await;
         let mut outcome = match job {
-            Job::Delegate(task) => self.delegate(task, room).await?,
+            Job::Delegate(task) => self.delegate(task, reservation).await?,
             Job::Session(action) => return Ok(CallUpdate::Action(action)),
-            Job::Async(job) => job(self.clear(class, readable.clone(), env).await?).await,
+            Job::Async(job) => job(self.begin_run(class, readable.clone(), env).await?).await,
             Job::Blocking(job) => {
-                let run = self.clear(class, readable.clone(), env).await?;
-                tokio::task::spawn_blocking(|| job(run)).await.map_err(|_| broke())?
+                let run = self.begin_run(class, readable.clone(), env).await?;
+                tokio::task::spawn_blocking(|| job(run)).await.map_err(|_| crashed())?
             }
         };
         self.hooks_after(&mut outcome).await;
@@ -236,7 +236,7 @@ impl CallContext {
     /// Returns whether it is gone.
     fn stop_turn_if_directory_is_gone(&self) -> bool {
         // Moving a session moves its subagents too.
-        let to_move = self.standing.parent.as_ref().unwrap_or(&self.context.session);
+        let to_move = self.session_rights.parent.as_ref().unwrap_or(&self.context.session);
         let Err(error) = check_directory(&self.services.paths, to_move, &self.context.directory) else {
             return false;
         };
@@ -265,7 +265,7 @@ impl CallContext {
         };
         let prepared;
         (self.instructions, prepared) =
-            tokio::task::spawn_blocking(prepare).await.map_err(|_| broke())?.map_err(Outcome::failed)?;
+            tokio::task::spawn_blocking(prepare).await.map_err(|_| crashed())?.map_err(Outcome::failed)?;
         if self.approved.as_ref().is_some_and(|approved| *approved != prepared.intent.preview) {
             return Err(Outcome::failed(
                 "Not run: a file changed while the call waited for approval, so it would no longer do what was \
@@ -277,16 +277,16 @@ impl CallContext {
 
     async fn judge(&self, intent: Intent) -> Result<Verdict, Outcome> {
         let project = &self.setup.project;
-        let rights = self.standing.rights(&self.services, project).await;
+        let rights = self.session_rights.rights(&self.services, project).await;
         let rights = Arc::new(rights.map_err(|reason| Outcome::stopped(Detail::Denied, reason))?);
         let project = Arc::clone(&project.rules);
         let directory = self.context.directory.clone();
         let approved = self.approved.is_some() || self.subagent.is_some();
-        self.setup.broker.send(Decide { project, directory, rights, intent, approved }).await.map_err(|_| broke())
+        self.setup.broker.send(Decide { project, directory, rights, intent, approved }).await.map_err(|_| crashed())
     }
 
     /// Tells the session that the call starts, and waits until that is safe.
-    async fn clear(&self, class: Class, readable: ReadFilter, env: Vec<(String, String)>) -> Result<Run, Outcome> {
+    async fn begin_run(&self, class: Class, readable: ReadFilter, env: Vec<(String, String)>) -> Result<Run, Outcome> {
         self.report_and_wait(CallUpdate::Cleared, class != Class::ReadOnly).await?;
         let session = self.session.clone();
         let call = self.call.clone();
@@ -295,7 +295,7 @@ impl CallContext {
     }
 
     async fn report_and_wait(&self, update: CallUpdate, durable: bool) -> Result<(), Outcome> {
-        let (client, go_ahead) = Client::new();
+        let (client, go_ahead) = Requester::new();
         self.session.do_send(Report(Input::Call { id: self.call.clone(), update, durable, client }));
         let may_run = go_ahead.await.is_ok_and(|stored| stored.is_ok()) && !self.cancel.is_cancelled();
         if may_run { Ok(()) } else { Err(Outcome::not_run()) }

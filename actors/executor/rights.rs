@@ -45,8 +45,8 @@ impl SessionRights {
     pub async fn ancestors(&self, services: &CallServices) -> Result<Vec<Self>, String> {
         let mut ancestors: Vec<Self> = Vec::new();
         while let Some(parent) = ancestors.last().unwrap_or(self).parent.clone() {
-            let standing = services.sessions.read(&parent, Self::of).await;
-            ancestors.push(standing.map_err(|error| format!("The parent session's rights cannot be read: {error}"))?);
+            let ancestor = services.sessions.read(&parent, Self::of).await;
+            ancestors.push(ancestor.map_err(|error| format!("The parent session's rights cannot be read: {error}"))?);
         }
         Ok(ancestors)
     }
@@ -56,8 +56,8 @@ impl SessionRights {
         // One person answers for the whole line, so a grant at any level holds at each.
         let grants: Vec<Rule> = ancestors.iter().chain([self]).flat_map(|it| it.grants.iter().cloned()).collect();
         let mut parent = None;
-        for standing in ancestors.iter().rev() {
-            parent = Some(Arc::new(standing.within(parent, grants.clone(), services, project).await?));
+        for ancestor in ancestors.iter().rev() {
+            parent = Some(Arc::new(ancestor.within(parent, grants.clone(), services, project).await?));
         }
         self.within(parent, grants, services, project).await
     }

@@ -47,23 +47,27 @@ impl CallContext {
             return Ok(None);
         }
         let error = match self.services.factory.reserve_child(&self.context.session).await {
-            Ok(mut room) => {
-                room.wait_for_turn().await;
-                return Ok(Some(room));
+            Ok(mut reservation) => {
+                reservation.wait_for_turn().await;
+                return Ok(Some(reservation));
             }
             Err(error) => error,
         };
         // Nobody watches a subagent, and hundreds that each tried again would cost a great deal.
-        if matches!(error, Error::Invalid(_)) && self.standing.parent.is_some() {
+        if matches!(error, Error::Invalid(_)) && self.session_rights.parent.is_some() {
             self.report(CallUpdate::StopTurn(Failure::new(FailureKind::Limit, error.to_string())));
         }
         Err(not_started(error))
     }
 
-    pub(super) async fn delegate(&self, mut task: Task, mut room: Option<Reservation>) -> Result<Outcome, Outcome> {
+    pub(super) async fn delegate(
+        &self,
+        mut task: Task,
+        mut reservation: Option<Reservation>,
+    ) -> Result<Outcome, Outcome> {
         let child = match &self.subagent {
             Some(child) => child.clone(),
-            None => self.start_child(&task, room.as_mut()).await?,
+            None => self.start_child(&task, reservation.as_mut()).await?,
         };
         // A resumed subagent keeps its agent.
         if task.resume.is_some()
@@ -90,7 +94,7 @@ impl CallContext {
                 self.adopt_changes(&child, message_id).await;
                 return Err(interrupted(&format!("Interrupted: the subagent was stopped (task_id: {child}).")));
             }
-            outcome = self.follow(&child, prompt, room) => outcome,
+            outcome = self.follow(&child, prompt, reservation) => outcome,
         };
         self.adopt_changes(&child, message_id).await;
         let outcome = outcome.unwrap_or_else(|error| Outcome::failed(format!("The subagent failed: {error}")));
@@ -106,14 +110,15 @@ impl CallContext {
         Ok(Outcome { title: task.description, output, ..outcome })
     }
 
-    async fn start_child(&self, task: &Task, room: Option<&mut Reservation>) -> Result<SessionId, Outcome> {
+    async fn start_child(&self, task: &Task, reservation: Option<&mut Reservation>) -> Result<SessionId, Outcome> {
         let depth_max = self.setup.project.config.subagent_depth as usize;
-        if self.standing.ancestors(&self.services).await.map_err(Outcome::failed)?.len() >= depth_max {
+        if self.session_rights.ancestors(&self.services).await.map_err(Outcome::failed)?.len() >= depth_max {
             return Err(Outcome::failed(format!("Subagents nest {depth_max} deep at most. Do this work yourself.")));
         }
         // A slash command may name any agent, but the model only a subagent.
-        let agent = self.setup.project.agent(Some(&task.agent), self.standing.options.safe_mode);
-        if agent.is_ok_and(|it| it.mode == AgentMode::Primary) && self.standing.options.subtask.as_deref() != Some(task)
+        let agent = self.setup.project.agent(Some(&task.agent), self.session_rights.options.safe_mode);
+        if agent.is_ok_and(|it| it.mode == AgentMode::Primary)
+            && self.session_rights.options.subtask.as_deref() != Some(task)
         {
             return Err(Outcome::failed(format!("`{}` is not a subagent. Use one that is listed.", task.agent)));
         }
@@ -124,21 +129,21 @@ impl CallContext {
             return Err(Outcome::failed(format!("{child} is not the task_id of an earlier task in this session.")));
         }
         self.report_and_wait(CallUpdate::Cleared, false).await?;
-        let child = match room {
+        let child = match reservation {
             None => {
                 let child = task.resume.clone().ok_or_else(Outcome::not_run)?;
                 self.forget_undone_turns(&child).await.map_err(not_started)?;
                 child
             }
-            Some(room) => {
+            Some(reservation) => {
                 // No session is made for a turn that would be refused.
                 let user = self.services.sessions.summary(&self.context.session).await.map_err(not_started)?.user;
-                room.slot = self.services.load.admit(0, user.as_ref()).map_err(not_started)?;
+                reservation.slot = self.services.load.admit(0, user.as_ref()).map_err(not_started)?;
                 let title = Some(task.description.clone());
                 let agent = Some(task.agent.clone());
                 let settings = Settings { title, agent, worktree: task.worktree, ..Settings::default() };
                 let new = NewSession { directory: self.context.directory.clone(), parent, settings };
-                self.services.factory.create_child(room, new).await.map_err(not_started)?.id
+                self.services.factory.create_child(reservation, new).await.map_err(not_started)?.id
             }
         };
         self.report_and_wait(CallUpdate::SubagentStarted(child.clone()), true).await?;
@@ -158,11 +163,11 @@ impl CallContext {
     }
 
     fn child_options(&self, task: &Task) -> PromptOptions {
-        let parent = self.standing.options.clone();
-        let settings = &self.standing.settings;
+        let parent = self.session_rights.options.clone();
+        let settings = &self.session_rights.settings;
         let model_of = |agent: Option<&str>| self.setup.project.agent(agent, parent.safe_mode).ok()?.model.clone();
         let has_own_model = model_of(Some(&task.agent)).is_some();
-        let inherited = model_of(self.standing.agent.as_deref());
+        let inherited = model_of(self.session_rights.agent.as_deref());
         let agent = self.setup.project.agent(Some(&task.agent), parent.safe_mode).ok();
         let current = self.setup.model.as_ref().map(|model| &model.key);
         let preferred =
@@ -183,14 +188,19 @@ impl CallContext {
         }
     }
 
-    async fn follow(&self, child: &SessionId, prompt: Prompt, mut room: Option<Reservation>) -> Result<Outcome, Error> {
+    async fn follow(
+        &self,
+        child: &SessionId,
+        prompt: Prompt,
+        mut reservation: Option<Reservation>,
+    ) -> Result<Outcome, Error> {
         let turn = prompt.message_id.clone();
         let mut events = self.services.sessions.watch::<ForParent>(child, None, Deltas::Apart).await?;
-        if let Some(room) = &mut room {
-            room.slot = None;
+        if let Some(reservation) = &mut reservation {
+            reservation.slot = None;
         }
         self.services.sessions.prompt(child, prompt).await?;
-        drop(room);
+        drop(reservation);
         loop {
             let turn = turn.clone();
             let look = move |state: &State| {

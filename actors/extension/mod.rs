@@ -9,9 +9,9 @@ mod references;
 use tidecode_core::session::{Prompt, PromptKind, SessionId, invocation};
 
 use crate::{Engine, Error, blocking};
-pub(crate) use hooks::{Hooks, Notice};
+pub(crate) use hooks::{HookNotice, Hooks};
 pub use plugin::Plugin;
-pub(crate) use plugins::{Lease, Plugins, Running};
+pub(crate) use plugins::{PluginLease, PluginSet, Plugins};
 pub(crate) use references::References;
 
 impl Engine {

@@ -14,7 +14,7 @@ use tidecode_extension::{Project, plugin};
 use tidecode_sys::process::Command;
 use tidecode_tools::{Context, Job, Prepared, Tool};
 
-use super::process::Link;
+use super::process::ProcessHandle;
 use crate::mcp::Servers;
 
 const PROTOCOL_VERSION: &str = "1.0";
@@ -31,7 +31,7 @@ pub struct Plugin {
     hooks: Vec<String>,
     /// Each with the name that the plugin knows it by.
     tools: Vec<(String, Spec)>,
-    pub(super) link: Link,
+    pub(super) link: ProcessHandle,
     /// What a lease on it holds.
     pub(super) in_use: Weak<()>,
 }
@@ -67,7 +67,7 @@ impl Plugin {
         let found = tokio::task::spawn_blocking(move || plugin::find(&paths, &wanted)).await;
         let file = found.map_err(|error| error.to_string())?.map_err(|error| error.0)?;
         let command = Command::new([file], project.start_dir(&project.directory).into(), &project.secret_variables());
-        let link = Link::start(&arbiter, command);
+        let link = ProcessHandle::start(&arbiter, command);
         let params = json!({ "version": PROTOCOL_VERSION, "directory": project.directory, "options": options });
         let manifest = link.request("initialize", params, START_WAIT).await.and_then(|answer| {
             Manifest::deserialize(answer).map_err(|error| format!("its answer to `initialize` is wrong: {error}"))

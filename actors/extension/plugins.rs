@@ -25,27 +25,27 @@ const USER_PROCESSES_MAX: usize = 128;
 /// One that failed to start is left alone for this long, so that it does not hold up every turn.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
-type Start = Shared<BoxFuture<'static, Result<Arc<Plugin>, String>>>;
+type PluginStart = Shared<BoxFuture<'static, Result<Arc<Plugin>, String>>>;
 
 pub struct Plugins {
     arbiter: ArbiterHandle,
     paths: Paths,
     capacity: Capacity,
-    table: Mutex<Table>,
+    table: Mutex<PluginTable>,
     pub(super) dispatcher: HookDispatcher,
 }
 
 #[derive(Default)]
-struct Table {
+struct PluginTable {
     /// By directory and name.
-    slots: HashMap<(PathBuf, String), Slot>,
+    slots: HashMap<(PathBuf, String), PluginSlot>,
     /// What clients have loaded, with its options, or unloaded in each directory. It outranks config.
     changes: HashMap<PathBuf, BTreeMap<String, Option<Value>>>,
 }
 
-struct Slot {
+struct PluginSlot {
     options: Value,
-    start: Start,
+    start: PluginStart,
     started: Instant,
     used: Instant,
     /// The directory of the user that it counts for.
@@ -56,14 +56,14 @@ struct Slot {
 
 /// Keeps some plugins from being stopped to make room, or because their directory is gone.
 #[derive(Default)]
-pub struct Lease(Vec<Arc<()>>);
+pub struct PluginLease(Vec<Arc<()>>);
 
-impl Slot {
+impl PluginSlot {
     fn is_busy(&self) -> bool {
         Arc::strong_count(&self.in_use) > 1
     }
 
-    fn is_spent(&self) -> bool {
+    fn needs_restart(&self) -> bool {
         match self.start.peek() {
             Some(Ok(plugin)) => plugin.link.has_ended(),
             Some(Err(_)) => self.started.elapsed() >= RETRY_AFTER,
@@ -80,17 +80,17 @@ impl Slot {
 
 /// Some plugins, in the order of config. Two are equal while they are the same processes.
 #[derive(Clone, Default)]
-pub struct Running(pub Vec<Arc<Plugin>>);
+pub struct PluginSet(pub Vec<Arc<Plugin>>);
 
-impl PartialEq for Running {
+impl PartialEq for PluginSet {
     fn eq(&self, other: &Self) -> bool {
         self.0.iter().map(Arc::as_ptr).eq(other.0.iter().map(Arc::as_ptr))
     }
 }
 
-impl Running {
-    pub fn lease(&self) -> Lease {
-        Lease(self.0.iter().filter_map(|plugin| plugin.in_use.upgrade()).collect())
+impl PluginSet {
+    pub fn lease(&self) -> PluginLease {
+        PluginLease(self.0.iter().filter_map(|plugin| plugin.in_use.upgrade()).collect())
     }
 
     pub fn tools(&self, limits: Limits) -> impl Iterator<Item = Arc<dyn Tool>> {
@@ -106,19 +106,19 @@ impl Plugins {
         Ok(Self { dispatcher: HookDispatcher::new(arbiter.clone()), arbiter, paths, capacity, table: Mutex::default() })
     }
 
-    fn table(&self) -> MutexGuard<'_, Table> {
+    fn table(&self) -> MutexGuard<'_, PluginTable> {
         lock(&self.table)
     }
 
     /// The project's plugins, started where they are not running. Each that fails adds why to `failures`.
-    pub async fn running(&self, project: &Arc<Project>, failures: &mut Vec<String>) -> (Running, Lease) {
-        let mut lease = Lease::default();
+    pub async fn running(&self, project: &Arc<Project>, failures: &mut Vec<String>) -> (PluginSet, PluginLease) {
+        let mut lease = PluginLease::default();
         let (names, starts): (Vec<_>, Vec<_>) = self
             .wanted(project)
             .into_iter()
             .map(|(name, options)| (name.clone(), self.start(project, name, options, &mut lease)))
             .unzip();
-        let mut running = Running::default();
+        let mut running = PluginSet::default();
         for (name, started) in names.iter().zip(join_all(starts).await) {
             match started {
                 Ok(plugin) => running.0.push(plugin),
@@ -143,11 +143,11 @@ impl Plugins {
     }
 
     /// Adds the plugin to `lease`.
-    fn start(&self, project: &Arc<Project>, name: String, options: Value, lease: &mut Lease) -> Start {
+    fn start(&self, project: &Arc<Project>, name: String, options: Value, lease: &mut PluginLease) -> PluginStart {
         let key = (project.directory.clone(), name.clone());
         let now = Instant::now();
         let mut table = self.table();
-        if let Some(slot) = table.slots.get_mut(&key).filter(|slot| slot.options == options && !slot.is_spent()) {
+        if let Some(slot) = table.slots.get_mut(&key).filter(|slot| slot.options == options && !slot.needs_restart()) {
             slot.used = now;
             lease.0.push(Arc::clone(&slot.in_use));
             return slot.start.clone();
@@ -172,12 +172,12 @@ impl Plugins {
         );
         let start = join_all(gone).then(|_| start).boxed().shared();
         lease.0.push(Arc::clone(&in_use));
-        table.slots.insert(key, Slot { options, start: start.clone(), started: now, used: now, user, in_use });
+        table.slots.insert(key, PluginSlot { options, start: start.clone(), started: now, used: now, user, in_use });
         start
     }
 
     /// Takes out the plugin that must end before `user` starts one more, if any must.
-    fn make_room(&self, table: &mut Table, user: Option<&Path>) -> Result<Option<Slot>, String> {
+    fn make_room(&self, table: &mut PluginTable, user: Option<&Path>) -> Result<Option<PluginSlot>, String> {
         let occupants = table.slots.iter().map(|(key, slot)| Occupant {
             key,
             user: slot.user.as_deref(),
@@ -189,7 +189,7 @@ impl Plugins {
     }
 
     /// Stops the plugin, whether or not anyone waits for that.
-    fn retire(&self, slot: Slot) -> Shared<BoxFuture<'static, ()>> {
+    fn retire(&self, slot: PluginSlot) -> Shared<BoxFuture<'static, ()>> {
         let gone = slot.dispose().boxed().shared();
         self.arbiter.spawn(gone.clone());
         gone
@@ -223,7 +223,7 @@ impl Plugins {
         self.dispatcher.finish().await;
         let slots = std::mem::take(&mut self.table().slots);
         // One that is still starting ends with this process.
-        join_all(slots.into_values().filter(|slot| slot.start.peek().is_some()).map(Slot::dispose)).await;
+        join_all(slots.into_values().filter(|slot| slot.start.peek().is_some()).map(PluginSlot::dispose)).await;
     }
 }
 
@@ -240,7 +240,7 @@ impl Engine {
         let known = || self.plugins.wanted(&project).into_iter().find(|(known, _)| known == name);
         let options = options.or_else(|| Some(known()?.1)).unwrap_or_else(|| json!({}));
         self.plugins.stop(&project.directory, name).await;
-        let mut lease = Lease::default();
+        let mut lease = PluginLease::default();
         let started = self.plugins.start(&project, name.to_owned(), options.clone(), &mut lease).await;
         started.map_err(|cause| Error::Invalid(format!("plugin {name} is not loaded: {cause}")))?;
         self.plugins.change(&project.directory, name, Some(options));

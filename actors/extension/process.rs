@@ -20,57 +20,57 @@ const UNSENT_REQUESTS_MAX: usize = 1_024;
 /// Time to read what it wrote before it exited, where a child of its own keeps stdout open.
 const LAST_LINES: Duration = Duration::from_millis(100);
 
-type Answer = oneshot::Sender<Result<Value, String>>;
+type ReplySender = oneshot::Sender<Result<Value, String>>;
 
 /// The way to a process.
 #[derive(Clone)]
-pub struct Link {
-    process: Addr<Process>,
+pub struct ProcessHandle {
+    process: Addr<PluginProcess>,
     /// Why it is gone, or going.
     ended: Arc<OnceLock<String>>,
 }
 
-struct Process {
+struct PluginProcess {
     requests: Option<mpsc::Sender<String>>,
-    pending: HashMap<u64, (Answer, SpawnHandle)>,
+    pending: HashMap<u64, (ReplySender, SpawnHandle)>,
     last_id: u64,
     timeouts: u32,
     /// Dropping it ends the process.
     stop: Option<oneshot::Sender<()>>,
     /// Dropped once the process is gone.
-    mourners: Vec<oneshot::Sender<()>>,
+    exit_waiters: Vec<oneshot::Sender<()>>,
     ended: Arc<OnceLock<String>>,
 }
 
-impl Actor for Process {
+impl Actor for PluginProcess {
     type Context = Context<Self>;
 }
 
 #[derive(Message)]
 #[rtype(result = "()")]
 enum ProcessCommand {
-    Request { method: &'static str, params: Value, wait: Duration, answer: Answer },
-    Heard(Value),
+    Request { method: &'static str, params: Value, wait: Duration, answer: ReplySender },
+    Received(Value),
     Stop(oneshot::Sender<()>),
 }
 
-impl Link {
+impl ProcessHandle {
     pub fn start(arbiter: &ArbiterHandle, command: Command) -> Self {
         let ended = Arc::<OnceLock<String>>::default();
         let own = Arc::clone(&ended);
-        let process = Process::start_in_arbiter(arbiter, move |context| {
+        let process = PluginProcess::start_in_arbiter(arbiter, move |context| {
             let (requests, unsent) = mpsc::channel(UNSENT_REQUESTS_MAX);
             let (stop, stopped) = oneshot::channel();
-            let process = Process {
+            let process = PluginProcess {
                 requests: Some(requests),
                 pending: HashMap::new(),
                 last_id: 0,
                 timeouts: 0,
                 stop: Some(stop),
-                mourners: Vec::new(),
+                exit_waiters: Vec::new(),
                 ended: own,
             };
-            let life = converse(command, context.address(), unsent, stopped).into_actor(&process);
+            let life = run_process(command, context.address(), unsent, stopped).into_actor(&process);
             context.spawn(life.map(|reason, process, context| {
                 let _ = process.ended.set(reason);
                 context.stop();
@@ -92,17 +92,17 @@ impl Link {
 
     /// Returns once the process is gone.
     pub async fn stop(&self) {
-        let (mourner, gone) = oneshot::channel();
-        self.process.do_send(ProcessCommand::Stop(mourner));
+        let (waiter, gone) = oneshot::channel();
+        self.process.do_send(ProcessCommand::Stop(waiter));
         let _ = gone.await;
     }
 }
 
-impl Handler<ProcessCommand> for Process {
+impl Handler<ProcessCommand> for PluginProcess {
     type Result = ();
 
-    fn handle(&mut self, order: ProcessCommand, context: &mut Context<Self>) {
-        match order {
+    fn handle(&mut self, command: ProcessCommand, context: &mut Context<Self>) {
+        match command {
             ProcessCommand::Request { method, params, wait, answer } => {
                 let Some(requests) = &self.requests else { return };
                 self.last_id += 1;
@@ -114,7 +114,7 @@ impl Handler<ProcessCommand> for Process {
                 let timer = context.run_later(wait, move |process, _| process.time_out(id, wait));
                 self.pending.insert(id, (answer, timer));
             }
-            ProcessCommand::Heard(mut message) => {
+            ProcessCommand::Received(mut message) => {
                 let id = message["id"].as_u64().filter(|_| message.get("method").is_none());
                 let Some((answer, timer)) = id.and_then(|id| self.pending.remove(&id)) else { return };
                 context.cancel_future(timer);
@@ -124,15 +124,15 @@ impl Handler<ProcessCommand> for Process {
                     error => Err(error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned)),
                 });
             }
-            ProcessCommand::Stop(mourner) => {
-                self.mourners.push(mourner);
+            ProcessCommand::Stop(waiter) => {
+                self.exit_waiters.push(waiter);
                 self.end("it was unloaded".into());
             }
         }
     }
 }
 
-impl Process {
+impl PluginProcess {
     fn time_out(&mut self, id: u64, wait: Duration) {
         let Some((answer, _)) = self.pending.remove(&id) else { return };
         self.timeouts += 1;
@@ -150,9 +150,9 @@ impl Process {
 }
 
 /// Runs the process until it ends or `stopped` does. Returns why it ended.
-async fn converse(
+async fn run_process(
     command: Command,
-    process: Addr<Process>,
+    process: Addr<PluginProcess>,
     mut unsent: mpsc::Receiver<String>,
     stopped: oneshot::Receiver<()>,
 ) -> String {
@@ -175,7 +175,7 @@ async fn converse(
             }
             // Anything else is a stray print.
             if let Ok(message @ Value::Object(_)) = serde_json::from_slice(&std::mem::take(&mut line)) {
-                let _ = process.send(ProcessCommand::Heard(message)).await;
+                let _ = process.send(ProcessCommand::Received(message)).await;
             }
         }
         None
@@ -186,12 +186,12 @@ async fn converse(
         () = async { companion.wait().await; tokio::time::sleep(LAST_LINES).await } => None,
         _ = stopped => None,
     };
-    let (code, last_words) = companion.stop().await;
-    fault.unwrap_or_else(|| ending(code, &last_words))
+    let (code, stderr) = companion.stop().await;
+    fault.unwrap_or_else(|| describe_exit(code, &stderr))
 }
 
 /// How a process ended, with the last that it wrote to stderr.
-pub fn ending(code: Option<i32>, last_words: &str) -> String {
+pub fn describe_exit(code: Option<i32>, stderr: &str) -> String {
     let how = code.map_or("it closed its output".into(), |code| format!("it exited with code {code}"));
-    if last_words.trim().is_empty() { how } else { format!("{how}: {}", last_words.trim()) }
+    if stderr.trim().is_empty() { how } else { format!("{how}: {}", stderr.trim()) }
 }

@@ -22,7 +22,7 @@ const BYTES_PER_CONTEXT_TOKEN: u64 = 2;
 pub struct References {
     candidates: Vec<Reference>,
     context: Context,
-    standing: SessionRights,
+    session_rights: SessionRights,
 }
 
 impl References {
@@ -33,7 +33,7 @@ impl References {
         let session = state.id().clone();
         let directory = state.summary.directory.clone();
         let context = Context { session, directory, seen: Arc::default(), editor: None, documents: None };
-        Some(Self { candidates, context, standing: SessionRights::of_prompt(state, prompt) })
+        Some(Self { candidates, context, session_rights: SessionRights::of_prompt(state, prompt) })
     }
 
     /// Each file becomes a note, or a warning that says why not.
@@ -83,7 +83,7 @@ impl References {
         if intent.needs.iter().any(is_secret) {
             return Err("it may hold secrets".into());
         }
-        let rights = Arc::new(self.standing.rights(&setup.services, &setup.project).await?);
+        let rights = Arc::new(self.session_rights.rights(&setup.services, &setup.project).await?);
         let directory = self.context.directory.clone();
         let verdict = setup
             .broker

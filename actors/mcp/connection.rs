@@ -25,7 +25,7 @@ const RETRIES_MAX: u32 = 5;
 const SETTLED: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
-pub struct Status {
+pub struct McpState {
     pub health: Health,
     /// Why the last connection ended.
     pub diagnostic: Option<String>,
@@ -34,15 +34,15 @@ pub struct Status {
     pub peer: Option<Peer<RoleClient>>,
 }
 
-pub struct Connection {
+pub struct McpConnection {
     launch: Arc<Launch>,
     pool: WeakAddr<Pool>,
     /// Where its tools are remembered between runs.
     cache: Option<PathBuf>,
-    status: watch::Sender<Status>,
+    status: watch::Sender<McpState>,
     relist: Arc<Notify>,
     stop: CancellationToken,
-    attending: bool,
+    is_running: bool,
     retries: u32,
     changed: Instant,
 }
@@ -51,21 +51,21 @@ pub struct Connection {
 #[rtype(result = "()")]
 pub enum Nudge {
     /// A turn starts: a server that failed long ago gets another try.
-    Wanted,
+    TurnStarts,
     /// A call waits: a server that is not connected is tried at once.
-    Needed,
+    CallWaits,
     /// A call failed: later ones wait until the server has shown that it is still there.
-    Doubted,
+    CallFailed,
     /// The status channel closes once the server has gone.
     Close,
 }
 
 #[derive(Message)]
 #[rtype(result = "()")]
-struct Listed(Peer<RoleClient>, ToolListing);
+struct ToolsListed(Peer<RoleClient>, ToolListing);
 
-impl Connection {
-    pub fn new(launch: Arc<Launch>, pool: WeakAddr<Pool>, cache_dir: &Path, status: watch::Sender<Status>) -> Self {
+impl McpConnection {
+    pub fn new(launch: Arc<Launch>, pool: WeakAddr<Pool>, cache_dir: &Path, status: watch::Sender<McpState>) -> Self {
         // Without the secrets, which change while the tools stay.
         let mut hasher = DefaultHasher::new();
         match &launch.transport {
@@ -76,11 +76,11 @@ impl Connection {
         let relist = Arc::default();
         let stop = CancellationToken::new();
         let changed = Instant::now();
-        Self { launch, pool, cache, status, relist, stop, attending: false, retries: 0, changed }
+        Self { launch, pool, cache, status, relist, stop, is_running: false, retries: 0, changed }
     }
 
     fn connect(&mut self, context: &mut Context<Self>) {
-        if std::mem::replace(&mut self.attending, true) {
+        if std::mem::replace(&mut self.is_running, true) {
             return;
         }
         self.status.send_if_modified(|status| {
@@ -94,9 +94,9 @@ impl Connection {
         let relist = Arc::clone(&self.relist);
         let stop = self.stop.clone();
         let me = context.address();
-        let listed = move |peer: &Peer<RoleClient>, tools| me.do_send(Listed(peer.clone(), tools));
-        let attending = async move { wire::attend(&launch, relist, stop, listed).await };
-        context.spawn(attending.into_actor(self).map(|reason, this, context| this.ended(reason, context)));
+        let listed = move |peer: &Peer<RoleClient>, tools| me.do_send(ToolsListed(peer.clone(), tools));
+        let serving = async move { wire::run_connection(&launch, relist, stop, listed).await };
+        context.spawn(serving.into_actor(self).map(|reason, this, context| this.ended(reason, context)));
     }
 
     fn ended(&mut self, reason: String, context: &mut Context<Self>) {
@@ -114,11 +114,11 @@ impl Connection {
             context.run_later(RETRY_FIRST * 2u32.pow(self.retries), Self::connect);
             self.retries += 1;
         }
-        self.attending = false;
+        self.is_running = false;
         self.changed = Instant::now();
         let tools = self.status.borrow().tools.clone().filter(|_| retry);
         let health = if retry { Health::Reconnecting } else { Health::Degraded };
-        self.status.send_replace(Status { health, diagnostic: Some(reason), tools, peer: None });
+        self.status.send_replace(McpState { health, diagnostic: Some(reason), tools, peer: None });
     }
 
     fn wrap(&self, listing: ToolListing) -> Arc<ServerTools> {
@@ -126,7 +126,7 @@ impl Connection {
     }
 }
 
-impl Actor for Connection {
+impl Actor for McpConnection {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -143,11 +143,11 @@ impl Actor for Connection {
     }
 }
 
-impl Handler<Listed> for Connection {
+impl Handler<ToolsListed> for McpConnection {
     type Result = ();
 
-    fn handle(&mut self, Listed(peer, tools): Listed, _: &mut Context<Self>) {
-        if !self.attending {
+    fn handle(&mut self, ToolsListed(peer, tools): ToolsListed, _: &mut Context<Self>) {
+        if !self.is_running {
             return;
         }
         // The cache only saves a wait: one that is missing or cut short is ignored.
@@ -161,23 +161,23 @@ impl Handler<Listed> for Connection {
             self.changed = Instant::now();
         }
         let tools = Some(self.wrap(tools));
-        self.status.send_replace(Status { health: Health::Healthy, diagnostic: None, tools, peer: Some(peer) });
+        self.status.send_replace(McpState { health: Health::Healthy, diagnostic: None, tools, peer: Some(peer) });
     }
 }
 
-impl Handler<Nudge> for Connection {
+impl Handler<Nudge> for McpConnection {
     type Result = ();
 
     fn handle(&mut self, nudge: Nudge, context: &mut Context<Self>) {
         match nudge {
-            Nudge::Wanted if self.changed.elapsed() < SETTLED => {}
-            Nudge::Wanted | Nudge::Needed => self.connect(context),
-            Nudge::Doubted => {
+            Nudge::TurnStarts if self.changed.elapsed() < SETTLED => {}
+            Nudge::TurnStarts | Nudge::CallWaits => self.connect(context),
+            Nudge::CallFailed => {
                 if self.status.send_if_modified(|status| status.peer.take().is_some()) {
                     self.relist.notify_one();
                 }
             }
-            Nudge::Close if self.attending => self.stop.cancel(),
+            Nudge::Close if self.is_running => self.stop.cancel(),
             Nudge::Close => context.stop(),
         }
     }

@@ -37,7 +37,7 @@ pub enum Transport {
 }
 
 /// What a launch takes from its project.
-pub struct Surroundings<'a> {
+pub struct LaunchContext<'a> {
     pub root: &'a Path,
     /// Where a program starts.
     pub dir: &'a Path,
@@ -48,12 +48,12 @@ pub struct Surroundings<'a> {
 }
 
 impl Launch {
-    pub fn new(name: &str, config: &McpConfig, around: &Surroundings) -> Result<Self, String> {
+    pub fn new(name: &str, config: &McpConfig, context: &LaunchContext) -> Result<Self, String> {
         let transport = match (&config.command, &config.url, &config.gateway_endpoint) {
-            (Some(command), None, None) => stdio(command, config, around)?,
+            (Some(command), None, None) => stdio(command, config, context)?,
             (None, Some(url), None) => http(url, config, config.bearer_token_env.as_deref())?,
             (None, None, Some(slug)) => {
-                let gateway = around.gateway.ok_or("no gateway is set: add the config key gateway.url")?;
+                let gateway = context.gateway.ok_or("no gateway is set: add the config key gateway.url")?;
                 let url = format!("{}/mcp/{slug}", gateway.url.trim_end_matches('/'));
                 http(&url, config, config.bearer_token_env.as_deref().or(gateway.token_env.as_deref()))?
             }
@@ -61,9 +61,9 @@ impl Launch {
         };
         let timeout = Duration::from_millis(config.timeout.unwrap_or(TIMEOUT_DEFAULT_MS));
         let is_program = matches!(transport, Transport::Stdio { .. });
-        let is_shared = around.dir == around.root && config.cwd.as_ref().is_some_and(|cwd| cwd.is_absolute());
-        let project = (is_program && !is_shared).then(|| around.root.to_owned());
-        let user = around.user.filter(|_| is_program).map(Path::to_owned);
+        let is_shared = context.dir == context.root && config.cwd.as_ref().is_some_and(|cwd| cwd.is_absolute());
+        let project = (is_program && !is_shared).then(|| context.root.to_owned());
+        let user = context.user.filter(|_| is_program).map(Path::to_owned);
         Ok(Self { name: name.into(), owner: None, project, user, timeout, transport })
     }
 
@@ -99,8 +99,8 @@ pub fn redact(text: &str, secrets: &[&str]) -> String {
         .fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
 }
 
-fn stdio(command: &CommandLine, config: &McpConfig, around: &Surroundings) -> Result<Transport, String> {
-    let cwd = config.cwd.as_ref().map_or_else(|| around.dir.to_owned(), |cwd| around.dir.join(cwd));
+fn stdio(command: &CommandLine, config: &McpConfig, context: &LaunchContext) -> Result<Transport, String> {
+    let cwd = config.cwd.as_ref().map_or_else(|| context.dir.to_owned(), |cwd| context.dir.join(cwd));
     let mut argv = match command {
         CommandLine::Words(words) => words.clone(),
         // A string is a whole command line, unless it is a program's path that happens to hold a space.
@@ -112,13 +112,13 @@ fn stdio(command: &CommandLine, config: &McpConfig, around: &Surroundings) -> Re
     argv.extend(config.args.iter().cloned());
     let mut env = config.env.clone();
     // This also gives each project a process of its own.
-    if around.dir != around.root {
-        env.insert("TIDECODE_DIRECTORY".into(), around.root.to_string_lossy().into_owned());
+    if context.dir != context.root {
+        env.insert("TIDECODE_DIRECTORY".into(), context.root.to_string_lossy().into_owned());
     }
     for name in &config.env_from {
         env.insert(name.clone(), variable(name)?);
     }
-    Ok(Transport::Stdio { argv, cwd, env, hidden_env: around.hidden_env.to_vec() })
+    Ok(Transport::Stdio { argv, cwd, env, hidden_env: context.hidden_env.to_vec() })
 }
 
 fn http(url: &str, config: &McpConfig, token_env: Option<&str>) -> Result<Transport, String> {

@@ -8,7 +8,7 @@ use serde_json::json;
 use tidecode_config::McpDefinition;
 use tidecode_extension::Project;
 
-use super::pool::Link;
+use super::pool::McpLink;
 use super::{Health, Server, Source};
 use crate::{Engine, Error};
 
@@ -24,12 +24,12 @@ impl Engine {
     /// The directory's servers. Those that are not running are started, and given a few seconds.
     pub async fn mcp_standings(&self, directory: &Path) -> Result<Vec<ServerStatus>, Error> {
         let project = self.project(directory, false).await?;
-        let standing = async |server: Server| {
-            let status = self.mcp.status(&project, &server, Link::settled).await;
+        let describe = async |server: Server| {
+            let status = self.mcp.status(&project, &server, McpLink::settled).await;
             let tool_count = status.tools.map_or(0, |server| server.tools.len());
             ServerStatus { server, health: status.health, tool_count, diagnostic: status.diagnostic }
         };
-        Ok(join_all(self.mcp.servers(&project).await?.into_iter().map(standing)).await)
+        Ok(join_all(self.mcp.servers(&project).await?.into_iter().map(describe)).await)
     }
 
     /// Saves the server, if it connects. A disabled one is not tried, nor an endpoint while there is no gateway.
@@ -42,7 +42,7 @@ impl Engine {
         }
         let server = Server { name: name.clone(), config, source: Source::Config };
         if server.config.gateway_endpoint.is_none() || project.config.gateway.is_some() {
-            let status = self.mcp.status(&project, &server, Link::started).await;
+            let status = self.mcp.status(&project, &server, McpLink::started).await;
             if let Some(reason) = status.diagnostic {
                 self.stop_mcp_server(&project, &server).await;
                 return Err(Error::Invalid(format!(
@@ -73,7 +73,7 @@ impl Engine {
         let project = self.project(directory, false).await?;
         let server = self.mcp_server(&project, name).await?;
         self.stop_mcp_server(&project, &server).await;
-        self.mcp.status(&project, &server, Link::started).await;
+        self.mcp.status(&project, &server, McpLink::started).await;
         Ok(())
     }
 

@@ -28,11 +28,11 @@ use crate::companions::Capacity;
 use crate::extension::Plugins;
 use crate::sessions::Sessions;
 use crate::{Engine, Error, settings};
-use connection::Status;
-use launch::{Launch, Surroundings};
+use connection::McpState;
+use launch::{Launch, LaunchContext};
 pub use launch::{TIMEOUT_DEFAULT_MS, redact};
 pub use manage::ServerStatus;
-use pool::{Close, CloseIdle, Directories, Link, Open, Pool};
+use pool::{Close, CloseIdle, Directories, McpLink, Open, Pool};
 use tool::ServerTools;
 
 const PROCESSES_MAX: usize = 256;
@@ -45,7 +45,7 @@ pub(crate) struct Mcp {
     plugins: Arc<Plugins>,
     sessions: Sessions,
     /// Those of the file that `MCP_CONFIG` names.
-    filed: Servers,
+    from_file: Servers,
     by_session: Mutex<HashMap<SessionId, Servers>>,
 }
 
@@ -89,10 +89,10 @@ impl Tools {
 impl Mcp {
     /// Starts no server.
     pub fn start(data: &Path, plugins: Arc<Plugins>, sessions: Sessions) -> Result<Self, Error> {
-        let filed = env::var("MCP_CONFIG").map(|path| config::read_mcp_file(path.as_ref())).transpose()?;
+        let from_file = env::var("MCP_CONFIG").map(|path| config::read_mcp_file(path.as_ref())).transpose()?;
         let pool =
             Pool::new(data.join("mcp-tools"), Capacity::from_env("MCP", PROCESSES_MAX, USER_PROCESSES_MAX)?).start();
-        Ok(Self { pool, plugins, sessions, filed: filed.unwrap_or_default(), by_session: Mutex::default() })
+        Ok(Self { pool, plugins, sessions, from_file: from_file.unwrap_or_default(), by_session: Mutex::default() })
     }
 
     /// Stops the servers that match, and waits until they have gone.
@@ -127,24 +127,29 @@ impl Mcp {
     }
 
     /// How the server stands once `wait` is over. It is started if it is not running.
-    async fn status(&self, project: &Project, server: &Server, wait: impl AsyncFnOnce(&Link) -> Status) -> Status {
+    async fn status(
+        &self,
+        project: &Project,
+        server: &Server,
+        wait: impl AsyncFnOnce(&McpLink) -> McpState,
+    ) -> McpState {
         if server.config.enabled == Some(false) {
-            return Status { health: Health::Disabled, ..Status::default() };
+            return McpState { health: Health::Disabled, ..McpState::default() };
         }
         let open = async { self.pool.send(Open(server.launch(project)?.into())).await.map_err(|e| e.to_string())? };
         match open.await {
             Ok(link) => wait(&link).await,
-            Err(reason) => Status { health: Health::Degraded, diagnostic: Some(reason), ..Status::default() },
+            Err(reason) => McpState { health: Health::Degraded, diagnostic: Some(reason), ..McpState::default() },
         }
     }
 
     /// How the server stands for a turn. One that must work is waited for, and is an error if it fails.
-    async fn status_for_turn(&self, project: &Project, server: &Server) -> Result<Status, Error> {
+    async fn status_for_turn(&self, project: &Project, server: &Server) -> Result<McpState, Error> {
         if server.source != Source::File {
-            return Ok(self.status(project, server, Link::offered).await);
+            return Ok(self.status(project, server, McpLink::offered).await);
         }
-        match self.status(project, server, Link::started).await {
-            Status { health: Health::Degraded, diagnostic, .. } => Err(Error::Invalid(format!(
+        match self.status(project, server, McpLink::started).await {
+            McpState { health: Health::Degraded, diagnostic, .. } => Err(Error::Invalid(format!(
                 "MCP server {} of MCP_CONFIG: {}",
                 server.name,
                 diagnostic.unwrap_or_default()
@@ -157,7 +162,7 @@ impl Mcp {
 impl Server {
     fn launch(&self, project: &Project) -> Result<Launch, String> {
         let hidden_env = project.secret_variables();
-        let around = Surroundings {
+        let context = LaunchContext {
             root: &project.root,
             dir: project.start_dir(&project.root),
             user: project.jail.as_ref().map(|jail| jail.dir.as_path()),
@@ -165,7 +170,7 @@ impl Server {
             hidden_env: &hidden_env,
         };
         let owner = if let Source::Session(session) = &self.source { Some(session.clone()) } else { None };
-        Ok(Launch { owner, ..Launch::new(&self.name, &self.config, &around)? })
+        Ok(Launch { owner, ..Launch::new(&self.name, &self.config, &context)? })
     }
 }
 
@@ -187,13 +192,13 @@ impl Engine {
 
     /// Starts the servers of `MCP_CONFIG`, and fails if one of them does.
     pub async fn start_filed_mcp_servers(&self, directory: &Path) -> Result<(), Error> {
-        if self.mcp.filed.is_empty() {
+        if self.mcp.from_file.is_empty() {
             return Ok(());
         }
         let project = self.project(directory, false).await?;
         let servers = self.mcp.servers(&project).await?;
-        let filed = servers.iter().filter(|server| server.source == Source::File);
-        let statuses = join_all(filed.map(|server| self.mcp.status_for_turn(&project, server))).await;
+        let required = servers.iter().filter(|server| server.source == Source::File);
+        let statuses = join_all(required.map(|server| self.mcp.status_for_turn(&project, server))).await;
         statuses.into_iter().try_for_each(|status| status.map(drop))
     }
 }
@@ -206,8 +211,8 @@ impl Mcp {
         for plugin in plugins.0 {
             overlay(&mut servers, plugin.servers.clone(), &Source::Plugin(plugin.name.clone()));
         }
-        if !self.filed.is_empty() && self.saved_names().await?.is_empty() {
-            overlay(&mut servers, self.filed.clone(), &Source::File);
+        if !self.from_file.is_empty() && self.saved_names().await?.is_empty() {
+            overlay(&mut servers, self.from_file.clone(), &Source::File);
         }
         overlay(&mut servers, project.config.mcp.clone(), &Source::Config);
         Ok(servers)
@@ -233,9 +238,9 @@ impl Mcp {
         let mut tools = Tools::default();
         for (Server { name, .. }, status) in servers.iter().zip(statuses) {
             match status? {
-                Status { tools: Some(own), .. } => tools.0.push(own),
-                Status { health: Health::Disabled, .. } => {}
-                Status { diagnostic, .. } => {
+                McpState { tools: Some(own), .. } => tools.0.push(own),
+                McpState { health: Health::Disabled, .. } => {}
+                McpState { diagnostic, .. } => {
                     let reason = diagnostic.as_deref().unwrap_or("it is still starting");
                     warnings.push(format!("MCP server {name} is not used in this turn: {reason}"));
                 }

@@ -11,7 +11,7 @@ use tidecode_core::tool::server::Health;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::{Connection, Nudge, Status};
+use super::connection::{McpConnection, McpState, Nudge};
 use super::launch::Launch;
 use crate::companions::{Capacity, Occupant};
 
@@ -25,15 +25,15 @@ const KNOWN_WAIT: Duration = Duration::from_millis(100);
 pub struct Pool {
     cache_dir: PathBuf,
     capacity: Capacity,
-    links: HashMap<Arc<Launch>, Entry>,
+    links: HashMap<Arc<Launch>, PoolEntry>,
 }
 
-struct Entry {
-    link: Arc<Link>,
+struct PoolEntry {
+    link: Arc<McpLink>,
     used: Instant,
 }
 
-impl Entry {
+impl PoolEntry {
     /// A call holds its link until it ends, as does a turn that waits for the server to start.
     fn is_busy(&self) -> bool {
         Arc::strong_count(&self.link) > 1
@@ -48,31 +48,31 @@ impl Entry {
 }
 
 /// The way to one connection.
-pub struct Link {
-    pub connection: Addr<Connection>,
-    pub status: watch::Receiver<Status>,
+pub struct McpLink {
+    pub connection: Addr<McpConnection>,
+    pub status: watch::Receiver<McpState>,
     opened: Instant,
 }
 
-impl Link {
+impl McpLink {
     /// How the server stands once it has started or failed, or has had its time.
-    pub async fn settled(&self) -> Status {
+    pub async fn settled(&self) -> McpState {
         self.until(START_WAIT, |_| false).await
     }
 
     /// The same, but sooner if its tools are known already.
-    pub async fn offered(&self) -> Status {
+    pub async fn offered(&self) -> McpState {
         self.until(KNOWN_WAIT, |_| false).await;
         self.until(START_WAIT, |status| status.tools.is_some()).await
     }
 
     /// The same, however long the server's own timeout is.
-    pub async fn started(&self) -> Status {
+    pub async fn started(&self) -> McpState {
         let _ = self.status.clone().wait_for(|status| status.health != Health::Initializing).await;
         self.status.borrow().clone()
     }
 
-    async fn until(&self, wait: Duration, enough: impl Fn(&Status) -> bool) -> Status {
+    async fn until(&self, wait: Duration, enough: impl Fn(&McpState) -> bool) -> McpState {
         let mut status = self.status.clone();
         let done = status.wait_for(|status| status.health != Health::Initializing || enough(status));
         let _ = timeout_at(self.opened + wait, done).await;
@@ -85,14 +85,14 @@ impl Pool {
         Self { cache_dir, capacity, links: HashMap::new() }
     }
 
-    fn close_idle(&mut self, matches: impl Fn(&Launch, &Entry) -> bool) {
+    fn close_idle(&mut self, matches: impl Fn(&Launch, &PoolEntry) -> bool) {
         for (_, entry) in self.links.extract_if(|launch, entry| !entry.is_busy() && matches(launch, entry)) {
             entry.link.connection.do_send(Nudge::Close);
         }
     }
 
     /// Takes out the server that must end before this one starts, if any must.
-    fn make_room(&mut self, launch: &Launch) -> Result<Option<Entry>, String> {
+    fn make_room(&mut self, launch: &Launch) -> Result<Option<PoolEntry>, String> {
         if !launch.is_program() {
             return Ok(None);
         }
@@ -117,31 +117,32 @@ impl Actor for Pool {
 
 /// Finds the launch's connection, or starts one. An error says that there is no room for it.
 #[derive(Message)]
-#[rtype(result = "Result<Arc<Link>, String>")]
+#[rtype(result = "Result<Arc<McpLink>, String>")]
 pub struct Open(pub Arc<Launch>);
 
 impl Handler<Open> for Pool {
-    type Result = Result<Arc<Link>, String>;
+    type Result = Result<Arc<McpLink>, String>;
 
     fn handle(&mut self, Open(launch): Open, context: &mut Context<Self>) -> Self::Result {
         if let Some(entry) = self.links.get_mut(&launch).filter(|entry| entry.link.connection.connected()) {
             entry.used = Instant::now();
-            entry.link.connection.do_send(Nudge::Wanted);
+            entry.link.connection.do_send(Nudge::TurnStarts);
             return Ok(Arc::clone(&entry.link));
         }
         self.links.remove(&launch);
-        let evicted = self.make_room(&launch)?.map(Entry::close);
-        let (sender, status) = watch::channel(Status::default());
-        let connection = Connection::new(Arc::clone(&launch), context.address().downgrade(), &self.cache_dir, sender);
+        let evicted = self.make_room(&launch)?.map(PoolEntry::close);
+        let (sender, status) = watch::channel(McpState::default());
+        let connection =
+            McpConnection::new(Arc::clone(&launch), context.address().downgrade(), &self.cache_dir, sender);
         let mailbox = Context::new();
-        let link = Arc::new(Link { connection: mailbox.address(), status, opened: Instant::now() });
+        let link = Arc::new(McpLink { connection: mailbox.address(), status, opened: Instant::now() });
         actix::spawn(async move {
             if let Some(gone) = evicted {
                 gone.await;
             }
             mailbox.run(connection);
         });
-        self.links.insert(launch, Entry { link: Arc::clone(&link), used: link.opened });
+        self.links.insert(launch, PoolEntry { link: Arc::clone(&link), used: link.opened });
         Ok(link)
     }
 }

@@ -21,7 +21,7 @@ use tidecode_tools::{Context, Job, Prepared, Tool, Toolbox};
 use super::connection::Nudge;
 use super::launch::Launch;
 use super::listing::ToolListing;
-use super::pool::{Link, Open, Pool};
+use super::pool::{McpLink, Open, Pool};
 use super::wire::explain;
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -123,7 +123,7 @@ impl Inner {
         let request = CallToolRequest::new(CallToolRequestParams::new(self.own_name.clone()).with_arguments(arguments));
         let answer = async {
             let sent = peer.send_cancellable_request(request.into(), PeerRequestOptions::no_options()).await?;
-            let mut pending = Pending { peer, id: Some(sent.id.clone()) };
+            let mut pending = CancelOnDrop { peer, id: Some(sent.id.clone()) };
             let answer = sent.await_response().await;
             pending.id = None;
             answer
@@ -133,7 +133,7 @@ impl Inner {
             Ok(_) => Err("its answer is not a tool's result".into()),
             Err(error) => {
                 // Also after an orderly error: that is how some servers say that they have forgotten the session.
-                let _ = link.connection.send(Nudge::Doubted).await;
+                let _ = link.connection.send(Nudge::CallFailed).await;
                 Err(match error {
                     ServiceError::McpError(error) => error.message.into(),
                     _ => format!(
@@ -146,7 +146,7 @@ impl Inner {
     }
 }
 
-async fn connected(link: &Link) -> Result<Peer<RoleClient>, String> {
+async fn connected(link: &McpLink) -> Result<Peer<RoleClient>, String> {
     let mut status = link.status.clone();
     let mut waited = false;
     loop {
@@ -154,7 +154,7 @@ async fn connected(link: &Link) -> Result<Peer<RoleClient>, String> {
         match now.peer.filter(|peer| !peer.is_transport_closed()) {
             Some(peer) => return Ok(peer),
             None if waited && now.health == Health::Degraded => return Err(now.diagnostic.unwrap_or_default()),
-            None => link.connection.do_send(Nudge::Needed),
+            None => link.connection.do_send(Nudge::CallWaits),
         }
         status.changed().await.map_err(|_| "it was stopped")?;
         waited = true;
@@ -162,12 +162,12 @@ async fn connected(link: &Link) -> Result<Peer<RoleClient>, String> {
 }
 
 /// Tells the server when nobody waits for a request any more.
-struct Pending {
+struct CancelOnDrop {
     peer: Peer<RoleClient>,
     id: Option<RequestId>,
 }
 
-impl Drop for Pending {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
             let peer = self.peer.clone();

@@ -27,14 +27,21 @@ const CLOSE_MAX: Duration = Duration::from_millis(500);
 const REASON_MAX: Limits = Limits { lines: 10, bytes: 1000 };
 
 /// Connects, and calls `listed` with the server's tools: at first, and after each `relist`. Returns why it ended.
-pub async fn attend(
+pub async fn run_connection(
     launch: &Launch,
     relist: Arc<Notify>,
     stop: CancellationToken,
     listed: impl Fn(&Peer<RoleClient>, ToolListing),
 ) -> String {
-    let client = Client { relist: Arc::clone(&relist) };
-    let talk = Talk { server: &launch.name, timeout: launch.timeout, relist, stop, listed, greeted: Cell::new(false) };
+    let client = McpClient { relist: Arc::clone(&relist) };
+    let exchange = Exchange {
+        server: &launch.name,
+        timeout: launch.timeout,
+        relist,
+        stop,
+        listed,
+        is_initialized: Cell::new(false),
+    };
     let reason = match &launch.transport {
         Transport::Stdio { argv, cwd, env, hidden_env } => {
             let command = Command::new(argv, cwd.clone(), hidden_env).with_env(env);
@@ -43,12 +50,12 @@ pub async fn attend(
                 Err(error) => return error.to_string(),
             };
             let mut reason = tokio::select! {
-                reason = talk.run(client.serve((lenient::stdout(stdout), stdin))) => reason,
+                reason = exchange.run(client.serve((lenient::stdout(stdout), stdin))) => reason,
                 // What it wrote just before it exited is still to be read.
                 () = async { process.wait().await; tokio::time::sleep(CLOSE_MAX).await } => String::new(),
             };
             // One that is still starting has no work to finish, and must not hold up tidecode's exit.
-            if talk.stop.is_cancelled() && !talk.greeted.get() {
+            if exchange.stop.is_cancelled() && !exchange.is_initialized.get() {
                 return reason;
             }
             let (code, stderr) = process.stop().await;
@@ -67,32 +74,32 @@ pub async fn attend(
                 config.custom_headers.insert(name, value);
             }
             let http = lenient::HttpClient(http_client(url.as_str()));
-            talk.run(client.serve(StreamableHttpClientTransport::with_client(http, config))).await
+            exchange.run(client.serve(StreamableHttpClientTransport::with_client(http, config))).await
         }
     };
     REASON_MAX.clip(&launch.redact(&reason))
 }
 
-struct Talk<'a, F> {
+struct Exchange<'a, F> {
     server: &'a str,
     timeout: Duration,
     relist: Arc<Notify>,
     stop: CancellationToken,
     listed: F,
-    greeted: Cell<bool>,
+    is_initialized: Cell<bool>,
 }
 
-impl<F: Fn(&Peer<RoleClient>, ToolListing)> Talk<'_, F> {
+impl<F: Fn(&Peer<RoleClient>, ToolListing)> Exchange<'_, F> {
     async fn run<E: Error + 'static>(
         &self,
-        handshake: impl Future<Output = Result<RunningService<RoleClient, Client>, E>>,
+        handshake: impl Future<Output = Result<RunningService<RoleClient, McpClient>, E>>,
     ) -> String {
         let service = match self.stop.run_until_cancelled(self.in_time(handshake)).await {
             Some(Ok(service)) => service,
             Some(Err(reason)) => return reason,
             None => return "it was stopped".into(),
         };
-        self.greeted.set(true);
+        self.is_initialized.set(true);
         let peer = service.peer().clone();
         let closer = service.cancellation_token();
         let mut ended = std::pin::pin!(service.waiting());
@@ -137,11 +144,11 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
     cause.map_or_else(|| error.to_string(), explain)
 }
 
-struct Client {
+struct McpClient {
     relist: Arc<Notify>,
 }
 
-impl ClientHandler for Client {
+impl ClientHandler for McpClient {
     fn get_info(&self) -> ClientConfig {
         ClientConfig::new(ClientCapabilities::default(), Implementation::new("tidecode", env!("CARGO_PKG_VERSION")))
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)

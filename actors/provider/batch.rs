@@ -11,7 +11,7 @@ const WAIT_MAX: Duration = Duration::from_millis(2);
 const EVENTS_MAX: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Batch {
+pub(super) struct EventBatch {
     events: Vec<StreamEvent>,
     /// When the oldest of them must go.
     due: Option<Instant>,
@@ -26,7 +26,7 @@ pub(super) enum Timing {
     Unchanged,
 }
 
-impl Batch {
+impl EventBatch {
     /// Events wait only if the reply's pace promises more before they are due. So the first never does, nor does a
     /// stream at a model's pace.
     pub fn add(&mut self, mut events: Vec<StreamEvent>, now: Instant) -> Timing {

@@ -45,7 +45,7 @@ impl Providers {
             )));
         }
         let weights = Weights::named(name, paths, caller.directory).map_err(setup_failure)?;
-        let launch = Launch { weights, context: provider.facts(name, &[]).context };
+        let launch = StartServer { weights, context: provider.facts(name, &[]).context };
         let launcher =
             self.0.launcher.get_or_init(|| Launcher { store: paths.data.join("models"), servers: Vec::new() }.start());
         let stopped = || setup_failure(format!("{PROGRAM} was stopped before it had loaded {name}"));
@@ -53,10 +53,10 @@ impl Providers {
         let (base, key) = loop {
             let now = status.borrow_and_update().clone();
             match now {
-                Status::Starting => {}
-                Status::Working(progress) => (caller.report)(progress),
-                Status::Ready { base, key } => break (base, key),
-                Status::Ended(cause) => return Err(cause.map_or_else(stopped, setup_failure)),
+                ServerState::Starting => {}
+                ServerState::Working(progress) => (caller.report)(progress),
+                ServerState::Ready { base, key } => break (base, key),
+                ServerState::Ended(cause) => return Err(cause.map_or_else(stopped, setup_failure)),
             }
             status.changed().await.map_err(|_| stopped())?;
         };
@@ -78,7 +78,7 @@ pub(super) struct Launcher {
     /// Where downloads go.
     store: PathBuf,
     /// The one used last is last.
-    servers: Vec<Server>,
+    servers: Vec<LlamaServer>,
 }
 
 impl Actor for Launcher {
@@ -86,14 +86,14 @@ impl Actor for Launcher {
 }
 
 #[derive(Clone)]
-struct Server {
-    launch: Launch,
-    status: watch::Sender<Status>,
+struct LlamaServer {
+    launch: StartServer,
+    status: watch::Sender<ServerState>,
     stop: CancellationToken,
 }
 
 #[derive(Clone)]
-enum Status {
+enum ServerState {
     Starting,
     Working(String),
     Ready {
@@ -105,21 +105,24 @@ enum Status {
 }
 
 #[derive(Clone, PartialEq, Message)]
-#[rtype(result = "watch::Receiver<Status>")]
-struct Launch {
+#[rtype(result = "watch::Receiver<ServerState>")]
+struct StartServer {
     weights: Weights,
     context: Option<u64>,
 }
 
-impl Handler<Launch> for Launcher {
-    type Result = MessageResult<Launch>;
+impl Handler<StartServer> for Launcher {
+    type Result = MessageResult<StartServer>;
 
-    fn handle(&mut self, launch: Launch, context: &mut Context<Self>) -> Self::Result {
-        self.servers.retain(|server| !matches!(*server.status.borrow(), Status::Ended(_)));
+    fn handle(&mut self, launch: StartServer, context: &mut Context<Self>) -> Self::Result {
+        self.servers.retain(|server| !matches!(*server.status.borrow(), ServerState::Ended(_)));
         let running = self.servers.iter().position(|server| server.launch == launch);
         let server = running.map(|at| self.servers.remove(at)).unwrap_or_else(|| {
-            let server =
-                Server { launch, status: watch::Sender::new(Status::Starting), stop: CancellationToken::new() };
+            let server = LlamaServer {
+                launch,
+                status: watch::Sender::new(ServerState::Starting),
+                stop: CancellationToken::new(),
+            };
             context.spawn(server.clone().run(self.store.clone()).into_actor(self));
             server
         });
@@ -142,13 +145,13 @@ impl Handler<StopAll> for Launcher {
     fn handle(&mut self, _: StopAll, _: &mut Context<Self>) -> Self::Result {
         let ends = std::mem::take(&mut self.servers).into_iter().map(async |server| {
             server.stop.cancel();
-            let _ = server.status.subscribe().wait_for(|status| matches!(status, Status::Ended(_))).await;
+            let _ = server.status.subscribe().wait_for(|status| matches!(status, ServerState::Ended(_))).await;
         });
         Box::pin(async { drop(futures::future::join_all(ends).await) })
     }
 }
 
-impl Server {
+impl LlamaServer {
     async fn run(self, store: PathBuf) {
         let started = tokio::select! {
             started = self.start(&store) => started.map_err(Some),
@@ -158,7 +161,7 @@ impl Server {
         };
         let cause = match started {
             Ok(mut running) => match self.stop.run_until_cancelled(running.finish_group()).await {
-                Some(_) => Some(last_words(&mut running)).inspect(|cause| tracing::warn!("{cause}")),
+                Some(_) => Some(exit_message(&mut running)).inspect(|cause| tracing::warn!("{cause}")),
                 None => {
                     running.child.terminate().await;
                     None
@@ -166,7 +169,7 @@ impl Server {
             },
             Err(cause) => cause,
         };
-        self.status.send_replace(Status::Ended(cause));
+        self.status.send_replace(ServerState::Ended(cause));
     }
 
     async fn start(&self, store: &Path) -> Result<Running, String> {
@@ -186,13 +189,13 @@ impl Server {
         running.child.die_with_parent().map_err(failed)?;
         let address = format!("http://127.0.0.1:{port}");
         tokio::select! {
-            _ = running.finish_group() => return Err(last_words(&mut running)),
+            _ = running.finish_group() => return Err(exit_message(&mut running)),
             loaded = timeout(LOAD_TIMEOUT, until_healthy(&address)) => {
                 loaded.map_err(|_| format!("{PROGRAM} did not load {} in {LOAD_TIMEOUT:?}", file.display()))?;
             }
         }
         let base = Url::parse(&format!("{address}/v1")).expect("a port on loopback is a URL");
-        self.status.send_replace(Status::Ready { base, key });
+        self.status.send_replace(ServerState::Ready { base, key });
         Ok(running)
     }
 
@@ -209,8 +212,8 @@ impl Server {
     }
 
     fn report(&self, progress: String) {
-        if !matches!(&*self.status.borrow(), Status::Working(last) if *last == progress) {
-            self.status.send_replace(Status::Working(progress));
+        if !matches!(&*self.status.borrow(), ServerState::Working(last) if *last == progress) {
+            self.status.send_replace(ServerState::Working(progress));
         }
     }
 }
@@ -223,7 +226,7 @@ async fn until_healthy(address: &str) {
     }
 }
 
-fn last_words(running: &mut Running) -> String {
+fn exit_message(running: &mut Running) -> String {
     let output = running.take_output().text;
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     format!("{PROGRAM} exited. It last said:\n{}", lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"))

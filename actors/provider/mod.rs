@@ -22,7 +22,7 @@ use launcher::{Launcher, StopAll};
 use limiter::Limiter;
 pub use offers::{Offer, OfferedModel};
 pub use resolve::Caller;
-use stream::Queue;
+use stream::LimiterQueue;
 pub use stream::{StreamGuard, Streamed};
 
 #[derive(Clone)]
@@ -33,7 +33,7 @@ struct Shared {
     keys: KeyStore,
     launcher: OnceLock<Addr<Launcher>>,
     limiters: PerEndpoint<Addr<Limiter>, Option<UserName>>,
-    lists: PerEndpoint<Arc<tokio::sync::Mutex<resolve::List>>>,
+    lists: PerEndpoint<Arc<tokio::sync::Mutex<resolve::ModelListCache>>>,
     retry_now: Arc<tokio::sync::Notify>,
 }
 
@@ -58,7 +58,7 @@ impl Providers {
         recipient: Recipient<Streamed>,
         ticket: Ticket,
     ) -> StreamGuard {
-        let queue = |user: Option<&UserName>, sender: &str| Queue {
+        let queue = |user: Option<&UserName>, sender: &str| LimiterQueue {
             limiter: self.0.limiters.get(&model.endpoint, user.cloned(), || Limiter::default().start()),
             sender: sender.into(),
         };

@@ -34,7 +34,7 @@ pub(super) type Listed = Result<Arc<[Facts]>, Unlisted>;
 
 /// What a provider last said its models were.
 #[derive(Default)]
-pub(super) struct List {
+pub(super) struct ModelListCache {
     answer: Option<(Listed, Instant)>,
     /// Another key may see other models.
     asked_with: HeaderMap,

@@ -19,7 +19,7 @@ use tidecode_provider::{Body, Decoder, Fault, Model, RETRIES_MAX, read_some, roo
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::batch::{Batch, Timing};
+use super::batch::{EventBatch, Timing};
 use super::limiter::{Acquire, Admission, Limiter, Permit, Refusal, RequestOutcome};
 
 const ERROR_BYTES_MAX: usize = 64 << 10;
@@ -70,12 +70,12 @@ pub(super) struct ModelRequest {
     pub recipient: Recipient<Streamed>,
     pub ticket: Ticket,
     /// Each must admit it in turn.
-    pub queues: Vec<Queue>,
+    pub queues: Vec<LimiterQueue>,
     pub retry_now: Arc<tokio::sync::Notify>,
 }
 
 /// A limiter, and whom it takes for the request's sender.
-pub(super) struct Queue {
+pub(super) struct LimiterQueue {
     pub limiter: Addr<Limiter>,
     pub sender: Arc<str>,
 }
@@ -169,7 +169,7 @@ impl ModelRequest {
             timeout(idle_timeout, Box::pin(self.connect(&client))).await.map_err(|_| self.silence())??;
         // They point into the connection's first buffer, which it can then use again.
         *response.headers_mut() = HeaderMap::new();
-        let mut batch = Batch::default();
+        let mut batch = EventBatch::default();
         match self.read(&mut response, &mut batch).await {
             Ok(is_open) => Ok((batch.take(), is_open.then_some(response))),
             Err(fault) => {
@@ -180,7 +180,7 @@ impl ModelRequest {
     }
 
     /// Passes the reply on, but for its last events. Says whether the body goes on after them.
-    async fn read(&self, response: &mut Response, batch: &mut Batch) -> Result<bool, Fault> {
+    async fn read(&self, response: &mut Response, batch: &mut EventBatch) -> Result<bool, Fault> {
         let idle_timeout = self.model.endpoint.idle_timeout;
         let mut decoder = Decoder::new(self.model.endpoint.protocol, self.model.price.clone());
         let mut spelling = CallSpelling::new(Arc::clone(&self.body.tools));
@@ -227,7 +227,7 @@ impl ModelRequest {
     }
 
     /// Waits for the session only now and then, which is enough to bound its mailbox.
-    async fn pass_on(&self, batch: &mut Batch) {
+    async fn pass_on(&self, batch: &mut EventBatch) {
         if batch.is_empty() {
             return;
         }

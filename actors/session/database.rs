@@ -8,17 +8,17 @@ use tidecode_core::session::{Command, Millis, Seq, SessionId, State};
 use tidecode_store::claims::{self, Claim, ClaimStatus};
 use tidecode_store::{self as store, Connection, Row, Rows, journal, wholes};
 
-use super::{Client, SessionServices};
+use super::{Requester, SessionServices};
 use crate::storage::Storage;
 use crate::{Error, blocking, settings};
 
-pub async fn load(storage: Storage, id: SessionId, after: Seq, since: Millis) -> Input<Client> {
+pub async fn load(storage: Storage, id: SessionId, after: Seq, since: Millis) -> Input<Requester> {
     let presence = Arc::clone(&storage.presence);
     let load = move |connection: &mut Connection| {
-        let standing = claims::look(connection, &presence, &id, after);
+        let status = claims::look(connection, &presence, &id, after);
         let base = (after == 0).then(|| Box::new(State::new(id.clone())));
-        let decode = |standing: Option<_>| standing.map(|it| decode(connection, it, base, after, since)).transpose();
-        standing.and_then(decode).map_err(|error| error.in_session(&id))
+        let decode = |status: Option<_>| status.map(|it| decode(connection, it, base, after, since)).transpose();
+        status.and_then(decode).map_err(|error| error.in_session(&id))
     };
     Input::Loaded(storage.read(load).await)
 }
@@ -46,18 +46,18 @@ fn decode(
     Ok(Snapshot { base, records, inbox, holder })
 }
 
-pub fn take_claim(storage: &Storage, id: SessionId, after: Seq) -> impl Future<Output = Input<Client>> + use<> {
+pub fn take_claim(storage: &Storage, id: SessionId, after: Seq) -> impl Future<Output = Input<Requester>> + use<> {
     let presence = Arc::clone(&storage.presence);
     let taken = storage.journal.write(move |connection| {
         let taken = claims::take(connection, &presence, &id, after)?;
         // A damaged row is this session's error, and not that of the whole commit.
-        let snapshot = taken.map(|(standing, _)| decode(connection, standing, None, after, 0));
+        let snapshot = taken.map(|(status, _)| decode(connection, status, None, after, 0));
         Ok(snapshot.transpose().map_err(|error| Error::from(error.in_session(&id))))
     });
     taken.map(|taken| Input::Loaded(taken.flatten()))
 }
 
-pub fn post(storage: &Storage, id: SessionId, command: Command) -> impl Future<Output = Input<Client>> + use<> {
+pub fn post(storage: &Storage, id: SessionId, command: Command) -> impl Future<Output = Input<Requester>> + use<> {
     storage.journal.write(move |connection| claims::post(connection, &id, &command)).map(Input::Written)
 }
 
@@ -66,16 +66,16 @@ pub fn release(
     session: SessionId,
     epoch: Epoch,
     drained: Vec<i64>,
-) -> impl Future<Output = Input<Client>> + use<> {
+) -> impl Future<Output = Input<Requester>> + use<> {
     let claim = Claim { session, epoch };
     storage.journal.write(move |connection| claims::release(connection, &claim, &drained)).map(Input::Released)
 }
 
-pub fn delete(storage: &Storage, id: SessionId) -> impl Future<Output = Input<Client>> + use<> {
+pub fn delete(storage: &Storage, id: SessionId) -> impl Future<Output = Input<Requester>> + use<> {
     storage.journal.write(move |connection| store::sessions::delete(connection, &id)).map(Input::Written)
 }
 
-pub fn mark_damaged(storage: &Storage, id: SessionId) -> impl Future<Output = Input<Client>> + use<> {
+pub fn mark_damaged(storage: &Storage, id: SessionId) -> impl Future<Output = Input<Requester>> + use<> {
     storage.mark_damaged(id, true).map(|()| Input::Written(Ok(())))
 }
 
@@ -83,7 +83,7 @@ pub fn append(
     services: &Arc<SessionServices>,
     state: &State,
     append: Append,
-) -> impl Future<Output = Input<Client>> + use<> {
+) -> impl Future<Output = Input<Requester>> + use<> {
     let Append { epoch, records, blobs, summary, drained, rules } = append;
     let mut rows = Rows::default();
     for record in &records {

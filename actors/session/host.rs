@@ -7,7 +7,7 @@ use actix::{ActorContext, ActorFutureExt, AsyncContext, Context};
 use tidecode_core::session::ownership::{Effect, Host, Input};
 use tidecode_core::session::{Command, Record, Seq, Settings, State, content_bytes};
 
-use super::{Client, Ending, Runtime, Session, database};
+use super::{Requester, Runtime, Session, StopReason, database};
 use crate::Error;
 use crate::registry::Idle;
 
@@ -18,12 +18,12 @@ pub(super) struct ActorHost<'a> {
 
 impl ActorHost<'_> {
     /// Feeds the machine what `work` comes to.
-    pub fn spawn(&mut self, work: impl Future<Output = Input<Client>> + 'static) {
+    pub fn spawn(&mut self, work: impl Future<Output = Input<Requester>> + 'static) {
         self.context.spawn(wrap_future(work).map(|input, session: &mut Session, context| session.feed(input, context)));
     }
 }
 
-impl Host<Client> for ActorHost<'_> {
+impl Host<Requester> for ActorHost<'_> {
     fn perform(&mut self, state: &State, effect: Effect) {
         let services = &self.runtime.services;
         let storage = &services.sessions.storage;
@@ -46,23 +46,23 @@ impl Host<Client> for ActorHost<'_> {
                 if let Some(error) = error {
                     tracing::error!(session = %id, "{error}");
                 }
-                self.runtime.ending = Some(Ending::Failed);
+                self.runtime.ending = Some(StopReason::Failed);
                 self.context.terminate();
             }
         }
     }
 
-    fn show(&mut self, client: &mut Client, state: &State) {
+    fn show(&mut self, client: &mut Requester, state: &State) {
         if let Some(look) = client.look.take() {
             look(state);
         }
     }
 
-    fn answer(&mut self, client: Client, result: Result<Seq, Error>) {
+    fn answer(&mut self, client: Requester, result: Result<Seq, Error>) {
         let _ = client.reply.send(result);
     }
 
-    fn is_waiting(&self, client: &Client) -> bool {
+    fn is_waiting(&self, client: &Requester) -> bool {
         !client.reply.is_closed()
     }
 

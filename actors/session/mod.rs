@@ -19,16 +19,16 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::Error;
-use crate::extension::Notice;
+use crate::extension::HookNotice;
 use crate::hub::{Hub, Publisher};
-use crate::load::{Load, Slot};
+use crate::load::{Load, TurnSlot};
 use crate::provider::Streamed;
 use crate::registry::Failed;
 use crate::sessions::Sessions;
 use crate::setup::Preparer;
 use host::ActorHost;
 use trace::Trace;
-use work::Work;
+use work::TurnWork;
 
 /// What every Session of a process works with.
 pub struct SessionServices {
@@ -41,7 +41,7 @@ pub struct SessionServices {
 }
 
 /// Whoever waits for a session's answer.
-pub struct Client {
+pub struct Requester {
     pub reply: oneshot::Sender<Result<Seq, Error>>,
     /// Set for a read.
     pub look: Option<Look>,
@@ -49,7 +49,7 @@ pub struct Client {
 
 type Look = Box<dyn FnOnce(&State) + Send>;
 
-impl Client {
+impl Requester {
     pub fn new() -> (Self, oneshot::Receiver<Result<Seq, Error>>) {
         let (reply, answer) = oneshot::channel();
         (Self { reply, look: None }, answer)
@@ -57,26 +57,26 @@ impl Client {
 }
 
 pub struct Session {
-    machine: Ownership<Client>,
+    machine: Ownership<Requester>,
     runtime: Runtime,
 }
 
 /// All that the machine's effects touch.
 struct Runtime {
     services: Arc<SessionServices>,
-    work: Work,
-    slot: Option<Slot>,
+    work: TurnWork,
+    slot: Option<TurnSlot>,
     trace: Trace,
     /// For the hooks, each once its event is committed.
-    notices: VecDeque<(Seq, Notice)>,
+    notices: VecDeque<(Seq, HookNotice)>,
     /// How many messages have come from the Registry.
     received: u64,
     /// `None` while it runs, and after a panic.
-    ending: Option<Ending>,
+    ending: Option<StopReason>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Ending {
+enum StopReason {
     Unloaded,
     Failed,
 }
@@ -89,8 +89,8 @@ impl Drop for Session {
     /// Also runs after a panic, which a supervisor would not notice.
     fn drop(&mut self) {
         let Runtime { services, ending, .. } = &self.runtime;
-        if *ending != Some(Ending::Unloaded) {
-            let may_hold_claim = self.machine.has_claim() || *ending == Some(Ending::Failed);
+        if *ending != Some(StopReason::Unloaded) {
+            let may_hold_claim = self.machine.has_claim() || *ending == Some(StopReason::Failed);
             services.sessions.registry.do_send(Failed { id: self.machine.state().id().clone(), may_hold_claim });
         }
     }
@@ -105,7 +105,7 @@ impl Session {
         let runtime = Runtime {
             trace: Trace::new(Arc::clone(&services.load)),
             services,
-            work: Work::default(),
+            work: TurnWork::default(),
             slot: None,
             notices: VecDeque::new(),
             received: 0,
@@ -114,7 +114,7 @@ impl Session {
         Self { machine, runtime }
     }
 
-    fn feed(&mut self, input: Input<Client>, context: &mut Context<Self>) {
+    fn feed(&mut self, input: Input<Requester>, context: &mut Context<Self>) {
         let Self { machine, runtime } = self;
         machine.handle(input, now(), &mut ActorHost { runtime, context });
         while let Some((_, notice)) = runtime.notices.pop_front_if(|(seq, _)| *seq <= machine.stored()) {
@@ -135,9 +135,9 @@ impl Session {
 #[derive(Message)]
 #[rtype(result = "()")]
 pub enum Routed {
-    Input(Input<Client>),
+    Input(Input<Requester>),
     /// The client is dropped once the Hub gets this projection's batches.
-    Broadcast(ProjectionKind, Client),
+    Broadcast(ProjectionKind, Requester),
     Unload,
 }
 
@@ -152,7 +152,7 @@ impl Handler<Routed> for Session {
                 self.machine.broadcast(projection, Box::new(Publisher(self.runtime.services.hub.clone())));
             }
             Routed::Unload => {
-                self.runtime.ending = Some(Ending::Unloaded);
+                self.runtime.ending = Some(StopReason::Unloaded);
                 context.stop();
             }
         }
@@ -170,7 +170,7 @@ impl Handler<Streamed> for Session {
 /// What comes from the session's own work.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub struct Report(pub Input<Client>);
+pub struct Report(pub Input<Requester>);
 
 impl Report {
     pub fn of_call(call: &CallId, update: CallUpdate) -> Self {

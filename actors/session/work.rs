@@ -23,7 +23,7 @@ use crate::title;
 
 /// What runs on the session's behalf. Dropping it stops it all.
 #[derive(Default)]
-pub struct Work {
+pub struct TurnWork {
     encoder: Encoder,
     /// Those of the latest turn, which also hear of its end.
     pub hooks: Option<Hooks>,
@@ -32,7 +32,7 @@ pub struct Work {
     calls: HashMap<CallId, CallGuard>,
 }
 
-impl Work {
+impl TurnWork {
     pub fn stop(&mut self) {
         self.preparation = None;
         self.stream = None;

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use crate::broker::PermissionBroker;
 use crate::exec::Backends;
 use crate::executor::CallServices;
-use crate::extension::{Hooks, Lease, Plugins, References, Running};
+use crate::extension::{Hooks, PluginLease, PluginSet, Plugins, References};
 use crate::mcp::{self, Mcp};
 use crate::projects::{LoadProject, Projects};
 use crate::provider::Caller;
@@ -66,7 +66,7 @@ pub struct Setup {
     pub small_model: Option<Arc<Model>>,
     pub tool_set: Arc<ToolSet>,
     pub hooks: Option<Hooks>,
-    _plugins: Lease,
+    _plugins: PluginLease,
     /// The instructions of subdirectories that a call of this turn has passed on, so that one beside it does not too.
     pub told: Mutex<Vec<(PathBuf, String)>>,
 }
@@ -248,7 +248,7 @@ impl Preparer {
     }
 
     /// A plugin's hooks may be what refuses calls, so no turn runs without it.
-    async fn start_plugins(&self, project: &Arc<Project>) -> Result<(Running, Lease), Failure> {
+    async fn start_plugins(&self, project: &Arc<Project>) -> Result<(PluginSet, PluginLease), Failure> {
         let mut failures = Vec::new();
         let started = self.plugins.running(project, &mut failures).await;
         if !failures.is_empty() {

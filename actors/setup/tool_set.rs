@@ -12,7 +12,7 @@ use tidecode_sys::sync::lock;
 use tidecode_tools::{self as tools, Environment, Tool, Toolbox};
 
 use super::Preparer;
-use crate::extension::Running;
+use crate::extension::PluginSet;
 use crate::{mcp, web};
 
 /// Up to this, a context gets the short prompt, short tool descriptions and short outputs.
@@ -38,7 +38,7 @@ pub(super) struct ToolSetKey {
     pub system: Option<String>,
     pub switches: BTreeMap<String, bool>,
     pub safe_mode: bool,
-    pub plugins: Running,
+    pub plugins: PluginSet,
     pub mcp: mcp::Tools,
 }
 

@@ -12,19 +12,19 @@ use tidecode_core::session::machine::TurnConfig;
 use tidecode_core::session::{Content, SessionId};
 use tidecode_extension::Project;
 
-use super::{Plugin, Plugins, Running};
+use super::{Plugin, PluginSet, Plugins};
 use crate::{Engine, Error};
 pub(super) use notice::HookDispatcher;
-pub use notice::Notice;
+pub use notice::HookNotice;
 
 /// One session's hooks.
 #[derive(Clone)]
-pub struct Hooks(Arc<Parts>);
+pub struct Hooks(Arc<SessionHooks>);
 
-struct Parts {
+struct SessionHooks {
     dispatcher: HookDispatcher,
     project: Arc<Project>,
-    plugins: Running,
+    plugins: PluginSet,
     session: SessionId,
 }
 
@@ -35,12 +35,12 @@ enum Handler<'a> {
 
 impl Hooks {
     /// `None` where nothing could be called, so that such a turn does no work for them.
-    pub fn new(all: &Plugins, project: &Arc<Project>, plugins: &Running, session: &SessionId) -> Option<Self> {
+    pub fn new(all: &Plugins, project: &Arc<Project>, plugins: &PluginSet, session: &SessionId) -> Option<Self> {
         (!plugins.0.is_empty() || !project.config.hooks.is_empty()).then(|| {
             let project = Arc::clone(project);
             let plugins = plugins.clone();
             let session = session.clone();
-            Self(Arc::new(Parts { dispatcher: all.dispatcher.clone(), project, plugins, session }))
+            Self(Arc::new(SessionHooks { dispatcher: all.dispatcher.clone(), project, plugins, session }))
         })
     }
 

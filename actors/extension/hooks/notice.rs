@@ -15,7 +15,7 @@ use super::{Hooks, shell};
 const WAITING_MAX: u32 = 16_384;
 const AT_ONCE_MAX: usize = 32;
 
-pub struct Notice {
+pub struct HookNotice {
     hooks: Hooks,
     hook: Hook,
     input: Value,
@@ -58,7 +58,7 @@ impl HookDispatcher {
     }
 }
 
-impl Notice {
+impl HookNotice {
     pub fn send(self) {
         let Self { hooks, hook, input } = self;
         let hook = hook.name();
@@ -79,7 +79,7 @@ impl Notice {
 
 impl Hooks {
     /// What the event calls for. A subagent's asks are also its parent's, and its turn is a part of its parent's.
-    pub fn notice(&self, state: &State, event: &Event) -> Option<Notice> {
+    pub fn notice(&self, state: &State, event: &Event) -> Option<HookNotice> {
         let ended = |status: &str, error: Option<&str>| {
             // A compaction is a turn without steps.
             let text =
@@ -94,7 +94,7 @@ impl Hooks {
             Event::TurnFailed { failure, .. } => ended("failed", Some(&failure.message)),
             event => (Hook::AskWaiting, json!({ "ask": event.ask()? })),
         };
-        Some(Notice { hooks: self.clone(), hook, input })
+        Some(HookNotice { hooks: self.clone(), hook, input })
     }
 
     /// Has `session.end` called when this process shuts down.
@@ -103,6 +103,6 @@ impl Hooks {
     }
 
     pub(super) fn end_session(&self) {
-        Notice { hooks: self.clone(), hook: Hook::SessionEnd, input: json!({}) }.send();
+        HookNotice { hooks: self.clone(), hook: Hook::SessionEnd, input: json!({}) }.send();
     }
 }

@@ -8,7 +8,7 @@ use tidecode_extension::Project;
 use tidecode_sys::process::Command;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::extension::process::ending;
+use crate::extension::process::describe_exit;
 
 pub const WAIT: Duration = Duration::from_secs(30);
 const OUTPUT_BYTES_MAX: u64 = 1 << 20;
@@ -42,6 +42,6 @@ pub async fn run(project: &Project, line: &str, hook: &str, input: &Value) -> Re
             Ok(output @ Value::Object(_)) => output,
             _ => String::from_utf8_lossy(&printed).trim().into(),
         }),
-        (code, last_words) => Err(ending(code, &last_words)),
+        (code, stderr) => Err(describe_exit(code, &stderr)),
     }
 }
