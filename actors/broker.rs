@@ -11,7 +11,7 @@ pub struct PermissionBroker {
     places: Places,
     /// The allows that were saved for the project.
     always: Arc<Vec<Rule>>,
-    /// The number of the load that read them.
+    /// Which load of the project read them, so that an older one is ignored.
     version: u64,
 }
 
@@ -32,7 +32,7 @@ pub struct Decide {
     pub directory: PathBuf,
     pub rights: Arc<Rights>,
     pub intent: Intent,
-    /// Somebody has said yes, so only denies count.
+    /// The call has been approved, so only deny rules are checked.
     pub approved: bool,
 }
 

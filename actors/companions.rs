@@ -17,7 +17,7 @@ const SESSIONS_CHECK_EVERY: Duration = Duration::from_secs(60);
 
 /// The limits on one kind of process.
 pub struct Capacity {
-    /// As it is in the names of the variables.
+    /// `MCP` or `PLUGIN`, as in the names of the environment variables.
     kind: &'static str,
     total: usize,
     per_user: usize,
@@ -79,7 +79,7 @@ impl Sweeper {
     /// Runs until the engine shuts down.
     pub async fn run(engine: Engine) {
         let mut sessions_checked = Instant::now();
-        // Those whose processes were busy stay here for the next sweep.
+        // Directories whose processes may have been busy are checked again in the next sweep.
         let mut unused = BTreeSet::new();
         while engine.closing.run_until_cancelled(tokio::time::sleep(SWEEP_EVERY)).await.is_some() {
             let has_deleted = engine.sweeper.has_deleted.swap(false, Ordering::Relaxed);

@@ -14,7 +14,7 @@ use crate::{Engine, Error};
 pub(crate) struct Editors(Mutex<HashMap<SessionId, Arc<Buffers>>>);
 
 impl Editors {
-    /// That of the session, or of the nearest above it that has one.
+    /// The session's editor, or else that of its nearest ancestor that has one.
     pub async fn of(&self, sessions: &Sessions, session: &SessionId) -> Result<Option<Arc<Buffers>>, Error> {
         let mut next = Some(session.clone()).filter(|_| !self.lock().is_empty());
         while let Some(session) = next {

@@ -79,14 +79,14 @@ impl Handler<Emptied> for Hub {
 
     fn handle(&mut self, _: Emptied, context: &mut Context<Self>) {
         self.flowing = false;
-        // Twice that time, so that the gap which one leaves still counts as short.
+        // Twice the pause, so that a gap which the pause itself caused still counts as busy.
         if self.emptied.replace(Instant::now()).is_some_and(|last| last.elapsed() < 2 * COALESCE_FOR) {
             context.wait(tokio::time::sleep(COALESCE_FOR).into_actor(self));
         }
     }
 }
 
-/// Events may have passed this process by. Watchers are dropped, and told of the gap when they return.
+/// This process may have missed events. Watchers are dropped, and told of the gap when they return.
 #[derive(Message)]
 #[rtype(result = "()")]
 pub struct Forget;

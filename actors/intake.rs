@@ -11,7 +11,7 @@ use tidecode_sys::sync::lock;
 use crate::Error;
 use crate::load::Load;
 
-/// So few turns are soon done with, however slow the machine or its disk.
+/// Below this many running turns nothing is refused: they finish soon even on a slow machine or disk.
 const TURNS_ALWAYS_TAKEN: usize = 512;
 const STORED_WITHIN: Duration = Duration::from_millis(100);
 
@@ -33,7 +33,7 @@ impl Intake {
         lock(&self.0)
     }
 
-    /// While prompts are late, one at a time gets in. The first that is on time opens the way for all.
+    /// While prompts are late, one at a time gets in. Once one is stored on time, all get in again.
     pub fn enter(&self, load: &Load) -> Result<IntakeSlot<'_>, Error> {
         let mut state = self.lock();
         let now = Instant::now();

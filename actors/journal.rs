@@ -147,7 +147,7 @@ impl Journal {
         }))
     }
 
-    /// SQLite tells a connection of all commits but its own, so the writer is the one to ask.
+    /// SQLite's data version changes with every commit but a connection's own, so the writer polls it.
     fn keep_polling(&mut self, context: &mut Context<Self>) {
         let Connection::Sqlite(connection) = &mut self.connection else { return };
         let time = now();
@@ -201,7 +201,7 @@ impl Journal {
                 false
             }
             Err(store::Error::Damaged(_)) => true,
-            // If a write of nobody's goes through, the database minded one of these, or a deadlock.
+            // If a probe write succeeds, the cause was one of these writes or a deadlock, so each is tried alone.
             Err(_) => self.probe(context),
         };
         if try_alone {

@@ -136,7 +136,7 @@ impl Load {
         self.refuse(Some(user), self.user_turns_max, "of your turns are running", "USER_TURNS")
     }
 
-    /// Whether the last count leaves room for one more of the user's turns.
+    /// Reserves one more of the user's turns, if the cached count is fresh and leaves room.
     pub fn take_room(&self, user: &UserName) -> bool {
         self.share(user, |share| {
             share.room = share.room.and_then(|(counted, room)| Some((counted, room.checked_sub(1)?)));
@@ -144,7 +144,7 @@ impl Load {
         })
     }
 
-    /// The same, given how many they run on all nodes now.
+    /// Like `take_room`, with a new count of the user's running turns on all nodes.
     pub fn recount(&self, user: &UserName, running: usize) -> bool {
         let room = self.user_turns_max.checked_sub(running + 1);
         self.share(user, |share| share.room = room.map(|room| (Instant::now(), room)));

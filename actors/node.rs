@@ -1,5 +1,5 @@
-//! The actor that keeps this process one of the nodes on a PostgreSQL database: it renews the lease, buries
-//! nodes that have let theirs run out, and passes on what the others write. It has a thread of its own.
+//! The actor that keeps this process one of the nodes on a PostgreSQL database: it renews the lease, removes
+//! nodes whose lease has expired, and passes on what the others write. It has a thread of its own.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -15,11 +15,11 @@ use crate::Error;
 use crate::progress::WriteHealth;
 use crate::registry::OutsideChanges;
 
-/// Diesel gives no socket to wait on, so notifications are looked for.
+/// Diesel gives no socket to wait on, so notifications are polled.
 const LISTEN_EVERY: Duration = Duration::from_millis(20);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 const RECONNECT_AFTER: Duration = Duration::from_millis(200);
-/// A longer gap between two renewals may have been the database's, and then other nodes have had it too.
+/// A longer gap between two renewals may be a database outage, which delayed the other nodes' renewals too.
 const STEADY_GAP_MAX: Duration = Duration::from_secs(3);
 
 const AWAY: &str = "the database is away; turns wait for it, so try again shortly";
@@ -153,7 +153,7 @@ impl Node {
         Ok(lease)
     }
 
-    /// After the database was away every lease has run out, so a node buries none until all have had time to renew.
+    /// After a database outage every lease has expired, so no node is removed until all have had time to renew.
     fn after_renewal(&mut self, lease: &mut Lease, renewal: Instant) {
         if self.renewed.age() > STEADY_GAP_MAX {
             self.steady = Instant::now();

@@ -8,7 +8,7 @@ use tidecode_sys::sync::lock;
 
 use crate::Error;
 
-/// Work goes in pieces that take milliseconds, so a transaction this slow waits for something else.
+/// Transactions take milliseconds, so one this slow is blocked.
 const STUCK_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]

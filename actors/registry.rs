@@ -49,7 +49,7 @@ impl Actor for Registry {
     fn started(&mut self, context: &mut Context<Self>) {
         self.vitals.watch("Registry", self, context);
         if self.services.sessions.me.is_node {
-            // Users' commands may later leave no thread to be had.
+            // Threads start now, since users' commands may later exhaust the limit on them.
             self.arbiters.extend((1..*CORES).flat_map(|_| Arbiter::try_new()).map(|arbiter| arbiter.handle()));
             for arbiter in &self.arbiters {
                 arbiter.spawn(threads::keep_one_for_blocking());
@@ -94,7 +94,7 @@ impl Registry {
         let at = if self.opened == 0 { 0 } else { self.opened % *CORES };
         self.opened += 1;
         if at >= self.arbiters.len() {
-            // Short of descriptors or threads, the arbiters that there are must do.
+            // If descriptors or threads have run out, the existing arbiters are used.
             self.arbiters.extend(Arbiter::try_new().map(|arbiter| arbiter.handle()));
         }
         self.arbiters[at % self.arbiters.len()].clone()
@@ -184,9 +184,9 @@ pub struct OutsideChanges {
     /// A command waits in their inbox, or they are deleted.
     pub touched: Vec<SessionId>,
     pub abandoned: Vec<SessionId>,
-    /// The lists may be short: this node was away, or was taken for dead.
+    /// The lists may be incomplete: this node was disconnected, or was taken for dead.
     pub missed: bool,
-    /// Events from this time on may be news.
+    /// Watchers may not have seen the events from this time on.
     pub since: Millis,
 }
 
@@ -243,7 +243,7 @@ impl Handler<Follow> for Registry {
     }
 }
 
-/// A session has been of no use since it got this many requests.
+/// A session is idle, having received this many messages. It is unloaded unless more are on their way.
 #[derive(Message)]
 #[rtype(result = "()")]
 pub struct Idle(pub SessionId, pub u64);

@@ -1,4 +1,4 @@
-//! The way to any session's actor, through the Registry. It knows nothing of users' rights.
+//! Requests to any session's actor, through the Registry. Users' access is not checked here.
 
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ impl Sessions {
         self.request(id, Request::Command(command)).await
     }
 
-    /// A slash at its start means nothing here.
+    /// Does not expand slash commands.
     pub async fn prompt(&self, id: &SessionId, prompt: Prompt) -> Result<Seq, Error> {
         let process = self.me.process.to_string();
         self.command(id, Command::Prompt { prompt: Box::new(prompt), process, resumable: self.me.server }).await

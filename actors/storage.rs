@@ -1,4 +1,4 @@
-//! The way to the database: the Journal for writes, and a pool for reads.
+//! Access to the database: the Journal for writes, and a pool for reads.
 
 use std::io;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use crate::journal::JournalWriter;
 use crate::{Error, blocking};
 
-/// As many as the larger pool has connections.
+/// The size of the larger of the two databases' connection pools.
 pub const READERS_MAX: usize = 8;
 
 #[derive(Clone)]

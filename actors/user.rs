@@ -1,5 +1,5 @@
-//! A handle that acts for one user of a shared server. It is all that a request's handler gets, so what it does not
-//! show, no route can.
+//! A handle that acts for one user of a shared server. Request handlers get nothing else, so its checks cover every
+//! route.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -25,10 +25,10 @@ pub enum UserRole {
 
 pub struct User {
     pub name: UserName,
-    /// With links resolved.
+    /// With symlinks resolved.
     pub dir: PathBuf,
     pub rank: UserRole,
-    /// Sessions that were found to be theirs. None ever changes hands.
+    /// A cache of ownership checks. A session's user never changes.
     known: Mutex<HashSet<SessionId>>,
 }
 
@@ -87,7 +87,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Refuses what would set a turn running while all nodes together run as many of the user's as one may.
+    /// Enforces the limit on a user's running turns across all nodes. `starts_none` exempts a request that adds none.
     pub(crate) async fn check_turns(
         &self,
         id: &SessionId,

@@ -13,7 +13,7 @@ pub struct Vitals {
     dead: Arc<OnceLock<&'static str>>,
 }
 
-/// Lies in an actor's context, and so is dropped with the actor, after a panic too.
+/// Is kept in an actor's context, and so is dropped with the actor, after a panic too.
 struct DeathWatch(Vitals, &'static str);
 
 impl Drop for DeathWatch {

@@ -24,7 +24,7 @@ impl Engine {
         self.progress.check()
     }
 
-    /// An error once an actor has died that no session can do without. Only a new process mends that.
+    /// An error once the Journal, the Registry or the Hub has died. Only a restart fixes that.
     pub fn check_actors(&self) -> Result<(), Error> {
         match self.vitals.dead() {
             Some(name) => Err(Error::Unavailable(format!(

@@ -14,7 +14,8 @@ enum Read<T, F> {
 }
 
 impl Engine {
-    /// Looks at the messages that `choose` gives the places of. Queued prompts count as the last messages.
+    /// Calls `look` with the messages in the range that `choose` returns.
+    /// Queued prompts count as the last messages.
     /// Of the state, `look` may rely on the summary and `seq` alone.
     pub async fn read_messages<T, F>(
         &self,
@@ -30,7 +31,7 @@ impl Engine {
             let places = choose(state)?;
             Ok(match state.messages.get(places.clone()) {
                 Some(one @ [message]) if message.is_loaded() => Read::Done(look(state, one)),
-                // Many take long to look at, and the session's thread serves other sessions too.
+                // `look` may be slow on many messages, and the session's thread serves other sessions too.
                 _ => Read::Copied(Box::new(with_only(state, places)), look),
             })
         };

@@ -44,7 +44,7 @@ use upkeep::Upkeep;
 #[derive(Clone)]
 pub struct Engine(Arc<Parts>, Option<Arc<User>>);
 
-/// The addresses of the actors that there is one of, and what never changes.
+/// What all handles share: the addresses of the per-process actors, and the process's services.
 pub struct Parts {
     pub(crate) paths: Paths,
     pub(crate) storage: Storage,

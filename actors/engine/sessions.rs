@@ -76,7 +76,7 @@ impl Engine {
         Ok(notices)
     }
 
-    /// The sessions are gone either way, and whoever next deletes or stops goes on with this.
+    /// A failure is only logged: the sessions are already deleted, and the next delete or shutdown erases them.
     pub(crate) async fn erase_deleted_or_warn(&self) {
         if let Err(error) = self.erase_deleted().await {
             tracing::warn!("cannot erase deleted sessions yet: {error}");
@@ -128,7 +128,7 @@ impl Engine {
         directory: Option<PathBuf>,
         since: Option<(SessionId, Seq)>,
     ) -> Result<Broadcast<P>, Error> {
-        // Each node has other nodes' sessions in an order of its own, so there an event marks no place.
+        // Each node sees sessions' events in a different order, so a node cannot resume from one.
         let (cannot_resume, since) = if self.is_node() { (since.is_some(), None) } else { (false, since) };
         let projection = ProjectionKind::of::<P>();
         let scope = SessionFilter { projection: projection.id, user: self.user_name(), directory };

@@ -17,9 +17,9 @@ use crate::journal::SlowRebuild;
 use crate::{Error, blocking};
 
 const EVERY: Duration = Duration::from_secs(5);
-/// A session in use would be indexed again after each turn. A search takes it as it is, without this wait.
+/// A session in use would be indexed again after each turn. A search indexes it at once.
 const INDEX_AFTER_MS: Millis = 10_000;
-/// Half of the smaller pool.
+/// Half of the smaller of the two databases' connection pools.
 const SCANS_MAX: usize = 2;
 
 pub(super) struct Upkeep {
@@ -100,7 +100,7 @@ impl Engine {
         }
     }
 
-    /// Also does what takes longer as SQLite's file grows, once for all the deletions so far.
+    /// Also merges the search index and rebuilds SQLite's file. Those are slow, so one pass serves many deletions.
     pub(super) async fn erase_every_trace(&self, slow: SlowRebuild) -> Result<(), Error> {
         self.erase_deleted().await?;
         let Some(token) = self.store(purge::rebuild_due).await? else { return Ok(()) };

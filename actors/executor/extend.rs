@@ -9,7 +9,7 @@ use tidecode_tools::Context;
 use super::CallContext;
 use crate::setup::Setup;
 
-/// Blocks.
+/// The instructions of the directories above the one file that the call reads or edits. Blocks.
 pub fn instructions(setup: &Setup, intent: &Intent, context: &Context, epoch: u64) -> Vec<DirInstructions> {
     match (&intent.needs[..], &setup.model) {
         (
@@ -21,7 +21,7 @@ pub fn instructions(setup: &Setup, intent: &Intent, context: &Context, epoch: u6
 }
 
 impl CallContext {
-    /// `permission.ask` is called once for each call that needs permission, whether a person, a rule or the mode would give it.
+    /// `permission.ask` runs once for each call that needs permission, even if a rule or the mode gives it.
     pub(super) async fn judge_with_hooks(&self, intent: Intent) -> Result<Verdict, Outcome> {
         let guarded = intent.needs.iter().find_map(Need::guarded_permission);
         let verdict = self.judge(intent).await?;

@@ -1,4 +1,4 @@
-//! Recording what a call did to files: for undo, and as outputs. And what it printed, if the model gets less.
+//! Recording what a call did to files: for undo, and as outputs. Also keeps a truncated command's full output.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::{Error, blocking, workspace};
 pub enum Reach {
     Nothing,
     Files(Vec<PathBuf>),
-    /// Anything in it, by this command line in this directory, or in ways that nothing tells.
+    /// Anything in the project. A command comes with its line and working directory.
     Project(Option<(String, PathBuf)>),
     /// Its child session keeps the record.
     Subagent,
@@ -77,7 +77,7 @@ impl CallContext {
         }
     }
 
-    /// Also warns of what it does not cover.
+    /// The files' state before the call. Also warns of what undo will not cover.
     async fn baseline(&self, reach: Reach) -> Option<Baseline> {
         if !self.setup.project.config.snapshot {
             return None;

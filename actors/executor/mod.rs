@@ -61,9 +61,9 @@ pub struct CallContext {
     subagent: Option<SessionId>,
     context: tools::Context,
     session_rights: SessionRights,
-    /// The view that the model has of the session.
+    /// The epoch of the model's view of the session.
     epoch: u64,
-    /// What the directories above the file that the call reads have to tell the model.
+    /// The instructions of the directories above the file that the call reads or edits.
     instructions: Vec<DirInstructions>,
     outputs: Arc<Vec<Output>>,
     cancel: CancellationToken,
@@ -256,7 +256,7 @@ impl CallContext {
         let context = self.context.clone();
         let setup = Arc::clone(&self.setup);
         let epoch = self.epoch;
-        // The session copies this map to change it for as long as anyone else holds it.
+        // The map is copy-on-write: while it is held here, the session would copy it for each change.
         self.context.seen = Arc::default();
         let prepare = move || -> Result<_, String> {
             let prepared =
@@ -285,7 +285,7 @@ impl CallContext {
         self.setup.broker.send(Decide { project, directory, rights, intent, approved }).await.map_err(|_| crashed())
     }
 
-    /// Tells the session that the call starts, and waits until that is safe.
+    /// Tells the session that the call starts. A call with side effects waits until that is committed.
     async fn begin_run(&self, class: Class, readable: ReadFilter, env: Vec<(String, String)>) -> Result<Run, Outcome> {
         self.report_and_wait(CallUpdate::Cleared, class != Class::ReadOnly).await?;
         let session = self.session.clone();

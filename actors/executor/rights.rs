@@ -53,7 +53,7 @@ impl SessionRights {
 
     pub async fn rights(&self, services: &CallServices, project: &Project) -> Result<Rights, String> {
         let ancestors = self.ancestors(services).await?;
-        // One person answers for the whole line, so a grant at any level holds at each.
+        // One person answers the asks of a session and its subagents, so a grant in any of them holds in all.
         let grants: Vec<Rule> = ancestors.iter().chain([self]).flat_map(|it| it.grants.iter().cloned()).collect();
         let mut parent = None;
         for ancestor in ancestors.iter().rev() {

@@ -150,7 +150,7 @@ impl CallContext {
         Ok(child)
     }
 
-    /// An undo has taken back the files of the child's turns too, so it must not believe in them.
+    /// An undo in the parent also reverted the files of the child's turns, so those turns leave its history.
     async fn forget_undone_turns(&self, child: &SessionId) -> Result<(), Error> {
         let ids = |state: &State| state.messages.iter().map(|message| message.id().clone()).collect::<Vec<_>>();
         let ids = self.services.sessions.read(child, ids).await?;

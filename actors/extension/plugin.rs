@@ -32,7 +32,7 @@ pub struct Plugin {
     /// Each with the name that the plugin knows it by.
     tools: Vec<(String, Spec)>,
     pub(super) link: ProcessHandle,
-    /// What a lease on it holds.
+    /// Each lease on the plugin holds a strong reference.
     pub(super) in_use: Weak<()>,
 }
 

@@ -195,7 +195,7 @@ impl Plugins {
         gone
     }
 
-    /// Those that have plugins running.
+    /// The directories that have plugins running.
     pub fn directories(&self) -> BTreeSet<PathBuf> {
         self.table().slots.keys().map(|(directory, _)| directory.clone()).collect()
     }

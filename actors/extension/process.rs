@@ -22,7 +22,7 @@ const LAST_LINES: Duration = Duration::from_millis(100);
 
 type ReplySender = oneshot::Sender<Result<Value, String>>;
 
-/// The way to a process.
+/// The handle on a plugin's process.
 #[derive(Clone)]
 pub struct ProcessHandle {
     process: Addr<PluginProcess>,

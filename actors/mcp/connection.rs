@@ -1,4 +1,4 @@
-//! The actor that keeps one server connected, and publishes how it stands.
+//! The actor that keeps one server connected, and publishes its state.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};

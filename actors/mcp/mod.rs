@@ -126,7 +126,7 @@ impl Mcp {
         lock(&self.by_session)
     }
 
-    /// How the server stands once `wait` is over. It is started if it is not running.
+    /// The server's state once `wait` is over. It is started if it is not running.
     async fn status(
         &self,
         project: &Project,
@@ -143,7 +143,7 @@ impl Mcp {
         }
     }
 
-    /// How the server stands for a turn. One that must work is waited for, and is an error if it fails.
+    /// The server's state for a turn. One from `MCP_CONFIG` is waited for, and is an error if it fails.
     async fn status_for_turn(&self, project: &Project, server: &Server) -> Result<McpState, Error> {
         if server.source != Source::File {
             return Ok(self.status(project, server, McpLink::offered).await);

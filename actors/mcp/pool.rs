@@ -47,7 +47,7 @@ impl PoolEntry {
     }
 }
 
-/// The way to one connection.
+/// The handle on one connection.
 pub struct McpLink {
     pub connection: Addr<McpConnection>,
     pub status: watch::Receiver<McpState>,
@@ -55,18 +55,18 @@ pub struct McpLink {
 }
 
 impl McpLink {
-    /// How the server stands once it has started or failed, or has had its time.
+    /// The server's state once it has started or failed, or `START_WAIT` is over.
     pub async fn settled(&self) -> McpState {
         self.until(START_WAIT, |_| false).await
     }
 
-    /// The same, but sooner if its tools are known already.
+    /// Like `settled`, but sooner if its tools are known already.
     pub async fn offered(&self) -> McpState {
         self.until(KNOWN_WAIT, |_| false).await;
         self.until(START_WAIT, |status| status.tools.is_some()).await
     }
 
-    /// The same, however long the server's own timeout is.
+    /// Like `settled`, but limited only by the server's own timeout.
     pub async fn started(&self) -> McpState {
         let _ = self.status.clone().wait_for(|status| status.health != Health::Initializing).await;
         self.status.borrow().clone()

@@ -90,7 +90,7 @@ impl Tool for Offered {
         &self.tool.spec
     }
 
-    /// A server's word that a tool is read-only is only a hint.
+    /// A server's claim that a tool is read-only is only a hint.
     fn class(&self) -> Class {
         Class::Effect
     }

@@ -21,7 +21,7 @@ use super::launch::{Launch, Transport};
 use super::lenient;
 use super::listing::ToolListing;
 
-/// How long a goodbye may take. Over HTTP it is a request.
+/// How long closing may take. Over HTTP it is a request.
 const CLOSE_MAX: Duration = Duration::from_millis(500);
 /// A server's error may be a whole web page.
 const REASON_MAX: Limits = Limits { lines: 10, bytes: 1000 };

@@ -1,4 +1,4 @@
-//! When a reply's events go to its session. Each hand-over has a price, so those of a burst share one.
+//! When a reply's events go to its session. Each message has a cost, so the events of a burst share one.
 
 use std::time::Duration;
 

@@ -29,7 +29,7 @@ pub struct Limiter {
     /// How many requests at once the provider seems to take, if it has refused any.
     window: Option<usize>,
     paused_until: Option<Instant>,
-    /// Counts the pauses. A request that went out before the last one brings no news of another.
+    /// Counts the pauses. A 429 to a request that was sent before the last pause does not count as a new one.
     round: u64,
     /// Pauses since the provider last took a request.
     pauses: u32,
@@ -42,7 +42,7 @@ impl Actor for Limiter {
     type Context = Context<Self>;
 }
 
-/// There is one of these for each model request, and a session makes one request at a time.
+/// Asks for a permit. A session makes one request at a time, so first come, first served is fair.
 #[derive(Message)]
 #[rtype(result = "()")]
 pub struct Acquire {

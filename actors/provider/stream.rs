@@ -74,7 +74,7 @@ pub(super) struct ModelRequest {
     pub retry_now: Arc<tokio::sync::Notify>,
 }
 
-/// A limiter, and whom it takes for the request's sender.
+/// A limiter, and the session or user that it counts the request for.
 pub(super) struct LimiterQueue {
     pub limiter: Addr<Limiter>,
     pub sender: Arc<str>,
@@ -167,7 +167,7 @@ impl ModelRequest {
         // Boxed, because it is large and over long before the stream is.
         let mut response =
             timeout(idle_timeout, Box::pin(self.connect(&client))).await.map_err(|_| self.silence())??;
-        // They point into the connection's first buffer, which it can then use again.
+        // The headers point into the connection's read buffer. Dropping them lets it be reused.
         *response.headers_mut() = HeaderMap::new();
         let mut batch = EventBatch::default();
         match self.read(&mut response, &mut batch).await {

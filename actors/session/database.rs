@@ -1,4 +1,4 @@
-//! The ownership machine's database operations. Each comes to the input that answers it.
+//! The ownership machine's database operations. Each future resolves to the input that reports its result.
 
 use std::sync::Arc;
 

@@ -17,7 +17,7 @@ pub(super) struct ActorHost<'a> {
 }
 
 impl ActorHost<'_> {
-    /// Feeds the machine what `work` comes to.
+    /// Runs `work`, and feeds its result to the machine.
     pub fn spawn(&mut self, work: impl Future<Output = Input<Requester>> + 'static) {
         self.context.spawn(wrap_future(work).map(|input, session: &mut Session, context| session.feed(input, context)));
     }

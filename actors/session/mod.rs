@@ -136,7 +136,7 @@ impl Session {
 #[rtype(result = "()")]
 pub enum Routed {
     Input(Input<Requester>),
-    /// The client is dropped once the Hub gets this projection's batches.
+    /// Sends this projection's batches to the Hub from now on. Dropping the requester acknowledges that.
     Broadcast(ProjectionKind, Requester),
     Unload,
 }

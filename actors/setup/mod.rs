@@ -67,7 +67,7 @@ pub struct Setup {
     pub tool_set: Arc<ToolSet>,
     pub hooks: Option<Hooks>,
     _plugins: PluginLease,
-    /// The instructions of subdirectories that a call of this turn has passed on, so that one beside it does not too.
+    /// The subdirectories' instructions that this turn has given the model, so that parallel calls do not repeat them.
     pub told: Mutex<Vec<(PathBuf, String)>>,
 }
 
@@ -124,7 +124,7 @@ pub fn unusable(cause: impl ToString) -> Failure {
 }
 
 impl Preparer {
-    /// `report` gets what cannot wait for the turn to start.
+    /// `report` gets progress messages, such as those of a model's download.
     /// `given_up` ends the wait for a model, and with it a download that nobody else waits for.
     pub async fn prepare(
         &self,
@@ -258,7 +258,7 @@ impl Preparer {
         Ok(started)
     }
 
-    /// The first choice at rank 0. Beyond that, the next of the fallbacks that can be used, with its rank.
+    /// Index 0 is the first choice, and 1 onwards are the fallbacks. Gives the next usable model, with its index.
     async fn choose_model(
         &self,
         caller: Caller<'_>,
@@ -293,7 +293,7 @@ impl Setup {
     pub fn side_request(&self, agent: &str, text: String) -> Result<(Arc<Model>, Body), String> {
         let model = self.small_model.as_ref().or(self.model.as_ref()).ok_or("there is no model")?;
         let system = self.project.system_prompt(self.project.agent(Some(agent), false)?, model.context);
-        // The user's limit may be meant for short answers, so it only stands in for one that nobody knows.
+        // The user's limit may be meant for short answers, so it applies only if the model's own is unknown.
         let max_tokens = self.project.config.max_tokens.filter(|_| !model.is_output_known);
         let preamble = Arc::new(Preamble::new(system, Vec::new(), Tuning { max_tokens, ..Tuning::default() }));
         let entry = ModelMessage::User { content: &[Content::Text { text }], images: false };

@@ -34,7 +34,7 @@ impl Engine {
 }
 
 impl Storage {
-    /// What joins a prompt for its attachments.
+    /// The content that these attachments add to a prompt.
     pub async fn present(&self, attached: Vec<Attachment>) -> Result<Vec<Content>, Error> {
         let mut content = Vec::new();
         for attachment in attached {

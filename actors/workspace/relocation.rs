@@ -44,7 +44,7 @@ impl Engine {
         Ok(found)
     }
 
-    /// Git symlinks a worktree and its repository by absolute paths. A copy is left alone: its symlinks lead to the original.
+    /// Git links a worktree and its repository by absolute paths. A copy is left alone: its links lead to the original.
     async fn repair_worktree(&self, relocation: &Relocation) -> Result<(), Error> {
         let Some(top) = worktree::containing(&relocation.directory).map(Path::to_owned) else { return Ok(()) };
         if directory::is_gone(&top) || !directory::is_gone(&relocation.from) {

@@ -51,7 +51,7 @@ impl Hooks {
         plugins.map(|plugin| Handler::Plugin(plugin)).chain(commands).collect()
     }
 
-    /// `input` is an object. An error starts with whose it is.
+    /// `input` is an object. An error starts with the name of the plugin or hook.
     async fn invoke(&self, handler: &Handler<'_>, hook: &str, mut input: Value) -> Result<Value, String> {
         input["sessionId"] = json!(self.0.session);
         input["directory"] = json!(self.0.project.directory);
