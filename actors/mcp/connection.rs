@@ -25,7 +25,7 @@ const RETRIES_MAX: u32 = 5;
 const SETTLED: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
-pub struct McpState {
+pub struct LinkState {
     pub health: Health,
     /// Why the last connection ended.
     pub diagnostic: Option<String>,
@@ -39,7 +39,7 @@ pub struct McpConnection {
     pool: WeakAddr<Pool>,
     /// Where its tools are remembered between runs.
     cache: Option<PathBuf>,
-    status: watch::Sender<McpState>,
+    status: watch::Sender<LinkState>,
     relist: Arc<Notify>,
     stop: CancellationToken,
     is_running: bool,
@@ -65,7 +65,7 @@ pub enum Nudge {
 struct ToolsListed(Peer<RoleClient>, ToolListing);
 
 impl McpConnection {
-    pub fn new(launch: Arc<Launch>, pool: WeakAddr<Pool>, cache_dir: &Path, status: watch::Sender<McpState>) -> Self {
+    pub fn new(launch: Arc<Launch>, pool: WeakAddr<Pool>, cache_dir: &Path, status: watch::Sender<LinkState>) -> Self {
         // Without the secrets, which change while the tools stay.
         let mut hasher = DefaultHasher::new();
         match &launch.transport {
@@ -118,7 +118,7 @@ impl McpConnection {
         self.changed = Instant::now();
         let tools = self.status.borrow().tools.clone().filter(|_| retry);
         let health = if retry { Health::Reconnecting } else { Health::Degraded };
-        self.status.send_replace(McpState { health, diagnostic: Some(reason), tools, peer: None });
+        self.status.send_replace(LinkState { health, diagnostic: Some(reason), tools, peer: None });
     }
 
     fn wrap(&self, listing: ToolListing) -> Arc<ServerTools> {
@@ -161,7 +161,7 @@ impl Handler<ToolsListed> for McpConnection {
             self.changed = Instant::now();
         }
         let tools = Some(self.wrap(tools));
-        self.status.send_replace(McpState { health: Health::Healthy, diagnostic: None, tools, peer: Some(peer) });
+        self.status.send_replace(LinkState { health: Health::Healthy, diagnostic: None, tools, peer: Some(peer) });
     }
 }
 

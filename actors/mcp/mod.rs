@@ -28,7 +28,7 @@ use crate::companions::Capacity;
 use crate::extension::Plugins;
 use crate::sessions::Sessions;
 use crate::{Engine, Error, settings};
-use connection::McpState;
+use connection::LinkState;
 use launch::{Launch, LaunchContext};
 pub use launch::{TIMEOUT_DEFAULT_MS, redact};
 pub use manage::ServerStatus;
@@ -131,25 +131,25 @@ impl Mcp {
         &self,
         project: &Project,
         server: &Server,
-        wait: impl AsyncFnOnce(&McpLink) -> McpState,
-    ) -> McpState {
+        wait: impl AsyncFnOnce(&McpLink) -> LinkState,
+    ) -> LinkState {
         if server.config.enabled == Some(false) {
-            return McpState { health: Health::Disabled, ..McpState::default() };
+            return LinkState { health: Health::Disabled, ..LinkState::default() };
         }
         let open = async { self.pool.send(Open(server.launch(project)?.into())).await.map_err(|e| e.to_string())? };
         match open.await {
             Ok(link) => wait(&link).await,
-            Err(reason) => McpState { health: Health::Degraded, diagnostic: Some(reason), ..McpState::default() },
+            Err(reason) => LinkState { health: Health::Degraded, diagnostic: Some(reason), ..LinkState::default() },
         }
     }
 
     /// The server's state for a turn. One from `MCP_CONFIG` is waited for, and is an error if it fails.
-    async fn status_for_turn(&self, project: &Project, server: &Server) -> Result<McpState, Error> {
+    async fn status_for_turn(&self, project: &Project, server: &Server) -> Result<LinkState, Error> {
         if server.source != Source::File {
             return Ok(self.status(project, server, McpLink::offered).await);
         }
         match self.status(project, server, McpLink::started).await {
-            McpState { health: Health::Degraded, diagnostic, .. } => Err(Error::Invalid(format!(
+            LinkState { health: Health::Degraded, diagnostic, .. } => Err(Error::Invalid(format!(
                 "MCP server {} of MCP_CONFIG: {}",
                 server.name,
                 diagnostic.unwrap_or_default()
@@ -238,9 +238,9 @@ impl Mcp {
         let mut tools = Tools::default();
         for (Server { name, .. }, status) in servers.iter().zip(statuses) {
             match status? {
-                McpState { tools: Some(own), .. } => tools.0.push(own),
-                McpState { health: Health::Disabled, .. } => {}
-                McpState { diagnostic, .. } => {
+                LinkState { tools: Some(own), .. } => tools.0.push(own),
+                LinkState { health: Health::Disabled, .. } => {}
+                LinkState { diagnostic, .. } => {
                     let reason = diagnostic.as_deref().unwrap_or("it is still starting");
                     warnings.push(format!("MCP server {name} is not used in this turn: {reason}"));
                 }

@@ -11,7 +11,7 @@ use tidecode_core::tool::server::Health;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::{McpConnection, McpState, Nudge};
+use super::connection::{LinkState, McpConnection, Nudge};
 use super::launch::Launch;
 use crate::companions::{Capacity, Occupant};
 
@@ -50,29 +50,29 @@ impl PoolEntry {
 /// The handle on one connection.
 pub struct McpLink {
     pub connection: Addr<McpConnection>,
-    pub status: watch::Receiver<McpState>,
+    pub status: watch::Receiver<LinkState>,
     opened: Instant,
 }
 
 impl McpLink {
     /// The server's state once it has started or failed, or `START_WAIT` is over.
-    pub async fn settled(&self) -> McpState {
+    pub async fn settled(&self) -> LinkState {
         self.until(START_WAIT, |_| false).await
     }
 
     /// Like `settled`, but sooner if its tools are known already.
-    pub async fn offered(&self) -> McpState {
+    pub async fn offered(&self) -> LinkState {
         self.until(KNOWN_WAIT, |_| false).await;
         self.until(START_WAIT, |status| status.tools.is_some()).await
     }
 
     /// Like `settled`, but limited only by the server's own timeout.
-    pub async fn started(&self) -> McpState {
+    pub async fn started(&self) -> LinkState {
         let _ = self.status.clone().wait_for(|status| status.health != Health::Initializing).await;
         self.status.borrow().clone()
     }
 
-    async fn until(&self, wait: Duration, enough: impl Fn(&McpState) -> bool) -> McpState {
+    async fn until(&self, wait: Duration, enough: impl Fn(&LinkState) -> bool) -> LinkState {
         let mut status = self.status.clone();
         let done = status.wait_for(|status| status.health != Health::Initializing || enough(status));
         let _ = timeout_at(self.opened + wait, done).await;
@@ -131,7 +131,7 @@ impl Handler<Open> for Pool {
         }
         self.links.remove(&launch);
         let evicted = self.make_room(&launch)?.map(PoolEntry::close);
-        let (sender, status) = watch::channel(McpState::default());
+        let (sender, status) = watch::channel(LinkState::default());
         let connection =
             McpConnection::new(Arc::clone(&launch), context.address().downgrade(), &self.cache_dir, sender);
         let mailbox = Context::new();
