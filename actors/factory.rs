@@ -9,15 +9,15 @@ use tidecode_core::session::ownership::Input;
 use tidecode_core::session::{Event, Record, SessionId, Settings, State, Summary, UserName};
 use tidecode_store::{self as store, Rows};
 use tidecode_sys::{self as sys, Generate};
-use tidecode_workspace::worktree;
+use tidecode_workspace::worktree::{self, Worktree};
 
-use crate::Error;
 use crate::load::Load;
 use crate::projects::{self, Projects};
 use crate::sessions::Sessions;
 use crate::settings::save_trust;
 use crate::trees::{self, Reservation, Trees};
 use crate::workspace::with_git;
+use crate::{Error, blocking};
 
 /// What a session starts with.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +60,8 @@ impl SessionFactory {
         };
         let mut real = self.resolve_directory(&directory, user.as_ref()).await?;
         let mut state = State::new(SessionId::generate());
-        if std::mem::take(&mut settings.worktree) {
+        let has_worktree = std::mem::take(&mut settings.worktree);
+        if has_worktree {
             real = self.open_worktree(real, state.id()).await?;
         }
         let record = Record {
@@ -82,8 +83,12 @@ impl SessionFactory {
             }
             store::journal::create(connection, &state.summary, &rows).map(|()| true)
         };
-        if !self.sessions.storage.journal.write(create).await? {
-            return Err(trees::full(tree_max));
+        let created = self.sessions.storage.journal.write(create).await;
+        if let Err(error) = created.and_then(|fits| if fits { Ok(()) } else { Err(trees::full(tree_max)) }) {
+            if has_worktree {
+                self.remove_worktree(summary.directory).await;
+            }
+            return Err(error);
         }
         self.announce(&summary);
         Ok(summary)
@@ -100,6 +105,16 @@ impl SessionFactory {
             return Err(unusable(&"is not in the directory of the session's user"));
         }
         Ok(real)
+    }
+
+    /// For a session that could not be stored.
+    async fn remove_worktree(&self, directory: PathBuf) {
+        let jail = self.paths.jail(&directory);
+        let remove =
+            move || worktree::containing(&directory).map(|top| Worktree::at(jail.as_ref(), top).remove(jail.as_ref()));
+        if let Ok(Some(Err(error))) = blocking(remove).await {
+            tracing::warn!("the worktree of a session that was not stored is left: {error}");
+        }
     }
 
     /// Makes a worktree for a new session, and gives the directory that it is to work in.

@@ -3,8 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use tidecode_core::session::{BlobId, Blobs, SessionId, Wholes};
-use tidecode_store::{self as store, Connection, Database, Presence, damage};
+use tidecode_core::session::{BlobId, Blobs, SessionId, State, Unloaded, Wholes};
+use tidecode_store::{self as store, Connection, Database, Presence, checkpoints, damage};
 use tokio::sync::Semaphore;
 
 use crate::journal::JournalWriter;
@@ -48,14 +48,24 @@ impl Storage {
     }
 
     /// A few at a time, so that other readers get a connection in between.
-    pub async fn wholes(&self, blobs: Vec<BlobId>) -> Result<Wholes, Error> {
+    pub async fn wholes(&self, session: &SessionId, wanted: Vec<Unloaded>) -> Result<Wholes, Error> {
         const AT_ONCE: usize = 16;
-        let mut wholes = Wholes::new();
-        for some in blobs.chunks(AT_ONCE) {
+        let mut wholes = Wholes::default();
+        for some in wanted.chunks(AT_ONCE) {
             let some = some.to_vec();
-            wholes.extend(self.read(move |connection| store::wholes::load(connection, &some)).await?);
+            let session = session.clone();
+            let read = self.read(move |connection| store::wholes::load(connection, &session, &some)).await?;
+            wholes.events.extend(read.events);
+            wholes.steps.extend(read.steps);
         }
         Ok(wholes)
+    }
+
+    pub async fn put_checkpoint(&self, state: State) -> Result<(), Error> {
+        for part in blocking(move || checkpoints::in_parts(&state)).await?? {
+            self.journal.write(move |connection| checkpoints::put(connection, &part)).await?;
+        }
+        Ok(())
     }
 
     /// The write is queued at once. If it fails, the next reader finds the damage again.

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use tidecode_core::session::{AnyProjection, Batch, Frame, Projection, Seq, SessionId, State, Watcher};
-use tidecode_store::{self as store, Database, Row};
+use tidecode_store::{self as store, Row, checkpoints};
 use tokio::sync::mpsc;
 
 use crate::storage::Storage;
@@ -143,9 +143,10 @@ impl<P> Stream for Broadcast<P> {
     }
 }
 
-/// Reads the `missed` records a page at a time. Projections need the state, so the fold starts at 1.
+/// Reads the `missed` records a page at a time. Projections need the state, so the fold starts at the
+/// session's checkpoint, or else at 1.
 struct Replay {
-    database: Arc<Database>,
+    storage: Storage,
     state: State,
     projection: Box<dyn AnyProjection>,
     deltas: Deltas,
@@ -160,17 +161,21 @@ pub(crate) fn replay<P: Projection>(
     missed: RangeInclusive<Seq>,
 ) -> BoxStream<'static, Item> {
     let projection = Box::new(P::default());
-    let replay =
-        Replay { database: storage.database, state: State::new(id), projection, deltas, missed, is_done: false };
+    let replay = Replay { storage, state: State::new(id), projection, deltas, missed, is_done: false };
     let pages = stream::try_unfold(replay, async |mut replay| {
         if replay.is_done {
             return Ok(None);
         }
-        let page = move || match replay.page() {
-            Ok(batch) => Ok(Some((batch, replay))),
-            Err(error) => Err(Error::from(error.in_session(replay.state.id()))),
-        };
-        blocking(page).await?
+        // In a task of its own, since a stream that a slow reader no longer polls would keep the permit.
+        let page = tokio::spawn(async move {
+            let _permit = Arc::clone(&replay.storage.readers).acquire_owned().await;
+            blocking(move || match replay.page() {
+                Ok(batch) => Ok(Some((batch, replay))),
+                Err(error) => Err(Error::from(error.in_session(replay.state.id()))),
+            })
+            .await?
+        });
+        page.await.map_err(Error::lost)?
     });
     pages.try_filter_map(async |batch| Ok(batch)).boxed()
 }
@@ -178,7 +183,12 @@ pub(crate) fn replay<P: Projection>(
 impl Replay {
     /// Blocks.
     fn page(&mut self) -> Result<Option<Arc<Batch>>, store::Error> {
-        let Self { database, state, projection, missed, .. } = self;
+        let Self { storage: Storage { database, .. }, state, projection, missed, .. } = self;
+        if state.seq == 0
+            && let Some(checkpoint) = database.with(|it| checkpoints::get(it, state.id(), missed.start() - 1))?
+        {
+            *state = checkpoint;
+        }
         let rows = database.with(|connection| store::journal::read(connection, state.id(), state.seq, PAGE_ROWS))?;
         let first = (state.seq + 1).max(*missed.start());
         let head = *missed.end();

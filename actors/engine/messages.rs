@@ -50,7 +50,7 @@ impl Engine {
     }
 
     async fn load_all(&self, mut state: State) -> Result<State, Error> {
-        let wholes = self.storage.wholes(state.unloaded_blobs()).await?;
+        let wholes = self.storage.wholes(state.id(), state.unloaded()).await?;
         if wholes.is_empty() {
             return Ok(state);
         }

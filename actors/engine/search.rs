@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use tidecode_core::session::{Hit, Millis, UserName};
-use tidecode_store::search::{Search, index};
+use tidecode_store::search::Search;
+use tidecode_store::search::index::{self, IndexEntry};
 
 use super::Engine;
 use crate::Error;
@@ -33,12 +34,26 @@ impl Engine {
             // A batch at a time, so that no session is folded twice and no search waits for another's backlog.
             let _guard = self.upkeep.indexing.lock(user.clone()).await;
             let batch = left[..left.len().min(index::BATCH_SESSIONS_MAX)].to_vec();
-            let (entries, taken) = self.scan(move |connection| index::read_batch(connection, &batch)).await?;
+            let (read, taken) = self.scan(move |connection| index::read_batch(connection, &batch)).await?;
             left = &left[taken..];
+            let mut entries = Vec::new();
+            for entry in read {
+                entries.extend(self.write_long_text(entry).await?);
+            }
             if !entries.is_empty() {
                 self.write_aside(move |connection| index::write_batch(connection, &entries)).await?;
             }
         }
         Ok(!queued.is_empty())
+    }
+
+    /// Writes all but the end of a long text, in pieces. `None` if the session has changed, and so stays queued.
+    async fn write_long_text(&self, mut entry: IndexEntry) -> Result<Option<IndexEntry>, Error> {
+        while let Some(start) = entry.take_start() {
+            if !self.write_aside(move |connection| index::write_start(connection, &start)).await? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(entry))
     }
 }

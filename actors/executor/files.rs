@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tidecode_core::permission::{Intent, Need, Permission, ReadFilter};
 use tidecode_core::session::machine::{CallUpdate, FilesUpdate};
 use tidecode_core::session::{Blobs, Changed, MessageId, Millis, Producer, SessionId, State, Step, changes_of};
-use tidecode_core::tool::{Detail, Outcome, add_note};
+use tidecode_core::tool::{Class, Detail, Outcome, add_note};
 use tidecode_permission::line_paths;
 use tidecode_store as store;
 use tidecode_sys::fs::Directory;
@@ -29,8 +29,8 @@ pub enum Reach {
 }
 
 impl Reach {
-    pub fn of(intent: &Intent) -> Self {
-        if intent.tool == "job" {
+    pub fn of(intent: &Intent, class: Class) -> Self {
+        if class == Class::Wait {
             return Self::Project(None);
         }
         let mut files = Vec::new();
@@ -99,11 +99,13 @@ impl CallContext {
             })
         });
         let taken = self.cancel.run_until_cancelled(take).await?.and_then(|taken| taken.map_err(Error::unavailable));
-        let baseline = taken.map_err(|error| self.report_files(Err(error))).ok()??;
-        if let Some(warning) = baseline.warning(&self.context.session) {
+        let baseline = taken.map_err(|error| self.report_files(Err(error))).ok()?;
+        let warning =
+            self.services.snapshots.warning(baseline.as_ref(), &self.setup.project.root, &self.context.session);
+        if let Some(warning) = warning.filter(|_| baseline.is_some() || !self.setup.project.in_git) {
             self.report_files(Ok(FilesUpdate { warnings: vec![warning], ..FilesUpdate::default() }));
         }
-        Some(baseline)
+        baseline
     }
 
     pub(super) async fn finish_recording(&self, recording: Option<Recording>, outcome: &mut Outcome) {

@@ -198,7 +198,7 @@ impl CallContext {
         let (class, Prepared { intent, job }) = unless_cancelled(&cancel, self.prepare()).await??;
         let reservation = unless_cancelled(&cancel, self.reserve_child(&job)).await??;
         let is_command = intent.needs.iter().any(|need| matches!(need, Need::Command { .. }));
-        let reach = files::Reach::of(&intent);
+        let reach = files::Reach::of(&intent, class);
         let readable = match unless_cancelled(&cancel, self.judge_with_hooks(intent)).await?? {
             Verdict::Allow(readable) => readable,
             Verdict::Ask(approval) => {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use tidecode_core::session::ownership::{Append, Epoch, Input, Snapshot};
+use tidecode_core::session::ownership::{Append, Input, Snapshot};
 use tidecode_core::session::{Command, Millis, Seq, SessionId, State};
 use tidecode_store::claims::{self, Claim, ClaimStatus};
-use tidecode_store::{self as store, Connection, Row, Rows, journal, wholes};
+use tidecode_store::{self as store, Connection, Row, Rows, checkpoints, journal, wholes};
 
 use super::{Requester, SessionServices};
 use crate::storage::Storage;
@@ -15,8 +15,13 @@ use crate::{Error, blocking, settings};
 pub async fn load(storage: Storage, id: SessionId, after: Seq, since: Millis) -> Input<Requester> {
     let presence = Arc::clone(&storage.presence);
     let load = move |connection: &mut Connection| {
+        let mut base = None;
+        if after == 0 {
+            let checkpoint = checkpoints::get(connection, &id, Seq::MAX)?.filter(|state| state.time < since);
+            base = Some(Box::new(checkpoint.unwrap_or_else(|| State::new(id.clone()))));
+        }
+        let after = base.as_ref().map_or(after, |base| base.seq);
         let status = claims::look(connection, &presence, &id, after);
-        let base = (after == 0).then(|| Box::new(State::new(id.clone())));
         let decode = |status: Option<_>| status.map(|it| decode(connection, it, base, after, since)).transpose();
         status.and_then(decode).map_err(|error| error.in_session(&id))
     };
@@ -36,7 +41,7 @@ fn decode(
         None => &rows,
     };
     if let Some(state) = base.as_mut().filter(|state| state.is_busy()) {
-        state.load(&wholes::load(connection, &state.blobs_for_turn())?);
+        state.load(&wholes::load(connection, state.id(), &state.unloaded_for_turn())?);
     }
     let mut records = Row::decode(rest, after)?;
     // A new fork's copied events are older, and nobody is told of them.
@@ -63,12 +68,20 @@ pub fn post(storage: &Storage, id: SessionId, command: Command) -> impl Future<O
 
 pub fn release(
     storage: &Storage,
-    session: SessionId,
-    epoch: Epoch,
+    claim: Claim,
     drained: Vec<i64>,
+    checkpoint: Option<Box<State>>,
 ) -> impl Future<Output = Input<Requester>> + use<> {
-    let claim = Claim { session, epoch };
-    storage.journal.write(move |connection| claims::release(connection, &claim, &drained)).map(Input::Released)
+    let release = move |connection: &mut Connection| claims::release(connection, &claim, &drained);
+    let Some(state) = checkpoint else { return storage.journal.write(release).map(Input::Released).left_future() };
+    let storage = storage.clone();
+    let with_checkpoint = async move {
+        if let Err(error) = storage.put_checkpoint(*state).await {
+            tracing::warn!("a session's checkpoint is not stored, so it will take longer to open: {error}");
+        }
+        storage.journal.write(release).await
+    };
+    Box::pin(with_checkpoint).map(Input::Released).right_future()
 }
 
 pub fn delete(storage: &Storage, id: SessionId) -> impl Future<Output = Input<Requester>> + use<> {

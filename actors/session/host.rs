@@ -5,7 +5,8 @@ use std::time::Duration;
 use actix::fut::wrap_future;
 use actix::{ActorContext, ActorFutureExt, AsyncContext, Context};
 use tidecode_core::session::ownership::{Effect, Host, Input};
-use tidecode_core::session::{Command, Record, Seq, Settings, State, content_bytes};
+use tidecode_core::session::{Command, Record, Seq, Settings, State};
+use tidecode_store::claims::Claim;
 
 use super::{Requester, Runtime, Session, StopReason, database};
 use crate::Error;
@@ -34,7 +35,10 @@ impl Host<Requester> for ActorHost<'_> {
             Effect::TakeClaim { after } => self.spawn(database::take_claim(storage, id, after)),
             Effect::Post(command) => self.spawn(database::post(storage, id, command)),
             Effect::Append(append) => self.spawn(database::append(services, state, append)),
-            Effect::Release { epoch, drained } => self.spawn(database::release(storage, id, epoch, drained)),
+            Effect::Release { epoch, drained, checkpoint } => {
+                let checkpoint = checkpoint.then(|| Box::new(state.clone()));
+                self.spawn(database::release(storage, Claim { session: id, epoch }, drained, checkpoint));
+            }
             Effect::Delete => self.spawn(database::delete(storage, id)),
             Effect::MarkDamaged => self.spawn(database::mark_damaged(storage, id)),
             Effect::SetTimer { timer, after_ms } => {
@@ -80,7 +84,7 @@ impl Host<Requester> for ActorHost<'_> {
                 load.sizes.check_session(state, change.rule_bytes()).map_err(Error::Invalid)
             }
             Command::Prompt { prompt, .. } if !command.is_done(state) => {
-                load.sizes.check_session(state, content_bytes(&prompt.content)).map_err(Error::Invalid)?;
+                load.sizes.check_session(state, prompt.bytes()).map_err(Error::Invalid)?;
                 if self.is_closing() {
                     return Err(Error::unavailable("tidecode is shutting down; send the prompt again once it is back"));
                 }

@@ -11,8 +11,8 @@ use tidecode_core::model::{ModelKey, ModelMessage};
 use tidecode_core::permission::{self, Permission};
 use tidecode_core::session::machine::{CompactionRules, ModelLimits, TurnConfig};
 use tidecode_core::session::{
-    Attachment, BlobId, Content, Failure, FailureKind, MessageId, PromptKind, PromptOptions, SessionId, Settings,
-    SizeLimits, State, UserName,
+    Attachment, Content, Failure, FailureKind, MessageId, PromptKind, PromptOptions, SessionId, Settings, SizeLimits,
+    State, Unloaded, UserName,
 };
 use tidecode_core::tool::{self, Detail, Outcome};
 use tidecode_exec::Jobs;
@@ -75,7 +75,7 @@ pub struct Setup {
 pub struct TurnRequest {
     session: SessionId,
     user: Option<UserName>,
-    blobs: Vec<BlobId>,
+    unloaded: Vec<Unloaded>,
     /// For a subagent: its parent, and the prompt of the turn.
     task: Option<(SessionId, MessageId)>,
     directory: PathBuf,
@@ -105,7 +105,7 @@ impl TurnRequest {
         Some(Self {
             attached,
             user: state.summary.user.clone(),
-            blobs: state.blobs_for_turn(),
+            unloaded: state.unloaded_for_turn(),
             session: state.summary.id.clone(),
             task: state.summary.parent.clone().map(|parent| (parent, turn.clone())),
             directory: state.summary.directory.clone(),
@@ -199,7 +199,7 @@ impl Preparer {
         });
         let mut turn_config = TurnConfig {
             resources: setup.clone(),
-            wholes: self.sessions.storage.wholes(request.blobs).await.map_err(unusable)?,
+            wholes: self.sessions.storage.wholes(&session, request.unloaded).await.map_err(unusable)?,
             agent: agent.name.clone(),
             model: model.as_ref().map(|it| ModelLimits { key: it.key.clone(), context: it.context, output: it.output }),
             fallback_index,

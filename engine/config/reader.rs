@@ -12,6 +12,8 @@ use tidecode_sys::fs::{Stamp, is_out_of_descriptors, open_for_reading};
 use tidecode_sys::jail::{Jail, within};
 
 const FILE_BYTES_MAX: u64 = 4 << 20;
+/// Of all the files that one reader reads.
+const TOTAL_BYTES_MAX: usize = 64 << 20;
 
 /// Every path that was read or looked for, with its metadata at the time.
 #[derive(Debug)]
@@ -50,13 +52,14 @@ pub struct Reader {
     pub far: bool,
     /// A path inside it must not resolve to one outside.
     pub jail: Option<Jail>,
+    bytes_read: usize,
 }
 
 impl Default for Reader {
     fn default() -> Self {
         let stamps =
             Stamps { near: Vec::new(), far: Vec::new(), taken: Instant::now(), far_unchanged_at_second: 0.into() };
-        Self { stamps, notices: Vec::new(), starved: None, far: false, jail: None }
+        Self { stamps, notices: Vec::new(), starved: None, far: false, jail: None, bytes_read: 0 }
     }
 }
 
@@ -87,7 +90,12 @@ impl Reader {
     /// `None` if there is no such file.
     pub fn text(&mut self, path: &Path) -> Result<Option<String>, SetupError> {
         let Some(stamp) = self.look(path)? else { return Ok(None) };
+        if self.bytes_read > TOTAL_BYTES_MAX {
+            let most = TOTAL_BYTES_MAX >> 20;
+            return Err(SetupError::file(path, format!("is not read: the project's config has over {most} MiB")));
+        }
         let text = within(self.jail_around(path), || decode(path, stamp)).flatten();
+        self.bytes_read += text.as_ref().map_or(0, String::len);
         text.map(Some).map_err(|error| self.unopened(path, error))
     }
 

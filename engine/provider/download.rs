@@ -15,6 +15,8 @@ use crate::http::client_for;
 use crate::{read_some, root_cause};
 
 const DEFAULT_QUANTIZATION: &str = "Q4_K_M";
+/// Stands for what was taken from a repository that lacks the default.
+const FALLBACK: &str = "fallback";
 const LIST_BYTES_MAX: usize = 4 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 const REPORT_EVERY: Duration = Duration::from_secs(2);
@@ -68,12 +70,14 @@ impl Weights {
         };
         let dir = store.join(name);
         let disk = |error: io::Error| format!("{}: {error}", dir.display());
-        // Names the file to load, and is written once all its parts are whole.
-        let record = dir.join(format!("{}.ready", quantization.unwrap_or(DEFAULT_QUANTIZATION)));
-        if let Ok(file) = tokio::fs::read_to_string(&record).await.map(|file| dir.join(file))
-            && file.is_file()
-        {
-            return Ok(file);
+        // A record names the file to load, and is written once all its parts are whole.
+        let record = |quantization: &str| dir.join(format!("{quantization}.ready"));
+        for name in quantization.map_or(vec![DEFAULT_QUANTIZATION, FALLBACK], |named| vec![named]) {
+            if let Ok(file) = tokio::fs::read_to_string(record(name)).await.map(|file| dir.join(file))
+                && file.is_file()
+            {
+                return Ok(file);
+            }
         }
         let hub = HuggingFace::new(name)?;
         let files = choose(hub.list().await?, quantization).map_err(|cause| format!("{name} {cause}"))?;
@@ -82,7 +86,9 @@ impl Weights {
         for file in &files {
             hub.download(file, &dir, report).await?;
         }
-        tokio::fs::write(&record, files[0].name()).await.map_err(disk)?;
+        let is_default = files[0].path.to_uppercase().contains(DEFAULT_QUANTIZATION);
+        let chosen = quantization.unwrap_or(if is_default { DEFAULT_QUANTIZATION } else { FALLBACK });
+        tokio::fs::write(record(chosen), files[0].name()).await.map_err(disk)?;
         Ok(dir.join(files[0].name()))
     }
 }

@@ -108,7 +108,7 @@ pub fn release(connection: &mut Connection, claim: &Claim, drained: &[i64]) -> R
 /// Leaves a command for whoever has the claim, or takes it next.
 pub fn post(connection: &mut Connection, id: &SessionId, command: &Command) -> Result<(), Error> {
     // Nothing would ever drain or erase the inbox of a session that was deleted meanwhile.
-    if !crate::sessions::exists(connection, id)? {
+    if !crate::sessions::lock_against_deletion(connection, id)? {
         return Ok(());
     }
     let entry = (inbox::session.eq(id.as_str()), inbox::command.eq(serde_json::to_string(command)?));

@@ -1,5 +1,7 @@
 //! Appending to a session's journal, and reading it back.
 
+use std::ops::Range;
+
 use diesel::prelude::*;
 use diesel::query_builder::{AstPass, QueryFragment, QueryId};
 use diesel::sqlite::Sqlite;
@@ -11,6 +13,8 @@ use crate::schema::{events, sessions};
 use crate::sessions::SummaryColumns;
 use crate::{Connection, Error, Row, Rows};
 
+const COLUMNS: (events::seq, events::time, events::kind, events::body, events::deltas) =
+    (events::seq, events::time, events::kind, events::body, events::deltas);
 const ROWS_PER_PAGE: i64 = 1_000;
 /// More than a full disk leaves room for in pages that are there already.
 const PROBE_BYTES: usize = 64 << 10;
@@ -140,8 +144,18 @@ pub(crate) fn insert(connection: &mut Connection, rows: &[(&str, &Row)]) -> Resu
 /// Up to `limit` rows that hold events after `after`, oldest first.
 pub fn read(connection: &mut Connection, session: &SessionId, after: Seq, limit: i64) -> Result<Vec<Row>, Error> {
     let later = events::table.filter(events::session.eq(session.as_str())).filter(events::seq.gt(after as i64));
-    let columns = (events::seq, events::time, events::kind, events::body, events::deltas);
-    Ok(later.order(events::seq).limit(limit).select(columns).load(connection)?)
+    Ok(later.order(events::seq).limit(limit).select(COLUMNS).load(connection)?)
+}
+
+/// The rows whose last events have these numbers, oldest first.
+pub(crate) fn read_span(
+    connection: &mut Connection,
+    session: &SessionId,
+    span: &Range<Seq>,
+) -> Result<Vec<Row>, Error> {
+    let own = events::table.filter(events::session.eq(session.as_str()));
+    let within = own.filter(events::seq.between(span.start as i64, span.end as i64 - 1));
+    Ok(within.order(events::seq).select(COLUMNS).load(connection)?)
 }
 
 /// Shows `visit` all of the session's rows, a page at a time.

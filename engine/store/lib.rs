@@ -12,6 +12,7 @@ macro_rules! execute_on_either {
 
 pub mod admin;
 pub mod blobs;
+pub mod checkpoints;
 pub mod claims;
 mod codec;
 pub mod damage;

@@ -8,7 +8,7 @@ use tidecode_sys::now;
 
 use crate::postgres::Lock;
 use crate::schema::{deleted_sessions, events};
-use crate::{Connection, Error, blobs, pieces, search, settings};
+use crate::{Connection, Error, blobs, checkpoints, pieces, search, settings};
 
 /// When SQLite moves a row between pages, it may leave a copy in the unused middle of one, where `secure_delete` does
 /// not reach. Only a rebuild removes those. Until then, this setting holds the id of the session deleted last.
@@ -30,7 +30,11 @@ pub fn piece(connection: &mut Connection, id: &SessionId) -> Result<bool, Error>
     if diesel::update(due).set(deleted_sessions::due.eq(0)).execute(connection)? == 0 {
         return Ok(false);
     }
-    if search::index::purge(connection, id)? || delete_events(connection, id)? || blobs::release(connection, id)? {
+    if search::index::purge(connection, id)?
+        || checkpoints::purge(connection, id)?
+        || delete_events(connection, id)?
+        || blobs::release(connection, id)?
+    {
         return Ok(true);
     }
     diesel::delete(deleted_sessions::table.find(id.as_str())).execute(connection)?;

@@ -20,6 +20,15 @@ diesel::table! {
 }
 
 diesel::table! {
+    checkpoints (session, part) {
+        session -> Text,
+        part -> Integer,
+        seq -> BigInt,
+        bytes -> Binary,
+    }
+}
+
+diesel::table! {
     events (session, seq) {
         session -> Text,
         seq -> BigInt,

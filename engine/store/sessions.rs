@@ -93,17 +93,17 @@ pub fn list(connection: &mut Connection, query: &SessionQuery) -> Result<Vec<Sum
         // The plus sign keeps SQLite to the far smaller index of sessions at work.
         let is_hinted = at_work && matches!(connection, Connection::Sqlite(_));
         let column = sql::<Text>(if is_hinted { "+directory" } else { "directory" });
-        rows = rows.filter(column.eq(directory.to_string_lossy().into_owned()));
+        rows = rows.filter(column.eq(without_nul(&directory.to_string_lossy())));
     }
     if let Some(dir) = &query.within {
-        let dir = dir.to_string_lossy().into_owned();
+        let dir = without_nul(&dir.to_string_lossy());
         // `0` follows `/`. LIKE would pass over letter case in SQLite.
         let stem = dir.trim_end_matches('/');
         let below = sessions::directory.ge(format!("{stem}/")).and(sessions::directory.lt(format!("{stem}0")));
         rows = rows.filter(sessions::directory.eq(dir).or(below));
     }
     if let Some(parent) = &query.parent {
-        rows = rows.filter(sessions::parent.eq(parent.as_str()));
+        rows = rows.filter(sessions::parent.eq(without_nul(parent.as_str())));
     }
     if let Some(text) = &query.search {
         let text = literal(&searchable(text));
@@ -130,6 +130,13 @@ pub fn list(connection: &mut Connection, query: &SessionQuery) -> Result<Vec<Sum
 
 pub(crate) fn exists(connection: &mut Connection, id: &SessionId) -> Result<bool, Error> {
     Ok(diesel::select(dsl::exists(sessions::table.find(id.as_str()))).get_result::<bool>(connection)?)
+}
+
+/// Whether the session exists. If so, nobody deletes it until this transaction has ended.
+pub(crate) fn lock_against_deletion(connection: &mut Connection, id: &SessionId) -> Result<bool, Error> {
+    let Connection::Postgres(connection) = connection else { return exists(connection, id) };
+    let row = sessions::table.find(id.as_str()).select(sessions::epoch);
+    Ok(!row.for_key_share().load::<i64>(connection)?.is_empty())
 }
 
 /// What lists show of the session. Its journal is not read.

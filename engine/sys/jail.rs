@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tidecode_core::session::{SessionId, UserName};
 
 use crate::fs::{self, real_path};
-use crate::quota::{Launch, Quotas};
+use crate::quota::{Allowance, Launch, Quotas};
 use crate::{SetupError, threads};
 
 /// All that a user's programs see of the machine. The rest of `/etc` is where servers keep their secrets.
@@ -150,6 +150,10 @@ impl Jail {
 
     fn user(&self) -> &str {
         self.dir.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    pub fn allowance(&self) -> Allowance {
+        self.workspaces.quotas.allowance
     }
 
     /// How to start bubblewrap under the user's limits. Blocks.

@@ -49,7 +49,7 @@ pub(crate) const JOB: Definition = Definition {
         "",
     ),
     parameters: Parameters::of::<JobArguments>,
-    class: Class::Effect,
+    class: Class::Wait,
     prepare: prepare_job,
 };
 
@@ -142,19 +142,14 @@ async fn foreground(
     };
     let mut outcome = outcome(output, Some(ending));
     match ending {
-        Ending::Exited(0) if outcome.output.is_empty() => add_note(&mut outcome.output, "no output"),
-        Ending::Exited(0) => {}
-        Ending::Exited(code) => add_note(&mut outcome.output, format_args!("exit code {code}")),
+        Ending::Exited(_) => {}
         Ending::TimedOut => {
             add_note(&mut outcome.output, format_args!("timed out after {} ms", timeout.as_millis()));
             outcome.status = Status::Failed;
         }
-        Ending::Cancelled => {
-            add_note(&mut outcome.output, "interrupted");
-            outcome = Outcome::stopped(Detail::Interrupted, outcome.output);
-        }
+        Ending::Cancelled => outcome = Outcome::stopped(Detail::Interrupted, outcome.output),
     }
-    for note in notes {
+    for note in outcome.detail.as_ref().and_then(Detail::ending_note).into_iter().chain(notes) {
         add_note(&mut outcome.output, note);
     }
     let is_missed =

@@ -117,15 +117,18 @@ impl Edit {
             self.check_count(count)?;
             return splice(text, memmem::find_iter(text, &old).map(|at| (at..at + old.len(), new.clone())));
         }
-        let mut splices = loose_matches(text, &old, &new);
-        if !splices.is_empty() {
+        let loose = loose_matches(text, &old);
+        if !loose.is_empty() {
+            self.check_count(loose.len())?;
             notes.push("loose match: old_string differed in whitespace, and the file's indentation was kept".into());
-        } else if let [Ok(text), Ok(old), Ok(new)] = [text, &old, &new].map(str::from_utf8) {
-            splices = lookalike::replacements(text, old, new);
-            notes.push("loose match: the file has other characters that look alike, and keeps them".into());
+            let wrote = lines(&old);
+            return splice(text, loose.into_iter().map(|at| (at.clone(), reindent(&new, &wrote, &lines(&text[at])))));
         }
-        self.check_count(splices.len())?;
-        splice(text, splices.into_iter())
+        let [whole, old, new] = [text, &old, &new].map(|bytes| str::from_utf8(bytes).unwrap_or_default());
+        let alike = lookalike::find(whole, old);
+        self.check_count(alike.len())?;
+        notes.push("loose match: the file has other characters that look alike, and keeps them".into());
+        splice(text, alike.into_iter().map(|at| (at.clone(), lookalike::merge(&whole[at], old, new).into_bytes())))
     }
 
     fn check_count(&self, count: usize) -> Result<(), String> {
@@ -157,8 +160,8 @@ fn splice(text: &[u8], splices: impl Iterator<Item = Splice>) -> Result<Vec<u8>,
     Ok(changed)
 }
 
-/// The runs of whole lines that equal `old` but for whitespace, each with `new` indented to suit it.
-fn loose_matches(text: &[u8], old: &[u8], new: &[u8]) -> Vec<Splice> {
+/// The runs of whole lines that equal `old` but for whitespace.
+fn loose_matches(text: &[u8], old: &[u8]) -> Vec<Range<usize>> {
     fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
         line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
     }
@@ -167,17 +170,17 @@ fn loose_matches(text: &[u8], old: &[u8], new: &[u8]) -> Vec<Splice> {
     }
     let text_lines = lines(text);
     let wanted = lines(old);
-    let mut splices = Vec::new();
+    let mut matches = Vec::new();
     let mut start = 0;
     for found in text_lines.windows(wanted.len()) {
         if found.iter().zip(&wanted).all(|(found, wanted)| words(found).eq(words(wanted))) {
             let mut end = start + found.iter().map(|line| line.len()).sum::<usize>();
             end -= usize::from(!old.ends_with(b"\n") && text[..end].ends_with(b"\n"));
-            splices.push((start..end, reindent(new, &wanted, found)));
+            matches.push(start..end);
         }
         start += found[0].len();
     }
-    splices
+    matches
 }
 
 /// `new`, moved from the indentation of the lines that the model `wrote` to that of the lines `found`.

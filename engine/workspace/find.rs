@@ -20,7 +20,7 @@ use tidecode_sys::sync::lock;
 use tidecode_sys::{fs, threads};
 
 use crate::dir::{FILE_BYTES_MAX, error};
-use crate::listing::{Listing, IgnoreStatus};
+use crate::listing::{IgnoreStatus, Listing};
 use crate::walk::{Kind, THREADS, Visit, Walk};
 use crate::{Dir, IgnoreScope, Skip, Skipped};
 

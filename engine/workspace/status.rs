@@ -8,7 +8,7 @@ use tidecode_core::tool::{Change, FileDiff};
 use tidecode_sys::jail::within;
 
 use crate::git::Git;
-use crate::listing::{Listing, IgnoreStatus};
+use crate::listing::{IgnoreStatus, Listing};
 use crate::{Dir, IgnoreScope, as_text, file};
 
 /// New files beyond so much are named without their content.

@@ -10,7 +10,7 @@ use tidecode_sys::sync::lock;
 use tidecode_sys::threads;
 
 use crate::IgnoreScope;
-use crate::listing::{Listing, IgnoreStatus};
+use crate::listing::{IgnoreStatus, Listing};
 
 pub static THREADS: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(8));

@@ -87,7 +87,14 @@ impl Agent {
         model: Option<ModelKey>,
         output: Output,
     ) -> Self {
-        Self { engine: engine.shared(), model, output, capabilities: RefCell::default(), sessions: RefCell::default(), leaving: CancellationToken::new() }
+        Self {
+            engine: engine.shared(),
+            model,
+            output,
+            capabilities: RefCell::default(),
+            sessions: RefCell::default(),
+            leaving: CancellationToken::new(),
+        }
     }
 
     pub async fn answer(self: Rc<Self>, (request, responder, link): (ClientRequest, Responder, Link)) {

@@ -14,7 +14,7 @@ use tidecode_core::session::{Answer, Ask, AskId, Message, MessageId, Seq, Settin
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::asks::{Asking, Unanswered};
-use crate::dialect::{self, AcpProjection, Signal, Item, Spent, TurnEnding, wire_id};
+use crate::dialect::{self, AcpProjection, Item, Signal, Spent, TurnEnding, wire_id};
 use crate::session::Session;
 use crate::{error, history, options};
 

@@ -22,8 +22,13 @@ impl Trust {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
         // A project whose files do not parse as they would be used is not trusted.
-        let files = client.trust(!self.revoke).await?.files;
-        client.set_trust(!self.revoke).await?;
+        let shown = client.trust(!self.revoke).await?;
+        if self.revoke {
+            client.set_trust(false).await?;
+        } else {
+            client.accept_trust(&shown).await?;
+        }
+        let files = shown.files;
         let report = match (self.revoke, files.is_empty()) {
             (true, _) => "This project's config is not trusted. Its deny rules still apply.".to_owned(),
             (false, true) => "This project has no config that needs trust.".to_owned(),

@@ -60,6 +60,7 @@ impl WebApp {
 /// Mounts the API. The app replaces the console at `/`, and is the fallback for paths that have no route.
 pub fn mount(config: &mut web::ServiceConfig) {
     config.route("/", web::get().to(serve));
+    config.route("/", web::head().to(serve));
     routes::table().mount(config, web::to(serve));
 }
 

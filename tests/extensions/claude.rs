@@ -74,7 +74,7 @@ fn a_cloned_project_imports_no_secret_not_even_into_a_worktree() {
         for name in names.split(' ') {
             assert_contains(&output.stderr, &format!("{name} is not imported"));
         }
-        assert_contains(&output.stderr, "rules/secret.md: is a link");
+        assert_contains(&output.stderr, "rules/secret.md: is a symlink");
     }
 
     sandbox.configure(json!({ "instructions": ["keys.json"] }));

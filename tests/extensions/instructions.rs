@@ -62,5 +62,5 @@ fn a_cloned_projects_link_to_a_secret_is_left_out() {
     sandbox.shell("ln -s ../secret.md AGENTS.md && ln -s ../../secret.md a/AGENTS.md").success();
     let (output, request) = sandbox.converse(&["go"]);
     assert!(!request.contains("hunter2"));
-    assert_contains(&output.stderr, "is a link");
+    assert_contains(&output.stderr, "is a symlink");
 }

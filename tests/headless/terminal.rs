@@ -51,3 +51,32 @@ fn a_terminal_is_shown_what_each_call_does() {
     assert_contains(&shown, "tool bash end (ok)\ntool write begin a.txt\n  +new\ntool write end (ok)\nok\n");
     assert!(!shown.contains('\x1b'), "{shown}");
 }
+
+#[test]
+#[ignore = "needs script"]
+fn a_retry_replaces_a_cut_reply_that_is_still_on_the_screen() {
+    let screen_after = |cut: String| {
+        let gate = Gate::new();
+        let first = Reply::text(cut + "END").then(Reply::hold(&gate)).then(Reply::cut());
+        let mut sandbox = Sandbox::replies([first, Reply::text("whole")]);
+        sandbox.set_env("TERM", "xterm");
+        let mut run = in_terminal(&sandbox, "stty rows 12 cols 40; echo above; \"$BINARY\" run go");
+        run.wait_for_stdout("END");
+        gate.open();
+        let mut terminal = vt100::Parser::new(12, 40, 0);
+        terminal.process(run.wait().success().as_bytes());
+        terminal.screen().contents()
+    };
+    let screen = screen_after(format!("cut\t{}\n\n", "潮".repeat(40)));
+    assert!(screen.starts_with("above\ntidecode: ") && screen.ends_with("whole"), "{screen}");
+    assert_contains(&screen_after("cut\n".repeat(20)), "the reply above was cut off");
+}
+
+#[test]
+fn a_run_that_waits_for_a_named_pipe_can_time_out() {
+    let sandbox = Sandbox::replies([]);
+    sandbox.shell("mkfifo pipe").success();
+    for flag in ["--file", "--output-schema", "--append-system-prompt-file"] {
+        assert_contains(sandbox.run(&["run", "--timeout", "1", flag, "pipe", "hi"]).failure(), "timed out");
+    }
+}

@@ -44,6 +44,12 @@ fn an_allowed_command_does_not_read_a_denied_file_by_glob_directory_link_or_vari
         "cp -r . /tmp/copy",
         "tar cf - ./",
         "mv vault open",
+        "grep -e. vault/a.txt",
+        "grep --regexp=. vault/a.txt",
+        "grep vault/a.txt -e .",
+        "grep -f vault/a.txt src/a.rs",
+        "cp -t src vault/a.txt",
+        "cp --target-directory=src vault/a.txt",
         "cat \"$f\"",
         "ls | xargs cat",
         "find . -exec grep x {} +",
@@ -51,6 +57,8 @@ fn an_allowed_command_does_not_read_a_denied_file_by_glob_directory_link_or_vari
     check(&case, "deny", &denied);
     let allowed = [
         "grep -r x src",
+        "grep vault/a.txt src/a.rs",
+        "grep -ie vault/a.txt src/a.rs",
         "grep -r --include='*.rs' x .",
         "grep -r --exclude-dir=vault --exclude-dir build --exclude='*.private' x .",
         "rg -g '*.rs' x",

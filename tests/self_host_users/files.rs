@@ -115,12 +115,12 @@ fn a_directory_that_became_a_link_shows_nothing_of_where_it_leads() {
     let calls = [bash("cd .. && mv project old && ln -s ../admin project"), read("output/report.txt"), bash("ls")];
     let told = second.turn(&session, &calls);
     assert_contains(&told[1], "leads out of your directory");
-    assert_contains(&told[2], "has become a link");
+    assert_contains(&told[2], "has become a symlink");
     assert_eq!(second.get(&format!("/session/{session}/output"))["deliverables"], json!([]));
     assert!(!second.get(&format!("/session/{session}/diff")).to_string().contains("report"));
     let mut events = second.events(&format!("/session/{session}/event"));
     second.start(&session, "again").success();
-    assert_contains(&events.find_type("session.error").to_string(), "has become a link");
+    assert_contains(&events.find_type("session.error").to_string(), "has become a symlink");
 }
 
 #[test]

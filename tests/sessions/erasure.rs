@@ -205,3 +205,18 @@ fn a_clean_stop_leaves_one_whole_file() {
     editor.finish();
     check("beluga0");
 }
+
+#[test]
+fn deleting_a_session_erases_its_checkpoint() {
+    let sandbox = Sandbox::script(|_| Reply::text("Noted."));
+    sandbox.configure(json!({ "compaction": { "preserve_recent_tokens": 1 } }));
+    let server = sandbox.serve();
+    let session = server.create_session();
+    for prompt in ["walrus", "again", "and again"] {
+        server.prompt(&session, prompt);
+    }
+    server.post(&format!("/session/{session}/summarize"), json!({}));
+    wait_until("the checkpoint", || holds(&sandbox, "is_unloaded"));
+    server.delete(&format!("/session/{session}"));
+    wait_until("the text to go", || !holds(&sandbox, "walrus"));
+}

@@ -1,6 +1,7 @@
 //! Turns, the journal, and what happens when processes share a session, die or run out of room.
 
 mod blobs;
+mod checkpoints;
 mod crashes;
 mod damage;
 mod endings;

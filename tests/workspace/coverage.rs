@@ -81,10 +81,31 @@ fn the_user_hears_once_of_what_is_not_covered_before_being_asked() {
     assert_eq!(stderr.matches("undo does not cover").count(), 1, "{stderr}");
 }
 
+#[test]
+fn outside_a_repository_the_user_hears_once_that_commands_are_not_covered() {
+    let sandbox = Sandbox::replies([bash("touch a"), bash("touch b"), Reply::text("done")]);
+    let stderr = sandbox.allow_all().run(&["run", "go"]).stderr;
+    assert_eq!(stderr.matches("undo does not cover commands").count(), 1, "{stderr}");
+    assert_contains(&stderr, "is not in a git repository");
+}
+
+#[test]
+fn the_limits_on_ignored_files_and_on_one_command_are_told() {
+    let sandbox = repository("echo '*.local' > .gitignore; echo one > main");
+    sandbox.shell("truncate -s 1M {1..9}.local").success();
+    let (warning, _) = record(&sandbox, &Snapshots::default(), "true");
+    assert_contains(&warning.unwrap(), "1 path(s), such as 9.local");
+
+    let snapshots = Snapshots::with_limits(SnapshotLimits { bytes: 4 << 20, ..Default::default() });
+    let baseline = snapshots.baseline(&sandbox.project, &sandbox.root.join("tmp"), None).unwrap();
+    sandbox.shell("truncate -s 600K one two").success();
+    assert_contains(&baseline.changes().warning.unwrap(), "the command changed over 1 MiB");
+}
+
 /// Runs a command between two snapshots. Gives the warning before it, and the paths that undo can and cannot restore.
 fn record(sandbox: &Sandbox, snapshots: &Snapshots, command: &str) -> (Option<String>, [Vec<PathBuf>; 2]) {
     let baseline = snapshots.baseline(&sandbox.project, &sandbox.root.join("tmp"), None).unwrap();
-    let warning = baseline.warning(&SessionId::from("one"));
+    let warning = snapshots.warning(Some(&baseline), &sandbox.project, &SessionId::from("one"));
     sandbox.shell(command).success();
     let is_kept = |change: &Changed| change.before.iter().chain(&change.after).all(|version| !version.is_lost());
     let (kept, lost) = baseline.changes().files.into_iter().partition::<Vec<_>, _>(is_kept);

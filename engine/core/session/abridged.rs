@@ -4,7 +4,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{BlobId, Blobs, Content, Event, Message, Part, State};
+use serde::{Deserialize, Serialize};
+
+use super::{BlobId, Blobs, Call, Content, Event, Message, MessageId, Part, Seq, State, Step, content_bytes};
 use crate::tool::{Detail, Outcome};
 
 /// An event of this size goes into a blob.
@@ -12,11 +14,29 @@ const LARGE_BYTES: usize = 16 << 10;
 /// How much of a large text the journal keeps. It is all that a summariser reads of a result.
 pub(super) const EXCERPT_BYTES: usize = 2_000;
 
-/// Whole events, by their blobs.
-pub type Wholes = HashMap<BlobId, Event>;
+/// Something that a state has only an excerpt or an outline of.
+#[derive(Clone, Debug)]
+pub enum Unloaded {
+    Event(BlobId),
+    /// By its span.
+    Step(Range<Seq>),
+}
+
+/// What was read for some [`Unloaded`].
+#[derive(Clone, Debug, Default)]
+pub struct Wholes {
+    pub events: HashMap<BlobId, Event>,
+    pub steps: HashMap<MessageId, Step>,
+}
+
+impl Wholes {
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty() && self.steps.is_empty()
+    }
+}
 
 /// Marks a result, or a run of a message's content, that a blob holds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InBlob {
     blob: BlobId,
     /// The run's place in the content.
@@ -36,14 +56,14 @@ impl Event {
     /// What the journal stores in place of a large event, which is added to `blobs`. `None` for any other.
     pub fn abridge(&self, blobs: &mut Blobs) -> Option<Self> {
         let bytes = self.bytes();
-        let can_abridge = matches!(
-            self,
-            Self::PromptQueued { .. }
-                | Self::TurnStarted { .. }
-                | Self::UserSteered { .. }
-                | Self::ToolCallCompleted { .. }
-        );
-        if bytes < LARGE_BYTES || !can_abridge {
+        let is_large = match self {
+            Self::PromptQueued { prompt, .. } => content_bytes(&prompt.content) >= LARGE_BYTES,
+            Self::TurnStarted { .. } | Self::UserSteered { .. } | Self::ToolCallCompleted { .. } => {
+                bytes >= LARGE_BYTES
+            }
+            _ => false,
+        };
+        if !is_large {
             return None;
         }
         let mut event = self.clone();
@@ -54,7 +74,7 @@ impl Event {
                 *text = excerpt(text, EXCERPT_BYTES);
                 abridge_content(notes);
             }
-            Self::ToolCallCompleted { outcome, .. } => abridge_outcome(outcome),
+            Self::ToolCallCompleted { outcome, .. } => abridge_outcome(outcome, EXCERPT_BYTES),
             _ => {}
         }
         let blob = blobs.add(serde_json::to_vec(self).ok()?);
@@ -100,27 +120,29 @@ impl State {
         }
     }
 
-    /// The blobs that a turn needs and that are not loaded: those of what the model sees, and of queued prompts.
-    pub fn blobs_for_turn(&self) -> Vec<BlobId> {
+    /// What a turn needs and is not loaded: of all that the model sees, and of queued prompts.
+    pub fn unloaded_for_turn(&self) -> Vec<Unloaded> {
         let seen = self.messages.iter().enumerate().filter(|(at, _)| self.is_seen_whole(*at));
-        self.unloaded_among(seen.map(|(_, message)| message))
+        let mut unloaded = self.unloaded_events(seen.map(|(_, message)| message));
+        unloaded.extend(self.messages[self.view.from..].iter().filter_map(Message::unloaded_step));
+        unloaded
     }
 
-    /// Every blob that its messages have only an excerpt of.
-    pub fn unloaded_blobs(&self) -> Vec<BlobId> {
-        self.unloaded_among(self.messages.iter())
+    pub fn unloaded(&self) -> Vec<Unloaded> {
+        let mut unloaded = self.unloaded_events(self.messages.iter());
+        unloaded.extend(self.messages.iter().filter_map(Message::unloaded_step));
+        unloaded
     }
 
-    /// The unloaded blobs that hold prompts.
-    pub fn unloaded_prompts(&self) -> Vec<BlobId> {
-        self.unloaded_among(self.messages.iter().filter(|message| matches!(message, Message::User(_))))
+    pub fn unloaded_prompts(&self) -> Vec<Unloaded> {
+        self.unloaded_events(self.messages.iter().filter(|message| matches!(message, Message::User(_))))
     }
 
-    /// The unloaded blobs of these messages and of the queued prompts.
-    fn unloaded_among<'a>(&'a self, messages: impl Iterator<Item = &'a Message>) -> Vec<BlobId> {
+    /// Those of these messages, and of the queued prompts.
+    fn unloaded_events<'a>(&'a self, messages: impl Iterator<Item = &'a Message>) -> Vec<Unloaded> {
         let queued = self.queue.iter().filter_map(|queued| queued.in_blob.as_ref());
         let marks = messages.flat_map(Message::marks).chain(queued);
-        marks.filter(|mark| !mark.is_loaded).map(|mark| mark.blob.clone()).collect()
+        marks.filter(|mark| !mark.is_loaded).map(|mark| Unloaded::Event(mark.blob.clone())).collect()
     }
 
     /// Puts the whole in place of each excerpt for which `wholes` has it.
@@ -173,7 +195,11 @@ impl State {
 impl Message {
     /// Whether it has all of its content and results.
     pub fn is_loaded(&self) -> bool {
-        self.marks().all(|mark| mark.is_loaded)
+        self.marks().all(|mark| mark.is_loaded) && self.unloaded_step().is_none()
+    }
+
+    fn unloaded_step(&self) -> Option<Unloaded> {
+        self.as_step().filter(|step| step.is_unloaded).map(|step| Unloaded::Step(step.span.clone()))
     }
 
     fn marks(&self) -> impl Iterator<Item = &InBlob> {
@@ -191,15 +217,16 @@ impl Message {
             Self::User(user) => load_content(&mut user.content, &mut user.in_blobs, wholes),
             Self::Summary(summary) => load_content(&mut summary.content, &mut summary.in_blobs, wholes),
             Self::Step(step) => {
+                if let Some(stored) = wholes.steps.get(&step.id).filter(|_| step.is_unloaded) {
+                    step.load(stored);
+                }
                 for part in &mut step.parts {
                     if let Part::Call(call) = part
                         && let Some(mark) = call.in_blob.as_mut().filter(|mark| !mark.is_loaded)
-                        && let Some(Event::ToolCallCompleted { outcome, .. }) = wholes.get(&mark.blob)
+                        && let Some(Event::ToolCallCompleted { outcome, .. }) = wholes.events.get(&mark.blob)
                     {
-                        // The blob has the paths from before any move of the session.
-                        let Outcome { seen, unread, .. } = call.outcome.take().unwrap_or_default();
-                        call.outcome = Some(Outcome { seen, unread, ..(**outcome).clone() });
                         mark.is_loaded = true;
+                        call.load_outcome(outcome);
                     }
                 }
             }
@@ -216,7 +243,7 @@ impl Message {
                         && let Some(mark) = call.in_blob.as_mut().filter(|mark| mark.is_loaded)
                         && let Some(outcome) = &mut call.outcome
                     {
-                        abridge_outcome(outcome);
+                        abridge_outcome(outcome, EXCERPT_BYTES);
                         mark.is_loaded = false;
                     }
                 }
@@ -225,9 +252,17 @@ impl Message {
     }
 }
 
+impl Call {
+    pub(super) fn load_outcome(&mut self, stored: &Outcome) {
+        // The stored one has the paths from before any move of the session.
+        let Outcome { seen, unread, .. } = self.outcome.take().unwrap_or_default();
+        self.outcome = Some(Outcome { seen, unread, ..stored.clone() });
+    }
+}
+
 fn load_content(content: &mut [Content], marks: &mut [InBlob], wholes: &Wholes) {
     for mark in marks.iter_mut().filter(|mark| !mark.is_loaded) {
-        if let Some(whole) = wholes.get(&mark.blob) {
+        if let Some(whole) = wholes.events.get(&mark.blob) {
             for (part, whole) in content.iter_mut().skip(mark.parts.start).zip(whole.content()) {
                 part.clone_from(whole);
             }
@@ -253,8 +288,8 @@ fn abridge_content(content: &mut [Content]) {
     }
 }
 
-fn abridge_outcome(outcome: &mut Outcome) {
-    outcome.output = excerpt(&outcome.output, EXCERPT_BYTES);
+pub(super) fn abridge_outcome(outcome: &mut Outcome, excerpt_bytes: usize) {
+    outcome.output = excerpt(&outcome.output, excerpt_bytes);
     abridge_content(&mut outcome.images);
     match &mut outcome.detail {
         Some(Detail::Command { stdout, stderr, .. }) => {

@@ -63,12 +63,12 @@ impl FileKind {
     }
 }
 
-/// What stands at a path: a file, a link or a directory.
+/// What stands at a path: a file, a symlink or a directory.
 #[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 pub struct Version {
     /// Type and permissions, as `stat` gives them.
     pub mode: u32,
-    /// A file's bytes or a link's target. A file has none if it could not be kept.
+    /// A file's bytes or a symlink's target. A file has none if it could not be kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blob: Option<BlobId>,
     /// Set where a command changed a file that git ignores. No diff shows its content.
@@ -125,7 +125,7 @@ impl Changed {
 }
 
 /// A file of `output/`, with every version that was published.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Output {
     pub id: OutputId,
     pub filename: String,
@@ -175,7 +175,7 @@ pub struct Attachment {
     pub text: Option<BlobId>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Files {
     pub outputs: Arc<Vec<Output>>,
     pub attachments: Arc<Vec<Attachment>>,

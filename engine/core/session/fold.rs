@@ -157,6 +157,7 @@ impl State {
                     model: model.clone(),
                     agent: turn.agent.clone(),
                     started: time,
+                    span: self.seq..self.seq,
                     ..Step::default()
                 }));
             }
@@ -184,7 +185,9 @@ impl State {
             Event::StepFinished { failure } => {
                 let crashed = failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Interrupted);
                 turn.crashes = if crashed { turn.crashes + 1 } else { 0 };
+                let seq = self.seq;
                 self.change_step(|step| {
+                    step.span.end = seq + 1;
                     close_prose(step, time);
                     step.parts.shrink_to_fit();
                     step.ended = Some(time);

@@ -52,6 +52,11 @@ impl Relocation {
     fn update_call(&self, call: &mut Call) {
         for change in &mut call.changes {
             self.update(&mut change.path);
+            if let Some(bytes) = &mut change.path_bytes
+                && let Some(rest) = bytes.strip_prefix(self.from.join("").as_os_str().as_encoded_bytes())
+            {
+                *bytes = [self.to.join("").as_os_str().as_encoded_bytes(), rest].concat();
+            }
         }
         let Some(outcome) = &mut call.outcome else { return };
         for (path, _) in &mut outcome.seen {

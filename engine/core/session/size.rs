@@ -1,6 +1,6 @@
 //! How many bytes a session and a turn hold, and their limits.
 
-use super::{Content, Event, Failure, FailureKind, Settings, State, Subject};
+use super::{Content, Event, Failure, FailureKind, Prompt, Settings, State, Subject};
 use crate::tool::{Detail, FileDiff, Outcome, Preview};
 
 /// About what an event takes besides its texts.
@@ -44,7 +44,7 @@ impl Event {
         let texts = match self {
             Self::TextDelta { text } | Self::ReasoningDelta { text } => return text.len(),
             Self::Abridged { bytes, .. } => return *bytes,
-            Self::PromptQueued { prompt, .. } => content_bytes(&prompt.content),
+            Self::PromptQueued { prompt, .. } => prompt.bytes(),
             Self::UserSteered { text, notes, .. } => text.len() + content_bytes(notes),
             Self::TurnStarted { notes, .. } => content_bytes(notes),
             Self::ToolCallArgsDelta { arguments, .. } => arguments.len(),
@@ -61,6 +61,14 @@ impl Event {
             _ => 0,
         };
         EVENT_BYTES + texts
+    }
+}
+
+impl Prompt {
+    pub fn bytes(&self) -> usize {
+        let system = self.options.system.as_ref().map_or(0, String::len);
+        let subtask = self.options.subtask.as_ref().map_or(0, |task| task.description.len() + task.prompt.len());
+        content_bytes(&self.content) + system + subtask
     }
 }
 

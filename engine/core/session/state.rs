@@ -3,6 +3,8 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::undo::SideEffect;
 use super::{
     Ask, AskId, CallId, Failure, Files, InBlob, Message, MessageId, Millis, Prompt, PromptOptions, Seq, SessionId,
@@ -12,7 +14,7 @@ use crate::model::{ModelKey, Usage};
 use crate::permission::Rule;
 use crate::tool::Seen;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
     pub summary: Summary,
     /// The last event applied.
@@ -45,7 +47,7 @@ pub struct State {
     pub(super) prompt_ids: HashSet<MessageId>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Queued {
     pub prompt: Box<Prompt>,
     pub time: Millis,
@@ -71,7 +73,7 @@ impl Queued {
 }
 
 /// The turn under way.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub id: MessageId,
     pub options: PromptOptions,
@@ -97,7 +99,7 @@ pub struct Turn {
 }
 
 /// Which of the messages the model sees, and how. Each bound is an index into the messages.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct View {
     /// Changes whenever something that the model saw before now looks different.
     pub epoch: u64,

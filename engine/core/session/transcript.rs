@@ -1,15 +1,18 @@
 //! The messages of a session.
 
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Answer, Ask, CallId, Changed, Compaction, Content, Failure, InBlob, MessageId, Millis, ProcessId, PromptKind,
+    Answer, Ask, CallId, Changed, Compaction, Content, Failure, InBlob, MessageId, Millis, ProcessId, PromptKind, Seq,
     SessionId, format_1,
 };
 use crate::model::{Finish, ModelKey, Usage};
 use crate::tool::{Label, Outcome, ToolKind, Unrecorded};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     User(UserMessage),
     Step(Step),
@@ -33,7 +36,7 @@ impl Message {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UserMessage {
     pub id: MessageId,
     pub time: Millis,
@@ -48,7 +51,7 @@ pub struct UserMessage {
 }
 
 /// One model request and its calls.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub id: MessageId,
     pub turn_id: MessageId,
@@ -66,6 +69,10 @@ pub struct Step {
     pub usage: Usage,
     pub cost: f64,
     pub failure: Option<Failure>,
+    /// The numbers of its events, once it has ended.
+    pub span: Range<Seq>,
+    /// Its texts, arguments and results have been dropped, and can be read again from its `span`.
+    pub is_unloaded: bool,
 }
 
 impl Step {
@@ -98,14 +105,14 @@ impl Step {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Part {
     Text(Prose),
     Reasoning(Prose),
     Call(Box<Call>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prose {
     pub text: String,
     pub started: Millis,
@@ -115,7 +122,7 @@ pub struct Prose {
     pub thought_signature: Option<Value>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub id: CallId,
     pub tool: String,
@@ -156,7 +163,7 @@ impl Call {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SummaryMessage {
     pub compaction: Compaction,
     pub turn_id: MessageId,

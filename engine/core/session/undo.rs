@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::machine::title_from;
 use super::{Event, Message, MessageId, PromptKind, Settings, State, Todo, typed_text};
 
 /// Something that a message did to its session.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum SideEffect {
     Todos(Vec<Todo>),
     Mode(Box<ModeSwitch>),
@@ -14,7 +16,7 @@ pub(super) enum SideEffect {
     LeftPlanMode,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct ModeSwitch {
     pub before: Settings,
     pub after: Settings,

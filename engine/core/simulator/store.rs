@@ -56,7 +56,7 @@ impl World {
             Effect::TakeClaim { after } => Input::Loaded(self.attempt(|world| world.take_claim(address, after))),
             Effect::Post(command) => Input::Written(self.attempt(|world| world.post(address, command))),
             Effect::Append(append) => Input::Appended(self.attempt(|world| world.append(address, append))),
-            Effect::Release { epoch, drained } => {
+            Effect::Release { epoch, drained, .. } => {
                 Input::Released(self.attempt(|world| world.release(address, epoch, &drained)))
             }
             other => unreachable!("no client causes {other:?}"),

@@ -23,7 +23,7 @@ pub type Executors = BTreeSet<CallId>;
 pub fn turn_config() -> Box<TurnConfig> {
     Box::new(TurnConfig {
         resources: Arc::new(()),
-        wholes: HashMap::new(),
+        wholes: Default::default(),
         agent: "build".into(),
         model: Some(ModelLimits { key: "a/b".parse().unwrap(), context: 1_000_000, output: 1_000 }),
         fallback_index: 0,

@@ -165,3 +165,15 @@ pub enum Detail {
     /// A cancel or a crash cut it short.
     Interrupted,
 }
+
+impl Detail {
+    /// The note that tells the model how the call ended, where its output alone would not.
+    pub fn ending_note(&self) -> Option<String> {
+        match self {
+            Self::Command { exit_code: Some(0), lines: 0, .. } => Some("no output".into()),
+            Self::Command { exit_code: Some(code), .. } if *code != 0 => Some(format!("exit code {code}")),
+            Self::Interrupted => Some("interrupted".into()),
+            _ => None,
+        }
+    }
+}

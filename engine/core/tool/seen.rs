@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::Outcome;
 
 /// Line numbers, from 1.
@@ -11,7 +13,7 @@ pub type Lines = Range<u32>;
 
 pub const ALL_LINES: Lines = 1..u32::MAX;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Seen {
     /// A hash of each file as the model last saw any of it.
     pub hashes: HashMap<PathBuf, String>,

@@ -33,6 +33,8 @@ pub enum Class {
     Delegate,
     /// Runs alone, and only once the journal says that it started.
     Effect,
+    /// Like `Effect`, but waits for a background command. So files may change meanwhile, and repeating it is no loop.
+    Wait,
 }
 
 /// What the turn machine knows of a tool.

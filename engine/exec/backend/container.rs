@@ -70,6 +70,12 @@ impl Container {
         if !self.site.config.network {
             words.push("--network=none".into());
         }
+        // A container's processes are not this one's children, so only its engine can limit them.
+        if let Some(jail) = self.site.jail() {
+            let allowance = jail.allowance();
+            words.push(format!("--pids-limit={}", allowance.processes));
+            words.push(format!("--memory={}", allowance.memory_bytes));
+        }
         // Files that the command makes belong to the user.
         let (user, group) = process::account();
         words.push(format!("--user={user}:{group}"));

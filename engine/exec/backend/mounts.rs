@@ -97,7 +97,7 @@ impl Mounts {
     /// Nothing below the user's directory is the source of a mount: another command of theirs could swap it for a symlink.
     fn fill_jailed(&mut self, jail: &Jail, root: &Path, readable: &ReadFilter) -> io::Result<()> {
         if !jail.holds(root) {
-            return Err(io::Error::other(format!("{} has become a link", root.display())));
+            return Err(io::Error::other(format!("{} has become a symlink", root.display())));
         }
         self.search(root, readable);
         self.paths.retain(|path, access| *access != Access::Read && path.starts_with(&jail.dir));

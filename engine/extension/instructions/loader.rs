@@ -91,9 +91,11 @@ impl<'a> InstructionLoader<'a> {
 
     /// Reads a file that was found by its name.
     fn read(&mut self, file: &Path) -> Option<String> {
-        let target = file.canonicalize().ok().filter(|target| target != file && self.limits.boundary(file).is_some());
+        // A symlink out of a jail is left to the reader, whose refusal does not tell whether the target exists.
+        let real = self.reader.jail_around(file).map_or_else(|| file.canonicalize(), |jail| jail.resolve(file));
+        let target = real.ok().filter(|target| target != file && self.limits.boundary(file).is_some());
         if let Some(what) = target.and_then(|target| self.limits.refusal(file, &target)) {
-            self.notice(file, format!("is a link to {what}, and is left out; list it in `instructions` to use it"));
+            self.notice(file, format!("is a symlink to {what}, and is left out; list it in `instructions` to use it"));
             return None;
         }
         let text = self.reader.text(file);

@@ -85,7 +85,7 @@ impl Project {
         if jail.as_ref().is_some_and(|jail| !jail.holds(sources.directory)) {
             return Err(SetupError::file(
                 sources.directory,
-                "has become a link, or lies outside TIDECODE_WORKSPACE_ROOT",
+                "has become a symlink, or lies outside TIDECODE_WORKSPACE_ROOT",
             ));
         }
         let directory = resolve_directory(sources.directory)?;

@@ -38,14 +38,41 @@ impl Command {
     pub fn files(&self) -> Vec<(Access, &Word)> {
         let operands: Vec<_> = self.operands().collect();
         let access = |index: usize| match self.program() {
-            "cp" if index + 1 == operands.len() => Some(Access::Write),
+            "cp" if self.is_target(operands[index]) => Some(Access::Write),
             "cp" => Some(Access::Read),
             "find" => (index == 0).then_some(Access::Read),
-            program if SEARCHERS.contains(&program) => (index > 0).then_some(Access::Read),
+            program if SEARCHERS.contains(&program) => (!self.is_pattern(operands[index])).then_some(Access::Read),
             program if READERS.contains(&program) || LISTERS.contains(&program) => Some(Access::Read),
             program => WRITERS.contains(&program).then_some(Access::Write),
         };
         operands.iter().enumerate().filter_map(|(index, word)| Some((access(index)?, *word))).collect()
+    }
+
+    /// Whether this operand of `cp` is where the copies go.
+    fn is_target(&self, operand: &Word) -> bool {
+        if has_option(self.arguments(), "t", "--target-directory") {
+            return self.is_value_of(operand, 't', "--target-directory");
+        }
+        self.operands().last().is_some_and(|last| std::ptr::eq(last, operand))
+    }
+
+    /// Whether this operand of a search is its pattern. If an option gives one, the first operand is a file too.
+    fn is_pattern(&self, operand: &Word) -> bool {
+        let arguments = self.arguments();
+        if has_option(arguments, "e", "--regexp") || has_option(arguments, "f", "--file") {
+            return self.is_value_of(operand, 'e', "--regexp");
+        }
+        self.operands().next().is_some_and(|first| std::ptr::eq(first, operand))
+    }
+
+    /// Whether the operand follows this option, which has no value joined to it.
+    fn is_value_of(&self, operand: &Word, letter: char, long: &str) -> bool {
+        let takes_next = |option: &str| match option.strip_prefix('-') {
+            Some(name) if name.starts_with('-') => option == long,
+            Some(letters) => letters.find(letter) == Some(letters.len().saturating_sub(1)),
+            None => false,
+        };
+        self.arguments().windows(2).any(|pair| std::ptr::eq(&pair[1], operand) && takes_next(&pair[0].text))
     }
 
     pub fn operands(&self) -> impl Iterator<Item = &Word> {

@@ -79,7 +79,9 @@ fn is_destructive_git(words: &[Word]) -> bool {
 /// Short options may stand together, and a long one may be cut short.
 pub(super) fn has_option(arguments: &[Word], letters: &str, long: &str) -> bool {
     arguments.iter().map(|word| word.text.as_str()).any(|text| match text.strip_prefix('-') {
-        Some(name) if name.starts_with('-') => name.len() > 1 && long.starts_with(text),
+        Some(name) if name.starts_with('-') => {
+            name.len() > 1 && long.starts_with(text.split('=').next().unwrap_or(text))
+        }
         Some(flags) => flags.contains(|flag| letters.contains(flag)),
         None => false,
     })

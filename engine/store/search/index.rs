@@ -16,6 +16,7 @@ use crate::{Connection, Error, Row, damage, journal, settings, wholes};
 pub const BATCH_SESSIONS_MAX: usize = 64;
 const BATCH_BYTES_MAX: usize = 256 << 10;
 
+const PARTS_PER_WRITE: usize = 32;
 const PARTS_PER_PURGE: i64 = 64;
 const PAGES_PER_MERGE: i64 = 256;
 
@@ -28,9 +29,34 @@ const MERGE_BEGUN: &str = "begun";
 pub struct IndexEntry {
     session: SessionId,
     seq: i64,
+    /// Those that are still to be written. They follow the first `written`.
     parts: Vec<String>,
+    written: usize,
     terms: String,
     is_damaged: bool,
+}
+
+impl IndexEntry {
+    /// Splits off the start of a text that is too long for one transaction, for [`write_start`].
+    pub fn take_start(&mut self) -> Option<Self> {
+        let parts: Vec<_> =
+            (self.parts.len() > PARTS_PER_WRITE).then(|| self.parts.drain(..PARTS_PER_WRITE))?.collect();
+        let start = Self { session: self.session.clone(), parts, terms: String::new(), ..*self };
+        self.written += PARTS_PER_WRITE;
+        Some(start)
+    }
+}
+
+/// False if the session has changed since it was read, so that the rest must not be written. Needs a transaction.
+pub fn write_start(connection: &mut Connection, start: &IndexEntry) -> Result<bool, Error> {
+    Lock::Search.take(connection)?;
+    let own = search_queue::table.filter(search_queue::session.eq(start.session.as_str()));
+    let queued = own.select(max(search_queue::seq)).first::<Option<i64>>(connection)?;
+    let is_latest = queued.is_some_and(|seq| seq <= start.seq) && is_current(connection, start)?;
+    if is_latest {
+        write_parts(connection, start)?;
+    }
+    Ok(is_latest)
 }
 
 /// The queued sessions that last changed before `until`. The oldest come first.
@@ -73,14 +99,21 @@ fn read_entry(connection: &mut Connection, id: &SessionId) -> Result<Option<Inde
     };
     let parts = text::parts(&state);
     let terms = terms(parts.iter().map(|part| fold_case(part))).join(" ");
-    Ok(Some(IndexEntry { session: id.clone(), seq: queued.max(state.seq as i64), parts, terms, is_damaged }))
+    Ok(Some(IndexEntry {
+        session: id.clone(),
+        seq: queued.max(state.seq as i64),
+        parts,
+        written: 0,
+        terms,
+        is_damaged,
+    }))
 }
 
 /// With the whole of each long prompt.
 fn fold(connection: &mut Connection, id: &SessionId) -> Result<State, Error> {
     let mut state = State::new(id.clone());
     journal::read_pages(connection, id, |_, rows| Row::fold_through(rows, Seq::MAX, &mut state).map(drop))?;
-    state.load(&wholes::load(connection, &state.unloaded_prompts())?);
+    state.load(&wholes::load(connection, id, &state.unloaded_prompts())?);
     Ok(state)
 }
 
@@ -98,6 +131,9 @@ pub fn write_batch(connection: &mut Connection, entries: &[IndexEntry]) -> Resul
     for entry in current {
         insert_entry(connection, entry)?;
         write_parts(connection, entry)?;
+        let texts = search_texts::table.filter(search_texts::session.eq(entry.session.as_str()));
+        let count = (entry.written + entry.parts.len()) as i32;
+        diesel::delete(texts.filter(search_texts::part.ge(count))).execute(connection)?;
         if entry.is_damaged {
             damage::mark(connection, &entry.session, true)?;
         }
@@ -155,14 +191,12 @@ fn write_parts(connection: &mut Connection, entry: &IndexEntry) -> Result<(), Er
     use diesel::query_dsl::methods::FilterDsl;
 
     let session = search_texts::session.eq(entry.session.as_str());
-    for (number, part) in (0..).zip(&entry.parts) {
+    for (number, part) in (entry.written as i32..).zip(&entry.parts) {
         let text = search_texts::text.eq(part);
         let insert = diesel::insert_into(search_texts::table).values((session, search_texts::part.eq(number), text));
         let upsert = insert.on_conflict((search_texts::session, search_texts::part)).do_update().set(text);
         execute_on_either!(FilterDsl::filter(upsert, search_texts::text.ne(part)), &mut *connection)?;
     }
-    let beyond = session.and(search_texts::part.ge(entry.parts.len() as i32));
-    diesel::delete(QueryDsl::filter(search_texts::table, beyond)).execute(connection)?;
     Ok(())
 }
 

@@ -25,7 +25,7 @@ use tidecode_core::session::SessionId;
 use crate::signal::Signal;
 use crate::sync::lock;
 use crate::{SetupError, process};
-use allowance::Allowance;
+pub use allowance::Allowance;
 use cgroup::{Delegated, Hits};
 use launcher::LimitWrapper;
 pub use meter::Meter;
@@ -33,7 +33,7 @@ use meter::TrackedCommand;
 
 /// The quotas of all users.
 pub struct Quotas {
-    allowance: Allowance,
+    pub(crate) allowance: Allowance,
     method: Method,
     /// Older versions of bubblewrap cannot give a tmpfs a size.
     can_size_tmpfs: bool,

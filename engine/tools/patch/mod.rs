@@ -56,7 +56,7 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
             && from != to
             && environment.names_symlink(&parse::unescape(name), context)
         {
-            return Err(format!("{name} is a link. Use bash to move or remove it."));
+            return Err(format!("{name} is a symlink. Use bash to move or remove it."));
         }
         for target in from.iter().chain(&to) {
             if !targets.contains(target) {

@@ -105,7 +105,7 @@ impl<'a> FilePatch<'a> {
         let mode = |text| match text {
             "100644" => Ok(0o644),
             "100755" => Ok(0o755),
-            _ => Err("names a link or a submodule, which a patch cannot change"),
+            _ => Err("names a symlink or a submodule, which a patch cannot change"),
         };
         if let Some(header) = named("@@") {
             let start = header.strip_prefix('-').and_then(|rest| rest.split([',', ' ']).next()?.parse().ok());

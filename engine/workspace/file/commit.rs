@@ -102,7 +102,9 @@ fn stage(change: &FileChange, dirs: &mut Vec<PathBuf>) -> io::Result<Replacement
         .tempfile_in(dir)
         .and_then(|new| old.as_ref().map_or(Ok(()), |old| sys::fs::copy_owner(old, new.as_file())).and(Ok(new)));
     let (mut file, new) = match created {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && old.is_some() => return Ok(Replacement::Overwrite),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied && old.is_some() => {
+            return Ok(Replacement::Overwrite);
+        }
         created => created?.into_parts(),
     };
     file.write_all(content)?;

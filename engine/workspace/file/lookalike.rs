@@ -66,8 +66,8 @@ fn clusters(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The parts of `text` that look like `old`, each with the bytes of `new` that take its place.
-pub fn replacements(text: &str, old: &str, new: &str) -> Vec<(Range<usize>, Vec<u8>)> {
+/// The parts of `text` that look like `old`.
+pub fn find(text: &str, old: &str) -> Vec<Range<usize>> {
     let wanted = fold(old);
     if wanted.is_empty() {
         return Vec::new();
@@ -87,12 +87,11 @@ pub fn replacements(text: &str, old: &str, new: &str) -> Vec<(Range<usize>, Vec<
         (in_folded == offset).then_some(in_text)
     };
     let folded = fold(text);
-    let ranges = folded.match_indices(&wanted).filter_map(|(at, _)| Some(unfold(at)?..unfold(at + wanted.len())?));
-    ranges.map(|range| (range.clone(), merge(&text[range], old, new).into_bytes())).collect()
+    folded.match_indices(&wanted).filter_map(|(at, _)| Some(unfold(at)?..unfold(at + wanted.len())?)).collect()
 }
 
 /// `new`, with the file's own characters wherever it repeats `old`.
-fn merge(found: &str, old: &str, new: &str) -> String {
+pub fn merge(found: &str, old: &str, new: &str) -> String {
     let [found, old, new] = [found, old, new].map(|text| clusters(text).collect::<Vec<_>>());
     if found.len() != old.len() {
         return new.concat();

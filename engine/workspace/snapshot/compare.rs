@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tidecode_sys::fs::Stamp;
 
 use super::tree::Unwatched::{IgnoredDirectory, IgnoredFile};
-use super::tree::{Content, GitStatus, File, Node, Tree};
+use super::tree::{Content, File, GitStatus, Node, Tree};
 use crate::repository::Repository;
 
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use tidecode_sys::fs;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::changes::read_content;
-use super::tree::{Content, GitStatus, File, Node, Tree};
+use super::tree::{Content, File, GitStatus, Node, Tree};
 
 /// What one scan may copy of ignored files.
 const IGNORED_BYTES_MAX: u64 = 8 << 20;

@@ -120,7 +120,10 @@ impl Snapshots {
     pub fn warning(&self, baseline: Option<&Baseline>, top: &Path, session: &SessionId) -> Option<String> {
         let top = top.display();
         let (count, warning) = match baseline.map(|baseline| &baseline.0) {
-            Some(Kind::Paths { .. } | Kind::Project(Project { tree: Some(_), uncovered: Uncovered { count: 0, .. }, .. })) => {
+            Some(
+                Kind::Paths { .. }
+                | Kind::Project(Project { tree: Some(_), uncovered: Uncovered { count: 0, .. }, .. }),
+            ) => {
                 return None;
             }
             Some(Kind::Project(Project { tree: Some(_), uncovered: Uncovered { count, examples }, .. })) => {

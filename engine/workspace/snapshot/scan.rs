@@ -11,10 +11,10 @@ use tidecode_core::session::FileKind;
 use tidecode_sys::fs::{Directory, Stamp};
 use tidecode_sys::threads;
 
-use super::tree::{Content, GitStatus, File, Node, Tree, Unwatched};
+use super::tree::{Content, File, GitStatus, Node, Tree, Unwatched};
 use super::{FILE_BYTES_MAX, Tracker};
 use crate::IgnoreScope;
-use crate::listing::{Entry, Listing, IgnoreStatus};
+use crate::listing::{Entry, IgnoreStatus, Listing};
 use crate::repository::{Attributes, Index, Objects};
 use crate::walk::THREADS;
 
@@ -241,7 +241,9 @@ impl Scan<'_> {
     ) -> Vec<Node> {
         let total: usize = items.clone().map(weight).sum();
         let add_one = |helpers: usize| (helpers + 1 < *THREADS).then_some(helpers + 1);
-        if items.len() < 2 || total < 2 * FILES_PER_THREAD || self.helpers.fetch_update(Relaxed, Relaxed, add_one).is_err()
+        if items.len() < 2
+            || total < 2 * FILES_PER_THREAD
+            || self.helpers.fetch_update(Relaxed, Relaxed, add_one).is_err()
         {
             return items.map(work).collect();
         }

@@ -60,6 +60,12 @@ impl Console {
         self.push(Stream::Out, &if self.terminal { printable(text) } else { text.into() });
     }
 
+    /// Erases the rows above the cursor, which is at the start of a row of the terminal.
+    pub fn erase_rows(&mut self, rows: usize) {
+        self.end_waiting();
+        self.queue(Stream::Out, &format!("\x1b[{rows}A\x1b[J"));
+    }
+
     pub fn json(&mut self, value: &impl Serialize) {
         self.print(&serde_json::to_string(value).expect("events have only text keys"));
         self.print("\n");

@@ -45,10 +45,14 @@ impl<S: Skin> Runner<S> {
     }
 
     /// Reads what the flags name, before anything is stored.
-    pub fn configure(&mut self, shared: &Shared, global: &Global) -> Result<()> {
+    pub async fn configure(&mut self, shared: &Shared, global: &Global) -> Result<()> {
         self.options = shared.options(global)?;
-        self.files = shared.file.iter().map(|path| read_attachment(path)).collect::<Result<_>>()?;
-        self.schema = shared.output_schema.as_deref().map(Schema::load).transpose()?;
+        for path in shared.file.clone() {
+            self.files.push(self.stop.guard_blocking(move || read_attachment(&path)).await?);
+        }
+        if let Some(path) = shared.output_schema.clone() {
+            self.schema = Some(self.stop.guard_blocking(move || Schema::load(&path)).await?);
+        }
         self.options.system = self.schema.as_ref().map(|schema| schema.instruction.clone());
         Ok(())
     }

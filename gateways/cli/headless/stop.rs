@@ -99,6 +99,16 @@ impl Stop {
         }
     }
 
+    /// The same for work that may block for ever, as on a named pipe. Nothing waits for its thread.
+    pub async fn guard_blocking<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, result) = tokio::sync::oneshot::channel();
+        std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+        self.guard(async { result.await? }).await
+    }
+
     /// Gives `work` a little time after a halt, unless another signal comes.
     pub async fn grace<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {

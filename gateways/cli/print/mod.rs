@@ -64,7 +64,7 @@ impl Print {
     }
 
     async fn turn(&self, runner: &mut Runner<PrintSkin>, global: &Global, prompt: String) -> Result<()> {
-        runner.configure(&self.shared, global)?;
+        runner.configure(&self.shared, global).await?;
         let mode = Settings { mode: self.permission_mode, ..Settings::default() };
         let pin = Settings { model: runner.options.model.clone(), ..Settings::default() };
         let choose = async |client: &Client, console: &mut Console| {

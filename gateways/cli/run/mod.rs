@@ -108,7 +108,7 @@ impl Run {
     }
 
     async fn converse(&self, runner: &mut Runner<RunSkin>, global: &Global) -> Result<()> {
-        self.configure(runner, global)?;
+        self.configure(runner, global).await?;
         let mut message = self.first_message(runner).await?;
         let (client, session) =
             runner.open(global, async |client, console| self.session(client, console).await).await?;
@@ -138,20 +138,23 @@ impl Run {
         Ok(())
     }
 
-    fn configure(&self, runner: &mut Runner<RunSkin>, global: &Global) -> Result<()> {
-        runner.configure(&self.shared, global)?;
+    async fn configure(&self, runner: &mut Runner<RunSkin>, global: &Global) -> Result<()> {
+        runner.configure(&self.shared, global).await?;
         let options = &mut runner.options;
         options.skip_asks = self.dangerously_skip_permissions;
         if runner.skin.answerer != Answerer::Person {
             options.tools.extend(NEED_A_PERSON.map(|tool| (tool.to_owned(), false)));
         }
-        let read = |path: &PathBuf| {
+        let read = |path: PathBuf| {
             let unreadable = |error| {
                 BadUsage::error(format!("--append-system-prompt-file {}: {}", path.display(), advice::on_path(&error)))
             };
-            std::fs::read(path).map(|bytes| headless::text(&bytes)).map_err(unreadable)
+            std::fs::read(&path).map(|bytes| headless::text(&bytes)).map_err(unreadable)
         };
-        let from_file = self.append_system_prompt_file.as_ref().map(read).transpose()?;
+        let from_file = match self.append_system_prompt_file.clone() {
+            Some(path) => Some(runner.stop.guard_blocking(move || read(path)).await?),
+            None => None,
+        };
         let parts = [self.append_system_prompt.clone(), from_file, options.system.take()];
         options.system = paragraphs(parts.into_iter().flatten());
         Ok(())

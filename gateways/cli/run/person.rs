@@ -96,7 +96,9 @@ impl Dialogue {
             (Subject::Plan(_), "y" | "yes") => Some(Answer::AcceptPlan { mode: None }),
             (Subject::Plan(_), _) => Some(Answer::Reject { reason: Some(line.to_owned()) }),
             (Subject::Approval(_), "y" | "yes") => Some(Answer::Approve { scope: Scope::Once }),
-            (Subject::Approval(_), "a" | "always") => Some(Answer::Approve { scope: Scope::Always }),
+            (Subject::Approval(approval), "a" | "always") if !approval.always.is_empty() => {
+                Some(Answer::Approve { scope: Scope::Always })
+            }
             (Subject::Approval(approval), number) => {
                 let grant =
                     number.parse::<usize>().ok().and_then(|number| grants(approval).nth(number.checked_sub(1)?));

@@ -48,7 +48,7 @@ fn unseen(
     batch: &Projected<EventProjection>,
     seen: &mut Option<EventId>,
 ) -> impl Future<Output = Messages> + Unpin + use<> {
-    let EncodedEvents { messages, diff_at } = batch.output();
+    let EncodedEvents { messages, diff_at, diff } = batch.output();
     let start = seen.as_ref().filter(|last| last.session == batch.session).map_or(0, |last| {
         let is_seen = |id: &str| EventId::parse(id).is_some_and(|id| id <= *last);
         messages.iter().take_while(|message| message.id.is_some_and(is_seen)).map(|message| message.bytes).sum()
@@ -61,13 +61,19 @@ fn unseen(
     // No projection can make `session.diff`, since the files' bytes are not in the journal.
     let engine = app.engine.clone();
     let session = batch.session.clone();
-    let with_diff = async move {
-        // The session may have been deleted since.
-        let Ok(files) = engine.diff(&session, None).await else { return messages };
-        let diff = files.into_iter().map(|file| Diff { patch: None, ..file.into() }).collect();
+    let diff = Arc::clone(diff);
+    let encode = async move || {
         let mut encoder = Encoder::default();
-        Event::Diff { session_id: &session, diff }.encode_local(&mut encoder);
-        Messages([&messages.0[..at], &encoder.take().0, &messages.0[at..]].concat().into())
+        // The session may have been deleted since.
+        if let Ok(files) = engine.diff(&session, None).await {
+            let diff = files.into_iter().map(|file| Diff { patch: None, ..file.into() }).collect();
+            Event::Diff { session_id: &session, diff }.encode_local(&mut encoder);
+        }
+        encoder.take()
+    };
+    let with_diff = async move {
+        let diff = diff.get_or_init(encode).await;
+        Messages([&messages.0[..at], &diff.0, &messages.0[at..]].concat().into())
     };
     with_diff.boxed_local().right_future()
 }

@@ -1,10 +1,13 @@
 //! Turns records into opencode's events. They are a function of one record and the state after it, so a replay
 //! writes the same events, under the same ids, as the live stream did.
 
+use std::sync::Arc;
+
 use tidecode_core::session::{
     self, Activity, Answer, AskId, CallId, Event as Stored, Frame, MessageId, Millis, Projection, PromptKind, State,
     Step,
 };
+use tokio::sync::OnceCell;
 
 use super::ask::{AskRequest, PermissionReply, labels_of};
 use super::event::{Event, EventId};
@@ -22,6 +25,8 @@ pub struct EncodedEvents {
     pub messages: Messages,
     /// Where in `messages` to insert `session.diff`: before the last record that may have changed it.
     pub diff_at: Option<usize>,
+    /// That event, which the first watcher to need it encodes for all.
+    pub diff: Arc<OnceCell<Messages>>,
 }
 
 impl Projection for EventProjection {
@@ -44,7 +49,9 @@ impl Projection for EventProjection {
 
     fn take(&mut self) -> Option<(EncodedEvents, usize)> {
         let bytes = self.encoder.bytes();
-        (bytes > 0).then(|| (EncodedEvents { messages: self.encoder.take(), diff_at: self.diff_at.take() }, bytes))
+        (bytes > 0).then(|| {
+            (EncodedEvents { messages: self.encoder.take(), diff_at: self.diff_at.take(), diff: Arc::default() }, bytes)
+        })
     }
 }
 

@@ -106,6 +106,10 @@ impl Draft {
             .filter(|chip| matches!(chip, Content::Image { .. }))
     }
 
+    pub fn has_images(&self) -> bool {
+        self.images().next().is_some()
+    }
+
     pub fn has_paste(&self) -> bool {
         self.text.chars().any(|character| matches!(self.chip(character), Some(Content::Text { .. })))
     }

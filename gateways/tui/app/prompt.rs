@@ -30,7 +30,8 @@ impl App {
         let (name, argument) =
             slash.map(|it| it.split_once(char::is_whitespace).unwrap_or((it, ""))).unwrap_or_default();
         if let Some(command) = COMMANDS.iter().find(|command| command.names.contains(&name)) {
-            self.draft = Default::default();
+            // An image waits for the next prompt.
+            self.draft.rewrite("");
             return self.act_with(command.action.clone(), argument.trim());
         }
         // A path may start a prompt, but a lone word behind a slash is a mistyped command.
@@ -102,11 +103,12 @@ impl App {
         }
         let history = &self.memory.history;
         // A draft that the user has written or changed is never replaced.
-        let at = match self.recalled.filter(|at| history.get(*at) == Some(&self.draft.text())) {
-            Some(at) => at,
-            None if self.draft.is_empty() => history.len(),
-            None => return,
-        };
+        let at =
+            match self.recalled.filter(|at| history.get(*at) == Some(&self.draft.text()) && !self.draft.has_images()) {
+                Some(at) => at,
+                None if self.draft.is_empty() => history.len(),
+                None => return,
+            };
         let Some(at) = at.checked_add_signed(by) else { return };
         self.draft = Default::default();
         self.recalled = None;

@@ -154,6 +154,8 @@ impl Link {
                 Msg::Records(id, records)
             }
             Err(error) if error.status() == Some(404) => Msg::Gone(id),
+            // Reconnecting would only fail again.
+            Err(error @ tidecode_client::Error::Damaged(_)) => Msg::Failed(error.to_string()),
             Err(error) => {
                 self.lose();
                 Msg::Failed(error.to_string())

@@ -99,6 +99,10 @@ fn status(call: &Call, outcome: &Outcome, elapsed: &str) -> Line {
 
 fn outcome_lines(app: &App, call: &Call, outcome: &Outcome, columns: usize) -> Vec<Line> {
     let mut lines: Vec<_> = outcome.output.lines().collect();
+    // The call's heading already shows how it ended.
+    if let Some(note) = outcome.detail.as_ref().and_then(Detail::ending_note) {
+        lines.pop_if(|last| *last == format!("[{note}]"));
+    }
     let is_open = app.folds.output_open;
     let mut total = None;
     let shown = match (&outcome.detail, &call.answer) {
@@ -108,15 +112,10 @@ fn outcome_lines(app: &App, call: &Call, outcome: &Outcome, columns: usize) -> V
             ALL_LINES
         }
         (Some(Detail::Command { lines: written, .. }), _) => {
-            // The call's heading already shows this.
-            lines.pop_if(|last| last.starts_with("[exit code ") || *last == "[no output]");
             total = Some(*written);
             if has_failed(outcome) { FAILURE_LINES } else { SUCCESS_LINES }
         }
-        (Some(Detail::Interrupted), _) => {
-            lines.pop_if(|last| *last == "[interrupted]");
-            SUCCESS_LINES
-        }
+        (Some(Detail::Interrupted), _) => SUCCESS_LINES,
         _ if has_failed(outcome) => FAILURE_LINES,
         _ if is_open || call.kind() == ToolKind::Question => SUCCESS_LINES,
         _ => return Vec::new(),

@@ -4,6 +4,14 @@ ALTER TABLE sessions ADD COLUMN damaged BOOLEAN NOT NULL DEFAULT FALSE;
 
 ALTER TABLE blobs ADD COLUMN chunks INTEGER NOT NULL DEFAULT 0;
 
+CREATE TABLE checkpoints (
+    session TEXT COLLATE "C" NOT NULL,
+    part    INTEGER NOT NULL,
+    seq     BIGINT NOT NULL,
+    bytes   BYTEA NOT NULL,
+    PRIMARY KEY (session, part)
+);
+
 CREATE TABLE blob_chunks (
     blob   TEXT COLLATE "C" NOT NULL,
     number INTEGER NOT NULL,

@@ -11,6 +11,15 @@ CREATE TABLE blob_chunks (
     PRIMARY KEY (blob, number)
 );
 
+-- A session's state as JSON, in parts. It is a cache of the journal's fold.
+CREATE TABLE checkpoints (
+    session TEXT NOT NULL,
+    part    INTEGER NOT NULL,
+    seq     BIGINT NOT NULL, -- the last event that it includes
+    bytes   BLOB NOT NULL,
+    PRIMARY KEY (session, part)
+);
+
 -- Sessions that have no row, and whose other rows are still to be deleted, a piece at a time.
 CREATE TABLE deleted_sessions (
     id  TEXT PRIMARY KEY NOT NULL,

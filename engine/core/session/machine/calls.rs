@@ -45,7 +45,9 @@ impl Tick<'_> {
             self.stop(failure);
             return true;
         }
-        let alone = |call: &Call| turn_config.tools.get(&call.tool).is_none_or(|tool| tool.class == Class::Effect);
+        let alone = |call: &Call| {
+            turn_config.tools.get(&call.tool).is_none_or(|tool| matches!(tool.class, Class::Effect | Class::Wait))
+        };
         let mut open = step.calls().filter(|call| call.outcome.is_none());
         let first = open.next();
         let beside = open.take_while(|call| !alone(call) && !first.is_some_and(alone));

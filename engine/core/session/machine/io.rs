@@ -165,7 +165,7 @@ pub type Resources = Arc<dyn Any + Send + Sync>;
 #[derive(Clone, Debug)]
 pub struct TurnConfig {
     pub resources: Resources,
-    /// What [`State::blobs_for_turn`] asked for.
+    /// What [`State::unloaded_for_turn`] asked for.
     pub wholes: Wholes,
     pub agent: String,
     /// A shell command needs none.

@@ -2,13 +2,11 @@
 
 use super::Tick;
 use crate::session::{Call, Event, Failure, FailureKind, Message, Step, notes};
-use crate::tool::Status;
+use crate::tool::{Class, Status};
 
 const CYCLE_STEPS_MAX: usize = 4;
 const FAILING_STEPS_MAX: usize = 10;
 const EMPTY_REPLIES_MAX: usize = 3;
-/// Polling a background command is how one waits for it.
-const POLLING_TOOL: &str = "job";
 
 impl Tick<'_> {
     /// Before a request, looks back from the step that has just finished. True if that stops the turn.
@@ -24,9 +22,11 @@ impl Tick<'_> {
         let steps = self.state.messages[turn.first..].iter().rev().filter_map(Message::as_step);
         let window = FAILING_STEPS_MAX.max(CYCLE_STEPS_MAX * stop_at);
         let recent: Vec<&Step> = steps.filter(|step| step.failure.is_none()).take(window).collect();
+        let counts = |call: &Call| turn_config.tools.get(&call.tool).is_none_or(|tool| tool.class != Class::Wait);
         // How many steps, counting back from the last, follow a cycle of each length.
         let runs = (1..=CYCLE_STEPS_MAX).map(|length| {
-            let repeats = recent.iter().zip(recent.iter().skip(length)).take_while(|(a, b)| same_calls(a, b)).count();
+            let repeats =
+                recent.iter().zip(recent.iter().skip(length)).take_while(|(a, b)| same_calls(a, b, &counts)).count();
             (length, length + repeats)
         });
         let (length, run) = runs.rev().max_by_key(|(length, run)| run / length).unwrap_or((1, 0));
@@ -76,10 +76,11 @@ fn has_failed(call: &Call) -> bool {
     call.outcome.as_ref().is_some_and(|outcome| outcome.status == Status::Failed)
 }
 
-fn same_calls(a: &Step, b: &Step) -> bool {
-    fn compared(step: &Step) -> impl Iterator<Item = (&str, &str, Option<&str>)> {
-        let calls = step.calls().filter(|call| call.tool != POLLING_TOOL);
-        calls.map(|call| (&*call.tool, &*call.arguments, call.outcome.as_ref().map(|outcome| &*outcome.output)))
-    }
+/// Compares the calls for which `counts` holds.
+fn same_calls<'a>(a: &'a Step, b: &'a Step, counts: &dyn Fn(&Call) -> bool) -> bool {
+    let compared = |step: &'a Step| {
+        let calls = step.calls().filter(|call| counts(call));
+        calls.map(|call| (&call.tool, &call.arguments, call.outcome.as_ref().map(|outcome| &outcome.output)))
+    };
     compared(a).next().is_some() && compared(a).eq(compared(b))
 }

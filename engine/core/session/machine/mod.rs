@@ -133,6 +133,11 @@ impl Machine {
         Ok(())
     }
 
+    /// See [`State::unload_history`].
+    pub fn unload_history(&mut self) -> bool {
+        self.state.unload_history()
+    }
+
     /// Frees the spare room of a turn that waits on an ask, as thousands may do for hours.
     pub fn trim(&mut self) {
         let state = &mut self.state;

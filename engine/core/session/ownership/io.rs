@@ -114,6 +114,8 @@ pub enum Effect {
     Release {
         epoch: Epoch,
         drained: Vec<i64>,
+        /// First store the state as it is now, so that a load can start from there.
+        checkpoint: bool,
     },
     Delete,
     MarkDamaged,

@@ -276,7 +276,8 @@ impl<C> Ownership<C> {
             Some(_) if self.me.is_node && !host.is_closing() && host.has_jobs(self.state()) => self.set_tick(host),
             Some(epoch) => {
                 let drained = std::mem::take(&mut self.inbox.drained);
-                self.begin(Operation::Release, Effect::Release { epoch, drained }, host);
+                let checkpoint = self.turn.unload_history();
+                self.begin(Operation::Release, Effect::Release { epoch, drained, checkpoint }, host);
             }
             None => {
                 for client in self.drainers.drain(..) {

@@ -120,8 +120,8 @@ impl E2b {
 impl Backend for E2b {
     fn advice(&self) -> String {
         format!(
-            " It runs on another machine, in a copy of the project without .git or ignored files, so use relative \
-             paths. The files that it changes come back. Nothing can run in the background.{}",
+            " It runs on another machine, in a copy of the project without .git, symlinks, ignored files or files \
+             over 32 MiB, so use relative paths. The files that it changes come back. Nothing can run in the background.{}",
             self.site.network_advice()
         )
     }

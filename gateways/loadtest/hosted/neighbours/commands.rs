@@ -44,5 +44,6 @@ async fn exceed(user: &User, command: &str, wanted: usize, hold: Duration) -> Re
     let printed = |text: &str| output.lines().any(|line| line.trim() == text);
     ensure!(printed("started"), "the command did not run: {output}");
     ensure!(!printed(&wanted.to_string()), "no cap stopped `{command}`");
+    ensure!(output.contains("TIDECODE_MAX_USER_"), "the user was not told which cap stopped the command: {output}");
     Ok(())
 }

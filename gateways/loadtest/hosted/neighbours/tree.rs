@@ -66,6 +66,9 @@ pub async fn measure_abort(host: &Host, report: &mut Report) -> Result<()> {
 
     let created = creation_times(&user).await?;
     let later = created.iter().filter(|time| **time > answered_at).count();
+    if later > 0 {
+        report.error(format!("{later} sessions were made after the abort was answered"));
+    }
     report.add("sessions in the aborted tree", "", Some(created.len() as f64), Better::Neither);
     report.add_time("abort answered after", Some(answered), Better::Lower);
     report.add_time("tree stopped after", Some(stopped), Better::Lower);

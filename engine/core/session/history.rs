@@ -1,0 +1,79 @@
+//! Steps that a summary has replaced keep only their outline in memory and in a checkpoint. Their texts are read from
+//! the journal again for whoever needs them.
+
+use super::abridged::abridge_outcome;
+use super::{Message, Part, Record, State, Step, Turn};
+
+/// History is unloaded once this share of all messages is due, so that a long session's checkpoints get rarer.
+const DUE_ONE_IN: usize = 8;
+
+impl State {
+    /// Drops the texts of the steps that the model no longer sees. False if too few are due. All events must be stored.
+    pub fn unload_history(&mut self) -> bool {
+        // The latest step stays, since it is the session's result.
+        let latest_step = self.messages.iter().rposition(|message| message.as_step().is_some());
+        let end = self.view.from.min(latest_step.unwrap_or_default());
+        let is_due = |step: &Step| !step.is_unloaded && !step.span.is_empty();
+        let due = self.messages[..end].iter().filter_map(Message::as_step).filter(|step| is_due(step)).count();
+        if self.is_busy() || due == 0 || due * DUE_ONE_IN < self.messages.len() {
+            return false;
+        }
+        for message in &mut self.messages[..end] {
+            if let Message::Step(step) = message
+                && is_due(step)
+            {
+                step.unload();
+            }
+        }
+        true
+    }
+}
+
+impl Step {
+    /// Folds the records of a step's span.
+    pub fn from_records(records: &[Record]) -> Option<Self> {
+        let mut state = State { turn: Some(Turn::default()), ..State::default() };
+        for record in records {
+            state.apply(record);
+        }
+        state.step().cloned()
+    }
+
+    fn unload(&mut self) {
+        self.is_unloaded = true;
+        for part in &mut self.parts {
+            match part {
+                Part::Text(prose) | Part::Reasoning(prose) => {
+                    prose.text = String::new();
+                    prose.thought_signature = None;
+                }
+                Part::Call(call) => {
+                    let unrecorded = call.unrecorded();
+                    call.arguments = "{}".into();
+                    call.thought_signature = None;
+                    if let Some(outcome) = &mut call.outcome {
+                        outcome.unrecorded = unrecorded;
+                        abridge_outcome(outcome, 0);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Takes back from `stored` what [`Self::unload`] dropped.
+    pub(super) fn load(&mut self, stored: &Self) {
+        self.is_unloaded = false;
+        for (part, stored) in self.parts.iter_mut().zip(&stored.parts) {
+            match (part, stored) {
+                (Part::Call(call), Part::Call(stored)) => {
+                    call.arguments.clone_from(&stored.arguments);
+                    call.thought_signature.clone_from(&stored.thought_signature);
+                    if let Some(outcome) = &stored.outcome {
+                        call.load_outcome(outcome);
+                    }
+                }
+                (part, stored) => part.clone_from(stored),
+            }
+        }
+    }
+}
