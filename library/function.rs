@@ -81,7 +81,7 @@ impl Tool for FunctionTool {
         let pattern = foreign_name([Permission::Plugin.name(), OWNER, name]);
         let need = match self.class {
             Class::ReadOnly => Need::NoDeny { permission: Permission::Plugin, pattern },
-            Class::Effect | Class::Delegate => Need::Use { permission: Permission::Plugin, pattern },
+            Class::Effect | Class::Delegate | Class::Wait => Need::Use { permission: Permission::Plugin, pattern },
         };
         let intent = Intent { tool: name.clone(), needs: vec![need], preview: Preview::Arguments { arguments } };
         Ok(Prepared { intent, job })

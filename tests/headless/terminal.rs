@@ -63,7 +63,7 @@ fn a_retry_replaces_a_cut_reply_that_is_still_on_the_screen() {
         let mut run = in_terminal(&sandbox, "stty rows 12 cols 40; echo above; \"$BINARY\" run go");
         run.wait_for_stdout("END");
         gate.open();
-        let mut terminal = vt100::Parser::new(12, 40, 0);
+        let mut terminal = vt100::Parser::new(12.try_into().unwrap(), 40.try_into().unwrap(), 0);
         terminal.process(run.wait().success().as_bytes());
         terminal.screen().contents()
     };

@@ -7,7 +7,7 @@ use tidecode_core::session::{Changed, SessionId};
 use tidecode_workspace::{SnapshotLimits, Snapshots};
 
 use super::{Chat, bash, picture, repository};
-use crate::support::{Sandbox, assert_contains, journal, until};
+use crate::support::{Reply, Sandbox, assert_contains, journal, until};
 
 #[test]
 fn an_ignored_file_among_tracked_ones_comes_back_and_no_diff_shows_it() {
@@ -83,7 +83,8 @@ fn the_user_hears_once_of_what_is_not_covered_before_being_asked() {
 
 #[test]
 fn outside_a_repository_the_user_hears_once_that_commands_are_not_covered() {
-    let sandbox = Sandbox::replies([bash("touch a"), bash("touch b"), Reply::text("done")]);
+    let sandbox =
+        Sandbox::replies([crate::support::bash("touch a"), crate::support::bash("touch b"), Reply::text("done")]);
     let stderr = sandbox.allow_all().run(&["run", "go"]).stderr;
     assert_eq!(stderr.matches("undo does not cover commands").count(), 1, "{stderr}");
     assert_contains(&stderr, "is not in a git repository");
