@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tidecode_config::Paths;
 use tidecode_core::session::SessionId;
-use tidecode_exec::backend::{self, Backend, Remotes, Site};
+use tidecode_exec::backend::{self, Backend, BackendSettings, Remotes};
 use tidecode_extension::Project;
 
 use crate::{Engine, Providers, blocking};
@@ -21,7 +21,11 @@ pub struct Backends {
 
 impl Backends {
     pub fn of(&self, project: &Project) -> Arc<dyn Backend> {
-        let site = Site { config: project.config.exec.clone(), root: project.root.clone(), paths: self.paths.clone() };
+        let site = BackendSettings {
+            config: project.config.exec.clone(),
+            root: project.root.clone(),
+            paths: self.paths.clone(),
+        };
         backend::backend(site, &self.remotes, self.providers.key_lookup(E2B_KEY.into()))
     }
 }

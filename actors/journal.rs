@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use actix::{Actor, ActorContext, Addr, Arbiter, AsyncContext, Context, Handler, Message, Recipient};
 use tidecode_core::session::Millis;
-use tidecode_store::journal::{self, Append};
+use tidecode_store::journal::{self, RowAppend};
 use tidecode_store::{self as store, Connection, Database, Presence, claims, sqlite};
 use tidecode_sys::now;
 use tokio::sync::oneshot;
@@ -61,7 +61,7 @@ impl<T: Send, F: FnMut(&mut Connection) -> Result<T, store::Error> + Send> Write
 /// All the appends of a commit, which the store writes together.
 #[derive(Default)]
 struct Appends {
-    appends: Vec<Append>,
+    appends: Vec<RowAppend>,
     replies: Vec<WriteReply<bool>>,
     held: Vec<bool>,
 }
@@ -162,9 +162,9 @@ impl Journal {
         context.run_later(if is_quiet { QUIET_POLL } else { POLL }, Self::keep_polling);
     }
 
-    fn empty_log_if_due(&mut self, patience: Duration) {
+    fn empty_log_if_due(&mut self, timeout: Duration) {
         if let (true, Connection::Sqlite(connection)) = (self.must_empty_log, &mut self.connection) {
-            self.must_empty_log = !sqlite::empty_log(connection, patience).unwrap_or(false);
+            self.must_empty_log = !sqlite::empty_log(connection, timeout).unwrap_or(false);
         }
     }
 
@@ -243,7 +243,7 @@ impl Journal {
 #[rtype(result = "()")]
 enum Write {
     Job(Box<dyn WriteJob>),
-    Append(Append, WriteReply<bool>),
+    Append(RowAppend, WriteReply<bool>),
 }
 
 impl Handler<Write> for Journal {
@@ -369,7 +369,7 @@ impl JournalWriter {
     }
 
     /// False, with nothing written, if the claim is no longer good.
-    pub fn append(&self, append: Append) -> impl Future<Output = Result<bool, Error>> + use<> {
+    pub fn append(&self, append: RowAppend) -> impl Future<Output = Result<bool, Error>> + use<> {
         let (reply, result) = oneshot::channel();
         match append.rows.check() {
             Ok(()) => self.0.do_send(Write::Append(append, reply)),

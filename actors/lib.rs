@@ -34,7 +34,7 @@ mod web;
 mod workspace;
 
 pub use admin::{Admin, Pruned};
-pub use engine::{Builder, Engine, Role};
+pub use engine::{Builder, Engine, ProcessRole};
 pub use exec::E2B_KEY;
 pub use extension::Plugin;
 pub use factory::NewSession;

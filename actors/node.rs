@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorContext, Addr, Arbiter, AsyncContext, Context, Handler, Message, Recipient};
 use tidecode_core::session::Millis;
-use tidecode_store::postgres::{Address, LEASE, Lease, Notice};
+use tidecode_store::postgres::{LEASE, Lease, Notice, PostgresUrl};
 use tidecode_store::{self as store, Database};
 use tidecode_sys::now;
 use tidecode_sys::sync::lock;
@@ -25,7 +25,7 @@ const STEADY_GAP_MAX: Duration = Duration::from_secs(3);
 const AWAY: &str = "the database is away; turns wait for it, so try again shortly";
 
 pub struct Node {
-    address: Address,
+    address: PostgresUrl,
     database: Arc<Database>,
     lease: Option<Lease>,
     changes: Recipient<OutsideChanges>,
@@ -61,7 +61,7 @@ impl Actor for Node {
 
 impl Node {
     pub fn join(
-        address: Address,
+        address: PostgresUrl,
         database: Arc<Database>,
         changes: Recipient<OutsideChanges>,
         progress: WriteHealth,
@@ -160,7 +160,7 @@ impl Node {
         }
         self.renewed.set(Ok(renewal));
         if self.steady.elapsed() >= LEASE
-            && let Err(error) = lease.bury_the_dead()
+            && let Err(error) = lease.remove_expired_nodes()
         {
             tracing::warn!("cannot free the claims of dead nodes: {error}");
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, Addr, Arbiter, ArbiterHandle, AsyncContext, Context, Handler, Message, WrapFuture};
-use tidecode_core::session::ownership::{COMMIT_LAG_MS, Input, Request};
+use tidecode_core::session::ownership::{COMMIT_LAG_MS, Input, SessionRequest};
 use tidecode_core::session::{Millis, ProjectionKind, Seq, SessionId, UserName};
 use tidecode_store::claims;
 use tidecode_sys::{memory, threads};
@@ -166,8 +166,8 @@ impl Handler<Everyone> for Registry {
             open.sent += 1;
             open.address.do_send(match message {
                 Everyone::Broadcast(projection) => Routed::Broadcast(projection, client),
-                Everyone::Drain => Routed::Input(Input::Request(Request::Drain, client)),
-                Everyone::Cut => Routed::Input(Input::Request(Request::Cut, client)),
+                Everyone::Drain => Routed::Input(Input::Request(SessionRequest::Drain, client)),
+                Everyone::Cut => Routed::Input(Input::Request(SessionRequest::Cut, client)),
             });
             receiver
         };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix::Addr;
 use tidecode_core::session::machine::Identity;
-use tidecode_core::session::ownership::{Input, Request};
+use tidecode_core::session::ownership::{Input, SessionRequest};
 use tidecode_core::session::{Command, MessageId, Projection, ProjectionKind, Prompt, Seq, SessionId, State, Summary};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -28,7 +28,7 @@ impl Sessions {
         self.registry.do_send(Route(id.clone(), input));
     }
 
-    pub async fn request(&self, id: &SessionId, request: Request) -> Result<Seq, Error> {
+    pub async fn request(&self, id: &SessionId, request: SessionRequest) -> Result<Seq, Error> {
         let (client, answer) = Requester::new();
         self.tell(id, Input::Request(request, client));
         answer.await.map_err(Error::lost)?
@@ -36,7 +36,7 @@ impl Sessions {
 
     /// Returns once the command is stored. All its events come after the number returned.
     pub async fn command(&self, id: &SessionId, command: Command) -> Result<Seq, Error> {
-        self.request(id, Request::Command(command)).await
+        self.request(id, SessionRequest::Command(command)).await
     }
 
     /// Does not expand slash commands.
@@ -54,7 +54,7 @@ impl Sessions {
         let (sender, value) = oneshot::channel();
         let (client, answer) = Requester::new();
         let look = Box::new(move |state: &State| drop(sender.send(look(state))));
-        self.tell(id, Input::Request(Request::Read, Requester { look: Some(look), ..client }));
+        self.tell(id, Input::Request(SessionRequest::Read, Requester { look: Some(look), ..client }));
         answer.await.map_err(Error::lost)??;
         value.await.map_err(Error::lost)
     }
@@ -70,7 +70,8 @@ impl Sessions {
         deltas: Deltas,
     ) -> Result<Watch<P>, Error> {
         let (watcher, live) = watch::queue();
-        let request = Request::Watch { after, projection: ProjectionKind::of::<P>(), watcher: Box::new(watcher) };
+        let request =
+            SessionRequest::Watch { after, projection: ProjectionKind::of::<P>(), watcher: Box::new(watcher) };
         let head = self.request(id, request).await?;
         let missed = after.filter(|after| *after < head).map(|after| after + 1..=head);
         let replay = missed.map(|missed| watch::replay::<P>(self.storage.clone(), id.clone(), deltas, missed));
@@ -80,7 +81,7 @@ impl Sessions {
     pub async fn wait(&self, id: &SessionId, prompt: &MessageId) -> Result<(), Error> {
         loop {
             let (client, answer) = Requester::new();
-            self.tell(id, Input::Request(Request::Wait(prompt.clone()), client));
+            self.tell(id, Input::Request(SessionRequest::Wait(prompt.clone()), client));
             match answer.await {
                 Ok(ended) => return ended.map(drop),
                 Err(lost) if !self.registry.connected() => return Err(Error::lost(lost)),

@@ -8,7 +8,7 @@ use tidecode_core::session::{Command, SessionId, State, typed_text};
 use crate::Providers;
 use crate::provider::{StreamGuard, Streamed};
 use crate::sessions::Sessions;
-use crate::setup::{Setup, TITLER};
+use crate::setup::{TITLER, TurnResources};
 
 const PROMPT_BYTES_MAX: usize = 2_000;
 
@@ -22,7 +22,7 @@ struct Titler {
 }
 
 /// Does nothing unless the session is about to start its first turn.
-pub fn improve(providers: &Providers, sessions: &Sessions, setup: &Setup, state: &State) {
+pub fn improve(providers: &Providers, sessions: &Sessions, setup: &TurnResources, state: &State) {
     let Some(first) = state.queue.front().filter(|_| setup.small_model.is_some() && state.messages.is_empty()) else {
         return;
     };

@@ -27,14 +27,14 @@ pub struct User {
     pub name: UserName,
     /// With symlinks resolved.
     pub dir: PathBuf,
-    pub rank: UserRole,
+    pub role: UserRole,
     /// A cache of ownership checks. A session's user never changes.
     known: Mutex<HashSet<SessionId>>,
 }
 
 impl User {
-    pub fn new(name: UserName, dir: PathBuf, rank: UserRole) -> Self {
-        Self { name, dir, rank, known: Mutex::default() }
+    pub fn new(name: UserName, dir: PathBuf, role: UserRole) -> Self {
+        Self { name, dir, role, known: Mutex::default() }
     }
 
     fn known(&self) -> MutexGuard<'_, HashSet<SessionId>> {
@@ -61,9 +61,9 @@ impl Engine {
     }
 
     /// `what` starts the sentence of the refusal.
-    pub fn require(&self, rank: UserRole, what: impl std::fmt::Display) -> Result<(), Error> {
+    pub fn require(&self, role: UserRole, what: impl std::fmt::Display) -> Result<(), Error> {
         match self.user() {
-            Some(user) if user.rank < rank => Err(Error::Forbidden(format!(
+            Some(user) if user.role < role => Err(Error::Forbidden(format!(
                 "{what} needs a token that has `admin` in the server's tokens file, and {}'s has not",
                 user.name
             ))),

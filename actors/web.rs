@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tidecode_config::{Config, SearchProvider};
-use tidecode_exec::Limits;
+use tidecode_exec::OutputLimits;
 use tidecode_tools::Tool;
 use tidecode_tools::web::{WebFetch, WebSearch};
 
@@ -14,7 +14,7 @@ pub fn search_key_name(provider: SearchProvider) -> String {
     format!("web-search/{}", provider.name())
 }
 
-pub fn tools(providers: &Providers, config: &Config, limits: Limits) -> Vec<Arc<dyn Tool>> {
+pub fn tools(providers: &Providers, config: &Config, limits: OutputLimits) -> Vec<Arc<dyn Tool>> {
     let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(WebFetch::new(config.webfetch.private_hosts.clone(), limits))];
     if let Some(provider) = config.web_search.provider.0 {
         let key = providers.key_lookup(search_key_name(provider));

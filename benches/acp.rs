@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use tidecode_loadtest::agent::{Agent, Turns};
+use tidecode_loadtest::agent::{AgentUnderTest, Turns};
 use tidecode_loadtest::workload::{Rig, Workload};
 use tidecode_loadtest::{Better, Report, percentile};
 
@@ -53,7 +53,7 @@ impl Editor {
     }
 }
 
-impl Agent for Editor {
+impl AgentUnderTest for Editor {
     fn turns(&self) -> &Turns {
         &self.rpc.turns
     }

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use rustix::process::{Pid, Signal, kill_process};
-use tidecode_loadtest::agent::{Agent, Api, Requests};
-use tidecode_loadtest::model::{Protocol, Reply};
+use tidecode_loadtest::agent::{AgentUnderTest, Api, Requests};
+use tidecode_loadtest::model::{Reply, ScriptedProtocol};
 use tidecode_loadtest::workload::{Rig, Workload};
-use tidecode_loadtest::{Better, Postgres, Report, Server, Tree};
+use tidecode_loadtest::{Better, Postgres, ProcessTree, Report, TestServer};
 
 use crate::support::{Options, binary, block_on, milliseconds, print_table};
 
@@ -46,7 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
 /// Commands run as `exec` says, on either database.
 fn rig(exec: &str) -> Result<Rig> {
     let rig = Rig::new()?;
-    let mut config = rig.config(Protocol::Chat);
+    let mut config = rig.config(ScriptedProtocol::Chat);
     (config["snapshot"], config["exec"]["provider"]) = (false.into(), exec.into());
     rig.scratch.configure(&config)?;
     Ok(rig)
@@ -54,12 +54,12 @@ fn rig(exec: &str) -> Result<Rig> {
 
 async fn on_sqlite(workload: Workload) -> Result<Report> {
     let rig = rig("local")?;
-    let server = Server::tidecode(&binary(), &rig.scratch).await?;
+    let server = TestServer::tidecode(&binary(), &rig.scratch).await?;
     workload.run(&rig, &Api::of(&server).await?, Some(server.child.tree)).await
 }
 
 struct Cluster {
-    nodes: Vec<Server>,
+    nodes: Vec<TestServer>,
     postgres: Postgres,
     rig: Rig,
 }
@@ -70,7 +70,7 @@ impl Cluster {
         postgres.adopt(&mut rig.scratch)?;
         rig.scratch.env.insert("TIDECODE_MAX_USER_TURNS".into(), "10000".into());
         for _ in 0..count {
-            nodes.push(Server::node(&binary(), &rig.scratch, &postgres).await?);
+            nodes.push(TestServer::node(&binary(), &rig.scratch, &postgres).await?);
         }
         Ok(Self { nodes, postgres, rig })
     }
@@ -82,7 +82,7 @@ impl Cluster {
         let requests: Requests =
             Arc::new(move |method, path| if path == "/event" { watch(method, path) } else { run(method, path) });
         let trees = [first.child.tree, last.child.tree, self.postgres.tree()];
-        let (before, bytes) = (trees.map(Tree::cpu), self.stored_bytes()?);
+        let (before, bytes) = (trees.map(ProcessTree::cpu), self.stored_bytes()?);
         let mut report = workload.run(&self.rig, &Api::connect(requests).await?, Some(first.child.tree)).await?;
         let turns = report.passed.max(1) as u32;
         let names = ["all CPU per turn: running node", "watched node", "PostgreSQL"];

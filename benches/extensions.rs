@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tidecode_client::Client;
-use tidecode_loadtest::model::{Protocol, Reply};
+use tidecode_loadtest::model::{Reply, ScriptedProtocol};
 use tidecode_loadtest::percentile;
 use tidecode_loadtest::workload::Rig;
-use tidecode_loadtest::workload::script::{self, Task};
+use tidecode_loadtest::workload::script::{self, ScriptedTask};
 
 use crate::served::{Served, prompt};
 use crate::support::{Options, binary, block_on, milliseconds, print_table};
@@ -21,11 +21,11 @@ const ALL_RIGHT: &str = "Every report is right.";
 /// Each task is one read and a reply. Any other prompt gives `count` tasks to subagents, and checks their reports.
 fn rig(count: usize) -> Result<Rig> {
     let rig = Rig::new()?;
-    let mut config = rig.model.config(Protocol::Chat);
+    let mut config = rig.model.config(ScriptedProtocol::Chat);
     config["snapshot"] = false.into();
     rig.scratch.configure(&config)?;
     let notes = rig.scratch.write("notes.txt", NOTE)?;
-    rig.model.set_script(move |request| match (Task::of(request), request.results()) {
+    rig.model.set_script(move |request| match (ScriptedTask::of(request), request.results()) {
         (Some(_), results) if results.is_empty() => script::read(request, &notes),
         (Some(task), _) => task.wrong_read(NOTE).unwrap_or_else(|| task.answer(DELTAS)),
         (None, reports) if reports.is_empty() => (0..count)

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tidecode_loadtest::workload::{Rig, relayed};
-use tidecode_loadtest::{Scratch, Server, Tree};
+use tidecode_loadtest::{ProcessTree, Scratch, TestServer};
 use tokio::net::{TcpSocket, TcpStream};
 
 use crate::support::{Options, block_on, milliseconds, print_table};
@@ -55,7 +55,7 @@ impl Cost {
 }
 
 fn mean(runs: u32, mut work: impl FnMut() -> Result<()>) -> Result<Cost> {
-    let own = Tree(std::process::id());
+    let own = ProcessTree(std::process::id());
     let (before, start) = (own.cpu(), Instant::now());
     (0..runs).try_for_each(|_| work())?;
     let time = start.elapsed() / runs;
@@ -73,7 +73,7 @@ async fn streams(options: &Options, sessions: usize) -> Result<()> {
     let model = reqwest::Url::parse(&rig.model.base_url())?;
     let mut command = rig.scratch.command(std::env::current_exe()?);
     command.args(["--relay-to", model.authority()]);
-    let relay = Server::start(command, &rig.scratch).await?;
+    let relay = TestServer::start(command, &rig.scratch).await?;
     let (url, duration) = (format!("{}{}", relay.url, model.path()), Duration::from_millis(options.size(5000, 200)));
     let report = relayed(&rig, &url, relay.child.tree, sessions, duration).await?;
     let rows = report.figures.iter().map(|figure| [figure.name.to_owned(), figure.text()]);

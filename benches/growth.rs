@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use tidecode_loadtest::{Scratch, Tree};
+use tidecode_loadtest::{ProcessTree, Scratch};
 
 use crate::support::{binary, print_table};
 
@@ -17,7 +17,7 @@ pub struct Cost {
 
 impl Cost {
     /// Of a running process, as the mean of `runs`. Its peak memory starts afresh.
-    pub async fn within(tree: Tree, runs: u32, mut work: impl AsyncFnMut() -> Result<()>) -> Result<Self> {
+    pub async fn within(tree: ProcessTree, runs: u32, mut work: impl AsyncFnMut() -> Result<()>) -> Result<Self> {
         let _ = fs::write(format!("/proc/{}/clear_refs", tree.0), "5");
         let (before, started) = (tree.cpu(), Instant::now());
         for _ in 0..runs {
@@ -29,7 +29,7 @@ impl Cost {
     }
 
     /// Of a running process, over its whole life.
-    pub fn since(started: Instant, tree: Tree) -> Self {
+    pub fn since(started: Instant, tree: ProcessTree) -> Self {
         Self { time: started.elapsed(), cpu: tree.cpu(), peak_bytes: peak_bytes(tree) }
     }
 
@@ -40,7 +40,7 @@ impl Cost {
         let started = Instant::now();
         let mut child = command.stdin(Stdio::null()).stderr(file.try_clone()?).stdout(file).spawn()?;
         // A process that has ended still has its CPU time, but no figure for memory.
-        let (tree, mut peak) = (Tree(child.id()), None);
+        let (tree, mut peak) = (ProcessTree(child.id()), None);
         while let Some(bytes) = peak_bytes(tree) {
             peak = Some(bytes);
             std::thread::sleep(Duration::from_millis(1));
@@ -63,7 +63,7 @@ impl Cost {
     }
 }
 
-fn peak_bytes(tree: Tree) -> Option<u64> {
+fn peak_bytes(tree: ProcessTree) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{}/status", tree.0)).ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(line.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024)

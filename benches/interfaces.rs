@@ -7,8 +7,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tidecode_client::Client;
 use tidecode_core::session::SessionId;
-use tidecode_loadtest::model::{MODEL, PROVIDER, Protocol, Reply, Request, ScriptedModel};
-use tidecode_loadtest::{Postgres, Scratch, Server, Tree};
+use tidecode_loadtest::model::{MODEL, PROVIDER, Reply, Request, ScriptedModel, ScriptedProtocol};
+use tidecode_loadtest::{Postgres, ProcessTree, Scratch, TestServer};
 
 use crate::growth::{Cost, Costs, compare};
 use crate::peers::Rpc;
@@ -68,14 +68,14 @@ impl History {
         }
         scratch.write("notes.txt", "One line of a source file.\n".repeat(40))?;
         let mut history = Self { model, postgres, scratch, session: SessionId::default(), turns: 0 };
-        history.speak(Protocol::Chat)?;
+        history.speak(ScriptedProtocol::Chat)?;
         let served = history.serve().await?;
         history.session = served.session().await?;
         served.stop().await?;
         Ok(history)
     }
 
-    fn speak(&self, protocol: Protocol) -> Result<()> {
+    fn speak(&self, protocol: ScriptedProtocol) -> Result<()> {
         let mut config = self.model.config(protocol);
         config["provider"][PROVIDER]["models"][MODEL]["limit"] = json!({ "context": 128_000, "output": 8000 });
         Ok(self.scratch.configure(&config)?)
@@ -83,7 +83,7 @@ impl History {
 
     async fn serve(&self) -> Result<Served> {
         let Some(postgres) = &self.postgres else { return Served::start(&self.scratch).await };
-        let server = Server::node(&binary(), &self.scratch, postgres).await?;
+        let server = TestServer::node(&binary(), &self.scratch, postgres).await?;
         Served::new(server, &self.scratch)
     }
 
@@ -162,7 +162,7 @@ impl History {
         command.args(["-r", id]);
         let terminal = Pty::spawn(command, (120, 40));
         terminal.sees(LAST_WORD);
-        costs.push(("terminal: start and open".into(), Cost::since(started, Tree(terminal.child.id()))));
+        costs.push(("terminal: start and open".into(), Cost::since(started, ProcessTree(terminal.child.id()))));
         Ok(())
     }
 
@@ -170,11 +170,11 @@ impl History {
     async fn protocols(&self, costs: &mut Costs) -> Result<()> {
         let served = self.serve().await?;
         served.get(&self.path("/message?limit=1"), LAST_WORD).await?;
-        for protocol in Protocol::ALL {
+        for protocol in ScriptedProtocol::ALL {
             self.speak(protocol)?;
             let name = format!("HTTP: five turns' mean, after a change to {}", protocol.name());
             costs.push((name, served.cost(5, async || self.turn(&served).await).await?));
         }
-        self.speak(Protocol::Chat)
+        self.speak(ScriptedProtocol::Chat)
     }
 }

@@ -10,8 +10,8 @@ use futures::future::try_join_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tidecode_client::Client;
-use tidecode_loadtest::model::{Gate, PROVIDER, Protocol, Reply, Request, ScriptedModel};
-use tidecode_loadtest::{Scratch, Server};
+use tidecode_loadtest::model::{Gate, PROVIDER, Reply, Request, ScriptedModel, ScriptedProtocol};
+use tidecode_loadtest::{Scratch, TestServer};
 
 use crate::growth::{Cost, Costs, compare};
 use crate::served::{Served, Transport};
@@ -49,7 +49,7 @@ impl Site {
 
     /// The defaults, with every call allowed and with the top-level keys of `more`.
     async fn serve(&self, more: Value) -> Result<Served> {
-        let mut config = self.model.config(Protocol::Chat);
+        let mut config = self.model.config(ScriptedProtocol::Chat);
         config["permission"] = json!({ "allow": ["*"] });
         more.as_object().into_iter().flatten().for_each(|(key, value)| config[key] = value.clone());
         self.scratch.configure(&config)?;
@@ -220,13 +220,13 @@ async fn tls(streams: usize) -> Result<Costs> {
     let mut front = site.scratch.command("node");
     front.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop/tls-front.mjs"));
     front.arg(site.model.url()).arg(&site.scratch.root);
-    let front = Server::start(front, &site.scratch).await?;
+    let front = TestServer::start(front, &site.scratch).await?;
     // Reading the system's certificates is part of the cost.
     let own = fs::read_to_string(site.scratch.root.join("certificate.pem")).context("it made no certificate")?;
     let roots = own + &fs::read_to_string(SYSTEM_ROOTS).unwrap_or_default();
     let roots = site.scratch.write(site.scratch.root.join("roots.pem"), roots)?;
     site.scratch.env.insert("SSL_CERT_FILE".into(), roots.into());
-    let mut provider = site.model.provider(Protocol::Chat);
+    let mut provider = site.model.provider(ScriptedProtocol::Chat);
     provider["options"]["baseURL"] = format!("{}/v1", front.url).into();
     let served = site.serve(json!({ "provider": { PROVIDER: provider } })).await?;
     let mut costs = vec![site.one_shot()?, ("a turn".into(), call(&served, 20, json!("Hi"), "No call.").await?)];

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tidecode_loadtest::model::{Gate, Reply};
 use tidecode_loadtest::workload::Rig;
-use tidecode_loadtest::workload::script::{self, Task};
-use tidecode_loadtest::{Better, Child, Report, Tree};
+use tidecode_loadtest::workload::script::{self, ScriptedTask};
+use tidecode_loadtest::{Better, ProcessTree, Report, ServerProcess};
 use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
 
@@ -42,7 +42,7 @@ pub async fn measure(peer: &Peer, options: &Options) -> Result<Report> {
     // Sampling would miss so short a life, so one more run is held just before its reply ends.
     let (gate, answering, mut memory) = (Gate::new(), Arc::new(Notify::new()), None);
     set_script(&rig, Reply::hold(&gate), Arc::clone(&answering))?;
-    let reply = once(peer, &rig, async |tree: Tree| {
+    let reply = once(peer, &rig, async |tree: ProcessTree| {
         answering.notified().await;
         tokio::time::sleep(SETTLE).await;
         memory = tree.memory();
@@ -55,7 +55,7 @@ pub async fn measure(peer: &Peer, options: &Options) -> Result<Report> {
 
 fn set_script(rig: &Rig, ending: Reply, answering: Arc<Notify>) -> Result<()> {
     let notes = rig.scratch.write("notes.txt", NOTE)?;
-    rig.model.set_script(move |request| match Task::of(request).filter(|_| !request.tools().is_empty()) {
+    rig.model.set_script(move |request| match ScriptedTask::of(request).filter(|_| !request.tools().is_empty()) {
         None => Reply::text("A title"),
         Some(task) if task.results.is_empty() => script::read(request, &notes),
         Some(task) => {
@@ -67,8 +67,9 @@ fn set_script(rig: &Rig, ending: Reply, answering: Arc<Notify>) -> Result<()> {
 }
 
 /// Runs the command to its end, with `meanwhile` beside it, and gives its stdout.
-async fn once(peer: &Peer, rig: &Rig, meanwhile: impl AsyncFnOnce(Tree)) -> Result<String> {
-    let (mut child, mut stdout) = Child::spawn(peer.oneshot(rig, &script::prompt(0)), Stdio::null(), &rig.scratch)?;
+async fn once(peer: &Peer, rig: &Rig, meanwhile: impl AsyncFnOnce(ProcessTree)) -> Result<String> {
+    let (mut child, mut stdout) =
+        ServerProcess::spawn(peer.oneshot(rig, &script::prompt(0)), Stdio::null(), &rig.scratch)?;
     let (tree, mut reply) = (child.tree, String::new());
     let finish = async {
         stdout.read_to_string(&mut reply).await?;

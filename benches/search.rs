@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use tidecode_core::permission::ReadFilter;
-use tidecode_exec::Run;
+use tidecode_exec::CallControl;
 use tidecode_exec::backend::Local;
 use tidecode_tools::{Context, Environment, Job, Toolbox};
 
@@ -71,7 +71,7 @@ async fn call(toolbox: &Toolbox, tool: &str, arguments: &Value, root: &Path) -> 
         documents: None,
     };
     let prepared = toolbox.get(tool).context("no such tool")?.prepare(arguments.clone(), &context);
-    let run = Run::unwatched(ReadFilter::everything());
+    let run = CallControl::unwatched(ReadFilter::everything());
     Ok(match prepared.map_err(|reason| anyhow!(reason))?.job {
         Job::Blocking(job) => job(run).output,
         Job::Async(job) => job(run).await.output,

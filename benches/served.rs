@@ -7,7 +7,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tidecode_client::Client;
 use tidecode_core::session::{SessionId, Settings};
-use tidecode_loadtest::{Scratch, Server};
+use tidecode_loadtest::{Scratch, TestServer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -22,16 +22,16 @@ pub fn prompt(text: &str) -> Value {
 }
 
 pub struct Served {
-    pub server: Server,
+    pub server: TestServer,
     pub client: Client,
 }
 
 impl Served {
     pub async fn start(scratch: &Scratch) -> Result<Self> {
-        Self::new(Server::tidecode(&binary(), scratch).await?, scratch)
+        Self::new(TestServer::tidecode(&binary(), scratch).await?, scratch)
     }
 
-    pub fn new(server: Server, scratch: &Scratch) -> Result<Self> {
+    pub fn new(server: TestServer, scratch: &Scratch) -> Result<Self> {
         let client = Client::new(&server.url, server.token.clone().map(Into::into), scratch.project.clone())?;
         Ok(Self { server, client })
     }

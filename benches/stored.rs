@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde::de::IgnoredAny;
 use tidecode_client::Client;
 use tidecode_core::session::{SessionId, Settings};
-use tidecode_loadtest::model::{Protocol, Reply, ScriptedModel};
+use tidecode_loadtest::model::{Reply, ScriptedModel, ScriptedProtocol};
 use tidecode_loadtest::{Scratch, percentile};
 
 use crate::served::{Served, prompt};
@@ -56,7 +56,7 @@ async fn measure(sessions: usize, messages: usize, runs: usize) -> Result<()> {
 pub async fn fill(scratch: &Scratch, sessions: usize, messages: usize) -> Result<SessionId> {
     let reply = Reply::deltas((0..100).map(|word| format!("word{word} ")));
     let model = ScriptedModel::unrecorded(move |_| reply.clone())?;
-    scratch.configure(&model.config(Protocol::Chat))?;
+    scratch.configure(&model.config(ScriptedProtocol::Chat))?;
     let served = Served::start(scratch).await?;
     let client = &served.client;
     let create = async |number| {

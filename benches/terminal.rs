@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use tidecode_loadtest::model::{Protocol, Reply, ScriptedModel};
-use tidecode_loadtest::{Scratch, Tree, percentile};
+use tidecode_loadtest::model::{Reply, ScriptedModel, ScriptedProtocol};
+use tidecode_loadtest::{ProcessTree, Scratch, percentile};
 
 use crate::pty::Pty;
 use crate::stored::fill;
@@ -25,7 +25,7 @@ pub fn run(options: &Options) -> Result<()> {
     let long = block_on(fill(&scratch, 1, messages))?;
     std::thread::sleep(NO_LONGER_NEWS);
     let model = ScriptedModel::unrecorded(|_| Reply::paced(20_000, DELTA_INTERVAL, delta))?;
-    let mut config = model.config(Protocol::Chat);
+    let mut config = model.config(ScriptedProtocol::Chat);
     config["compaction"] = json!({ "auto": false });
     scratch.configure(&config)?;
 
@@ -89,7 +89,7 @@ fn type_while_streaming(pty: &Pty, keys: usize) -> Vec<Duration> {
 }
 
 fn rest(name: &str, pty: &Pty, time: Duration) -> Result<[String; 3]> {
-    let tree = Tree(pty.child.id());
+    let tree = ProcessTree(pty.child.id());
     std::thread::sleep(Duration::from_secs(1));
     let before = tree.cpu().context("cannot read the process's CPU time")?;
     std::thread::sleep(time);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tidecode_client::Client;
 use tidecode_core::session::Settings;
 use tidecode_loadtest::Scratch;
-use tidecode_loadtest::model::{Protocol, Reply, ScriptedModel};
+use tidecode_loadtest::model::{Reply, ScriptedModel, ScriptedProtocol};
 
 use crate::served::{Served, prompt};
 use crate::support::{Options, block_on, median_time, milliseconds, print_table};
@@ -48,7 +48,7 @@ async fn measure(large: usize, runs: usize) -> Result<()> {
     for (files, cases) in cases {
         let scratch = repository(files)?;
         for (feature, tool, change) in cases {
-            let mut config = model.config(Protocol::Chat);
+            let mut config = model.config(ScriptedProtocol::Chat);
             (config["permission"], config["snapshot"]) = (json!({ "allow": ["*"] }), false.into());
             let (_, off) = time_turns(&scratch, &config, tool, runs).await?;
             config

@@ -12,7 +12,7 @@
 mod function;
 
 pub use function::FunctionTool;
-pub use tidecode_actors::{Builder, Deltas, Engine, Error, NewSession, Projected, Role, Watch};
+pub use tidecode_actors::{Builder, Deltas, Engine, Error, NewSession, ProcessRole, Projected, Watch};
 pub use tidecode_config::Paths;
 pub use tidecode_core::permission::{Approval, Mode};
 pub use tidecode_core::session::{

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use tidecode_loadtest::workload::script;
 
-use crate::support::{Method, Protocol, Reply, Sandbox, ScriptedModel, Signal, assert_contains, wait_until};
+use crate::support::{Method, Reply, Sandbox, ScriptedModel, ScriptedProtocol, Signal, assert_contains, wait_until};
 
 const TINY: [&str; 9] = ["--json", "--sessions", "3", "--turns", "2", "--seconds", "0", "--requests", "4"];
 
@@ -173,7 +173,7 @@ mod self_host {
 #[test]
 fn every_protocol_passes_the_turn_workload() {
     let sandbox = Sandbox::bare();
-    let runs = Protocol::ALL.map(|protocol| sandbox.spawn(&loadtest(&["turn", "--protocol", protocol.name()])));
+    let runs = ScriptedProtocol::ALL.map(|protocol| sandbox.spawn(&loadtest(&["turn", "--protocol", protocol.name()])));
     for mut run in runs {
         let output = run.finish();
         output.success();
@@ -185,7 +185,7 @@ fn every_protocol_passes_the_turn_workload() {
 fn an_attached_server_is_left_as_it_was_and_its_own_model_is_not_called() {
     let mut sandbox = Sandbox::replies([]);
     sandbox.configure(
-        json!({ "model": "own/model", "provider": { "mock": null, "own": sandbox.model.provider(Protocol::Chat) } }),
+        json!({ "model": "own/model", "provider": { "mock": null, "own": sandbox.model.provider(ScriptedProtocol::Chat) } }),
     );
     sandbox.set_env("TIDECODE_MODEL", "own/model");
     let server = sandbox.serve();

@@ -12,8 +12,8 @@ use diesel::sql_types::BigInt;
 use tidecode_core::session::ownership::{Holder, InboxEntry};
 use tidecode_core::session::{BlobId, Blobs, Command, Event, Record, SessionId, Settings, State, Summary};
 use tidecode_store::claims::{self, Claim};
-use tidecode_store::journal::{self, Append};
-use tidecode_store::postgres::{Address, Lease};
+use tidecode_store::journal::{self, RowAppend};
+use tidecode_store::postgres::{Lease, PostgresUrl};
 use tidecode_store::{
     Connection, Database, Error, Presence, Row, Rows, SessionQuery, blobs, forks, purge, sessions, settings,
 };
@@ -77,7 +77,7 @@ impl Process {
 
     fn on_postgres(postgres: &Postgres) -> Self {
         let me = Presence::node().unwrap();
-        let address = Address::new(&postgres.url.as_str().into(), me.id()).unwrap();
+        let address = PostgresUrl::new(&postgres.url.as_str().into(), me.id()).unwrap();
         let mut lease = Lease::connect(&address).unwrap();
         let (database, writer) = Database::open_postgres(address).unwrap();
         lease.renew().unwrap();
@@ -119,7 +119,7 @@ impl Process {
         self.write(|it, me| claims::take(it, me, state.id(), 0)).unwrap().1
     }
 
-    fn append(&mut self, appends: &[Append]) -> Vec<bool> {
+    fn append(&mut self, appends: &[RowAppend]) -> Vec<bool> {
         self.write(|it, _| journal::append(it, appends))
     }
 
@@ -146,9 +146,9 @@ fn rows(state: &mut State, time: u64, events: impl IntoIterator<Item = Event>) -
     rows
 }
 
-fn saying(state: &mut State, claim: &Claim, texts: &[&str]) -> Append {
+fn saying(state: &mut State, claim: &Claim, texts: &[&str]) -> RowAppend {
     let rows = rows(state, 1, texts.iter().map(|text| Event::TextDelta { text: text.to_string() }));
-    Append { claim: claim.clone(), rows, summary: None, drained: Vec::new() }
+    RowAppend { claim: claim.clone(), rows, summary: None, drained: Vec::new() }
 }
 
 fn events_come_back_as_they_were_from_any_number(start: Start) {
@@ -235,7 +235,7 @@ fn lists_filter_order_and_page(start: Start) {
     let settings = Settings { title: Some("renamed".into()), ..Settings::default() };
     let rows = rows(&mut first, 9, [Event::SessionUpdated { settings }]);
     let summary = Some(Box::new(first.summary.clone()));
-    process.append(&[Append { claim, rows, summary, drained: Vec::new() }]);
+    process.append(&[RowAppend { claim, rows, summary, drained: Vec::new() }]);
     assert_eq!(process.titles(SessionQuery { search: Some("NAMED".into()), ..all() }), ["renamed"]);
 }
 

@@ -37,15 +37,15 @@ use crate::sessions::Sessions;
 use crate::storage::Storage;
 use crate::vital::Vitals;
 use crate::{Error, Providers, Roster, Stats, User};
-pub use start::{Builder, Role};
+pub use start::{Builder, ProcessRole};
 use upkeep::Upkeep;
 
 /// The handle on a running engine. Clones share it. With a user, it sees that user's sessions alone.
 #[derive(Clone)]
-pub struct Engine(Arc<Parts>, Option<Arc<User>>);
+pub struct Engine(Arc<EngineParts>, Option<Arc<User>>);
 
 /// What all handles share: the addresses of the per-process actors, and the process's services.
-pub struct Parts {
+pub struct EngineParts {
     pub(crate) paths: Paths,
     pub(crate) storage: Storage,
     pub(crate) sessions: Sessions,
@@ -73,9 +73,9 @@ pub struct Parts {
 }
 
 impl Deref for Engine {
-    type Target = Parts;
+    type Target = EngineParts;
 
-    fn deref(&self) -> &Parts {
+    fn deref(&self) -> &EngineParts {
         &self.0
     }
 }

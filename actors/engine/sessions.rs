@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::path::PathBuf;
 
-use tidecode_core::session::ownership::Request;
+use tidecode_core::session::ownership::SessionRequest;
 use tidecode_core::session::{Command, Projection, ProjectionKind, Removal, Seq, SessionId, Settings, State, Summary};
 use tidecode_store::{self as store, SessionQuery};
 
@@ -103,7 +103,7 @@ impl Engine {
         self.end_commands(id, &directory).await;
         self.end_session_hooks(id).await;
         self.mcp.end_session(id).await;
-        self.sessions.request(id, Request::Delete).await?;
+        self.sessions.request(id, SessionRequest::Delete).await?;
         self.sweeper.session_deleted();
         notices.extend(self.close_worktree(&directory).await?);
         Ok(notices)

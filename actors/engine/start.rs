@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::upkeep::Upkeep;
-use super::{Engine, Parts};
+use super::{Engine, EngineParts};
 use crate::companions::Sweeper;
 use crate::exec::Backends;
 use crate::executor::{self, CallServices};
@@ -47,13 +47,13 @@ const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
 /// Chooses how an [`Engine`] starts.
 pub struct Builder {
     paths: Paths,
-    role: Role,
+    role: ProcessRole,
     tools: Vec<Arc<dyn Tool>>,
 }
 
 /// What becomes of a process's turns when it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum ProcessRole {
     /// Goes on with the turns that an earlier server left, and leaves its own for the next.
     Server,
     /// Its turns end with it.
@@ -69,9 +69,9 @@ struct Opened {
 }
 
 impl Opened {
-    fn sqlite(paths: &Paths, role: Role) -> Result<Self, Error> {
+    fn sqlite(paths: &Paths, role: ProcessRole) -> Result<Self, Error> {
         let (database, mut connection) = Database::open(&paths.data)?;
-        if role == Role::Local {
+        if role == ProcessRole::Local {
             sqlite::keep_log_short(&mut connection)?;
         }
         let presence = Arc::new(Presence::announce(&paths.data)?);
@@ -80,11 +80,11 @@ impl Opened {
 
     fn postgres(
         profile: &SelfHost,
-        role: Role,
+        role: ProcessRole,
         changes: &Recipient<OutsideChanges>,
         progress: &WriteHealth,
     ) -> Result<Self, Error> {
-        if role == Role::Local {
+        if role == ProcessRole::Local {
             return Err(Error::Invalid(
                 "under the self_host profile a command works through a server, as one of its users: \
                  give --server URL, with your token in TIDECODE_SERVER_TOKEN"
@@ -92,7 +92,7 @@ impl Opened {
             ));
         }
         let presence = Arc::new(Presence::node()?);
-        let address = postgres::Address::new(&profile.database_url, presence.id())?;
+        let address = postgres::PostgresUrl::new(&profile.database_url, presence.id())?;
         let (database, connection) = Database::open_postgres(address.clone())?;
         let database = Arc::new(database);
         let membership = Node::join(address, Arc::clone(&database), changes.clone(), progress.clone())?;
@@ -102,7 +102,7 @@ impl Opened {
 
 impl Builder {
     /// The default is [`Role::Local`].
-    pub fn role(self, role: Role) -> Self {
+    pub fn role(self, role: ProcessRole) -> Self {
         Self { role, ..self }
     }
 
@@ -158,7 +158,7 @@ impl Builder {
         });
         let me = Identity {
             process: Arc::clone(presence.id()),
-            server: role == Role::Server,
+            server: role == ProcessRole::Server,
             is_node: membership.is_some(),
         };
         let readers = Arc::new(Semaphore::new(READERS_MAX));
@@ -174,7 +174,7 @@ impl Builder {
             load: Arc::clone(&load),
             trees: Trees::default(),
         };
-        let parts = Parts {
+        let parts = EngineParts {
             mcp: Arc::new(Mcp::start(&paths.data, Arc::clone(&plugins), sessions.clone())?),
             backends: Arc::new(Backends {
                 paths: paths.clone(),
@@ -210,7 +210,7 @@ impl Builder {
     }
 }
 
-impl Parts {
+impl EngineParts {
     fn session_services(&self, tools: Vec<Arc<dyn Tool>>) -> SessionServices {
         let calls = CallServices {
             paths: self.paths.clone(),
@@ -249,7 +249,7 @@ impl Parts {
 impl Engine {
     /// For an engine that keeps its config and data at `paths`. [`Paths::from_env`] gives those of the program.
     pub fn builder(paths: Paths) -> Builder {
-        Builder { paths, role: Role::Local, tools: Vec::new() }
+        Builder { paths, role: ProcessRole::Local, tools: Vec::new() }
     }
 
     fn start_maintenance(&self) {

@@ -7,10 +7,10 @@ use tidecode_sys::sync::lock;
 use tidecode_tools::Context;
 
 use super::CallContext;
-use crate::setup::Setup;
+use crate::setup::TurnResources;
 
 /// The instructions of the directories above the one file that the call reads or edits. Blocks.
-pub fn instructions(setup: &Setup, intent: &Intent, context: &Context, epoch: u64) -> Vec<DirInstructions> {
+pub fn instructions(setup: &TurnResources, intent: &Intent, context: &Context, epoch: u64) -> Vec<DirInstructions> {
     match (&intent.needs[..], &setup.model) {
         (
             [Need::Read(path) | Need::Edit(path)] | [Need::Read(path) | Need::Edit(path), Need::Symlink { .. }],

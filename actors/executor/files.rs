@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tidecode_core::permission::{Intent, Need, Permission, ReadFilter};
 use tidecode_core::session::machine::{CallUpdate, FilesUpdate};
-use tidecode_core::session::{Blobs, Changed, MessageId, Millis, Producer, SessionId, State, Step, changes_of};
+use tidecode_core::session::{Blobs, MessageId, Millis, PathChange, Producer, SessionId, State, Step, changes_of};
 use tidecode_core::tool::{Class, Detail, Outcome, add_note};
 use tidecode_permission::line_paths;
 use tidecode_store as store;
@@ -180,7 +180,7 @@ impl CallContext {
         let adopted = async {
             let (changes, uncovered) = self.services.sessions.read(child, gather).await?;
             let session = self.context.session.clone();
-            let blobs = changes.iter().flat_map(Changed::blobs).collect::<Vec<_>>();
+            let blobs = changes.iter().flat_map(PathChange::blobs).collect::<Vec<_>>();
             if !blobs.is_empty() {
                 let journal = &self.services.sessions.storage.journal;
                 journal.write(move |connection| store::blobs::share(connection, &session, &blobs)).await?;

@@ -13,9 +13,11 @@ use tidecode_config::Paths;
 use tidecode_core::permission::{Intent, Need, ReadFilter, Verdict};
 use tidecode_core::session::machine::CallUpdate;
 use tidecode_core::session::ownership::Input;
-use tidecode_core::session::{Answer, CallId, Failure, FailureKind, MessageId, Output, SessionId, State, Subject};
+use tidecode_core::session::{
+    Answer, CallId, Failure, FailureKind, MessageId, PublishedFile, SessionId, State, Subject,
+};
 use tidecode_core::tool::{Class, Detail, Outcome, Preview};
-use tidecode_exec::Run;
+use tidecode_exec::CallControl;
 use tidecode_extension::DirInstructions;
 use tidecode_tools::{self as tools, Job, Prepared};
 use tidecode_workspace::Snapshots;
@@ -26,9 +28,9 @@ use crate::broker::Decide;
 use crate::editors::Editors;
 use crate::factory::SessionFactory;
 use crate::load::Load;
-use crate::session::{Report, Requester, Session};
+use crate::session::{Requester, Session, WorkReport};
 use crate::sessions::Sessions;
-use crate::setup::Setup;
+use crate::setup::TurnResources;
 use crate::workspace::check_directory;
 pub use rights::SessionRights;
 
@@ -49,7 +51,7 @@ pub struct CallServices {
 /// All that an executor needs to know of its call.
 pub struct CallContext {
     services: Arc<CallServices>,
-    setup: Arc<Setup>,
+    setup: Arc<TurnResources>,
     session: Addr<Session>,
     step: MessageId,
     call: CallId,
@@ -65,7 +67,7 @@ pub struct CallContext {
     epoch: u64,
     /// The instructions of the directories above the file that the call reads or edits.
     instructions: Vec<DirInstructions>,
-    outputs: Arc<Vec<Output>>,
+    outputs: Arc<Vec<PublishedFile>>,
     cancel: CancellationToken,
 }
 
@@ -94,7 +96,7 @@ impl Drop for ToolExecutor {
     fn drop(&mut self) {
         self.cancel.cancel();
         let update = self.final_update.take().unwrap_or_else(|| finished(crashed()));
-        self.session.do_send(Report::of_call(&self.call, update));
+        self.session.do_send(WorkReport::of_call(&self.call, update));
     }
 }
 
@@ -131,7 +133,7 @@ async fn unless_cancelled<T>(cancel: &CancellationToken, work: impl Future<Outpu
 }
 
 impl CallContext {
-    pub fn new(setup: Arc<Setup>, state: &State, id: &CallId, session: Addr<Session>) -> Option<Self> {
+    pub fn new(setup: Arc<TurnResources>, state: &State, id: &CallId, session: Addr<Session>) -> Option<Self> {
         let step = state.step()?;
         let call = step.call(id)?;
         let approved = match (call.ask.as_ref().map(|ask| &ask.subject), &call.answer) {
@@ -286,22 +288,27 @@ impl CallContext {
     }
 
     /// Tells the session that the call starts. A call with side effects waits until that is committed.
-    async fn begin_run(&self, class: Class, readable: ReadFilter, env: Vec<(String, String)>) -> Result<Run, Outcome> {
+    async fn begin_run(
+        &self,
+        class: Class,
+        readable: ReadFilter,
+        env: Vec<(String, String)>,
+    ) -> Result<CallControl, Outcome> {
         self.report_and_wait(CallUpdate::Cleared, class != Class::ReadOnly).await?;
         let session = self.session.clone();
         let call = self.call.clone();
-        let report = move |progress| session.do_send(Report::of_call(&call, CallUpdate::Progress(progress)));
-        Ok(Run { cancel: self.cancel.clone(), readable, report: Box::new(report), env })
+        let report = move |progress| session.do_send(WorkReport::of_call(&call, CallUpdate::Progress(progress)));
+        Ok(CallControl { cancel: self.cancel.clone(), readable, report: Box::new(report), env })
     }
 
     async fn report_and_wait(&self, update: CallUpdate, durable: bool) -> Result<(), Outcome> {
         let (client, go_ahead) = Requester::new();
-        self.session.do_send(Report(Input::Call { id: self.call.clone(), update, durable, client }));
+        self.session.do_send(WorkReport(Input::Call { id: self.call.clone(), update, durable, client }));
         let may_run = go_ahead.await.is_ok_and(|stored| stored.is_ok()) && !self.cancel.is_cancelled();
         if may_run { Ok(()) } else { Err(Outcome::not_run()) }
     }
 
     fn report(&self, update: CallUpdate) {
-        self.session.do_send(Report::of_call(&self.call, update));
+        self.session.do_send(WorkReport::of_call(&self.call, update));
     }
 }

@@ -9,9 +9,9 @@ use serde_json::{Map, Value, json};
 use tidecode_config::{Hook, Paths};
 use tidecode_core::permission::{Intent, Permission};
 use tidecode_core::tool::{Class, Outcome, Spec};
-use tidecode_exec::Limits;
+use tidecode_exec::OutputLimits;
 use tidecode_extension::{Project, plugin};
-use tidecode_sys::process::Command;
+use tidecode_sys::process::ProcessCommand;
 use tidecode_tools::{Context, Job, Prepared, Tool};
 
 use super::process::ProcessHandle;
@@ -66,7 +66,8 @@ impl Plugin {
         let wanted = name.clone();
         let found = tokio::task::spawn_blocking(move || plugin::find(&paths, &wanted)).await;
         let file = found.map_err(|error| error.to_string())?.map_err(|error| error.0)?;
-        let command = Command::new([file], project.start_dir(&project.directory).into(), &project.secret_variables());
+        let command =
+            ProcessCommand::new([file], project.start_dir(&project.directory).into(), &project.secret_variables());
         let link = ProcessHandle::start(&arbiter, command);
         let params = json!({ "version": PROTOCOL_VERSION, "directory": project.directory, "options": options });
         let manifest = link.request("initialize", params, START_WAIT).await.and_then(|answer| {
@@ -110,7 +111,7 @@ impl Plugin {
         self.link.stop().await;
     }
 
-    pub(super) fn tools(self: &Arc<Self>, limits: Limits) -> impl Iterator<Item = Arc<dyn Tool>> {
+    pub(super) fn tools(self: &Arc<Self>, limits: OutputLimits) -> impl Iterator<Item = Arc<dyn Tool>> {
         (0..self.tools.len()).map(move |at| Arc::new(PluginTool { plugin: Arc::clone(self), at, limits }) as _)
     }
 }
@@ -118,7 +119,7 @@ impl Plugin {
 struct PluginTool {
     plugin: Arc<Plugin>,
     at: usize,
-    limits: Limits,
+    limits: OutputLimits,
 }
 
 impl Tool for PluginTool {

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::{self, BoxFuture, Shared, join_all};
 use serde_json::{Value, json};
 use tidecode_config::{Paths, PluginConfig};
-use tidecode_exec::Limits;
+use tidecode_exec::OutputLimits;
 use tidecode_extension::Project;
 use tidecode_sys::sync::lock;
 use tidecode_tools::Tool;
@@ -93,7 +93,7 @@ impl PluginSet {
         PluginLease(self.0.iter().filter_map(|plugin| plugin.in_use.upgrade()).collect())
     }
 
-    pub fn tools(&self, limits: Limits) -> impl Iterator<Item = Arc<dyn Tool>> {
+    pub fn tools(&self, limits: OutputLimits) -> impl Iterator<Item = Arc<dyn Tool>> {
         self.0.iter().flat_map(move |plugin| plugin.tools(limits))
     }
 }

@@ -10,7 +10,7 @@ use actix::{
 };
 use serde_json::{Value, json};
 use tidecode_exec::Companion;
-use tidecode_sys::process::Command;
+use tidecode_sys::process::ProcessCommand;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot};
 
@@ -48,14 +48,14 @@ impl Actor for PluginProcess {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-enum ProcessCommand {
+enum ProcessMessage {
     Request { method: &'static str, params: Value, wait: Duration, answer: ReplySender },
     Received(Value),
     Stop(oneshot::Sender<()>),
 }
 
 impl ProcessHandle {
-    pub fn start(arbiter: &ArbiterHandle, command: Command) -> Self {
+    pub fn start(arbiter: &ArbiterHandle, command: ProcessCommand) -> Self {
         let ended = Arc::<OnceLock<String>>::default();
         let own = Arc::clone(&ended);
         let process = PluginProcess::start_in_arbiter(arbiter, move |context| {
@@ -86,24 +86,24 @@ impl ProcessHandle {
 
     pub async fn request(&self, method: &'static str, params: Value, wait: Duration) -> Result<Value, String> {
         let (answer, answered) = oneshot::channel();
-        self.process.do_send(ProcessCommand::Request { method, params, wait, answer });
+        self.process.do_send(ProcessMessage::Request { method, params, wait, answer });
         answered.await.unwrap_or_else(|_| Err(self.ended.get().map_or("it is gone", String::as_str).to_owned()))
     }
 
     /// Returns once the process is gone.
     pub async fn stop(&self) {
         let (waiter, gone) = oneshot::channel();
-        self.process.do_send(ProcessCommand::Stop(waiter));
+        self.process.do_send(ProcessMessage::Stop(waiter));
         let _ = gone.await;
     }
 }
 
-impl Handler<ProcessCommand> for PluginProcess {
+impl Handler<ProcessMessage> for PluginProcess {
     type Result = ();
 
-    fn handle(&mut self, command: ProcessCommand, context: &mut Context<Self>) {
+    fn handle(&mut self, command: ProcessMessage, context: &mut Context<Self>) {
         match command {
-            ProcessCommand::Request { method, params, wait, answer } => {
+            ProcessMessage::Request { method, params, wait, answer } => {
                 let Some(requests) = &self.requests else { return };
                 self.last_id += 1;
                 let id = self.last_id;
@@ -114,7 +114,7 @@ impl Handler<ProcessCommand> for PluginProcess {
                 let timer = context.run_later(wait, move |process, _| process.time_out(id, wait));
                 self.pending.insert(id, (answer, timer));
             }
-            ProcessCommand::Received(mut message) => {
+            ProcessMessage::Received(mut message) => {
                 let id = message["id"].as_u64().filter(|_| message.get("method").is_none());
                 let Some((answer, timer)) = id.and_then(|id| self.pending.remove(&id)) else { return };
                 context.cancel_future(timer);
@@ -124,7 +124,7 @@ impl Handler<ProcessCommand> for PluginProcess {
                     error => Err(error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned)),
                 });
             }
-            ProcessCommand::Stop(waiter) => {
+            ProcessMessage::Stop(waiter) => {
                 self.exit_waiters.push(waiter);
                 self.end("it was unloaded".into());
             }
@@ -151,7 +151,7 @@ impl PluginProcess {
 
 /// Runs the process until it ends or `stopped` does. Returns why it ended.
 async fn run_process(
-    command: Command,
+    command: ProcessCommand,
     process: Addr<PluginProcess>,
     mut unsent: mpsc::Receiver<String>,
     stopped: oneshot::Receiver<()>,
@@ -175,7 +175,7 @@ async fn run_process(
             }
             // Anything else is a stray print.
             if let Ok(message @ Value::Object(_)) = serde_json::from_slice(&std::mem::take(&mut line)) {
-                let _ = process.send(ProcessCommand::Received(message)).await;
+                let _ = process.send(ProcessMessage::Received(message)).await;
             }
         }
         None

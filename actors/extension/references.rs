@@ -7,13 +7,13 @@ use tidecode_core::permission::{Need, Verdict, is_secret_path};
 use tidecode_core::session::machine::TurnConfig;
 use tidecode_core::session::{Content, Prompt, PromptKind, Reference, State};
 use tidecode_core::tool::{Outcome, Status};
-use tidecode_exec::Run;
+use tidecode_exec::CallControl;
 use tidecode_tools::{Context, Job, Prepared};
 use tokio::task::spawn_blocking;
 
 use crate::broker::Decide;
 use crate::executor::SessionRights;
-use crate::setup::Setup;
+use crate::setup::TurnResources;
 
 const FILES_MAX: usize = 32;
 /// The files may fill about half of the context, at four bytes a token.
@@ -37,7 +37,7 @@ impl References {
     }
 
     /// Each file becomes a note, or a warning that says why not.
-    pub async fn attach(mut self, setup: &Setup, turn_config: &mut TurnConfig) {
+    pub async fn attach(mut self, setup: &TurnResources, turn_config: &mut TurnConfig) {
         let mut candidates = std::mem::take(&mut self.candidates);
         let paths = setup.services.paths.clone();
         let directory = self.context.directory.clone();
@@ -70,7 +70,7 @@ impl References {
         }
     }
 
-    async fn read(&self, setup: &Setup, reference: &Reference) -> Result<Outcome, String> {
+    async fn read(&self, setup: &TurnResources, reference: &Reference) -> Result<Outcome, String> {
         const DENIED: &str = "the rules do not allow reading it";
         let tool = Arc::clone(setup.tool_set.toolbox.get("read").ok_or(DENIED)?);
         let context = self.context.clone();
@@ -94,7 +94,7 @@ impl References {
             (Verdict::Ask(_), _) => return Err("reading it needs approval".into()),
             _ => return Err(DENIED.into()),
         };
-        let run = Run::unwatched(readable);
+        let run = CallControl::unwatched(readable);
         let outcome = spawn_blocking(|| job(run)).await.map_err(|error| error.to_string())?;
         if outcome.status == Status::Failed { Err(outcome.output) } else { Ok(outcome) }
     }

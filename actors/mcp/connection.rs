@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::launch::{Launch, Transport};
+use super::launch::{McpLaunch, Transport};
 use super::listing::ToolListing;
 use super::pool::Pool;
 use super::tool::ServerTools;
@@ -35,7 +35,7 @@ pub struct LinkState {
 }
 
 pub struct McpConnection {
-    launch: Arc<Launch>,
+    launch: Arc<McpLaunch>,
     pool: WeakAddr<Pool>,
     /// Where its tools are remembered between runs.
     cache: Option<PathBuf>,
@@ -65,7 +65,12 @@ pub enum Nudge {
 struct ToolsListed(Peer<RoleClient>, ToolListing);
 
 impl McpConnection {
-    pub fn new(launch: Arc<Launch>, pool: WeakAddr<Pool>, cache_dir: &Path, status: watch::Sender<LinkState>) -> Self {
+    pub fn new(
+        launch: Arc<McpLaunch>,
+        pool: WeakAddr<Pool>,
+        cache_dir: &Path,
+        status: watch::Sender<LinkState>,
+    ) -> Self {
         // Without the secrets, which change while the tools stay.
         let mut hasher = DefaultHasher::new();
         match &launch.transport {

@@ -17,7 +17,7 @@ const SECRET_BYTES_MIN: usize = 8;
 
 /// Has no `Debug`, because it holds secrets.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Launch {
+pub struct McpLaunch {
     pub name: String,
     /// The one session that may use it, if it is not for all.
     pub owner: Option<SessionId>,
@@ -47,7 +47,7 @@ pub struct LaunchContext<'a> {
     pub hidden_env: &'a [String],
 }
 
-impl Launch {
+impl McpLaunch {
     pub fn new(name: &str, config: &McpConfig, context: &LaunchContext) -> Result<Self, String> {
         let transport = match (&config.command, &config.url, &config.gateway_endpoint) {
             (Some(command), None, None) => stdio(command, config, context)?,

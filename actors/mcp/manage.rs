@@ -9,12 +9,12 @@ use tidecode_config::McpDefinition;
 use tidecode_extension::Project;
 
 use super::pool::McpLink;
-use super::{Health, Server, Source};
+use super::{Health, McpServer, Source};
 use crate::{Engine, Error};
 
 /// A server and its health.
 pub struct ServerStatus {
-    pub server: Server,
+    pub server: McpServer,
     pub health: Health,
     pub tool_count: usize,
     pub diagnostic: Option<String>,
@@ -22,9 +22,9 @@ pub struct ServerStatus {
 
 impl Engine {
     /// The directory's servers. Those that are not running are started, and given a few seconds.
-    pub async fn mcp_standings(&self, directory: &Path) -> Result<Vec<ServerStatus>, Error> {
+    pub async fn mcp_statuses(&self, directory: &Path) -> Result<Vec<ServerStatus>, Error> {
         let project = self.project(directory, false).await?;
-        let describe = async |server: Server| {
+        let describe = async |server: McpServer| {
             let status = self.mcp.status(&project, &server, McpLink::settled).await;
             let tool_count = status.tools.map_or(0, |server| server.tools.len());
             ServerStatus { server, health: status.health, tool_count, diagnostic: status.diagnostic }
@@ -40,7 +40,7 @@ impl Engine {
         if self.mcp_server(&project, &name).await.is_ok() {
             return Err(Error::Invalid(format!("there is an MCP server called {name} already; remove it first")));
         }
-        let server = Server { name: name.clone(), config, source: Source::Config };
+        let server = McpServer { name: name.clone(), config, source: Source::Config };
         if server.config.gateway_endpoint.is_none() || project.config.gateway.is_some() {
             let status = self.mcp.status(&project, &server, McpLink::started).await;
             if let Some(reason) = status.diagnostic {
@@ -77,14 +77,14 @@ impl Engine {
         Ok(())
     }
 
-    async fn mcp_server(&self, project: &Arc<Project>, name: &str) -> Result<Server, Error> {
+    async fn mcp_server(&self, project: &Arc<Project>, name: &str) -> Result<McpServer, Error> {
         let server = self.mcp.servers(project).await?.into_iter().find(|server| server.name == name);
         server.ok_or_else(|| {
             Error::NotFound(format!("there is no MCP server {name}; `tidecode mcp-server list` names them"))
         })
     }
 
-    async fn stop_mcp_server(&self, project: &Project, server: &Server) {
+    async fn stop_mcp_server(&self, project: &Project, server: &McpServer) {
         if let Ok(own) = server.launch(project) {
             self.mcp.close(move |launch| *launch == own).await;
         }

@@ -18,7 +18,7 @@ use futures::future::join_all;
 use tidecode_config::{self as config, McpConfig};
 use tidecode_core::session::SessionId;
 use tidecode_core::tool::server::Health;
-use tidecode_exec::Limits;
+use tidecode_exec::OutputLimits;
 use tidecode_extension::Project;
 use tidecode_sys::env;
 use tidecode_sys::sync::lock;
@@ -29,10 +29,10 @@ use crate::extension::Plugins;
 use crate::sessions::Sessions;
 use crate::{Engine, Error, settings};
 use connection::LinkState;
-use launch::{Launch, LaunchContext};
+use launch::{LaunchContext, McpLaunch};
 pub use launch::{TIMEOUT_DEFAULT_MS, redact};
 pub use manage::ServerStatus;
-use pool::{Close, CloseIdle, Directories, McpLink, Open, Pool};
+use pool::{Close, CloseIdle, Directories, McpLink, OpenConnection, Pool};
 use tool::ServerTools;
 
 const PROCESSES_MAX: usize = 256;
@@ -59,7 +59,7 @@ pub enum Source {
     Session(SessionId),
 }
 
-pub struct Server {
+pub struct McpServer {
     pub name: String,
     pub config: McpConfig,
     pub source: Source,
@@ -76,7 +76,7 @@ impl PartialEq for Tools {
 }
 
 impl Tools {
-    pub fn within(&self, limits: Limits) -> impl Iterator<Item = Arc<dyn Tool>> {
+    pub fn within(&self, limits: OutputLimits) -> impl Iterator<Item = Arc<dyn Tool>> {
         self.0.iter().flat_map(|server| &server.tools).map(move |tool| tool.offer(limits))
     }
 
@@ -96,7 +96,7 @@ impl Mcp {
     }
 
     /// Stops the servers that match, and waits until they have gone.
-    async fn close(&self, matches: impl Fn(&Launch) -> bool + Send + 'static) {
+    async fn close(&self, matches: impl Fn(&McpLaunch) -> bool + Send + 'static) {
         // A pool that is gone has taken its servers with it.
         let _ = self.pool.send(Close(Box::new(matches))).await;
     }
@@ -130,13 +130,14 @@ impl Mcp {
     async fn status(
         &self,
         project: &Project,
-        server: &Server,
+        server: &McpServer,
         wait: impl AsyncFnOnce(&McpLink) -> LinkState,
     ) -> LinkState {
         if server.config.enabled == Some(false) {
             return LinkState { health: Health::Disabled, ..LinkState::default() };
         }
-        let open = async { self.pool.send(Open(server.launch(project)?.into())).await.map_err(|e| e.to_string())? };
+        let open =
+            async { self.pool.send(OpenConnection(server.launch(project)?.into())).await.map_err(|e| e.to_string())? };
         match open.await {
             Ok(link) => wait(&link).await,
             Err(reason) => LinkState { health: Health::Degraded, diagnostic: Some(reason), ..LinkState::default() },
@@ -144,7 +145,7 @@ impl Mcp {
     }
 
     /// The server's state for a turn. One from `MCP_CONFIG` is waited for, and is an error if it fails.
-    async fn status_for_turn(&self, project: &Project, server: &Server) -> Result<LinkState, Error> {
+    async fn status_for_turn(&self, project: &Project, server: &McpServer) -> Result<LinkState, Error> {
         if server.source != Source::File {
             return Ok(self.status(project, server, McpLink::offered).await);
         }
@@ -159,8 +160,8 @@ impl Mcp {
     }
 }
 
-impl Server {
-    fn launch(&self, project: &Project) -> Result<Launch, String> {
+impl McpServer {
+    fn launch(&self, project: &Project) -> Result<McpLaunch, String> {
         let hidden_env = project.secret_variables();
         let context = LaunchContext {
             root: &project.root,
@@ -170,14 +171,14 @@ impl Server {
             hidden_env: &hidden_env,
         };
         let owner = if let Source::Session(session) = &self.source { Some(session.clone()) } else { None };
-        Ok(Launch { owner, ..Launch::new(&self.name, &self.config, &context)? })
+        Ok(McpLaunch { owner, ..McpLaunch::new(&self.name, &self.config, &context)? })
     }
 }
 
 /// Adds `more` to `servers`, in place of any of the same name.
-fn overlay(servers: &mut Vec<Server>, more: Servers, source: &Source) {
+fn overlay(servers: &mut Vec<McpServer>, more: Servers, source: &Source) {
     servers.retain(|server| !more.contains_key(&server.name));
-    servers.extend(more.into_iter().map(|(name, config)| Server { name, config, source: source.clone() }));
+    servers.extend(more.into_iter().map(|(name, config)| McpServer { name, config, source: source.clone() }));
 }
 
 impl Engine {
@@ -191,7 +192,7 @@ impl Engine {
     }
 
     /// Starts the servers of `MCP_CONFIG`, and fails if one of them does.
-    pub async fn start_filed_mcp_servers(&self, directory: &Path) -> Result<(), Error> {
+    pub async fn start_required_mcp_servers(&self, directory: &Path) -> Result<(), Error> {
         if self.mcp.from_file.is_empty() {
             return Ok(());
         }
@@ -205,7 +206,7 @@ impl Engine {
 
 impl Mcp {
     /// The servers that every session of the project has.
-    async fn servers(&self, project: &Arc<Project>) -> Result<Vec<Server>, Error> {
+    async fn servers(&self, project: &Arc<Project>) -> Result<Vec<McpServer>, Error> {
         let mut servers = Vec::new();
         let (plugins, _) = self.plugins.running(project, &mut Vec::new()).await;
         for plugin in plugins.0 {
@@ -236,7 +237,7 @@ impl Mcp {
         }
         let statuses = join_all(servers.iter().map(|server| self.status_for_turn(project, server))).await;
         let mut tools = Tools::default();
-        for (Server { name, .. }, status) in servers.iter().zip(statuses) {
+        for (McpServer { name, .. }, status) in servers.iter().zip(statuses) {
             match status? {
                 LinkState { tools: Some(own), .. } => tools.0.push(own),
                 LinkState { health: Health::Disabled, .. } => {}

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{LinkState, McpConnection, Nudge};
-use super::launch::Launch;
+use super::launch::McpLaunch;
 use crate::companions::{Capacity, Occupant};
 
 /// A server that no turn has wanted for this long is stopped. The next turn starts it again.
@@ -25,7 +25,7 @@ const KNOWN_WAIT: Duration = Duration::from_millis(100);
 pub struct Pool {
     cache_dir: PathBuf,
     capacity: Capacity,
-    links: HashMap<Arc<Launch>, PoolEntry>,
+    links: HashMap<Arc<McpLaunch>, PoolEntry>,
 }
 
 struct PoolEntry {
@@ -85,14 +85,14 @@ impl Pool {
         Self { cache_dir, capacity, links: HashMap::new() }
     }
 
-    fn close_idle(&mut self, matches: impl Fn(&Launch, &PoolEntry) -> bool) {
+    fn close_idle(&mut self, matches: impl Fn(&McpLaunch, &PoolEntry) -> bool) {
         for (_, entry) in self.links.extract_if(|launch, entry| !entry.is_busy() && matches(launch, entry)) {
             entry.link.connection.do_send(Nudge::Close);
         }
     }
 
     /// Takes out the server that must end before this one starts, if any must.
-    fn make_room(&mut self, launch: &Launch) -> Result<Option<PoolEntry>, String> {
+    fn make_room(&mut self, launch: &McpLaunch) -> Result<Option<PoolEntry>, String> {
         if !launch.is_program() {
             return Ok(None);
         }
@@ -118,12 +118,12 @@ impl Actor for Pool {
 /// Finds the launch's connection, or starts one. An error says that there is no room for it.
 #[derive(Message)]
 #[rtype(result = "Result<Arc<McpLink>, String>")]
-pub struct Open(pub Arc<Launch>);
+pub struct OpenConnection(pub Arc<McpLaunch>);
 
-impl Handler<Open> for Pool {
+impl Handler<OpenConnection> for Pool {
     type Result = Result<Arc<McpLink>, String>;
 
-    fn handle(&mut self, Open(launch): Open, context: &mut Context<Self>) -> Self::Result {
+    fn handle(&mut self, OpenConnection(launch): OpenConnection, context: &mut Context<Self>) -> Self::Result {
         if let Some(entry) = self.links.get_mut(&launch).filter(|entry| entry.link.connection.connected()) {
             entry.used = Instant::now();
             entry.link.connection.do_send(Nudge::TurnStarts);
@@ -150,7 +150,7 @@ impl Handler<Open> for Pool {
 /// Closes the connections that match, and answers once their servers have gone.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub struct Close(pub Box<dyn Fn(&Launch) -> bool + Send>);
+pub struct Close(pub Box<dyn Fn(&McpLaunch) -> bool + Send>);
 
 impl Handler<Close> for Pool {
     type Result = ResponseFuture<()>;

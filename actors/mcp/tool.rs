@@ -15,19 +15,19 @@ use tidecode_core::permission::{Intent, Permission};
 use tidecode_core::session::Content;
 use tidecode_core::tool::server::Health;
 use tidecode_core::tool::{Class, Outcome, Spec, Status};
-use tidecode_exec::Limits;
+use tidecode_exec::OutputLimits;
 use tidecode_tools::{Context, Job, Prepared, Tool, Toolbox};
 
 use super::connection::Nudge;
-use super::launch::Launch;
+use super::launch::McpLaunch;
 use super::listing::ToolListing;
-use super::pool::{McpLink, Open, Pool};
+use super::pool::{McpLink, OpenConnection, Pool};
 use super::wire::explain;
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// Instructions are in every request, so a server gets only this much room.
-const INSTRUCTIONS_MAX: Limits = Limits { lines: 200, bytes: 8 * 1024 };
+const INSTRUCTIONS_MAX: OutputLimits = OutputLimits { lines: 200, bytes: 8 * 1024 };
 
 pub struct ServerTools {
     server: String,
@@ -36,7 +36,7 @@ pub struct ServerTools {
 }
 
 impl ServerTools {
-    pub fn new(listing: ToolListing, launch: &Arc<Launch>, pool: &WeakAddr<Pool>) -> Self {
+    pub fn new(listing: ToolListing, launch: &Arc<McpLaunch>, pool: &WeakAddr<Pool>) -> Self {
         Self {
             server: launch.name.clone(),
             instructions: listing.instructions.filter(|text| !text.trim().is_empty()),
@@ -47,8 +47,10 @@ impl ServerTools {
     pub fn instructions(&self, toolbox: &Toolbox) -> Option<String> {
         let is_offered = self.tools.iter().any(|tool| toolbox.get(&tool.0.spec.name).is_some());
         let text = self.instructions.as_deref().filter(|_| is_offered)?;
-        let limits =
-            Limits { bytes: INSTRUCTIONS_MAX.bytes.min(toolbox.environment().limits().bytes / 4), ..INSTRUCTIONS_MAX };
+        let limits = OutputLimits {
+            bytes: INSTRUCTIONS_MAX.bytes.min(toolbox.environment().limits().bytes / 4),
+            ..INSTRUCTIONS_MAX
+        };
         Some(format!("\n\nThe MCP server {} says of its tools:\n{}", self.server, limits.clip(text.trim())))
     }
 }
@@ -59,12 +61,12 @@ struct Inner {
     spec: Spec,
     /// The name that the server knows it by.
     own_name: String,
-    launch: Arc<Launch>,
+    launch: Arc<McpLaunch>,
     pool: WeakAddr<Pool>,
 }
 
 impl McpTool {
-    fn new(tool: rmcp::model::Tool, launch: &Arc<Launch>, pool: &WeakAddr<Pool>) -> Self {
+    fn new(tool: rmcp::model::Tool, launch: &Arc<McpLaunch>, pool: &WeakAddr<Pool>) -> Self {
         let description = tool.description.map(String::from).unwrap_or_default();
         let spec = Spec::foreign(
             Permission::Mcp,
@@ -75,14 +77,14 @@ impl McpTool {
         Self(Arc::new(Inner { spec, own_name: tool.name.into(), launch: Arc::clone(launch), pool: pool.clone() }))
     }
 
-    pub fn offer(&self, limits: Limits) -> Arc<dyn Tool> {
+    pub fn offer(&self, limits: OutputLimits) -> Arc<dyn Tool> {
         Arc::new(Offered { tool: Arc::clone(&self.0), limits })
     }
 }
 
 struct Offered {
     tool: Arc<Inner>,
-    limits: Limits,
+    limits: OutputLimits,
 }
 
 impl Tool for Offered {
@@ -118,7 +120,7 @@ impl Inner {
     /// Never repeats a call: the first may have had its effect.
     async fn call(&self, arguments: Map<String, Value>) -> Result<CallToolResult, String> {
         let pool = self.pool.upgrade().ok_or("tidecode is shutting down")?;
-        let link = pool.send(Open(Arc::clone(&self.launch))).await.map_err(|error| error.to_string())??;
+        let link = pool.send(OpenConnection(Arc::clone(&self.launch))).await.map_err(|error| error.to_string())??;
         let peer = connected(&link).await?;
         let request = CallToolRequest::new(CallToolRequestParams::new(self.own_name.clone()).with_arguments(arguments));
         let answer = async {
@@ -188,7 +190,7 @@ fn is_repeated(structured: &Value, texts: &[String]) -> bool {
         || bare.and_then(Value::as_array).is_some_and(is_itemised)
 }
 
-fn outcome(result: CallToolResult, limits: Limits) -> Outcome {
+fn outcome(result: CallToolResult, limits: OutputLimits) -> Outcome {
     let mut texts = Vec::new();
     let mut images = Vec::new();
     for block in result.content {

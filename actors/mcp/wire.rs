@@ -10,25 +10,25 @@ use rmcp::service::{ClientInitializeError, NotificationContext, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceExt};
-use tidecode_exec::{Companion, Limits};
+use tidecode_exec::{Companion, OutputLimits};
 use tidecode_provider::http_client;
-use tidecode_sys::process::Command;
+use tidecode_sys::process::ProcessCommand;
 use tokio::sync::Notify;
 use tokio::time::{Duration, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::launch::{Launch, Transport};
+use super::launch::{McpLaunch, Transport};
 use super::lenient;
 use super::listing::ToolListing;
 
 /// How long closing may take. Over HTTP it is a request.
 const CLOSE_MAX: Duration = Duration::from_millis(500);
 /// A server's error may be a whole web page.
-const REASON_MAX: Limits = Limits { lines: 10, bytes: 1000 };
+const REASON_MAX: OutputLimits = OutputLimits { lines: 10, bytes: 1000 };
 
 /// Connects, and calls `listed` with the server's tools: at first, and after each `relist`. Returns why it ended.
 pub async fn run_connection(
-    launch: &Launch,
+    launch: &McpLaunch,
     relist: Arc<Notify>,
     stop: CancellationToken,
     listed: impl Fn(&Peer<RoleClient>, ToolListing),
@@ -44,7 +44,7 @@ pub async fn run_connection(
     };
     let reason = match &launch.transport {
         Transport::Stdio { argv, cwd, env, hidden_env } => {
-            let command = Command::new(argv, cwd.clone(), hidden_env).with_env(env);
+            let command = ProcessCommand::new(argv, cwd.clone(), hidden_env).with_env(env);
             let (mut process, stdout, stdin) = match Companion::start(&command) {
                 Ok(started) => started,
                 Err(error) => return error.to_string(),

@@ -10,14 +10,16 @@ use actix::{Actor, AsyncContext, Context, Handler, Message, MessageResult, Respo
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use tidecode_core::session::Failure;
-use tidecode_exec::{Limits, Running};
-use tidecode_provider::{Credential, Facts, Kind, Model, Origin, Provider, Weights, http_client, setup_failure};
-use tidecode_sys::process::Command;
+use tidecode_exec::{OutputLimits, Running};
+use tidecode_provider::{
+    ApiKey, KeyOrigin, Model, ModelInfo, Provider, ProviderKind, Weights, http_client, setup_failure,
+};
+use tidecode_sys::process::ProcessCommand;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Caller, Providers};
+use super::{ModelUser, Providers};
 
 const PROGRAM: &str = "llama-server";
 const INSTALL: &str = "provider local needs llama.cpp's llama-server, which is not on the PATH. Install it with \
@@ -28,13 +30,13 @@ const SERVERS_MAX: usize = 2;
 const CONTEXT_TOKENS: u64 = 32_768;
 const LOAD_TIMEOUT: Duration = Duration::from_secs(600);
 const HEALTH_POLL: Duration = Duration::from_millis(50);
-const LOG_LIMITS: Limits = Limits { lines: 200, bytes: 32 << 10 };
+const LOG_LIMITS: OutputLimits = OutputLimits { lines: 200, bytes: 32 << 10 };
 const LOG_LINES_SHOWN: usize = 6;
 
 impl Providers {
     pub(super) async fn launch(
         &self,
-        caller: Caller<'_>,
+        caller: ModelUser<'_>,
         provider: Provider<'_>,
         name: &str,
     ) -> Result<Model, Failure> {
@@ -60,11 +62,11 @@ impl Providers {
             }
             status.changed().await.map_err(|_| stopped())?;
         };
-        let endpoint = provider.endpoint(base, Some(&Credential { key, origin: Origin::Config }))?;
-        let listed = self.list(Kind::Launched, &endpoint).await.unwrap_or_default();
+        let endpoint = provider.endpoint(base, Some(&ApiKey { key, origin: KeyOrigin::Config }))?;
+        let listed = self.list(ProviderKind::Launched, &endpoint).await.unwrap_or_default();
         let facts = provider.facts(name, &listed);
         let context = provider.among(name, &listed).and_then(|loaded| loaded.context).or(facts.context);
-        Ok(provider.model(Facts { context, ..facts }, endpoint))
+        Ok(provider.model(ModelInfo { context, ..facts }, endpoint))
     }
 }
 
@@ -200,10 +202,10 @@ impl LlamaServer {
     }
 
     /// The user's own `LLAMA_ARG_*` variables reach the server, and win over the defaults here.
-    fn command(&self, program: &Path, file: &Path, port: u16, key: &SecretString) -> io::Result<Command> {
+    fn command(&self, program: &Path, file: &Path, port: u16, key: &SecretString) -> io::Result<ProcessCommand> {
         let flags = ["--host", "127.0.0.1", "--port", &port.to_string(), "--jinja", "--model"].map(OsString::from);
         let argv = [program.into()].into_iter().chain(flags).chain([std::path::absolute(file)?.into()]);
-        let command = Command::new(argv, std::env::current_dir()?, &[]);
+        let command = ProcessCommand::new(argv, std::env::current_dir()?, &[]);
         let mut command = command.with_env([("LLAMA_API_KEY", key.expose_secret())]);
         for (name, default) in [("LLAMA_ARG_CTX_SIZE", CONTEXT_TOKENS), ("LLAMA_ARG_N_PARALLEL", 1)] {
             command.env.entry(name.into()).or_insert_with(|| default.to_string().into());

@@ -15,13 +15,13 @@ use actix::{Actor, Addr, Recipient};
 use tidecode_config::Paths;
 use tidecode_core::session::machine::Ticket;
 use tidecode_core::session::{Summary, UserName};
-use tidecode_provider::{Body, Endpoint, KeyError, KeyLookup, KeyStore, Model, Vault};
+use tidecode_provider::{Endpoint, KeyError, KeyLookup, KeyStore, Model, RequestBody, Vault};
 use tidecode_sys::sync::lock;
 
 use launcher::{Launcher, StopAll};
 use limiter::Limiter;
 pub use offers::{Offer, OfferedModel};
-pub use resolve::Caller;
+pub use resolve::ModelUser;
 use stream::LimiterQueue;
 pub use stream::{StreamGuard, Streamed};
 
@@ -54,7 +54,7 @@ impl Providers {
     pub fn stream(
         &self,
         session: &Summary,
-        (model, body): (Arc<Model>, Body),
+        (model, body): (Arc<Model>, RequestBody),
         recipient: Recipient<Streamed>,
         ticket: Ticket,
     ) -> StreamGuard {

@@ -5,7 +5,7 @@ use secrecy::SecretString;
 use tidecode_config::Config;
 use tidecode_core::key::KeyPlace;
 use tidecode_core::model::ModelKey;
-use tidecode_provider::{Endpoint, Facts, Kind, Limits, Origin, Protocol, Provider, Thinking};
+use tidecode_provider::{Endpoint, KeyOrigin, ModelInfo, Protocol, Provider, ProviderKind, Thinking, TokenLimits};
 
 use super::resolve::key_name;
 use super::{Providers, launcher};
@@ -21,7 +21,7 @@ pub struct Offer {
     pub enabled: bool,
     pub configured: bool,
     pub needs_key: bool,
-    pub key_origin: Option<Origin>,
+    pub key_origin: Option<KeyOrigin>,
     /// Why no turn could use it now.
     pub obstacle: Option<String>,
     /// Why its address took no connection. Its models stay on offer, since that may pass.
@@ -31,8 +31,8 @@ pub struct Offer {
 }
 
 pub struct OfferedModel {
-    pub facts: Facts,
-    pub limits: Limits,
+    pub facts: ModelInfo,
+    pub limits: TokenLimits,
     pub thinking: Thinking,
 }
 
@@ -50,7 +50,7 @@ impl Providers {
 
     pub async fn offer(&self, provider: Provider<'_>) -> Result<Offer, Error> {
         let offer = self.known_offer(provider).await?;
-        if offer.obstacle.is_some() || provider.kind() == Kind::Launched {
+        if offer.obstacle.is_some() || provider.kind() == ProviderKind::Launched {
             return Ok(offer);
         }
         let listed = match self.endpoint(provider).await {
@@ -78,8 +78,12 @@ impl Providers {
         let base = provider.base();
         let obstacle = match &base {
             _ if !provider.enabled => Some("disabled in the config".to_owned()),
-            _ if provider.kind() == Kind::Launched => launcher::program().err().map(|_| "no llama-server".to_owned()),
-            Err(_) if !provider.is_configured() && provider.kind() == Kind::Remote => Some("no baseURL".to_owned()),
+            _ if provider.kind() == ProviderKind::Launched => {
+                launcher::program().err().map(|_| "no llama-server".to_owned())
+            }
+            Err(_) if !provider.is_configured() && provider.kind() == ProviderKind::Remote => {
+                Some("no baseURL".to_owned())
+            }
             Err(failure) => Some(failure.message.clone()),
             Ok(_) => (provider.needs_key() && key_origin.is_none()).then(|| "no key".to_owned()),
         };
@@ -129,7 +133,7 @@ impl Providers {
     }
 }
 
-fn models(provider: Provider, listed: &[Facts]) -> Vec<OfferedModel> {
+fn models(provider: Provider, listed: &[ModelInfo]) -> Vec<OfferedModel> {
     let describe = |facts| OfferedModel { limits: provider.limits(&facts), thinking: provider.thinking(&facts), facts };
     provider.models(listed).into_iter().map(describe).collect()
 }

@@ -11,7 +11,7 @@ use tidecode_config::Config;
 use tidecode_core::model::ModelKey;
 use tidecode_core::session::{Failure, FailureKind};
 use tidecode_provider::{
-    Credential, Endpoint, Facts, Kind, Model, Origin, Provider, Unlisted, list_models, setup_failure,
+    ApiKey, Endpoint, KeyOrigin, ListError, Model, ModelInfo, Provider, ProviderKind, list_models, setup_failure,
 };
 
 use super::Providers;
@@ -30,7 +30,7 @@ const NO_MODEL: &str = "no model is set up. Any one of these gives you one:
   - `-m local`, which downloads a small model and runs it with llama.cpp
 To watch a whole turn with no model at all, run `tidecode demo`";
 
-pub(super) type Listed = Result<Arc<[Facts]>, Unlisted>;
+pub(super) type Listed = Result<Arc<[ModelInfo]>, ListError>;
 
 /// What a provider last said its models were.
 #[derive(Default)]
@@ -43,7 +43,7 @@ pub(super) struct ModelListCache {
 
 /// Who wants a model.
 #[derive(Clone, Copy)]
-pub struct Caller<'a> {
+pub struct ModelUser<'a> {
     /// Where a relative path to a model's file starts.
     pub directory: &'a Path,
     /// Gets a line now and then while a model is downloaded and loaded.
@@ -54,7 +54,7 @@ impl Providers {
     /// With no key, the model in config, or else the first that is available.
     pub async fn resolve(
         &self,
-        caller: Caller<'_>,
+        caller: ModelUser<'_>,
         config: &Config,
         key: Option<&ModelKey>,
     ) -> Result<Arc<Model>, Failure> {
@@ -71,7 +71,7 @@ impl Providers {
             )));
         }
         let name = Some(key.model.as_str()).filter(|name| !name.is_empty()).or(provider.default_model());
-        if let (Kind::Launched, Some(name)) = (provider.kind(), name) {
+        if let (ProviderKind::Launched, Some(name)) = (provider.kind(), name) {
             return self.launch(caller, provider, name).await.map(Arc::new);
         }
         let endpoint = self.endpoint(provider).await?;
@@ -88,7 +88,7 @@ impl Providers {
         let Err(unknown) = Provider::find(config, &key.provider) else { return Ok(key.clone()) };
         let name = key.to_string();
         let at = |provider: &Provider| ModelKey { provider: provider.id.into(), model: name.clone() };
-        let is_in = |models: &[Facts]| {
+        let is_in = |models: &[ModelInfo]| {
             models.iter().any(|facts| facts.id == name || facts.id.strip_suffix(":latest") == Some(&name))
         };
         let all = candidates(config);
@@ -149,12 +149,12 @@ impl Providers {
     }
 
     /// Where the provider's key would come from. Never waits for the keychain.
-    pub(super) async fn key_origin(&self, provider: Provider<'_>) -> Result<Option<Origin>, Failure> {
+    pub(super) async fn key_origin(&self, provider: Provider<'_>) -> Result<Option<KeyOrigin>, Failure> {
         if provider.configured_credential().is_some() {
-            return Ok(Some(Origin::Config));
+            return Ok(Some(KeyOrigin::Config));
         }
         let stored = self.keys(|keys| keys.names()).await.map_err(|error| setup_failure(error.to_string()))?;
-        let stored = stored.contains(&key_name(provider.id)).then_some(Origin::Stored);
+        let stored = stored.contains(&key_name(provider.id)).then_some(KeyOrigin::Stored);
         Ok(stored.or_else(|| Some(provider.variable_credential()?.origin)))
     }
 
@@ -164,7 +164,7 @@ impl Providers {
         let credential = match provider.configured_credential() {
             Some(configured) => Some(configured),
             None => match (self.keys(move |keys| keys.get(&name)).await, provider.variable_credential()) {
-                (Ok(Some(key)), _) => Some(Credential { key, origin: Origin::Stored }),
+                (Ok(Some(key)), _) => Some(ApiKey { key, origin: KeyOrigin::Stored }),
                 // The keychain is often out of reach over SSH or from cron, where a variable is the way in.
                 (Ok(None), variable) | (Err(_), variable @ Some(_)) => variable,
                 (Err(error), None) => return Err(Failure::new(FailureKind::Auth, error.to_string())),
@@ -174,7 +174,7 @@ impl Providers {
     }
 
     /// However many sessions want a list at once, the provider is asked once.
-    pub(super) async fn list(&self, kind: Kind, endpoint: &Endpoint) -> Listed {
+    pub(super) async fn list(&self, kind: ProviderKind, endpoint: &Endpoint) -> Listed {
         let list = self.0.lists.get(endpoint, (), Arc::default);
         let mut list = list.lock().await;
         let previous = list.answer.clone().filter(|_| list.asked_with == endpoint.headers);
@@ -184,8 +184,8 @@ impl Providers {
         let fresh = list_models(kind, endpoint).await.map(Arc::from);
         list.misses = if fresh.is_ok() { 0 } else { list.misses.saturating_add(1) };
         let age_max = match &fresh {
-            Ok(_) if kind == Kind::Remote => REMOTE_LIST_AGE_MAX,
-            Err(Unlisted { absent: true, .. }) => ABSENCE_AGE_MAX,
+            Ok(_) if kind == ProviderKind::Remote => REMOTE_LIST_AGE_MAX,
+            Err(ListError { absent: true, .. }) => ABSENCE_AGE_MAX,
             Ok(_) | Err(_) => LOCAL_LIST_AGE_MAX,
         };
         let listed = match previous {
@@ -201,7 +201,8 @@ impl Providers {
 /// The providers that may be chosen without being named.
 fn candidates(config: &Config) -> Vec<Provider<'_>> {
     let mut providers = Provider::all(config);
-    providers.retain(|provider| provider.enabled && provider.kind() != Kind::Launched && provider.base().is_ok());
+    providers
+        .retain(|provider| provider.enabled && provider.kind() != ProviderKind::Launched && provider.base().is_ok());
     providers
 }
 
@@ -211,11 +212,11 @@ pub(super) fn key_name(provider: &str) -> String {
 }
 
 /// A model that no list has is still tried: the provider has the last word on it.
-fn look_up(provider: Provider, endpoint: &Endpoint, name: Option<&str>, listed: Listed) -> Result<Facts, Failure> {
+fn look_up(provider: Provider, endpoint: &Endpoint, name: Option<&str>, listed: Listed) -> Result<ModelInfo, Failure> {
     let id = provider.id;
     let address = endpoint.address();
     match (name, listed) {
-        (_, Err(Unlisted { absent: true, cause })) if provider.kind().is_discovered() => {
+        (_, Err(ListError { absent: true, cause })) if provider.kind().is_discovered() => {
             let fix = format!("Start it, or say where it is in TIDECODE_{}_HOST", id.to_uppercase());
             Err(Failure::new(FailureKind::Transient, format!("{id} is not running at {address}: {cause}. {fix}")))
         }

@@ -15,7 +15,7 @@ use tidecode_core::model::StreamEvent;
 use tidecode_core::session::machine::{StreamUpdate, Ticket};
 use tidecode_core::session::{Failure, FailureKind};
 use tidecode_core::tool::CallSpelling;
-use tidecode_provider::{Body, Decoder, Fault, Model, RETRIES_MAX, read_some, root_cause, streaming_client};
+use tidecode_provider::{Decoder, Fault, Model, RETRIES_MAX, RequestBody, read_some, root_cause, streaming_client};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -66,7 +66,7 @@ impl Handler<Stop> for ProviderStream {
 
 pub(super) struct ModelRequest {
     pub model: Arc<Model>,
-    pub body: Body,
+    pub body: RequestBody,
     pub recipient: Recipient<Streamed>,
     pub ticket: Ticket,
     /// Each must admit it in turn.
@@ -220,8 +220,8 @@ impl ModelRequest {
                 Timing::Unchanged => {}
             }
             if decoder.progress() > before || decoder.is_whole() != was_whole {
-                let patience = if decoder.is_whole() { idle_timeout.min(COUNTS_TIMEOUT) } else { idle_timeout };
-                idle.as_mut().reset(now + patience);
+                let timeout = if decoder.is_whole() { idle_timeout.min(COUNTS_TIMEOUT) } else { idle_timeout };
+                idle.as_mut().reset(now + timeout);
             }
         }
     }

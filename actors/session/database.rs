@@ -102,7 +102,7 @@ pub fn append(
     for record in &records {
         rows.push(record);
     }
-    let append = journal::Append { claim: Claim { session: state.id().clone(), epoch }, rows, summary, drained };
+    let append = journal::RowAppend { claim: Claim { session: state.id().clone(), epoch }, rows, summary, drained };
     if rules.is_empty() && blobs.is_empty() {
         return services.sessions.storage.journal.append(append).map(Input::Appended).left_future();
     }

@@ -163,26 +163,26 @@ impl Handler<Streamed> for Session {
     type Result = ();
 
     fn handle(&mut self, Streamed { ticket, update }: Streamed, context: &mut Context<Self>) {
-        self.feed(Input::Turn(turn::Input::Stream(ticket, update)), context);
+        self.feed(Input::Turn(turn::TurnInput::Stream(ticket, update)), context);
     }
 }
 
 /// What comes from the session's own work.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub struct Report(pub Input<Requester>);
+pub struct WorkReport(pub Input<Requester>);
 
-impl Report {
+impl WorkReport {
     pub fn of_call(call: &CallId, update: CallUpdate) -> Self {
-        Self(Input::Turn(turn::Input::Call(call.clone(), update)))
+        Self(Input::Turn(turn::TurnInput::Call(call.clone(), update)))
     }
 }
 
-impl Handler<Report> for Session {
+impl Handler<WorkReport> for Session {
     type Result = ();
 
-    fn handle(&mut self, Report(input): Report, context: &mut Context<Self>) {
-        if let Input::Turn(turn::Input::Call(id, update)) = &input
+    fn handle(&mut self, WorkReport(input): WorkReport, context: &mut Context<Self>) {
+        if let Input::Turn(turn::TurnInput::Call(id, update)) = &input
             && update.is_last()
         {
             self.runtime.work.forget_call(id);

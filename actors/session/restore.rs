@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tidecode_core::permission::ReadFilter;
 use tidecode_core::session::machine::RestoredFiles;
-use tidecode_core::session::{Blobs, Changed, Millis, Output, Producer, Publication, SessionId, State};
+use tidecode_core::session::{Blobs, Millis, PathChange, Producer, Publication, PublishedFile, SessionId, State};
 use tidecode_sys::jail::{Jail, within};
 use tidecode_sys::now;
 use tidecode_workspace::outputs::{self, OutputScan};
@@ -21,12 +21,12 @@ pub struct Restore {
     jail: Option<Jail>,
     session: SessionId,
     directory: PathBuf,
-    outputs: Arc<Vec<Output>>,
-    changes: Vec<Changed>,
+    outputs: Arc<Vec<PublishedFile>>,
+    changes: Vec<PathChange>,
 }
 
 impl Restore {
-    pub fn new(services: &SessionServices, state: &State, changes: Vec<Changed>) -> Self {
+    pub fn new(services: &SessionServices, state: &State, changes: Vec<PathChange>) -> Self {
         Self {
             storage: services.sessions.storage.clone(),
             jail: services.preparer.paths.jail(&state.summary.directory),

@@ -17,7 +17,7 @@ use tidecode_core::session::{
 use tidecode_core::tool::{self, Detail, Outcome};
 use tidecode_exec::Jobs;
 use tidecode_extension::{Agent, Project};
-use tidecode_provider::{Body, Encoder, Model, Preamble, Tuning};
+use tidecode_provider::{Model, Preamble, RequestBody, RequestEncoder, Tuning};
 use tidecode_tools::Tool;
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +27,7 @@ use crate::executor::CallServices;
 use crate::extension::{Hooks, PluginLease, PluginSet, Plugins, References};
 use crate::mcp::{self, Mcp};
 use crate::projects::{LoadProject, Projects};
-use crate::provider::Caller;
+use crate::provider::ModelUser;
 use crate::sessions::Sessions;
 use crate::workspace::{check_directory, tell_worktree_gaps};
 use crate::{Error, Providers, Roster};
@@ -56,7 +56,7 @@ pub struct Preparer {
     pub calls: Arc<CallServices>,
 }
 
-pub struct Setup {
+pub struct TurnResources {
     pub services: Arc<CallServices>,
     pub project: Arc<Project>,
     pub broker: Addr<PermissionBroker>,
@@ -147,7 +147,7 @@ impl Preparer {
         let mut small_model = None;
         let mut warnings = Vec::new();
         if options.kind != PromptKind::Shell {
-            let caller = Caller { directory: &project.directory, report };
+            let caller = ModelUser { directory: &project.directory, report };
             let choices = (pinned.or(agent.model.as_ref()), fallbacks);
             let chosen = given_up.run_until_cancelled(self.choose_model(caller, config, choices, fallback_index)).await;
             model = Some(chosen.ok_or_else(Failure::aborted)??);
@@ -186,7 +186,7 @@ impl Preparer {
             plugins,
         };
         let tool_set = loaded.tool_sets.get(cache_key, |cache_key| ToolSet::new(self, project, agent, cache_key));
-        let setup = Arc::new(Setup {
+        let setup = Arc::new(TurnResources {
             services: Arc::clone(&self.calls),
             project: Arc::clone(project),
             broker,
@@ -261,7 +261,7 @@ impl Preparer {
     /// Index 0 is the first choice, and 1 onwards are the fallbacks. Gives the next usable model, with its index.
     async fn choose_model(
         &self,
-        caller: Caller<'_>,
+        caller: ModelUser<'_>,
         config: &Config,
         (first, fallbacks): (Option<&ModelKey>, &[ModelKey]),
         fallback_index: usize,
@@ -288,16 +288,16 @@ impl Preparer {
     }
 }
 
-impl Setup {
+impl TurnResources {
     /// A request that gives `text` to one of the hidden agents, with no tools and no history.
-    pub fn side_request(&self, agent: &str, text: String) -> Result<(Arc<Model>, Body), String> {
+    pub fn side_request(&self, agent: &str, text: String) -> Result<(Arc<Model>, RequestBody), String> {
         let model = self.small_model.as_ref().or(self.model.as_ref()).ok_or("there is no model")?;
         let system = self.project.system_prompt(self.project.agent(Some(agent), false)?, model.context);
         // The user's limit may be meant for short answers, so it applies only if the model's own is unknown.
         let max_tokens = self.project.config.max_tokens.filter(|_| !model.is_output_known);
         let preamble = Arc::new(Preamble::new(system, Vec::new(), Tuning { max_tokens, ..Tuning::default() }));
         let entry = ModelMessage::User { content: &[Content::Text { text }], images: false };
-        Ok((Arc::clone(model), Encoder::default().body(model, &preamble, 0, [entry].into_iter())))
+        Ok((Arc::clone(model), RequestEncoder::default().body(model, &preamble, 0, [entry].into_iter())))
     }
 
     /// The outcome of a call to a tool that was not offered.

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use tidecode_core::session::{Command, Output, OutputId, Revision, RevisionId, SessionId};
+use tidecode_core::session::{Command, OutputId, PublishedFile, Revision, RevisionId, SessionId};
 use tidecode_sys::jail::within;
 use tidecode_workspace::outputs;
 
 use crate::{Engine, Error, blocking};
 
 impl Engine {
-    pub async fn outputs(&self, id: &SessionId) -> Result<Arc<Vec<Output>>, Error> {
+    pub async fn outputs(&self, id: &SessionId) -> Result<Arc<Vec<PublishedFile>>, Error> {
         self.read(id, |state| Arc::clone(&state.files.outputs)).await
     }
 
@@ -19,7 +19,7 @@ impl Engine {
         id: &SessionId,
         name: &OutputId,
         revision: Option<&RevisionId>,
-    ) -> Result<(Output, Revision), Error> {
+    ) -> Result<(PublishedFile, Revision), Error> {
         let outputs = self.outputs(id).await?;
         let output = outputs.iter().find(|output| output.id == *name || output.filename == name.as_str());
         let output = output.ok_or_else(|| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
-use tidecode_core::session::{Call, Changed, Command, Message, MessageId, SessionId, State, Summary, changes_of};
+use tidecode_core::session::{Call, Command, Message, MessageId, PathChange, SessionId, State, Summary, changes_of};
 use tidecode_core::tool::{FileDiff, ToolKind, Unrecorded};
 use tidecode_extension::Project;
 use tidecode_workspace::undo;
@@ -33,11 +33,11 @@ impl Engine {
     }
 
     async fn move_to(&self, id: &SessionId, to: Option<MessageId>) -> Result<Reverted, Error> {
-        let (stood, directory) = self.read(id, |state| (state.standing(), state.summary.directory.clone())).await?;
+        let (stood, directory) = self.read(id, |state| (state.not_undone(), state.summary.directory.clone())).await?;
         let project = self.project(&directory, false).await.ok();
         let before = self.command(id, Command::Revert { to }).await?;
         let look = move |state: &State| {
-            let undone = state.messages.get(state.standing()..stood).unwrap_or_default();
+            let undone = state.messages.get(state.not_undone()..stood).unwrap_or_default();
             let calls = undone.iter().filter_map(Message::as_step).flat_map(|step| step.calls());
             Reverted {
                 summary: state.summary.clone(),
@@ -69,10 +69,10 @@ impl Engine {
 }
 
 /// The changes that are not undone, and those that an undo had to leave.
-fn changes_in_force(state: &State) -> Vec<Changed> {
-    let (standing, undone) = state.messages.split_at(state.standing());
+fn changes_in_force(state: &State) -> Vec<PathChange> {
+    let (not_undone, undone) = state.messages.split_at(state.not_undone());
     let not_undone: HashSet<&PathBuf> = state.files.not_undone.iter().collect();
-    let mut changes = changes_of(standing.iter().filter_map(Message::as_step));
+    let mut changes = changes_of(not_undone.iter().filter_map(Message::as_step));
     let undone = changes_of(undone.iter().filter_map(Message::as_step));
     changes.extend(undone.into_iter().filter(|change| not_undone.contains(&change.path)));
     changes

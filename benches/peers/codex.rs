@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tidecode_loadtest::Scratch;
-use tidecode_loadtest::agent::{Agent, Turns};
+use tidecode_loadtest::agent::{AgentUnderTest, Turns};
 
 use super::rpc::Rpc;
 
@@ -21,7 +21,7 @@ impl AppServer {
     }
 }
 
-impl Agent for AppServer {
+impl AgentUnderTest for AppServer {
     fn turns(&self) -> &Turns {
         &self.0.turns
     }

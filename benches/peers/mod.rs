@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 pub use rpc::Rpc;
-use tidecode_loadtest::model::Protocol;
+use tidecode_loadtest::model::ScriptedProtocol;
 use tidecode_loadtest::{Better, Figure, Report};
 
 use crate::support::{Options, binary, block_on, print_table};
@@ -30,7 +30,7 @@ pub struct Peer {
     pub kind: Kind,
     program: PathBuf,
     /// What tidecode speaks to the model. The others have their own.
-    protocol: Protocol,
+    protocol: ScriptedProtocol,
 }
 
 impl Kind {
@@ -51,7 +51,7 @@ impl Kind {
                 env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(self.name())).find(|path| path.is_file())?
             }
         };
-        Some(Peer { kind: self, program: std::path::absolute(program).ok()?, protocol: Protocol::Chat })
+        Some(Peer { kind: self, program: std::path::absolute(program).ok()?, protocol: ScriptedProtocol::Chat })
     }
 }
 
@@ -105,7 +105,8 @@ pub fn compare<'a>(
         });
         (peer.kind.name(), report)
     };
-    let mut reports = vec![report_of(&Peer { kind: Kind::Tidecode, program: binary(), protocol: Protocol::Chat })];
+    let mut reports =
+        vec![report_of(&Peer { kind: Kind::Tidecode, program: binary(), protocol: ScriptedProtocol::Chat })];
     reports.extend(peers.into_iter().map(report_of));
 
     let row = |name: &str, cell: &dyn Fn(&str, &Report) -> String| -> Vec<String> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use tidecode_loadtest::agent::Turns;
-use tidecode_loadtest::{Child, Scratch};
+use tidecode_loadtest::{Scratch, ServerProcess};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::oneshot;
@@ -22,7 +22,7 @@ type Pending = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
 pub type Listener = fn(&Turns, &str, &Value);
 
 pub struct Rpc {
-    pub child: Child,
+    pub child: ServerProcess,
     pub turns: Turns,
     stdin: tokio::sync::Mutex<ChildStdin>,
     pending: Pending,
@@ -31,7 +31,7 @@ pub struct Rpc {
 
 impl Rpc {
     pub fn start(command: Command, scratch: &Scratch, listener: Listener) -> Result<Self> {
-        let (mut child, stdout) = Child::spawn(command, Stdio::piped(), scratch)?;
+        let (mut child, stdout) = ServerProcess::spawn(command, Stdio::piped(), scratch)?;
         let stdin = child.process.stdin.take().context("stdin is not piped")?.into();
         let rpc = Self { child, stdin, pending: Pending::default(), next_id: 0.into(), turns: Turns::default() };
         tokio::spawn(read(stdout, Arc::clone(&rpc.pending), rpc.turns.clone(), listener));

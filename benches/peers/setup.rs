@@ -7,16 +7,16 @@ use std::process::Command;
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use tidecode_loadtest::agent::Api;
-use tidecode_loadtest::model::{MODEL, PROVIDER, Protocol};
+use tidecode_loadtest::model::{MODEL, PROVIDER, ScriptedProtocol};
 use tidecode_loadtest::workload::{Rig, Workload};
-use tidecode_loadtest::{Report, Server};
+use tidecode_loadtest::{Report, TestServer};
 
 use super::codex::AppServer;
 use super::{Kind, Peer};
 use crate::support::Options;
 
 impl Peer {
-    pub fn speaking(&self, protocol: Protocol) -> Self {
+    pub fn speaking(&self, protocol: ScriptedProtocol) -> Self {
         Self { kind: self.kind, program: self.program.clone(), protocol }
     }
 
@@ -60,10 +60,10 @@ impl Peer {
         let rig = self.rig(options)?;
         let mut command = self.command(&rig);
         let server = match self.kind {
-            Kind::Tidecode => Server::tidecode(&self.program, &rig.scratch).await?,
+            Kind::Tidecode => TestServer::tidecode(&self.program, &rig.scratch).await?,
             Kind::Opencode => {
                 command.args(["serve", "--port", "0"]);
-                Server::start(command, &rig.scratch).await?
+                TestServer::start(command, &rig.scratch).await?
             }
             Kind::Codex => {
                 let server = AppServer::start(command, &rig.scratch).await?;
@@ -104,7 +104,7 @@ fn opencode(rig: &mut Rig, options: &Options) -> Result<()> {
     let dir = rig.scratch.home.join(".config/opencode");
     let config = json!({
         "model": format!("{PROVIDER}/{MODEL}"),
-        "provider": { PROVIDER: rig.model.provider(Protocol::Chat) },
+        "provider": { PROVIDER: rig.model.provider(ScriptedProtocol::Chat) },
         "permission": "allow",
         "autoupdate": false,
         "snapshot": options.snapshots,

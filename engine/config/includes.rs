@@ -8,7 +8,7 @@ use tidecode_sys::fs::real_path;
 
 use crate::layer::{Layer, is_in_rules};
 use crate::substitution::{each_string, replace_braced};
-use crate::{Paths, Reader};
+use crate::{ConfigReader, Paths};
 
 const OPEN: &str = "{file:";
 /// All that one layer includes.
@@ -46,7 +46,7 @@ fn locate(paths: &Paths, dir: &Path, name: &str) -> Result<PathBuf, SetupError> 
 impl Layer {
     /// The texts that trust is pinned to, since they can change what is launched or where requests go.
     /// A credential can be replaced without that. Nothing is reported here: the layer may never count.
-    pub fn included_texts(&self, reader: &mut Reader, paths: &Paths) -> Vec<String> {
+    pub fn included_texts(&self, reader: &mut ConfigReader, paths: &Paths) -> Vec<String> {
         let Some(dir) = &self.dir else { return Vec::new() };
         let mut texts = Vec::new();
         let mut bytes = 0;
@@ -65,7 +65,7 @@ impl Layer {
     }
 
     /// Puts each file's text in its place. Returns the files that hold credentials.
-    pub fn include_files(&mut self, reader: &mut Reader, paths: &Paths) -> Result<Vec<PathBuf>, SetupError> {
+    pub fn include_files(&mut self, reader: &mut ConfigReader, paths: &Paths) -> Result<Vec<PathBuf>, SetupError> {
         let Self { written, value, warnings, dir, .. } = self;
         let mut credential_files = Vec::new();
         let mut bytes = 0;

@@ -22,7 +22,7 @@ pub use layer::check_saved;
 pub use mcp_file::{McpDefinition, read_mcp_file};
 pub use paths::{Paths, work_tree};
 pub use profile::SelfHost;
-pub use reader::{Reader, Stamps, read_text};
+pub use reader::{ConfigReader, Stamps, read_text};
 pub use schema::*;
 pub use shared::key_for_admins;
 pub use tokens::{Account, TokenHash, TokensFile};

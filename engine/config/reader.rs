@@ -19,51 +19,51 @@ const TOTAL_BYTES_MAX: usize = 64 << 20;
 #[derive(Debug)]
 pub struct Stamps {
     /// Checked before every turn.
-    near: Vec<(PathBuf, Option<Stamp>)>,
+    eager: Vec<(PathBuf, Option<Stamp>)>,
     /// Too many to check before every turn, so checked once a second at most.
-    far: Vec<(PathBuf, Option<Stamp>)>,
+    lazy: Vec<(PathBuf, Option<Stamp>)>,
     taken: Instant,
-    far_unchanged_at_second: AtomicU64,
+    lazy_unchanged_at_second: AtomicU64,
 }
 
 impl Stamps {
     pub fn changed(&self) -> bool {
         let differs = |(path, stamp): &(PathBuf, Option<Stamp>)| Stamp::of_target(path).ok() != *stamp;
-        if self.near.iter().any(differs) {
+        if self.eager.iter().any(differs) {
             return true;
         }
         let second = self.taken.elapsed().as_secs();
-        if self.far_unchanged_at_second.load(Ordering::Relaxed) < second {
-            if self.far.iter().any(differs) {
+        if self.lazy_unchanged_at_second.load(Ordering::Relaxed) < second {
+            if self.lazy.iter().any(differs) {
                 return true;
             }
-            self.far_unchanged_at_second.store(second, Ordering::Relaxed);
+            self.lazy_unchanged_at_second.store(second, Ordering::Relaxed);
         }
         false
     }
 }
 
-pub struct Reader {
+pub struct ConfigReader {
     pub stamps: Stamps,
     pub notices: Vec<String>,
     /// A file or directory could not be opened for lack of descriptors. No stamp would tell when that has passed.
-    pub starved: Option<SetupError>,
+    pub transient_error: Option<SetupError>,
     /// Whether a change to what is read now may take a second to be noticed.
-    pub far: bool,
+    pub is_lazy: bool,
     /// A path inside it must not resolve to one outside.
     pub jail: Option<Jail>,
     bytes_read: usize,
 }
 
-impl Default for Reader {
+impl Default for ConfigReader {
     fn default() -> Self {
         let stamps =
-            Stamps { near: Vec::new(), far: Vec::new(), taken: Instant::now(), far_unchanged_at_second: 0.into() };
-        Self { stamps, notices: Vec::new(), starved: None, far: false, jail: None, bytes_read: 0 }
+            Stamps { eager: Vec::new(), lazy: Vec::new(), taken: Instant::now(), lazy_unchanged_at_second: 0.into() };
+        Self { stamps, notices: Vec::new(), transient_error: None, is_lazy: false, jail: None, bytes_read: 0 }
     }
 }
 
-impl Reader {
+impl ConfigReader {
     pub fn jail_around(&self, path: &Path) -> Option<&Jail> {
         self.jail.as_ref().filter(|jail| path.starts_with(&jail.dir))
     }
@@ -71,7 +71,7 @@ impl Reader {
     /// `None` if nothing is there.
     fn look(&mut self, path: &Path) -> Result<Option<Stamp>, SetupError> {
         let found = Stamp::of_target(path);
-        let list = if self.far { &mut self.stamps.far } else { &mut self.stamps.near };
+        let list = if self.is_lazy { &mut self.stamps.lazy } else { &mut self.stamps.eager };
         list.push((path.to_owned(), found.as_ref().ok().copied()));
         if let Some(jail) = self.jail_around(path) {
             jail.resolve(path).map_err(|error| SetupError::file(path, error))?;
@@ -103,7 +103,7 @@ impl Reader {
         let is_starved = is_out_of_descriptors(&error) || error.kind() == ErrorKind::WouldBlock;
         let error = SetupError::file(path, error);
         if is_starved {
-            self.starved = Some(error.clone());
+            self.transient_error = Some(error.clone());
         }
         error
     }

@@ -9,12 +9,12 @@ const WHOLE_BYTES_MAX: usize = 1024 * 1024;
 
 /// How much of a tool's output the model gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
+pub struct OutputLimits {
     pub lines: usize,
     pub bytes: usize,
 }
 
-impl Limits {
+impl OutputLimits {
     /// `text`, with a marked cut in its middle if it is too long.
     pub fn clip(self, text: &str) -> String {
         self.render(text.as_bytes(), 0).0
@@ -64,7 +64,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: OutputLimits) -> Self {
         Self { bytes: Vec::new(), keep: limits.bytes / 2 + 4, dropped: 0, dropped_lines: 0 }
     }
 
@@ -97,12 +97,12 @@ impl Capture {
     }
 
     /// The text within `limits`, and whether it was cut.
-    pub fn render(&self, limits: Limits) -> (String, bool) {
+    pub fn render(&self, limits: OutputLimits) -> (String, bool) {
         limits.render(&self.bytes, self.dropped)
     }
 
     /// The last lines.
-    pub fn tail(&self, limits: Limits) -> String {
+    pub fn tail(&self, limits: OutputLimits) -> String {
         let end = self.bytes[self.bytes.len().saturating_sub(limits.bytes)..].trim_ascii_end();
         let start = memrchr_iter(b'\n', end).nth(limits.lines.saturating_sub(1)).map_or(0, |at| at + 1);
         String::from_utf8_lossy(&end[start..]).into_owned()

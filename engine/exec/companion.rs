@@ -4,13 +4,13 @@ use std::io;
 use std::time::Duration;
 
 use tidecode_sys::pipe::{self, Receiver, Sender};
-use tidecode_sys::process::{Child, Command};
+use tidecode_sys::process::{Child, ProcessCommand};
 
 use crate::running::OutputPipe;
-use crate::{Ending, Limits};
+use crate::{CommandEnd, OutputLimits};
 
 /// How much of its stderr is kept, to explain a failure.
-const STDERR_TAIL: Limits = Limits { lines: 5, bytes: 600 };
+const STDERR_TAIL: OutputLimits = OutputLimits { lines: 5, bytes: 600 };
 /// How long it has to end by itself once its stdin is closed.
 const EXIT_GRACE: Duration = Duration::from_millis(300);
 
@@ -22,20 +22,20 @@ pub struct Companion {
 
 impl Companion {
     /// The child, its stdout and its stdin.
-    pub fn start(command: &Command) -> io::Result<(Self, Receiver, Sender)> {
+    pub fn start(command: &ProcessCommand) -> io::Result<(Self, Receiver, Sender)> {
         let (input, stdin) = io::pipe()?;
         let (stdout, output) = io::pipe()?;
         let (stderr, errors) = io::pipe()?;
-        let stderr = OutputPipe::new(stderr, Limits { bytes: 2 * STDERR_TAIL.bytes, ..STDERR_TAIL })?;
+        let stderr = OutputPipe::new(stderr, OutputLimits { bytes: 2 * STDERR_TAIL.bytes, ..STDERR_TAIL })?;
         let mut child = Child::spawn(&command.clone().resolved(), [&input, &output, &errors])?;
         child.die_with_parent()?;
         Ok((Self { child, stderr }, pipe::receiver(stdout)?, pipe::sender(stdin)?))
     }
 
     /// Waits for its exit. Poll this all along: it also empties stderr, which would otherwise fill and stall it.
-    pub async fn wait(&mut self) -> Option<Ending> {
+    pub async fn wait(&mut self) -> Option<CommandEnd> {
         tokio::select! {
-            status = self.child.wait() => status.ok().map(Ending::from),
+            status = self.child.wait() => status.ok().map(CommandEnd::from),
             () = self.stderr.gather() => None,
         }
     }
@@ -45,7 +45,7 @@ impl Companion {
         let ending = tokio::time::timeout(EXIT_GRACE, self.wait()).await;
         self.child.terminate().await;
         self.stderr.drain();
-        let code = if let Ok(Some(Ending::Exited(code))) = ending { Some(code) } else { None };
+        let code = if let Ok(Some(CommandEnd::Exited(code))) = ending { Some(code) } else { None };
         (code, self.stderr.capture.tail(STDERR_TAIL))
     }
 }

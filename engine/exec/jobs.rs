@@ -9,7 +9,7 @@ use tidecode_sys::sync::lock;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use crate::{Ending, Output, Running};
+use crate::{CommandEnd, CommandOutput, Running};
 
 const RUNNING_MAX: usize = 16;
 /// How many ended jobs of a session keep their unread output, and for how long.
@@ -36,7 +36,7 @@ pub enum JobPoll {
 type JobRequest = (JobPoll, oneshot::Sender<JobReport>);
 
 /// What a job has printed since the last look, and how it ended if it has.
-pub type JobReport = (Output, Option<Ending>);
+pub type JobReport = (CommandOutput, Option<CommandEnd>);
 
 impl Jobs {
     /// An error if the session may start no more.
@@ -107,14 +107,14 @@ impl Jobs {
             };
             tokio::select! {
                 biased;
-                ending = running.finish_group() => break ending.unwrap_or(Ending::Cancelled),
+                ending = running.finish_group() => break ending.unwrap_or(CommandEnd::Cancelled),
                 request = inbox.recv() => match request {
                     None => return,
                     Some((JobPoll::Wait(time), reply)) => waiter = Some((time, reply)),
                     Some((JobPoll::Stop, reply)) => {
                         running.child.terminate().await;
                         waiter = Some((Duration::ZERO, reply));
-                        break Ending::Cancelled;
+                        break CommandEnd::Cancelled;
                     }
                 },
                 () = wait_over => if let Some((_, reply)) = waiter.take().filter(|(_, reply)| !reply.is_closed()) {

@@ -7,8 +7,8 @@ mod jobs;
 mod run;
 mod running;
 
-pub use capture::{Capture, Limits};
+pub use capture::{Capture, OutputLimits};
 pub use companion::Companion;
 pub use jobs::{JobPoll, Jobs};
-pub use run::Run;
-pub use running::{Ending, Output, Running};
+pub use run::CallControl;
+pub use running::{CommandEnd, CommandOutput, Running};

@@ -5,7 +5,7 @@ use tidecode_core::tool::Progress;
 use tokio_util::sync::CancellationToken;
 
 /// A running job's cancellation, read permissions and progress reports.
-pub struct Run {
+pub struct CallControl {
     /// Once cancelled, the job stops and returns what it has.
     pub cancel: CancellationToken,
     pub readable: ReadFilter,
@@ -14,7 +14,7 @@ pub struct Run {
     pub env: Vec<(String, String)>,
 }
 
-impl Run {
+impl CallControl {
     /// For a job that nobody follows or cancels.
     pub fn unwatched(readable: ReadFilter) -> Self {
         Self { cancel: CancellationToken::new(), readable, report: Box::new(drop), env: Vec::new() }

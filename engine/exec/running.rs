@@ -9,35 +9,35 @@ use std::time::Duration;
 
 use tidecode_core::tool::{Progress, add_note};
 use tidecode_sys::pipe;
-use tidecode_sys::process::{self, Child, Command, Stdio};
+use tidecode_sys::process::{self, Child, ProcessCommand, Stdio};
 use tidecode_sys::quota::Meter;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Capture, Limits, Run};
+use crate::{CallControl, Capture, OutputLimits};
 
 const TAIL_EVERY: Duration = Duration::from_millis(300);
-const TAIL: Limits = Limits { lines: 5, bytes: 1024 };
+const TAIL: OutputLimits = OutputLimits { lines: 5, bytes: 1024 };
 /// The most that a pipe can hold, and so the most that is read once the command has ended: what it left running
 /// may never stop printing.
 const PIPE_BYTES_MAX: u64 = 1024 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum CommandEnd {
     /// Death by a signal counts as 128 and its number, as in a shell.
     Exited(i32),
     TimedOut,
     Cancelled,
 }
 
-impl From<ExitStatus> for Ending {
+impl From<ExitStatus> for CommandEnd {
     fn from(status: ExitStatus) -> Self {
         Self::Exited(process::exit_code(status))
     }
 }
 
 /// What a command printed: stdout, then stderr.
-pub struct Output {
+pub struct CommandOutput {
     pub text: String,
     pub stdout: Range<usize>,
     pub stderr: Range<usize>,
@@ -53,7 +53,7 @@ pub struct Running {
     pub child: Child,
     stdout: OutputPipe,
     stderr: OutputPipe,
-    limits: Limits,
+    limits: OutputLimits,
     /// If its user has limits.
     pub(crate) meter: Option<Meter>,
     /// The files that its sandbox hides.
@@ -62,17 +62,22 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn start(command: &Command, limits: Limits) -> io::Result<Self> {
+    pub fn start(command: &ProcessCommand, limits: OutputLimits) -> io::Result<Self> {
         Self::spawn(command, limits, &File::open("/dev/null")?, None)
     }
 
     /// Its stdin stays silent, and closes when this is dropped or this process dies.
-    pub(crate) fn start_with_lifeline(command: &Command, limits: Limits) -> io::Result<Self> {
+    pub(crate) fn start_with_lifeline(command: &ProcessCommand, limits: OutputLimits) -> io::Result<Self> {
         let (input, lifeline) = io::pipe()?;
         Self::spawn(command, limits, &input, Some(lifeline))
     }
 
-    fn spawn(command: &Command, limits: Limits, input: &dyn Stdio, lifeline: Option<PipeWriter>) -> io::Result<Self> {
+    fn spawn(
+        command: &ProcessCommand,
+        limits: OutputLimits,
+        input: &dyn Stdio,
+        lifeline: Option<PipeWriter>,
+    ) -> io::Result<Self> {
         let (stdout, out) = io::pipe()?;
         let (stderr, err) = io::pipe()?;
         let stdout = OutputPipe::new(stdout, limits.whole())?;
@@ -82,7 +87,7 @@ impl Running {
     }
 
     /// Waits until the command itself exits, whatever it left running. On a timeout or a cancel its group is ended.
-    pub async fn finish(&mut self, timeout: Duration, run: &Run) -> io::Result<Ending> {
+    pub async fn finish(&mut self, timeout: Duration, run: &CallControl) -> io::Result<CommandEnd> {
         match process::identify(self.child.pid()) {
             Some(id) => (run.report)(Progress::Spawned(id)),
             // Without `/proc`, as on macOS, nobody could find the command after a crash, so it dies with this process.
@@ -94,8 +99,8 @@ impl Running {
             let wake = deadline.min(Instant::now() + TAIL_EVERY);
             tokio::select! {
                 status = self.child.wait() => break status?.into(),
-                () = run.cancel.cancelled() => break Ending::Cancelled,
-                () = sleep_until(wake) => if wake == deadline { break Ending::TimedOut },
+                () = run.cancel.cancelled() => break CommandEnd::Cancelled,
+                () = sleep_until(wake) => if wake == deadline { break CommandEnd::TimedOut },
                 () = self.stdout.gather() => {}
                 () = self.stderr.gather() => {}
             }
@@ -106,24 +111,24 @@ impl Running {
                 reported = totals;
             }
         };
-        if !matches!(ending, Ending::Exited(_)) {
+        if !matches!(ending, CommandEnd::Exited(_)) {
             self.child.terminate().await;
         }
-        if ending != Ending::Cancelled {
+        if ending != CommandEnd::Cancelled {
             self.check_limits(ending).await;
         }
         Ok(ending)
     }
 
     /// Safe to cancel.
-    async fn check_limits(&self, ending: Ending) {
+    async fn check_limits(&self, ending: CommandEnd) {
         if let Some(meter) = self.meter.clone() {
-            let _ = tokio::task::spawn_blocking(move || meter.finish(ending != Ending::Exited(0))).await;
+            let _ = tokio::task::spawn_blocking(move || meter.finish(ending != CommandEnd::Exited(0))).await;
         }
     }
 
     /// Gathers output until the whole group has ended. Safe to cancel.
-    pub async fn finish_group(&mut self) -> io::Result<Ending> {
+    pub async fn finish_group(&mut self) -> io::Result<CommandEnd> {
         let ending = tokio::select! {
             status = self.child.wait_group() => status?.into(),
             _ = async { tokio::join!(self.stdout.gather(), self.stderr.gather()) } => unreachable!("gathering never ends"),
@@ -133,10 +138,10 @@ impl Running {
     }
 
     /// What was printed since the last call.
-    pub fn take_output(&mut self) -> Output {
+    pub fn take_output(&mut self) -> CommandOutput {
         self.stdout.drain();
         self.stderr.drain();
-        let mut output = Output::take(&mut self.stdout.capture, &mut self.stderr.capture, self.limits);
+        let mut output = CommandOutput::take(&mut self.stdout.capture, &mut self.stderr.capture, self.limits);
         for note in self.meter.iter().flat_map(Meter::take_notes) {
             add_note(&mut output.text, note);
         }
@@ -150,9 +155,9 @@ impl Running {
     }
 }
 
-impl Output {
+impl CommandOutput {
     /// Empties both captures.
-    pub(crate) fn take(out: &mut Capture, err: &mut Capture, limits: Limits) -> Self {
+    pub(crate) fn take(out: &mut Capture, err: &mut Capture, limits: OutputLimits) -> Self {
         let mut output = Self::within(out, err, limits);
         output.whole = output.truncated.then(|| Self::within(out, err, limits.whole()).text);
         out.clear();
@@ -160,7 +165,7 @@ impl Output {
         output
     }
 
-    fn within(out: &Capture, err: &Capture, limits: Limits) -> Self {
+    fn within(out: &Capture, err: &Capture, limits: OutputLimits) -> Self {
         // The shorter stream gets up to half of the room, and the longer one the rest.
         let share = |short: &Capture, long: &Capture| {
             let short = short.render(limits.half());
@@ -191,7 +196,7 @@ pub(crate) struct OutputPipe {
 }
 
 impl OutputPipe {
-    pub fn new(reader: PipeReader, limits: Limits) -> io::Result<Self> {
+    pub fn new(reader: PipeReader, limits: OutputLimits) -> io::Result<Self> {
         Ok(Self { pipe: Some(pipe::receiver(reader)?), capture: Capture::new(limits) })
     }
 

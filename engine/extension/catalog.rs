@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tidecode_config::trust::denies;
-use tidecode_config::{CommandConfig, CommandOptions, Config, Reader};
+use tidecode_config::{CommandConfig, CommandOptions, Config, ConfigReader};
 use tidecode_core::permission::RuleSet;
 use tidecode_sys::SetupError;
 
 use crate::agent::{self, Layout};
-use crate::{Agent, Command, Skill, command, markdown};
+use crate::{Agent, Skill, SlashCommand, command, markdown};
 
 /// How far below its directory an agent or a command may lie. It also ends a loop of symlinks.
 const DIR_DEPTH_MAX: usize = 3;
@@ -24,20 +24,20 @@ pub(crate) struct Catalog {
     /// A broken file keeps its name taken, so that no other agent runs in its place.
     pub(crate) agents: BTreeMap<String, Result<Agent, SetupError>>,
     pub(crate) skills: BTreeMap<String, Skill>,
-    pub(crate) commands: BTreeMap<String, Command>,
+    pub(crate) commands: BTreeMap<String, SlashCommand>,
     notices: Vec<String>,
 }
 
 impl Catalog {
     /// Reads one of tidecode's own directories.
-    pub fn scan(&mut self, reader: &mut Reader, place: &Path) {
+    pub fn scan(&mut self, reader: &mut ConfigReader, place: &Path) {
         self.scan_agents(reader, &place.join("agent"), Layout::Tidecode);
         self.scan_agents(reader, &place.join("agents"), Layout::Tidecode);
         self.scan_commands(reader, &place.join("command"));
         self.scan_shared(reader, place);
     }
 
-    fn scan_agents(&mut self, reader: &mut Reader, dir: &Path, layout: Layout) {
+    fn scan_agents(&mut self, reader: &mut ConfigReader, dir: &Path, layout: Layout) {
         for (mut name, file) in markdown_files(reader, dir) {
             let parse = |text: &str| {
                 let agent = Agent::parse(&name, &file, text, layout);
@@ -60,7 +60,7 @@ impl Catalog {
     }
 
     /// Reads what a directory shared with other programs may hold.
-    pub fn scan_shared(&mut self, reader: &mut Reader, place: &Path) {
+    pub fn scan_shared(&mut self, reader: &mut ConfigReader, place: &Path) {
         if place.ends_with(".claude") {
             self.scan_agents(reader, &place.join("agents"), Layout::Claude);
         }
@@ -68,19 +68,19 @@ impl Catalog {
         self.scan_skills(reader, &place.join("skills"));
     }
 
-    fn scan_commands(&mut self, reader: &mut Reader, dir: &Path) {
+    fn scan_commands(&mut self, reader: &mut ConfigReader, dir: &Path) {
         for (name, file) in markdown_files(reader, dir) {
-            match read(reader, &file, |text| Command::parse(&name, &file, text)) {
+            match read(reader, &file, |text| SlashCommand::parse(&name, &file, text)) {
                 Ok(command) => self.commands.extend(command.map(|command| (name, command))),
                 Err(error) => self.notices.push(format!("{error}; command `{name}` is left out")),
             }
         }
     }
 
-    fn scan_skills(&mut self, reader: &mut Reader, dir: &Path) {
+    fn scan_skills(&mut self, reader: &mut ConfigReader, dir: &Path) {
         let skills = reader.list(dir);
         let jail = reader.jail.clone();
-        let far = mem::replace(&mut reader.far, true);
+        let is_lazy = mem::replace(&mut reader.is_lazy, true);
         for skill in skills {
             let name = skill.file_name().unwrap_or_default().to_string_lossy();
             let found = ["SKILL.md", "skill.md", "Skill.md"].iter().find_map(|file| {
@@ -92,7 +92,7 @@ impl Catalog {
                 Err(error) => self.notices.push(format!("{error}; skill `{name}` is left out")),
             }
         }
-        reader.far = far;
+        reader.is_lazy = is_lazy;
     }
 
     /// Whether an agent or a skill has this name.
@@ -125,7 +125,7 @@ impl Catalog {
     }
 
     /// Adds the built-ins, and what config says.
-    pub fn finish(&mut self, reader: &mut Reader, config: &Config) {
+    pub fn finish(&mut self, reader: &mut ConfigReader, config: &Config) {
         for dir in &config.skills.paths {
             if !reader.is_dir(dir) {
                 self.notices.push(SetupError::file(dir, "is listed in `skills.paths`, but is not a directory").0);
@@ -138,10 +138,15 @@ impl Catalog {
                 CommandConfig::Template(template) => (template, CommandOptions::default()),
                 CommandConfig::Full { template, options } => (template, options),
             };
-            self.commands.entry(name.clone()).or_insert(Command { name: name.clone(), template, options, file: None });
+            self.commands.entry(name.clone()).or_insert(SlashCommand {
+                name: name.clone(),
+                template,
+                options,
+                file: None,
+            });
         }
         for command in command::built_ins() {
-            if let Some(Command { name, .. }) = self.commands.insert(command.name.clone(), command) {
+            if let Some(SlashCommand { name, .. }) = self.commands.insert(command.name.clone(), command) {
                 self.notices.push(format!("command `{name}` is built in, so yours is left out: rename it"));
             }
         }
@@ -182,7 +187,7 @@ impl Catalog {
 }
 
 fn read<T>(
-    reader: &mut Reader,
+    reader: &mut ConfigReader,
     file: &Path,
     parse: impl FnOnce(&str) -> Result<T, SetupError>,
 ) -> Result<Option<T>, SetupError> {
@@ -190,7 +195,7 @@ fn read<T>(
 }
 
 /// Each with its name: its path below `dir`, without the extension.
-pub(crate) fn markdown_files(reader: &mut Reader, dir: &Path) -> Vec<(String, PathBuf)> {
+pub(crate) fn markdown_files(reader: &mut ConfigReader, dir: &Path) -> Vec<(String, PathBuf)> {
     let mut files = Vec::new();
     let mut stack = reader.list(dir);
     stack.reverse();

@@ -13,7 +13,7 @@ use crate::task::DEFAULT_SUBAGENT;
 use crate::template::Template;
 
 #[derive(Clone, Debug)]
-pub struct Command {
+pub struct SlashCommand {
     pub name: String,
     pub template: String,
     pub options: CommandOptions,
@@ -30,8 +30,8 @@ untracked files included; a commit means that commit, a branch the changes since
 the code around each change. Report bugs first, then risks and missing tests, each with path:line and the case in \
 which it goes wrong. If you find nothing, say so.\n\nTarget: $ARGUMENTS";
 
-pub(crate) fn built_ins() -> [Command; 3] {
-    let command = |name: &str, description: &str, template: &str| Command {
+pub(crate) fn built_ins() -> [SlashCommand; 3] {
+    let command = |name: &str, description: &str, template: &str| SlashCommand {
         name: name.into(),
         template: template.into(),
         options: CommandOptions { description: Some(description.into()), ..CommandOptions::default() },
@@ -44,7 +44,7 @@ pub(crate) fn built_ins() -> [Command; 3] {
     ]
 }
 
-impl Command {
+impl SlashCommand {
     pub(crate) fn parse(name: &str, file: &Path, text: &str) -> Result<Self, SetupError> {
         let Markdown { mut front, body, .. } = markdown::parse::<CommandOptions>(file, text)?;
         front.description = front.description.as_deref().map(markdown::one_line);
@@ -63,7 +63,7 @@ impl Command {
 
 impl Project {
     /// By name. Skills can be run like commands too.
-    pub fn commands(&self) -> impl Iterator<Item = &Command> {
+    pub fn commands(&self) -> impl Iterator<Item = &SlashCommand> {
         self.catalog.commands.values()
     }
 

@@ -15,7 +15,7 @@ mod template;
 
 pub use agent::Agent;
 pub(crate) use catalog::Catalog;
-pub use command::Command;
+pub use command::SlashCommand;
 pub use instructions::DirInstructions;
 pub(crate) use instructions::Instructions;
 pub use project::{Origin, Project, Sources, redact_arguments, redacted_key};

@@ -1,17 +1,17 @@
 //! The spellings under which rules see a command.
 
-use tidecode_core::permission::{Check, Permission};
+use tidecode_core::permission::{Permission, RuleCheck};
 
-use crate::shell::{Command, Role, Word};
+use crate::shell::{CommandRole, ShellCommand, Word};
 
 fn spell(program: &str, words: &[Word]) -> String {
     let words = words.iter().map(|word| word.text.as_str());
     Some(program).filter(|name| !name.is_empty()).into_iter().chain(words).collect::<Vec<_>>().join(" ")
 }
 
-pub fn command_check(command: &Command) -> Check {
+pub fn command_check(command: &ShellCommand) -> RuleCheck {
     let source: Vec<_> = command.words.iter().map(|word| word.source.as_str()).collect();
-    let mut check = Check::named(Permission::Bash, &source.join(" "));
+    let mut check = RuleCheck::named(Permission::Bash, &source.join(" "));
     let unquoted = spell("", &command.words);
     if unquoted != check.names[0] {
         let same_meaning = command.words.iter().all(|word| word.bare && !word.text.is_empty());
@@ -31,5 +31,10 @@ pub fn command_check(command: &Command) -> Check {
         let start = format!("{} {}", spell(command.program(), &arguments[..at]), arguments[at].known());
         (start, arguments[at].known_end().to_owned())
     });
-    Check { by_tool: true, deny_only: command.role == Role::Transparent, changes: !command.is_read_only(), ..check }
+    RuleCheck {
+        by_tool: true,
+        deny_only: command.role == CommandRole::Transparent,
+        changes: !command.is_read_only(),
+        ..check
+    }
 }

@@ -6,14 +6,14 @@ use std::sync::Mutex;
 use globset::Glob;
 use ignore::WalkBuilder;
 use ignore::overrides::{Override, OverrideBuilder};
-use tidecode_core::permission::{Check, Permission, Policy, Uncertainty, forbids};
+use tidecode_core::permission::{Permission, Policy, RuleCheck, Uncertainty, forbids};
 use tidecode_sys::fs::real_path;
 use tidecode_sys::sync::lock;
 use tidecode_workspace::SearchFilter;
 
 use crate::command::command_check;
 use crate::request::{CallParser, Invocation, permission};
-use crate::shell::{Access, RecursiveRead, Word};
+use crate::shell::{FileAccess, RecursiveRead, Word};
 
 /// A command that reaches more files counts as one that could reach any.
 const FILES_MAX: usize = 500_000;
@@ -23,8 +23,8 @@ pub fn add_reached(policy: &Policy, parser: &mut CallParser) {
     parser.resolve_symlinks();
     for invocation in std::mem::take(&mut parser.invocations) {
         // The sandbox already hides the files that may not be read.
-        let reading = (!policy.project.is_enclosed).then_some(Access::Read);
-        for access in reading.into_iter().chain([Access::Write]) {
+        let reading = (!policy.project.is_sandboxed).then_some(FileAccess::Read);
+        for access in reading.into_iter().chain([FileAccess::Write]) {
             let found = reached(policy, parser, &invocation, access);
             parser.checks.extend(found);
         }
@@ -32,21 +32,22 @@ pub fn add_reached(policy: &Policy, parser: &mut CallParser) {
 }
 
 /// The checks that the command would not pass, because of what it opens in this way.
-fn reached(policy: &Policy, parser: &CallParser, invocation: &Invocation, access: Access) -> Vec<Check> {
+fn reached(policy: &Policy, parser: &CallParser, invocation: &Invocation, access: FileAccess) -> Vec<RuleCheck> {
     let Invocation { command, directories } = invocation;
     let name = permission(access);
     // Where no file may be read or edited, permission to run a program is meant to cover the files that it works on.
     let ignores_denies = !command.is_file_command()
         && policy.lineage().any(|it| forbids(&policy.project.sets, &it.agent, name.name(), name));
     let has_denies = !ignores_denies && policy.denies(name).next().is_some();
-    let weigh = |check: &Check| policy.weigh(check, &parser.intent.tool, &parser.places);
+    let weigh = |check: &RuleCheck| policy.weigh(check, &parser.intent.tool, &parser.places);
     let secret_shell = command_check(command).also(Permission::SecretShell);
-    let guards_secrets = access == Access::Read && command.shows_content() && weigh(&secret_shell) != Ok(false);
+    let guards_secrets = access == FileAccess::Read && command.shows_content() && weigh(&secret_shell) != Ok(false);
     if !has_denies && !guards_secrets {
         return Vec::new();
     }
-    let on = |path: &Path| Check { deny_only: true, ..Check::path(name, path, &parser.places) };
-    let unknown = |what: &str| Check { deny_only: true, uncertainty: Uncertainty::Hidden, ..Check::named(name, what) };
+    let on = |path: &Path| RuleCheck { deny_only: true, ..RuleCheck::path(name, path, &parser.places) };
+    let unknown =
+        |what: &str| RuleCheck { deny_only: true, uncertainty: Uncertainty::Hidden, ..RuleCheck::named(name, what) };
 
     let mut checks = Vec::new();
     let mut named = Vec::new();
@@ -65,7 +66,7 @@ fn reached(policy: &Policy, parser: &CallParser, invocation: &Invocation, access
             None => checks.push(unknown(".")),
         }
     }
-    if policy.project.is_enclosed {
+    if policy.project.is_sandboxed {
         // It can change nothing outside the project, and a refusal must not tell what lies there.
         let root = &parser.places.root;
         let inside =

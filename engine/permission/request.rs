@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use tidecode_core::permission::{
-    self, Check, Intent, Need, ParsedCall, Permission, Places, Policy, Uncertainty, is_secret_file, is_secret_path,
+    self, Intent, Need, ParsedCall, Permission, Places, Policy, RuleCheck, Uncertainty, is_secret_file, is_secret_path,
 };
 use tidecode_sys::fs::{link_name, real_path};
 
 use crate::command::command_check;
 use crate::reach::add_reached;
-use crate::shell::{Access, Command, Role, Script, Word};
+use crate::shell::{CommandRole, FileAccess, Script, ShellCommand, Word};
 
 /// Each `cd` may or may not take effect, which doubles the places that a relative path can mean.
 const WORKING_DIRECTORIES_MAX: usize = 16;
@@ -26,7 +26,7 @@ pub fn parse_call(policy: &Policy, intent: Intent, places: Places) -> ParsedCall
 pub(crate) struct CallParser {
     pub(crate) intent: Intent,
     pub(crate) places: Places,
-    pub(crate) checks: Vec<Check>,
+    pub(crate) checks: Vec<RuleCheck>,
     /// The first words of a line that is one ordinary command.
     pub(crate) prefix: Vec<String>,
     /// The paths in a command line. They become checks once their symlinks are resolved.
@@ -36,15 +36,15 @@ pub(crate) struct CallParser {
 }
 
 pub(crate) struct Invocation {
-    pub command: Command,
+    pub command: ShellCommand,
     /// Where it may run, if that can be told.
     pub directories: Option<Vec<PathBuf>>,
 }
 
 #[derive(Clone, Copy)]
 enum Mention {
-    Redirection(Access),
-    Argument(Access),
+    Redirection(FileAccess),
+    Argument(FileAccess),
     Directory,
 }
 
@@ -63,19 +63,30 @@ impl CallParser {
         let reads_by_tool = parser.intent.tool != "skill";
         for need in &needs {
             match need {
-                Need::Read(path) => parser.file(Access::Read, path).by_tool = reads_by_tool,
-                Need::Edit(path) => parser.file(Access::Write, path).by_tool = true,
-                Need::Symlink { path, edits } => parser.link(if *edits { Access::Write } else { Access::Read }, path),
+                Need::Read(path) => parser.file(FileAccess::Read, path).by_tool = reads_by_tool,
+                Need::Edit(path) => parser.file(FileAccess::Write, path).by_tool = true,
+                Need::Symlink { path, edits } => {
+                    parser.link(if *edits { FileAccess::Write } else { FileAccess::Read }, path)
+                }
                 Need::Command { line, cwd } => parser.line(line, cwd),
                 Need::NoDeny { permission, pattern } => {
-                    parser.checks.push(Check { by_tool: true, deny_only: true, ..Check::named(*permission, pattern) });
+                    parser.checks.push(RuleCheck {
+                        by_tool: true,
+                        deny_only: true,
+                        ..RuleCheck::named(*permission, pattern)
+                    });
                 }
                 Need::Use { permission, pattern } => {
                     let changes = !permission.is_harmless();
                     let by_tool = *permission != Permission::Read || reads_by_tool;
                     let site = pattern.split_once("://").filter(|_| *permission == Permission::WebFetch);
                     let aliases = site.map(|(_, site)| site.to_owned()).into_iter().collect();
-                    parser.checks.push(Check { by_tool, changes, aliases, ..Check::named(*permission, pattern) });
+                    parser.checks.push(RuleCheck {
+                        by_tool,
+                        changes,
+                        aliases,
+                        ..RuleCheck::named(*permission, pattern)
+                    });
                 }
             }
         }
@@ -101,7 +112,10 @@ impl CallParser {
                 // The rule that allows the program lets it work on the project's files.
                 Mention::Argument(access) => {
                     self.outside(&path);
-                    self.checks.push(Check { deny_only: true, ..Check::path(permission(access), &path, &self.places) });
+                    self.checks.push(RuleCheck {
+                        deny_only: true,
+                        ..RuleCheck::path(permission(access), &path, &self.places)
+                    });
                 }
                 Mention::Directory => self.outside(&path),
             }
@@ -110,21 +124,27 @@ impl CallParser {
     }
 
     /// Adds the checks on a file, and returns the main one.
-    fn file(&mut self, access: Access, path: &Path) -> &mut Check {
-        let check = Check { changes: access == Access::Write, ..Check::path(permission(access), path, &self.places) };
+    fn file(&mut self, access: FileAccess, path: &Path) -> &mut RuleCheck {
+        let check = RuleCheck {
+            changes: access == FileAccess::Write,
+            ..RuleCheck::path(permission(access), path, &self.places)
+        };
         let at = self.checks.len();
         self.checks.push(check);
-        if access == Access::Read && is_secret_path(path) {
-            self.checks.push(Check::path(Permission::SecretRead, path, &self.places));
+        if access == FileAccess::Read && is_secret_path(path) {
+            self.checks.push(RuleCheck::path(Permission::SecretRead, path, &self.places));
         }
         self.outside(path);
         &mut self.checks[at]
     }
 
     /// The name of a symlink can bring a deny, or an ask before it is read, but only its target is ever allowed.
-    fn link(&mut self, access: Access, path: &Path) {
-        let check = Check { deny_only: access == Access::Write, ..Check::path(permission(access), path, &self.places) };
-        if access == Access::Read && is_secret_path(path) {
+    fn link(&mut self, access: FileAccess, path: &Path) {
+        let check = RuleCheck {
+            deny_only: access == FileAccess::Write,
+            ..RuleCheck::path(permission(access), path, &self.places)
+        };
+        if access == FileAccess::Read && is_secret_path(path) {
             self.checks.push(check.also(Permission::SecretRead));
         }
         if path.starts_with(&self.places.root) {
@@ -134,24 +154,24 @@ impl CallParser {
 
     fn outside(&mut self, path: &Path) {
         if !path.starts_with(&self.places.root) {
-            self.checks.push(Check::path(Permission::ExternalDirectory, path, &self.places));
+            self.checks.push(RuleCheck::path(Permission::ExternalDirectory, path, &self.places));
         }
     }
 
     fn line(&mut self, line: &str, cwd: &Path) {
         let script = Script::parse(line, &self.places.home);
         if script.uncertainty != Uncertainty::None {
-            let check = Check {
+            let check = RuleCheck {
                 by_tool: true,
                 changes: true,
                 uncertainty: script.uncertainty,
-                ..Check::named(Permission::Bash, line)
+                ..RuleCheck::named(Permission::Bash, line)
             };
             let destructive =
                 (script.uncertainty == Uncertainty::Hidden).then(|| check.also(Permission::DestructiveShell));
             self.checks.extend([check].into_iter().chain(destructive));
-        } else if script.commands.iter().all(|command| command.role == Role::Transparent) {
-            self.checks.push(Check { by_tool: true, ..Check::named(Permission::Bash, line) });
+        } else if script.commands.iter().all(|command| command.role == CommandRole::Transparent) {
+            self.checks.push(RuleCheck { by_tool: true, ..RuleCheck::named(Permission::Bash, line) });
         }
         self.outside(cwd);
         // `None` once a `cd` has gone where only running the line will tell.
@@ -169,11 +189,11 @@ impl CallParser {
         }
         for (access, word) in &script.redirections {
             if !word.is_literal() || !self.mention(Mention::Redirection(*access), word, directories.as_deref()) {
-                let changes = *access == Access::Write;
-                let check = Check {
+                let changes = *access == FileAccess::Write;
+                let check = RuleCheck {
                     changes,
                     uncertainty: Uncertainty::Hidden,
-                    ..Check::named(permission(*access), &word.source)
+                    ..RuleCheck::named(permission(*access), &word.source)
                 };
                 self.checks.extend([check.also(Permission::ExternalDirectory), check]);
             }
@@ -190,9 +210,9 @@ impl CallParser {
         self.invocations.extend(commands.map(|(command, directories)| Invocation { command, directories }));
     }
 
-    fn command(&mut self, command: &Command) {
+    fn command(&mut self, command: &ShellCommand) {
         let check = command_check(command);
-        let plain = command.role == Role::Plain;
+        let plain = command.role == CommandRole::Plain;
         let destructive = command.is_destructive().then(|| check.also(Permission::DestructiveShell));
         let secret = plain && command.words.iter().any(|word| self.names_a_secret(word));
         let secret = secret.then(|| check.also(Permission::SecretShell));
@@ -226,12 +246,12 @@ impl CallParser {
         true
     }
 
-    fn change_directory(&mut self, command: &Command, before: Option<Vec<PathBuf>>) -> Option<Vec<PathBuf>> {
+    fn change_directory(&mut self, command: &ShellCommand, before: Option<Vec<PathBuf>>) -> Option<Vec<PathBuf>> {
         let first = self.mentions.len();
         let target = command.operands().next().filter(|word| word.is_literal());
         if !target.is_some_and(|word| self.mention(Mention::Directory, word, before.as_deref())) {
             let check = command_check(command).also(Permission::ExternalDirectory);
-            self.checks.push(Check { uncertainty: Uncertainty::Hidden, ..check });
+            self.checks.push(RuleCheck { uncertainty: Uncertainty::Hidden, ..check });
             return None;
         }
         let mut directories = before?;
@@ -240,9 +260,9 @@ impl CallParser {
     }
 }
 
-pub fn permission(access: Access) -> Permission {
+pub fn permission(access: FileAccess) -> Permission {
     match access {
-        Access::Read => Permission::Read,
-        Access::Write => Permission::Edit,
+        FileAccess::Read => Permission::Read,
+        FileAccess::Write => Permission::Edit,
     }
 }

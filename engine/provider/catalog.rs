@@ -17,18 +17,18 @@ struct Catalog {
 pub(crate) struct Builtin {
     pub id: String,
     pub name: String,
-    pub kind: Kind,
+    pub kind: ProviderKind,
     pub protocol: Protocol,
     pub base: Option<String>,
     pub env: Vec<String>,
     /// The model that it picks by itself.
     pub chat: Option<String>,
-    pub models: Vec<Facts>,
+    pub models: Vec<ModelInfo>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum ProviderKind {
     /// A service, or any endpoint that config describes.
     #[default]
     Remote,
@@ -40,7 +40,7 @@ pub enum Kind {
     Launched,
 }
 
-impl Kind {
+impl ProviderKind {
     /// Whether it is a server that may be found running on this machine.
     pub fn is_discovered(self) -> bool {
         !matches!(self, Self::Remote | Self::Launched)
@@ -50,7 +50,7 @@ impl Kind {
 /// What the catalog, the config or a provider's own list says of a model.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct Facts {
+pub struct ModelInfo {
     pub id: String,
     pub name: Option<String>,
     pub context: Option<u64>,
@@ -60,7 +60,7 @@ pub struct Facts {
     pub tools: Option<bool>,
 }
 
-impl Facts {
+impl ModelInfo {
     /// Fills the gaps from a source of lower priority.
     pub(crate) fn or(self, other: Option<&Self>) -> Self {
         let other = other.cloned().unwrap_or_default();

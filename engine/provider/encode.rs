@@ -76,14 +76,14 @@ const CLOSE: &str = "]}";
 
 /// A request's bytes, in pieces that are cheap to clone.
 #[derive(Clone, Debug, Default)]
-pub struct Body {
+pub struct RequestBody {
     pub pieces: Vec<Bytes>,
     pub has_images: bool,
     /// The tools that it offers.
     pub tools: Arc<[Spec]>,
 }
 
-impl Body {
+impl RequestBody {
     pub fn bytes(&self) -> usize {
         self.pieces.iter().map(Bytes::len).sum()
     }
@@ -91,7 +91,7 @@ impl Body {
 
 /// One session's conversation as its model reads it.
 #[derive(Debug, Default)]
-pub struct Encoder {
+pub struct RequestEncoder {
     /// The epoch and the model that the bytes are for.
     version: (u64, u64),
     entries: usize,
@@ -104,7 +104,7 @@ pub struct Encoder {
     has_images: bool,
 }
 
-impl Encoder {
+impl RequestEncoder {
     /// Within one epoch `entries` may only grow, so only the new ones are looked at.
     pub fn body<'a>(
         &mut self,
@@ -112,7 +112,7 @@ impl Encoder {
         preamble: &Arc<Preamble>,
         epoch: u64,
         entries: impl Iterator<Item = ModelMessage<'a>>,
-    ) -> Body {
+    ) -> RequestBody {
         let shape = shape(model);
         if self.version != (epoch, shape) {
             *self = Self { version: (epoch, shape), ..Self::default() };
@@ -134,7 +134,7 @@ impl Encoder {
         if first && pieces[1].starts_with(b",") {
             pieces[1] = pieces[1].slice(1..);
         }
-        Body { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.tools) }
+        RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.tools) }
     }
 
     fn append(&mut self, model: &Model, entry: ModelMessage) {

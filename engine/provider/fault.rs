@@ -7,7 +7,7 @@ use serde_json::Value;
 use tidecode_core::session::{Failure, FailureKind};
 
 use crate::http::causes;
-use crate::{Body, Model, root_cause};
+use crate::{Model, RequestBody, root_cause};
 
 pub const RETRIES_MAX: u32 = 5;
 /// The delay doubles up to this many times the first one: from 2 s to 30 s by default.
@@ -150,7 +150,7 @@ impl Fault {
     }
 
     /// Names the provider, the cause and the fix, and holds no key or control character.
-    pub fn failure(&self, model: &Model, body: &Body) -> Failure {
+    pub fn failure(&self, model: &Model, body: &RequestBody) -> Failure {
         let endpoint = &model.endpoint;
         let what = endpoint.redact(&self.what);
         let words = what.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());

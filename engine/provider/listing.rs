@@ -6,7 +6,7 @@ use futures::future::{join, join_all};
 use reqwest::{RequestBuilder, Url};
 use serde_json::{Value, json};
 
-use crate::{Endpoint, Facts, Kind, Price, Protocol, http_client, read_some, root_cause};
+use crate::{Endpoint, ModelInfo, Price, Protocol, ProviderKind, http_client, read_some, root_cause};
 
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(2);
 const REMOTE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -19,19 +19,22 @@ const NOT_CHAT: &[&str] =
 
 /// Why there is no list.
 #[derive(Clone, Debug)]
-pub struct Unlisted {
+pub struct ListError {
     /// Nothing listens there.
     pub absent: bool,
     pub cause: String,
 }
 
 /// The models that can chat, the best to start with first.
-pub async fn list_models(kind: Kind, endpoint: &Endpoint) -> Result<Vec<Facts>, Unlisted> {
-    let lister = ModelLister { endpoint, timeout: if kind == Kind::Remote { REMOTE_TIMEOUT } else { LOCAL_TIMEOUT } };
+pub async fn list_models(kind: ProviderKind, endpoint: &Endpoint) -> Result<Vec<ModelInfo>, ListError> {
+    let lister =
+        ModelLister { endpoint, timeout: if kind == ProviderKind::Remote { REMOTE_TIMEOUT } else { LOCAL_TIMEOUT } };
     let mut models = match kind {
-        Kind::Ollama => lister.ollama().await?,
-        Kind::LmStudio => lister.lm_studio().await?,
-        Kind::Remote | Kind::Vllm | Kind::LlamaCpp | Kind::Launched => lister.standard(kind).await?,
+        ProviderKind::Ollama => lister.ollama().await?,
+        ProviderKind::LmStudio => lister.lm_studio().await?,
+        ProviderKind::Remote | ProviderKind::Vllm | ProviderKind::LlamaCpp | ProviderKind::Launched => {
+            lister.standard(kind).await?
+        }
     };
     // Names end up on terminals.
     let printable = |text: &String| !text.chars().any(char::is_control);
@@ -46,7 +49,7 @@ struct ModelLister<'a> {
 }
 
 impl ModelLister<'_> {
-    async fn standard(&self, kind: Kind) -> Result<Vec<Facts>, Unlisted> {
+    async fn standard(&self, kind: ProviderKind) -> Result<Vec<ModelInfo>, ListError> {
         let mut url = self.endpoint.url("models");
         match self.endpoint.protocol {
             Protocol::Messages => drop(url.query_pairs_mut().append_pair("limit", "1000")),
@@ -56,9 +59,9 @@ impl ModelLister<'_> {
         let list = self.get(url).await?;
         let entries = [&list["data"], &list["models"], &list].into_iter().find_map(Value::as_array);
         let entries =
-            entries.ok_or_else(|| Unlisted { absent: false, cause: "its answer is no list of models".into() })?;
+            entries.ok_or_else(|| ListError { absent: false, cause: "its answer is no list of models".into() })?;
         let mut models: Vec<_> = entries.iter().filter(|entry| chats(entry)).map(facts).collect();
-        let llama_cpp = matches!(kind, Kind::LlamaCpp | Kind::Launched)
+        let llama_cpp = matches!(kind, ProviderKind::LlamaCpp | ProviderKind::Launched)
             || entries.iter().any(|entry| entry["owned_by"] == "llamacpp");
         if let ([only], true) = (&mut models[..], llama_cpp) {
             let props = self.get(self.beside("props")).await.unwrap_or_default();
@@ -68,17 +71,17 @@ impl ModelLister<'_> {
         Ok(models)
     }
 
-    async fn lm_studio(&self) -> Result<Vec<Facts>, Unlisted> {
+    async fn lm_studio(&self) -> Result<Vec<ModelInfo>, ListError> {
         let Ok(Value::Array(mut entries)) =
             self.get(self.beside("api/v0/models")).await.map(|list| list["data"].clone())
         else {
-            return self.standard(Kind::LmStudio).await;
+            return self.standard(ProviderKind::LmStudio).await;
         };
         entries.sort_by_key(|entry| entry["state"] != "loaded");
         Ok(entries.iter().filter(|entry| chats(entry)).map(facts).collect())
     }
 
-    async fn ollama(&self) -> Result<Vec<Facts>, Unlisted> {
+    async fn ollama(&self) -> Result<Vec<ModelInfo>, ListError> {
         let (tags, running) = join(self.get(self.beside("api/tags")), self.get(self.beside("api/ps"))).await;
         let tags = tags?;
         let running = running.unwrap_or_default();
@@ -92,11 +95,11 @@ impl ModelLister<'_> {
             let set = shown["parameters"].as_str().unwrap_or_default().lines();
             let set = set.filter_map(|line| line.trim().strip_prefix("num_ctx")).find_map(|n| n.trim().parse().ok());
             let context = loaded(name).and_then(|model| tokens(&[&model["context_length"]])).or(set);
-            (can("completion") != Some(false)).then(|| Facts {
+            (can("completion") != Some(false)).then(|| ModelInfo {
                 id: name.to_owned(),
                 context: context.or(Some(OLLAMA_CONTEXT)),
                 tools: can("tools"),
-                ..Facts::default()
+                ..ModelInfo::default()
             })
         }));
         Ok(models.await.into_iter().flatten().collect())
@@ -109,14 +112,14 @@ impl ModelLister<'_> {
         url
     }
 
-    async fn get(&self, url: Url) -> Result<Value, Unlisted> {
+    async fn get(&self, url: Url) -> Result<Value, ListError> {
         self.ask(http_client(&url).get(url)).await
     }
 
-    async fn ask(&self, request: RequestBuilder) -> Result<Value, Unlisted> {
+    async fn ask(&self, request: RequestBuilder) -> Result<Value, ListError> {
         let sent = request.headers(self.endpoint.headers.clone()).timeout(self.timeout).send().await;
-        let response = sent.map_err(|error| Unlisted { absent: error.is_connect(), cause: root_cause(error) })?;
-        let unlisted = |cause| Unlisted { absent: false, cause };
+        let response = sent.map_err(|error| ListError { absent: error.is_connect(), cause: root_cause(error) })?;
+        let unlisted = |cause| ListError { absent: false, cause };
         if !response.status().is_success() {
             return Err(unlisted(format!("it answered {}", response.status())));
         }
@@ -148,7 +151,7 @@ fn chats(entry: &Value) -> bool {
 }
 
 /// Every provider has its own names for the same few things.
-fn facts(entry: &Value) -> Facts {
+fn facts(entry: &Value) -> ModelInfo {
     let name = ["display_name", "displayName", "name"].into_iter().find_map(|field| entry[field].as_str());
     let context = [
         "max_model_len",
@@ -160,7 +163,7 @@ fn facts(entry: &Value) -> Facts {
     ];
     let abilities = [&entry["supported_parameters"], &entry["capabilities"]].into_iter().find_map(Value::as_array);
     let tools = abilities.map(|all| all.iter().any(|one| one == "tools" || one == "tool_use"));
-    Facts {
+    ModelInfo {
         id: id(entry).to_owned(),
         name: name.map(str::to_owned),
         context: tokens(&context.map(|field| &entry[field])).or(tokens(&[&entry["meta"]["n_ctx"]])),

@@ -12,7 +12,7 @@ use tidecode_core::session::{Failure, FailureKind};
 use tidecode_sys::env;
 
 use crate::catalog::{self, Builtin};
-use crate::{Endpoint, Facts, Kind, Model, Price, Protocol, Thinking};
+use crate::{Endpoint, Model, ModelInfo, Price, Protocol, ProviderKind, Thinking};
 
 const IDLE_TIMEOUT_MS: u64 = 300_000;
 const RETRY_DELAY_MS: u64 = 2000;
@@ -32,20 +32,20 @@ pub struct Provider<'a> {
 }
 
 #[derive(Clone)]
-pub struct Credential {
+pub struct ApiKey {
     pub key: SecretString,
-    pub origin: Origin,
+    pub origin: KeyOrigin,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum KeyOrigin {
     Config,
     Stored,
     Variable(String),
 }
 
 /// A model's limits, with the gaps filled.
-pub struct Limits {
+pub struct TokenLimits {
     pub context: u64,
     pub output: u64,
 }
@@ -97,9 +97,9 @@ impl<'a> Provider<'a> {
     }
 
     /// Config that gives `local` an address means a server of the user's own.
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> ProviderKind {
         match self.builtin.map(|builtin| builtin.kind) {
-            Some(Kind::Launched) if self.configured_base().is_some() => Kind::Remote,
+            Some(ProviderKind::Launched) if self.configured_base().is_some() => ProviderKind::Remote,
             kind => kind.unwrap_or_default(),
         }
     }
@@ -124,14 +124,14 @@ impl<'a> Provider<'a> {
         self.builtin.is_some_and(|builtin| !builtin.env.is_empty()) && self.configured_base().is_none()
     }
 
-    pub fn configured_credential(&self) -> Option<Credential> {
-        Some(Credential { key: self.config?.options.api_key.clone()?, origin: Origin::Config })
+    pub fn configured_credential(&self) -> Option<ApiKey> {
+        Some(ApiKey { key: self.config?.options.api_key.clone()?, origin: KeyOrigin::Config })
     }
 
-    pub fn variable_credential(&self) -> Option<Credential> {
+    pub fn variable_credential(&self) -> Option<ApiKey> {
         self.variables().find_map(|name| {
             let key = std::env::var(name).ok().filter(|key| !key.trim().is_empty())?;
-            Some(Credential { key: key.into(), origin: Origin::Variable(name.clone()) })
+            Some(ApiKey { key: key.into(), origin: KeyOrigin::Variable(name.clone()) })
         })
     }
 
@@ -163,11 +163,12 @@ impl<'a> Provider<'a> {
             return None;
         }
         let own = env::var(&name).map(|host| (format!("TIDECODE_{name}"), host));
-        let ollama = || std::env::var(&name).ok().filter(|host| self.kind() == Kind::Ollama && !host.is_empty());
+        let ollama =
+            || std::env::var(&name).ok().filter(|host| self.kind() == ProviderKind::Ollama && !host.is_empty());
         own.or_else(|| Some((name.clone(), ollama()?)))
     }
 
-    pub fn endpoint(&self, base: Url, credential: Option<&Credential>) -> Result<Endpoint, Failure> {
+    pub fn endpoint(&self, base: Url, credential: Option<&ApiKey>) -> Result<Endpoint, Failure> {
         let id = self.id;
         let options = self.config.map(|config| &config.options);
         let key_advice = self.key_advice(credential.map(|credential| &credential.origin));
@@ -203,15 +204,15 @@ impl<'a> Provider<'a> {
         })
     }
 
-    fn key_advice(&self, origin: Option<&Origin>) -> String {
+    fn key_advice(&self, origin: Option<&KeyOrigin>) -> String {
         let command = format!("`tidecode provider set-key {}`", self.id);
         match (origin, self.variables().next()) {
-            (Some(Origin::Config), _) => format!(
+            (Some(KeyOrigin::Config), _) => format!(
                 "The key is provider.{}.options.apiKey in the config: correct it, or remove it and run {command}",
                 self.id
             ),
-            (Some(Origin::Stored), _) => format!("Replace the stored key with {command}"),
-            (Some(Origin::Variable(name)), _) => format!("The key came from {name}: correct it, or run {command}"),
+            (Some(KeyOrigin::Stored), _) => format!("Replace the stored key with {command}"),
+            (Some(KeyOrigin::Variable(name)), _) => format!("The key came from {name}: correct it, or run {command}"),
             (None, Some(name)) => format!("Set {name}, or run {command}"),
             (None, None) => format!("Store a key with {command}"),
         }
@@ -239,9 +240,9 @@ impl<'a> Provider<'a> {
     }
 
     /// Config first, then the catalog, then what the provider `listed`.
-    pub fn facts(&self, model: &str, listed: &[Facts]) -> Facts {
+    pub fn facts(&self, model: &str, listed: &[ModelInfo]) -> ModelInfo {
         let own = self.config.and_then(|config| config.models.get(model)).cloned().unwrap_or_default();
-        let configured = Facts {
+        let configured = ModelInfo {
             id: model.to_owned(),
             name: own.name,
             context: own.limit.context.filter(|&tokens| tokens > 0),
@@ -259,21 +260,21 @@ impl<'a> Provider<'a> {
     }
 
     /// The entry of a provider's list that answers to this name.
-    pub fn among<'l>(&self, model: &str, listed: &'l [Facts]) -> Option<&'l Facts> {
+    pub fn among<'l>(&self, model: &str, listed: &'l [ModelInfo]) -> Option<&'l ModelInfo> {
         listed.iter().find(|facts| facts.id == model).or_else(|| match (self.kind(), listed) {
-            (Kind::Ollama, _) => listed.iter().find(|facts| facts.id.strip_suffix(":latest") == Some(model)),
+            (ProviderKind::Ollama, _) => listed.iter().find(|facts| facts.id.strip_suffix(":latest") == Some(model)),
             // A llama.cpp server with one model answers to any name.
-            (Kind::LlamaCpp | Kind::Launched, [only]) => Some(only),
+            (ProviderKind::LlamaCpp | ProviderKind::Launched, [only]) => Some(only),
             _ => None,
         })
     }
 
-    fn catalog(&self) -> &'static [Facts] {
+    fn catalog(&self) -> &'static [ModelInfo] {
         self.builtin.map_or(&[], |builtin| &builtin.models)
     }
 
     /// Every model that any source names.
-    pub fn models(&self, listed: &[Facts]) -> Vec<Facts> {
+    pub fn models(&self, listed: &[ModelInfo]) -> Vec<ModelInfo> {
         let configured = self.config.into_iter().flat_map(|config| config.models.keys());
         let ids = configured.chain(self.catalog().iter().chain(listed).map(|facts| &facts.id));
         let mut seen = HashSet::new();
@@ -281,31 +282,35 @@ impl<'a> Provider<'a> {
         ids.map(|id| self.facts(id, listed)).collect()
     }
 
-    pub fn limits(&self, facts: &Facts) -> Limits {
-        let context = facts.context.unwrap_or(if self.kind() == Kind::Remote { REMOTE_CONTEXT } else { LOCAL_CONTEXT });
+    pub fn limits(&self, facts: &ModelInfo) -> TokenLimits {
+        let context =
+            facts.context.unwrap_or(if self.kind() == ProviderKind::Remote { REMOTE_CONTEXT } else { LOCAL_CONTEXT });
         let configured = self.config.and_then(|config| config.models.get(&facts.id)?.limit.output);
         let output = configured.filter(|&tokens| tokens > 0);
-        Limits { context, output: output.unwrap_or(facts.output.unwrap_or(OUTPUT).min(OUTPUT_MAX).min(context / 4)) }
+        TokenLimits {
+            context,
+            output: output.unwrap_or(facts.output.unwrap_or(OUTPUT).min(OUTPUT_MAX).min(context / 4)),
+        }
     }
 
-    pub fn thinking(&self, facts: &Facts) -> Thinking {
+    pub fn thinking(&self, facts: &ModelInfo) -> Thinking {
         catalog::thinking(&facts.id)
     }
 
-    pub fn model(&self, facts: Facts, endpoint: Endpoint) -> Model {
-        let Limits { context, output } = self.limits(&facts);
+    pub fn model(&self, facts: ModelInfo, endpoint: Endpoint) -> Model {
+        let TokenLimits { context, output } = self.limits(&facts);
         let thinking = self.thinking(&facts);
         let key = ModelKey { provider: self.id.to_owned(), model: facts.id };
         let warning = (facts.tools == Some(false)).then(|| match self.kind() {
-            Kind::LlamaCpp | Kind::Launched => format!(
+            ProviderKind::LlamaCpp | ProviderKind::Launched => format!(
                 "{key} cannot call tools: its chat template has no place for them, so the server drops them silently \
                  and the model will invent its answers. Use a model or a template that supports tools"
             ),
             _ => format!("{key} cannot call tools, so it cannot read or change files. Use a model that supports tools"),
         });
         // A model on the user's own machine is free, which is a price.
-        let price = facts.price.or_else(|| (self.kind() != Kind::Remote).then(Price::default));
-        let is_output_known = self.kind() == Kind::Remote && facts.output.is_some();
+        let price = facts.price.or_else(|| (self.kind() != ProviderKind::Remote).then(Price::default));
+        let is_output_known = self.kind() == ProviderKind::Remote && facts.output.is_some();
         Model { key, context, output, is_output_known, warning, price, thinking, endpoint }
     }
 }

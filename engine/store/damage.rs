@@ -10,7 +10,7 @@ use crate::{Connection, Error, Row, codec, journal, wholes};
 const SESSIONS_PER_PAGE: i64 = 32;
 
 /// What reading all of a session has shown.
-pub struct Finding {
+pub struct DamageReport {
     pub session: SessionId,
     /// Names the session, the row and the fix.
     pub fault: Option<String>,
@@ -26,7 +26,11 @@ pub fn mark(connection: &mut Connection, id: &SessionId, is_damaged: bool) -> Re
 }
 
 /// Reads every row of the next few sessions after `after`, in the order of their ids.
-pub fn inspect(connection: &mut Connection, user: Option<&UserName>, after: &SessionId) -> Result<Vec<Finding>, Error> {
+pub fn inspect(
+    connection: &mut Connection,
+    user: Option<&UserName>,
+    after: &SessionId,
+) -> Result<Vec<DamageReport>, Error> {
     let page = of_user(user).filter(sessions::id.gt(after.as_str())).order(sessions::id).limit(SESSIONS_PER_PAGE);
     let columns = (sessions::id, summary_bytes(), sessions::damaged);
     let mut findings = Vec::new();
@@ -46,7 +50,7 @@ pub fn inspect(connection: &mut Connection, user: Option<&UserName>, after: &Ses
                  title mends it"
             ));
         }
-        findings.push(Finding { session, fault, mark });
+        findings.push(DamageReport { session, fault, mark });
     }
     Ok(findings)
 }

@@ -45,7 +45,7 @@ enum Readers {
 #[derive(Clone)]
 enum Location {
     File(PathBuf),
-    Server(postgres::Address),
+    Server(postgres::PostgresUrl),
 }
 
 impl Database {
@@ -57,7 +57,7 @@ impl Database {
     }
 
     /// The same for a PostgreSQL database, which must exist.
-    pub fn open_postgres(address: postgres::Address) -> Result<(Self, Connection), Error> {
+    pub fn open_postgres(address: postgres::PostgresUrl) -> Result<(Self, Connection), Error> {
         let mut connection = address.connect()?;
         postgres::check_session_is_kept(&mut connection, &mut address.connect()?)?;
         postgres::migrate(&mut connection)?;

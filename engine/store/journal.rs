@@ -19,7 +19,7 @@ const ROWS_PER_PAGE: i64 = 1_000;
 /// More than a full disk leaves room for in pages that are there already.
 const PROBE_BYTES: usize = 64 << 10;
 
-pub struct Append {
+pub struct RowAppend {
     pub claim: Claim,
     pub rows: Rows,
     /// The new summary, if it has changed.
@@ -56,8 +56,8 @@ pub fn probe(connection: &mut Connection, process: &str) -> Result<(), Error> {
 }
 
 /// For each append, whether its claim was still good. If not, nothing of it is written.
-pub fn append(connection: &mut Connection, appends: &[Append]) -> Result<Vec<bool>, Error> {
-    let advances = appends.iter().map(|Append { claim, rows, summary, .. }| {
+pub fn append(connection: &mut Connection, appends: &[RowAppend]) -> Result<Vec<bool>, Error> {
+    let advances = appends.iter().map(|RowAppend { claim, rows, summary, .. }| {
         rows.check()?;
         Ok(Advance { claim, seq: last_seq(rows), summary: summary.as_deref().map(SummaryColumns::of).transpose()? })
     });

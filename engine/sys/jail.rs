@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tidecode_core::session::{SessionId, UserName};
 
 use crate::fs::{self, real_path};
-use crate::quota::{Allowance, Launch, Quotas};
+use crate::quota::{Allowance, QuotaLaunch, Quotas};
 use crate::{SetupError, threads};
 
 /// All that a user's programs see of the machine. The rest of `/etc` is where servers keep their secrets.
@@ -157,7 +157,7 @@ impl Jail {
     }
 
     /// How to start bubblewrap under the user's limits. Blocks.
-    pub fn launch(&self) -> io::Result<Launch> {
+    pub fn launch(&self) -> io::Result<QuotaLaunch> {
         self.workspaces.quotas.launch(self.user())
     }
 

@@ -12,8 +12,8 @@ use tidecode_core::tool::{
     Class, Detail, Label, Outcome, Parameters, Preview, Status, ToolKind, Unrecorded, add_note, parse_arguments,
 };
 use tidecode_exec::backend::{CommandRequest, Started};
-use tidecode_exec::{Ending, JobPoll, Output, Run, Running};
-use tidecode_sys::process::Command;
+use tidecode_exec::{CallControl, CommandEnd, CommandOutput, JobPoll, Running};
+use tidecode_sys::process::ProcessCommand;
 
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Job, Prepared};
@@ -89,7 +89,8 @@ fn prepare_command(environment: &Arc<Environment>, arguments: Value, context: &C
     let job = Job::future(async move |run| {
         let env: Vec<_> =
             UNATTENDED.map(|(name, value)| (name.into(), value.into())).into_iter().chain(run.env.clone()).collect();
-        let local = Command::new([&environment.shell, "-c", &line], cwd, &environment.hidden_env).with_env(env.clone());
+        let local =
+            ProcessCommand::new([&environment.shell, "-c", &line], cwd, &environment.hidden_env).with_env(env.clone());
         let limits = environment.limits();
         let timeout = (background != Some(true)).then_some(timeout);
         let request = CommandRequest { session, directory, line, local, env, limits, timeout };
@@ -118,7 +119,7 @@ async fn foreground(
     environment: &Environment,
     request: &CommandRequest,
     timeout: Duration,
-    run: &Run,
+    run: &CallControl,
 ) -> Result<Outcome, String> {
     let finish = async |running: &mut Running| {
         let ending = running.finish(timeout, run).await.map_err(|error| error.to_string())?;
@@ -142,25 +143,25 @@ async fn foreground(
     };
     let mut outcome = outcome(output, Some(ending));
     match ending {
-        Ending::Exited(_) => {}
-        Ending::TimedOut => {
+        CommandEnd::Exited(_) => {}
+        CommandEnd::TimedOut => {
             add_note(&mut outcome.output, format_args!("timed out after {} ms", timeout.as_millis()));
             outcome.status = Status::Failed;
         }
-        Ending::Cancelled => outcome = Outcome::stopped(Detail::Interrupted, outcome.output),
+        CommandEnd::Cancelled => outcome = Outcome::stopped(Detail::Interrupted, outcome.output),
     }
     for note in outcome.detail.as_ref().and_then(Detail::ending_note).into_iter().chain(notes) {
         add_note(&mut outcome.output, note);
     }
     let is_missed =
-        |name: &String| request.line.contains(name) || ending != Ending::Exited(0) && outcome.output.contains(name);
+        |name: &String| request.line.contains(name) || ending != CommandEnd::Exited(0) && outcome.output.contains(name);
     if let Some(name) = request.local.withheld().find(is_missed) {
         add_note(&mut outcome.output, format_args!("{name} is withheld, unless the user lists it in exec.env_from"));
     }
     Ok(Outcome { unrecorded, ..outcome })
 }
 
-async fn start_job(environment: &Environment, request: &CommandRequest, run: &Run) -> Result<Outcome, String> {
+async fn start_job(environment: &Environment, request: &CommandRequest, run: &CallControl) -> Result<Outcome, String> {
     environment.jobs.check_room(&request.session)?;
     match environment.backend.start(request, run).await? {
         Started::Open(running) | Started::Enclosed(running) => {
@@ -171,11 +172,14 @@ async fn start_job(environment: &Environment, request: &CommandRequest, run: &Ru
     }
 }
 
-fn outcome(Output { text, stdout, stderr, truncated, lines, whole }: Output, ending: Option<Ending>) -> Outcome {
-    let exit_code = if let Some(Ending::Exited(code)) = ending { Some(code) } else { None };
+fn outcome(
+    CommandOutput { text, stdout, stderr, truncated, lines, whole }: CommandOutput,
+    ending: Option<CommandEnd>,
+) -> Outcome {
+    let exit_code = if let Some(CommandEnd::Exited(code)) = ending { Some(code) } else { None };
     let detail = Detail::Command {
         exit_code,
-        timed_out: ending == Some(Ending::TimedOut),
+        timed_out: ending == Some(CommandEnd::TimedOut),
         truncated,
         lines,
         stdout,
@@ -206,8 +210,10 @@ fn prepare_job(environment: &Arc<Environment>, arguments: Value, context: &Conte
         let mut outcome = outcome(output, ending);
         match ending {
             None => add_note(&mut outcome.output, "still running"),
-            Some(Ending::Exited(code)) => add_note(&mut outcome.output, format_args!("ended with exit code {code}")),
-            Some(Ending::TimedOut | Ending::Cancelled) => add_note(&mut outcome.output, "stopped"),
+            Some(CommandEnd::Exited(code)) => {
+                add_note(&mut outcome.output, format_args!("ended with exit code {code}"))
+            }
+            Some(CommandEnd::TimedOut | CommandEnd::Cancelled) => add_note(&mut outcome.output, "stopped"),
         }
         Ok(outcome)
     });

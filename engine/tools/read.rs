@@ -15,7 +15,7 @@ use tidecode_core::session::Content;
 use tidecode_core::tool::{
     self, Class, Label, Lines, Outcome, Parameters, Preview, ToolKind, add_note, agreed, invalid, parse_arguments,
 };
-use tidecode_exec::{Limits, Run};
+use tidecode_exec::{CallControl, OutputLimits};
 use tidecode_sys::fs;
 use tidecode_workspace::attachments::SCHEME;
 use tidecode_workspace::file::{self, Buffers, FILE_BYTES_MAX, Text};
@@ -113,7 +113,7 @@ fn read_document(name: String, mut page: LinePage, context: &Context) -> Prepare
     Prepared { intent, job }
 }
 
-fn read(path: &Path, editor: Option<&Buffers>, mut page: LinePage, run: &Run) -> io::Result<Outcome> {
+fn read(path: &Path, editor: Option<&Buffers>, mut page: LinePage, run: &CallControl) -> io::Result<Outcome> {
     if let Some(text) = editor.map_or(Ok(None), |editor| file::load_buffer(path, editor))? {
         return read_content(path, (&text[..], text.len() as u64), page, run);
     }
@@ -129,7 +129,12 @@ fn read(path: &Path, editor: Option<&Buffers>, mut page: LinePage, run: &Run) ->
     read_content(path, (file, metadata.len()), page, run)
 }
 
-fn read_content(path: &Path, (file, size): (impl Read, u64), mut page: LinePage, run: &Run) -> io::Result<Outcome> {
+fn read_content(
+    path: &Path,
+    (file, size): (impl Read, u64),
+    mut page: LinePage,
+    run: &CallControl,
+) -> io::Result<Outcome> {
     let capacity = size.clamp(4096, 64 * 1024) as usize;
     let mut reader = BufReader::with_capacity(capacity, Hashing { file, hash: Xxh3Default::new() });
     let start = reader.fill_buf()?;
@@ -188,7 +193,7 @@ fn read_wide(path: &Path, mut file: impl Read, mut page: LinePage) -> io::Result
 /// The lines from number `first` on that fit within the limits.
 struct LinePage {
     first: usize,
-    limits: Limits,
+    limits: OutputLimits,
     text: String,
     shown: usize,
     total: usize,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tidecode_core::permission::Permission;
 use tidecode_core::tool::{self, Class, Label, Parameters, Spec};
 use tidecode_exec::backend::Backend;
-use tidecode_exec::{Jobs, Limits};
+use tidecode_exec::{Jobs, OutputLimits};
 use tidecode_sys::fs;
 use tidecode_sys::jail::{Jail, within};
 
@@ -38,9 +38,9 @@ pub struct Environment {
 }
 
 impl Environment {
-    pub fn limits(&self) -> Limits {
+    pub fn limits(&self) -> OutputLimits {
         let most = if self.small_context { SMALL_CONTEXT_BYTES } else { usize::MAX };
-        Limits { lines: self.max_lines, bytes: self.max_bytes.min(most) }
+        OutputLimits { lines: self.max_lines, bytes: self.max_bytes.min(most) }
     }
 }
 

@@ -7,8 +7,8 @@ use futures::future::LocalBoxFuture;
 use serde_json::Value;
 use tidecode_core::permission::Intent;
 use tidecode_core::session::{AttachmentId, SessionAction, SessionId, Task};
-use tidecode_core::tool::{Class, Detail, Outcome, Seen, Spec};
-use tidecode_exec::Run;
+use tidecode_core::tool::{Class, Detail, Outcome, SeenFiles, Spec};
+use tidecode_exec::CallControl;
 use tidecode_workspace::file::Buffers;
 
 pub trait Tool: Send + Sync {
@@ -25,7 +25,7 @@ pub trait Tool: Send + Sync {
 pub struct Context {
     pub session: SessionId,
     pub directory: PathBuf,
-    pub seen: Arc<Seen>,
+    pub seen: Arc<SeenFiles>,
     /// Where the user has the session's files open.
     pub editor: Option<Arc<Buffers>>,
     pub documents: Option<Documents>,
@@ -42,9 +42,9 @@ pub struct Prepared {
 
 pub enum Job {
     /// Runs on the blocking pool.
-    Blocking(Box<dyn FnOnce(Run) -> Outcome + Send>),
+    Blocking(Box<dyn FnOnce(CallControl) -> Outcome + Send>),
     /// Runs on the session's arbiter. Dropping the future must end whatever it started.
-    Async(Box<dyn FnOnce(Run) -> LocalBoxFuture<'static, Outcome> + Send>),
+    Async(Box<dyn FnOnce(CallControl) -> LocalBoxFuture<'static, Outcome> + Send>),
     /// Is carried out by the session itself.
     Session(SessionAction),
     /// Runs in a child session.
@@ -52,11 +52,11 @@ pub enum Job {
 }
 
 impl Job {
-    pub fn blocking(work: impl FnOnce(Run) -> Outcome + Send + 'static) -> Self {
+    pub fn blocking(work: impl FnOnce(CallControl) -> Outcome + Send + 'static) -> Self {
         Self::Blocking(Box::new(work))
     }
 
-    pub fn future(work: impl AsyncFnOnce(Run) -> Outcome + Send + 'static) -> Self {
+    pub fn future(work: impl AsyncFnOnce(CallControl) -> Outcome + Send + 'static) -> Self {
         Self::Async(Box::new(|run| Box::pin(work(run))))
     }
 
@@ -65,7 +65,7 @@ impl Job {
         title: String,
         work: impl Future<Output = Result<Outcome, String>> + Send + 'static,
     ) -> Self {
-        Self::future(async move |Run { cancel, .. }| {
+        Self::future(async move |CallControl { cancel, .. }| {
             let outcome = match cancel.run_until_cancelled(work).await {
                 Some(result) => result.unwrap_or_else(Outcome::failed),
                 None => Outcome::stopped(Detail::Interrupted, "[interrupted]"),

@@ -21,7 +21,7 @@ use tidecode_sys::{fs, threads};
 
 use crate::dir::{FILE_BYTES_MAX, error};
 use crate::listing::{IgnoreStatus, Listing};
-use crate::walk::{Kind, THREADS, Visit, Walk};
+use crate::walk::{THREADS, Visit, VisitKind, Walk};
 use crate::{Dir, IgnoreScope, Skip, Skipped};
 
 const MATCHES_MAX: usize = 500;
@@ -93,8 +93,8 @@ impl Dir {
             let best = &best;
             let seen = &seen;
             move |visit: Visit| {
-                let is_file =
-                    visit.kind == Kind::File || (visit.kind == Kind::Symlink && self.leads_to_file(&visit.path));
+                let is_file = visit.kind == VisitKind::File
+                    || (visit.kind == VisitKind::Symlink && self.leads_to_file(&visit.path));
                 if !is_file {
                     skipped.add_visit(&visit);
                     return ControlFlow::Continue(());
@@ -143,7 +143,7 @@ impl Dir {
                     tally: MatchCount::default(),
                 };
                 for (_, visit) in batch {
-                    if visit.kind != Kind::File {
+                    if visit.kind != VisitKind::File {
                         skipped.add_visit(&visit);
                     } else if let Err(why) = lines.search(&mut searcher, &visit.path, self.label(&visit.path)) {
                         skipped.add(why, &visit.path);

@@ -9,7 +9,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use tidecode_sys::jail::{ISOLATION, Jail, within};
-use tidecode_sys::quota::Launch;
+use tidecode_sys::quota::QuotaLaunch;
 use tidecode_sys::signal::Signal;
 use tidecode_sys::sync::lock;
 use tidecode_sys::{advice, process, threads};
@@ -116,7 +116,7 @@ impl<'a> Git<'a> {
         Ok(output)
     }
 
-    fn command(&self, launch: Option<&Launch>) -> Command {
+    fn command(&self, launch: Option<&QuotaLaunch>) -> Command {
         if let Some((jail, launch)) = self.jail.zip(launch) {
             let mut git = Command::new(&launch.argv[0]);
             git.args(&launch.argv[1..]);

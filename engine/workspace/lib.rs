@@ -25,5 +25,5 @@ pub use ignore::IgnoreScope;
 pub use repository::GitDirs;
 pub use search_filter::SearchFilter;
 pub use skipped::{Skip, Skipped, Tally};
-pub use snapshot::{Baseline, Changes, Item, LinePaths, SnapshotLimits, Snapshots};
+pub use snapshot::{Baseline, Changes, LinePaths, PathContent, SnapshotLimits, Snapshots};
 pub use status::Base;

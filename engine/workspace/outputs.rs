@@ -4,7 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use tidecode_core::permission::ReadFilter;
-use tidecode_core::session::{BlobId, Blobs, FileKind, Millis, Output, Producer, Publication, Revision, RevisionId};
+use tidecode_core::session::{
+    BlobId, Blobs, FileKind, Millis, Producer, Publication, PublishedFile, Revision, RevisionId,
+};
 use tidecode_sys::fs::Stamp;
 use tidecode_sys::{self as sys, Generate, now};
 
@@ -61,7 +63,7 @@ pub struct ScannedOutputs {
 
 pub struct OutputScan<'a> {
     pub directory: &'a Path,
-    pub known: &'a [Output],
+    pub known: &'a [PublishedFile],
     pub readable: &'a ReadFilter,
     pub producer: Producer,
     /// When the call began. An older file that cannot be published has been mentioned before.
@@ -89,7 +91,7 @@ impl OutputScan<'_> {
         for (filename, stamp) in files.into_iter().take(FILES_MAX) {
             let known = self.known.iter().find(|output| output.filename == filename);
             if known
-                .map(Output::current)
+                .map(PublishedFile::current)
                 .is_some_and(|it| it.size == stamp.size && is_older(&stamp, it.time) && self.is_quiet(&dir, it.time))
             {
                 continue;
@@ -116,7 +118,7 @@ impl OutputScan<'_> {
     }
 }
 
-fn revise(path: &Path, filename: &str, known: Option<&Output>) -> Result<Option<Vec<u8>>, String> {
+fn revise(path: &Path, filename: &str, known: Option<&PublishedFile>) -> Result<Option<Vec<u8>>, String> {
     let limit = if text_type(filename).is_some() { TEXT_BYTES_MAX } else { BYTES_MAX };
     let bytes = sys::fs::load(path, limit).map_err(|error| format!("it {error}"))?;
     match known {
@@ -126,7 +128,7 @@ fn revise(path: &Path, filename: &str, known: Option<&Output>) -> Result<Option<
     }
 }
 
-fn check_room(output: &Output) -> Result<(), String> {
+fn check_room(output: &PublishedFile) -> Result<(), String> {
     match output.revisions.len() {
         REVISIONS_MAX.. => Err(format!("it has {REVISIONS_MAX} revisions, which is the limit; use another file name")),
         _ => Ok(()),
@@ -134,7 +136,7 @@ fn check_room(output: &Output) -> Result<(), String> {
 }
 
 /// Writes an earlier revision's bytes back to `output/`, and gives the revision that says so.
-pub fn restore(directory: &Path, output: &Output, bytes: Vec<u8>) -> Result<Publication, String> {
+pub fn restore(directory: &Path, output: &PublishedFile, bytes: Vec<u8>) -> Result<Publication, String> {
     let label = format!("{DIR}/{}", output.filename);
     let target = Target::new(directory.join(&label), label, directory);
     check_room(output).map_err(|reason| target.error(reason))?;

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use tidecode_sys::sync::lock;
 
-use crate::walk::{Kind, Visit};
+use crate::walk::{Visit, VisitKind};
 
 const EXAMPLES_MAX: usize = 3;
 
@@ -52,10 +52,10 @@ impl Skipped {
     /// For what a walk found that is no regular file.
     pub fn add_visit(&self, Visit { path, kind }: &Visit) {
         match kind {
-            Kind::File => {}
-            Kind::Symlink => self.add(Skip::Symlink, path),
-            Kind::IgnoredFile | Kind::IgnoredDirectory => self.add(Skip::Ignored, path),
-            Kind::UnreadableDirectory => self.add(Skip::Unreadable, path),
+            VisitKind::File => {}
+            VisitKind::Symlink => self.add(Skip::Symlink, path),
+            VisitKind::IgnoredFile | VisitKind::IgnoredDirectory => self.add(Skip::Ignored, path),
+            VisitKind::UnreadableDirectory => self.add(Skip::Unreadable, path),
         }
     }
 

@@ -6,20 +6,20 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use tidecode_core::session::{BlobId, Changed, FileKind, IgnoredFile, Version};
+use tidecode_core::session::{BlobId, FileKind, FileVersion, IgnoredFile, PathChange};
 use tidecode_core::tool::FileDiff;
 use tidecode_sys as sys;
 
 use crate::file::{self, FileChange, Target};
-use crate::{Item, sqlite};
+use crate::{PathContent, sqlite};
 
 /// Files beyond so many bytes are listed without their patch.
 const DIFF_BYTES_MAX: usize = 32 << 20;
 
 pub type LoadBlob<'a> = &'a dyn Fn(&BlobId) -> io::Result<Vec<u8>>;
 
-fn by_path(changes: &[Changed]) -> BTreeMap<&Path, Vec<&Changed>> {
-    let mut paths: BTreeMap<&Path, Vec<&Changed>> = BTreeMap::new();
+fn by_path(changes: &[PathChange]) -> BTreeMap<&Path, Vec<&PathChange>> {
+    let mut paths: BTreeMap<&Path, Vec<&PathChange>> = BTreeMap::new();
     for change in changes {
         paths.entry(change.path_bytes.as_deref().map_or(&change.path, sys::fs::path_of)).or_default().push(change);
     }
@@ -28,13 +28,13 @@ fn by_path(changes: &[Changed]) -> BTreeMap<&Path, Vec<&Changed>> {
 
 struct Move<'a> {
     path: &'a Path,
-    from: Option<Version>,
-    to: Option<Version>,
+    from: Option<FileVersion>,
+    to: Option<FileVersion>,
 }
 
 /// Makes each change whose file is as the change found it. Returns the paths that did not get to their last
 /// version: someone else has changed them, or no copy was kept. Doing it twice does no harm.
-pub fn replay(changes: &[Changed], directory: &Path, load: LoadBlob) -> Vec<PathBuf> {
+pub fn replay(changes: &[PathChange], directory: &Path, load: LoadBlob) -> Vec<PathBuf> {
     let mut moves = Vec::new();
     let mut left = BTreeSet::new();
     let chains = by_path(changes);
@@ -44,8 +44,8 @@ pub fn replay(changes: &[Changed], directory: &Path, load: LoadBlob) -> Vec<Path
             left.insert(path);
             continue;
         };
-        let is_lost = |version: &Option<Version>| version.as_ref().is_some_and(Version::is_lost);
-        let step = |now, change: &&Changed| {
+        let is_lost = |version: &Option<FileVersion>| version.as_ref().is_some_and(FileVersion::is_lost);
+        let step = |now, change: &&PathChange| {
             if change.before == now && !is_lost(&change.after) { change.after.clone() } else { now }
         };
         let to = if from == *goal { from.clone() } else { chain.iter().fold(from.clone(), step) };
@@ -80,7 +80,7 @@ pub fn replay(changes: &[Changed], directory: &Path, load: LoadBlob) -> Vec<Path
 }
 
 /// Gives up the moves that would do harm, now that other files are `left`.
-fn spare<'a>(moves: &mut Vec<Move<'a>>, left: &mut BTreeSet<&'a Path>, chains: &BTreeMap<&Path, Vec<&Changed>>) {
+fn spare<'a>(moves: &mut Vec<Move<'a>>, left: &mut BTreeSet<&'a Path>, chains: &BTreeMap<&Path, Vec<&PathChange>>) {
     let empty = BlobId::of(b"");
     loop {
         // What a file that is left should have held. A move or a backup may have the only copy of it.
@@ -99,8 +99,8 @@ fn spare<'a>(moves: &mut Vec<Move<'a>>, left: &mut BTreeSet<&'a Path>, chains: &
 }
 
 /// Behind a symlink there is nothing: what it leads to is another path.
-fn version_at(path: &Path) -> io::Result<Option<Version>> {
-    Ok(if is_direct(path) { Item::at(path)?.map(|item| item.version()) } else { None })
+fn version_at(path: &Path) -> io::Result<Option<FileVersion>> {
+    Ok(if is_direct(path) { PathContent::at(path)?.map(|item| item.version()) } else { None })
 }
 
 fn is_direct(path: &Path) -> bool {
@@ -131,8 +131,8 @@ impl Move<'_> {
 
     fn fill(&self, directory: &Path, load: LoadBlob) -> io::Result<()> {
         let (Some(to), path) = (&self.to, self.path) else { return Ok(()) };
-        let found = if is_direct(path) { Item::at(path)? } else { return Err(ErrorKind::NotADirectory.into()) };
-        if found.as_ref().map(Item::version).as_ref() != self.from.as_ref().filter(|_| self.stays()) {
+        let found = if is_direct(path) { PathContent::at(path)? } else { return Err(ErrorKind::NotADirectory.into()) };
+        if found.as_ref().map(PathContent::version).as_ref() != self.from.as_ref().filter(|_| self.stays()) {
             return Err(ErrorKind::AlreadyExists.into());
         }
         let Some(blob) = &to.blob else { return file::create_directories(path, directory, &mut Vec::new()) };
@@ -159,7 +159,7 @@ impl Move<'_> {
 }
 
 /// What the changes come to, file by file. Paths start at `directory`.
-pub fn diff(changes: &[Changed], directory: &Path, load: LoadBlob) -> io::Result<Vec<FileDiff>> {
+pub fn diff(changes: &[PathChange], directory: &Path, load: LoadBlob) -> io::Result<Vec<FileDiff>> {
     let mut diffs = Vec::new();
     let mut room = DIFF_BYTES_MAX;
     for (path, chain) in by_path(changes) {

@@ -31,11 +31,11 @@ pub struct Walk<'a> {
 
 pub struct Visit {
     pub path: PathBuf,
-    pub kind: Kind,
+    pub kind: VisitKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum VisitKind {
     File,
     Symlink,
     IgnoredFile,
@@ -112,7 +112,7 @@ impl Walk<'_> {
 
     fn start(&self) -> Vec<Task> {
         if !self.root.is_dir() {
-            return vec![Task::Visit(vec![Visit { path: self.root.to_owned(), kind: Kind::File }])];
+            return vec![Task::Visit(vec![Visit { path: self.root.to_owned(), kind: VisitKind::File }])];
         }
         if !(self.enters)(self.root) {
             return Vec::new();
@@ -135,7 +135,7 @@ impl Walk<'_> {
     /// The first is last.
     fn tasks(&self, directory: &Path, listing: std::io::Result<Listing>) -> Vec<Task> {
         let Ok(listing) = listing else {
-            return vec![Task::Visit(vec![Visit { path: directory.to_owned(), kind: Kind::UnreadableDirectory }])];
+            return vec![Task::Visit(vec![Visit { path: directory.to_owned(), kind: VisitKind::UnreadableDirectory }])];
         };
         let mut tasks = Vec::new();
         for entry in &listing.entries {
@@ -144,14 +144,14 @@ impl Walk<'_> {
             let kind = match entry.status {
                 IgnoreStatus::Git => continue,
                 _ if is_directory && !(self.enters)(&path) => continue,
-                IgnoreStatus::Ignored if is_directory => Kind::IgnoredDirectory,
-                IgnoreStatus::Ignored => Kind::IgnoredFile,
+                IgnoreStatus::Ignored if is_directory => VisitKind::IgnoredDirectory,
+                IgnoreStatus::Ignored => VisitKind::IgnoredFile,
                 _ if is_directory => {
                     tasks.push(Task::List(path, listing.scope_of(entry)));
                     continue;
                 }
-                _ if entry.kind.is_file() => Kind::File,
-                _ if entry.kind.is_symlink() => Kind::Symlink,
+                _ if entry.kind.is_file() => VisitKind::File,
+                _ if entry.kind.is_symlink() => VisitKind::Symlink,
                 // Git sees no pipe, socket or device either.
                 _ => continue,
             };

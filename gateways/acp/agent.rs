@@ -22,14 +22,14 @@ use tidecode_core::session::{SessionId, Settings, State, Summary};
 use tidecode_store::SessionQuery;
 use tokio_util::sync::CancellationToken;
 
-use crate::client::Client;
+use crate::client::EditorClient;
 use crate::dialect::wire_id;
 use crate::error::{internal, invalid, refused};
-use crate::files::Files;
+use crate::files::EditorFiles;
 use crate::follow::Follower;
 use crate::options::{self, Menu};
-use crate::session::{Prompts, Session};
-use crate::stdio::Output;
+use crate::session::{AcpSession, Prompts};
+use crate::stdio::StdoutQueue;
 use crate::{Link, mcp};
 
 const PAGE_SESSIONS: usize = 100;
@@ -37,12 +37,12 @@ const AUTH_METHOD: &str = "provider-key";
 const NO_MODEL: &str = "tidecode needs a model. In a terminal, run `tidecode provider set-key PROVIDER`; or start \
     Ollama, llama.cpp, LM Studio or vLLM. Then try again.";
 
-pub struct Agent {
+pub struct AcpAgent {
     engine: Shared<LocalBoxFuture<'static, Result<Engine, String>>>,
     model: Option<ModelKey>,
-    output: Output,
+    output: StdoutQueue,
     capabilities: RefCell<acp::ClientCapabilities>,
-    sessions: RefCell<HashMap<SessionId, Rc<Session>>>,
+    sessions: RefCell<HashMap<SessionId, Rc<AcpSession>>>,
     leaving: CancellationToken,
 }
 
@@ -81,11 +81,11 @@ impl Workspace {
     }
 }
 
-impl Agent {
+impl AcpAgent {
     pub fn new(
         engine: LocalBoxFuture<'static, Result<Engine, String>>,
         model: Option<ModelKey>,
-        output: Output,
+        output: StdoutQueue,
     ) -> Self {
         Self {
             engine: engine.shared(),
@@ -189,7 +189,7 @@ impl Agent {
         self.engine.clone().await.map_err(internal)
     }
 
-    fn session(&self, id: &acp::SessionId) -> Result<Rc<Session>> {
+    fn session(&self, id: &acp::SessionId) -> Result<Rc<AcpSession>> {
         let missing = || format!("no session {id} is open here; create, load or resume it first");
         let session = self.sessions.borrow().get(&session_id(id)).cloned();
         session.ok_or_else(|| Error::new(ErrorCode::RESOURCE_NOT_FOUND, missing()))
@@ -245,7 +245,7 @@ impl Agent {
         let state = engine.whole_state(id).await.map_err(refused)?;
         let capabilities = self.capabilities.borrow().clone();
         let extra_dirs = roots[1..].iter().map(|(real, _)| real.clone()).collect();
-        let files = Arc::new(Files {
+        let files = Arc::new(EditorFiles {
             link: link.clone(),
             capabilities: capabilities.fs.clone(),
             session: wire_id(id),
@@ -258,9 +258,9 @@ impl Agent {
         }
         engine.set_session_mcp_servers(id, servers).await;
         let options = menu.options(&state.summary.settings);
-        let session = Rc::new(Session {
+        let session = Rc::new(AcpSession {
             id: id.clone(),
-            client: Client { link, output: self.output.clone(), capabilities },
+            client: EditorClient { link, output: self.output.clone(), capabilities },
             leaving: self.leaving.child_token(),
             unfollowed: CancellationToken::new(),
             prompts: Prompts::default(),

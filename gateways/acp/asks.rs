@@ -19,7 +19,7 @@ use serde_json::json;
 use tidecode_core::permission::{Approval, Mode};
 use tidecode_core::session::{Answer, Ask, AskId, Plan, Question, QuestionAnswer, Scope, SessionId, Subject};
 
-use crate::client::Client;
+use crate::client::EditorClient;
 use crate::dialect::wire_id;
 use crate::{approval, calls};
 
@@ -55,7 +55,7 @@ pub fn is_relayed(ask: &AskId, session: &SessionId) -> bool {
 }
 
 pub struct Asking<'a> {
-    client: &'a Client,
+    client: &'a EditorClient,
     session: &'a SessionId,
     directory: &'a Path,
     ask: &'a Ask,
@@ -63,7 +63,7 @@ pub struct Asking<'a> {
 }
 
 impl<'a> Asking<'a> {
-    pub fn new(client: &'a Client, session: &'a SessionId, directory: &'a Path, ask: &'a Ask) -> Self {
+    pub fn new(client: &'a EditorClient, session: &'a SessionId, directory: &'a Path, ask: &'a Ask) -> Self {
         let id = if is_relayed(&ask.id, session) { ask.id.as_str() } else { ask.call_id.as_str() };
         let call = match &ask.subject {
             Subject::Approval(approval) => approval::describe(id, approval, directory),

@@ -6,17 +6,17 @@ use tidecode_sys::Generate;
 
 use crate::Link;
 use crate::dialect::write_update;
-use crate::stdio::Output;
+use crate::stdio::StdoutQueue;
 
 #[derive(Clone)]
-pub struct Client {
+pub struct EditorClient {
     /// For requests, and for an update that must come after a response.
     pub link: Link,
-    pub output: Output,
+    pub output: StdoutQueue,
     pub capabilities: ClientCapabilities,
 }
 
-impl Client {
+impl EditorClient {
     /// These come before any response that is given later.
     pub async fn update(&self, session: &SessionId, updates: impl IntoIterator<Item = SessionUpdate>) {
         let mut lines = Vec::new();

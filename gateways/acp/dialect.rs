@@ -16,21 +16,21 @@ use crate::{asks, calls};
 
 #[derive(Default)]
 pub struct AcpProjection {
-    items: Vec<Item>,
+    items: Vec<AcpItem>,
     /// The lines after the last item.
     lines: Vec<u8>,
     bytes: usize,
 }
 
-pub enum Item {
+pub enum AcpItem {
     /// Updates for the editor, ready to send.
     Lines(Bytes),
-    Signal(Signal),
+    Signal(EditorEvent),
 }
 
 /// An event whose meaning depends on the editor, or on what it has asked for.
 #[derive(Clone)]
-pub enum Signal {
+pub enum EditorEvent {
     TurnStarted(MessageId),
     /// A prompt joined the history without a turn of its own.
     Joined(MessageId),
@@ -88,7 +88,7 @@ pub fn write_update(session: &SessionId, update: SessionUpdate, out: &mut Vec<u8
 }
 
 impl Projection for AcpProjection {
-    type Output = Vec<Item>;
+    type Output = Vec<AcpItem>;
 
     fn push(&mut self, Frame { record, state, .. }: Frame<'_>) {
         let event = &record.event;
@@ -102,14 +102,14 @@ impl Projection for AcpProjection {
         for update in updates {
             write_update(state.id(), update, &mut self.lines);
         }
-        for signal in notice(event).map(Signal::Notice).into_iter().chain(signal_for(event, state)) {
+        for signal in notice(event).map(EditorEvent::Notice).into_iter().chain(signal_for(event, state)) {
             self.end_lines();
             self.bytes += event.bytes();
-            self.items.push(Item::Signal(signal));
+            self.items.push(AcpItem::Signal(signal));
         }
     }
 
-    fn take(&mut self) -> Option<(Vec<Item>, usize)> {
+    fn take(&mut self) -> Option<(Vec<AcpItem>, usize)> {
         self.end_lines();
         let Self { items, bytes, .. } = std::mem::take(self);
         (!items.is_empty()).then_some((items, bytes))
@@ -120,7 +120,7 @@ impl AcpProjection {
     fn end_lines(&mut self) {
         if !self.lines.is_empty() {
             self.bytes += self.lines.capacity();
-            self.items.push(Item::Lines(std::mem::take(&mut self.lines).into()));
+            self.items.push(AcpItem::Lines(std::mem::take(&mut self.lines).into()));
         }
     }
 }
@@ -175,25 +175,27 @@ fn notice(event: &Event) -> Option<String> {
     })
 }
 
-fn signal_for(event: &Event, state: &State) -> Option<Signal> {
+fn signal_for(event: &Event, state: &State) -> Option<EditorEvent> {
     Some(match event {
-        Event::TurnStarted { turn_id, .. } => Signal::TurnStarted(turn_id.clone()),
-        Event::UserSteered { message_id, .. } | Event::PromptNoted { message_id } => Signal::Joined(message_id.clone()),
-        Event::PromptWithdrawn { message_id } => Signal::Withdrawn(message_id.clone()),
+        Event::TurnStarted { turn_id, .. } => EditorEvent::TurnStarted(turn_id.clone()),
+        Event::UserSteered { message_id, .. } | Event::PromptNoted { message_id } => {
+            EditorEvent::Joined(message_id.clone())
+        }
+        Event::PromptWithdrawn { message_id } => EditorEvent::Withdrawn(message_id.clone()),
         Event::SessionUpdated {
             settings: Settings { mode: None, model: None, effort: None, reset_effort: false, agent: None, .. },
         } => {
             return None;
         }
-        Event::SessionUpdated { .. } => Signal::SettingsChanged(state.summary.settings.clone()),
-        event if event.spent().is_some() => Signal::Spent(Spent::of(state)?),
-        Event::TurnCompleted { .. } => Signal::TurnEnded(TurnEnding::Completed),
-        Event::TurnRefused { .. } => Signal::TurnEnded(TurnEnding::Refused),
-        Event::TurnCancelled { .. } => Signal::TurnEnded(TurnEnding::Failed(Failure::aborted())),
-        Event::TurnFailed { failure, .. } => Signal::TurnEnded(TurnEnding::Failed(failure.clone())),
+        Event::SessionUpdated { .. } => EditorEvent::SettingsChanged(state.summary.settings.clone()),
+        event if event.spent().is_some() => EditorEvent::Spent(Spent::of(state)?),
+        Event::TurnCompleted { .. } => EditorEvent::TurnEnded(TurnEnding::Completed),
+        Event::TurnRefused { .. } => EditorEvent::TurnEnded(TurnEnding::Refused),
+        Event::TurnCancelled { .. } => EditorEvent::TurnEnded(TurnEnding::Failed(Failure::aborted())),
+        Event::TurnFailed { failure, .. } => EditorEvent::TurnEnded(TurnEnding::Failed(failure.clone())),
         event => match event.ask() {
-            Some(ask) => Signal::Asked(ask.clone()),
-            None => Signal::Settled(event.answer()?.0.clone()),
+            Some(ask) => EditorEvent::Asked(ask.clone()),
+            None => EditorEvent::Settled(event.answer()?.0.clone()),
         },
     })
 }

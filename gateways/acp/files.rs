@@ -16,7 +16,7 @@ use crate::Link;
 /// Long enough for an editor that asks its user first.
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(120);
 
-pub struct Files {
+pub struct EditorFiles {
     pub link: Link,
     pub capabilities: FileSystemCapabilities,
     pub session: SessionId,
@@ -28,7 +28,7 @@ pub struct Files {
     pub runtime: Handle,
 }
 
-impl Files {
+impl EditorFiles {
     /// Stops waiting for the editor, so that a cancelled call need not.
     pub fn interrupt(&self) {
         std::mem::take(&mut *self.waiting()).cancel();
@@ -59,7 +59,7 @@ impl Files {
     }
 }
 
-impl Editor for Files {
+impl Editor for EditorFiles {
     fn read(&self, path: &Path) -> io::Result<Option<String>> {
         let Some(path) = self.in_project(path).filter(|_| self.capabilities.read_text_file) else { return Ok(None) };
         // Editors have no one error for a file that they do not hold.

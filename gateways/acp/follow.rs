@@ -14,12 +14,12 @@ use tidecode_core::session::{Answer, Ask, AskId, Message, MessageId, Seq, Settin
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::asks::{Asking, Unanswered};
-use crate::dialect::{self, AcpProjection, Item, Signal, Spent, TurnEnding, wire_id};
-use crate::session::Session;
+use crate::dialect::{self, AcpItem, AcpProjection, EditorEvent, Spent, TurnEnding, wire_id};
+use crate::session::AcpSession;
 use crate::{error, history, options};
 
 pub struct Follower {
-    session: Rc<Session>,
+    session: Rc<AcpSession>,
     /// The editor has everything up to this event.
     seq: Seq,
     turn: Option<MessageId>,
@@ -35,7 +35,7 @@ pub struct Follower {
 
 impl Follower {
     /// Goes on from `state`.
-    pub fn new(session: Rc<Session>, state: &State) -> Self {
+    pub fn new(session: Rc<AcpSession>, state: &State) -> Self {
         Self {
             seq: state.seq,
             turn: state.turn.as_ref().map(|turn| turn.id.clone()),
@@ -50,7 +50,7 @@ impl Follower {
 
     /// Shows all that led to `state`.
     pub async fn replay(&mut self, state: &State) {
-        for message in &state.messages[..state.standing()] {
+        for message in &state.messages[..state.not_undone()] {
             self.send(history::replay(message, state)).await;
         }
         self.send((!state.todos.is_empty()).then(|| dialect::plan(&state.todos))).await;
@@ -106,33 +106,33 @@ impl Follower {
     }
 
     /// Sends the editor's lines as they are, and acts on each signal in its place among them.
-    async fn pass_on(&mut self, items: &[Item]) {
+    async fn pass_on(&mut self, items: &[AcpItem]) {
         for item in items {
             match item {
-                Item::Lines(lines) => _ = self.session.client.output.send(lines.clone()).await,
-                Item::Signal(signal) => self.act(signal.clone()).await,
+                AcpItem::Lines(lines) => _ = self.session.client.output.send(lines.clone()).await,
+                AcpItem::Signal(signal) => self.act(signal.clone()).await,
             }
         }
     }
 
-    async fn act(&mut self, signal: Signal) {
+    async fn act(&mut self, signal: EditorEvent) {
         let session = Rc::clone(&self.session);
         match signal {
-            Signal::TurnStarted(id) => {
+            EditorEvent::TurnStarted(id) => {
                 self.turn = Some(id.clone());
                 self.show_prompt(id).await;
                 for notice in std::mem::take(&mut self.notices) {
                     session.client.notice(&session.id, notice).await;
                 }
             }
-            Signal::Joined(id) => self.show_prompt(id).await,
-            Signal::Withdrawn(id) => session.prompts.end(&id, Ok(StopReason::Cancelled)),
-            Signal::Asked(ask) => self.ask(ask).await,
-            Signal::Settled(id) => drop(self.asking.remove(&id)),
-            Signal::SettingsChanged(settings) => self.show_settings(settings).await,
-            Signal::Spent(spent) => self.show_usage(spent).await,
-            Signal::Notice(text) => session.client.notice(&session.id, text).await,
-            Signal::TurnEnded(ending) => self.end_turn(ending).await,
+            EditorEvent::Joined(id) => self.show_prompt(id).await,
+            EditorEvent::Withdrawn(id) => session.prompts.end(&id, Ok(StopReason::Cancelled)),
+            EditorEvent::Asked(ask) => self.ask(ask).await,
+            EditorEvent::Settled(id) => drop(self.asking.remove(&id)),
+            EditorEvent::SettingsChanged(settings) => self.show_settings(settings).await,
+            EditorEvent::Spent(spent) => self.show_usage(spent).await,
+            EditorEvent::Notice(text) => session.client.notice(&session.id, text).await,
+            EditorEvent::TurnEnded(ending) => self.end_turn(ending).await,
         }
     }
 
@@ -178,7 +178,7 @@ impl Follower {
             TurnEnding::Refused => Ok(StopReason::Refusal),
             TurnEnding::Failed(failure) => error::stop_reason(failure),
         };
-        let Session { id, client, prompts, .. } = &*self.session;
+        let AcpSession { id, client, prompts, .. } = &*self.session;
         match (self.turn.take().filter(|turn| prompts.contains(turn)), result) {
             (Some(turn), result) => prompts.end(&turn, result),
             (None, Err(error)) => client.notice(id, format!("the turn failed: {}", error.message)).await,

@@ -34,8 +34,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use agent::Agent;
-use stdio::Output;
+use agent::AcpAgent;
+use stdio::StdoutQueue;
 
 /// How long turns have to end in good order once the editor has gone.
 const GRACE: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ const FLUSH_AFTER_STOP_TIME_MAX: Duration = Duration::from_secs(1);
 
 type Link = ConnectionTo<agent_client_protocol::Client>;
 
-pub struct Options {
+pub struct AcpOptions {
     /// Opens the engine. It is not polled until a request needs that.
     pub engine: LocalBoxFuture<'static, Result<Engine, String>>,
     /// The model of new sessions.
@@ -61,9 +61,9 @@ enum Incoming {
 }
 
 /// Serves one editor until it goes away, and then ends the turns that it started. Needs a running actix system.
-pub async fn serve(Options { engine, model, stop }: Options) {
-    let (output, written) = Output::start();
-    let agent = Rc::new(Agent::new(engine, model, output.clone()));
+pub async fn serve(AcpOptions { engine, model, stop }: AcpOptions) {
+    let (output, written) = StdoutQueue::start();
+    let agent = Rc::new(AcpAgent::new(engine, model, output.clone()));
     let (sender, mut incoming) = mpsc::unbounded_channel();
     let (finish, finished) = oneshot::channel();
     let connection = actix::spawn(connect(output.clone(), sender, finished));
@@ -102,7 +102,7 @@ pub async fn serve(Options { engine, model, stop }: Options) {
 }
 
 /// Passes messages on in the order they came. Responses still go out after stdin's end, until `finished`.
-async fn connect(output: Output, incoming: mpsc::UnboundedSender<Incoming>, finished: oneshot::Receiver<()>) {
+async fn connect(output: StdoutQueue, incoming: mpsc::UnboundedSender<Incoming>, finished: oneshot::Receiver<()>) {
     let requests = incoming.clone();
     let cancels = incoming.clone();
     // Once nobody takes messages, a dropped responder answers with an error.

@@ -16,22 +16,22 @@ use tidecode_sys::Generate;
 use tokio::sync::{Mutex, RwLock, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::client::Client;
+use crate::client::EditorClient;
 use crate::content;
 use crate::error::{internal, refused};
-use crate::files::Files;
+use crate::files::EditorFiles;
 use crate::options::{COMPACT, Menu};
 
 /// How long after a cancel the editor may still finish reading or writing a file.
 const EDITOR_GRACE: Duration = Duration::from_secs(1);
 
-pub struct Session {
+pub struct AcpSession {
     pub id: SessionId,
     pub engine: Engine,
-    pub client: Client,
+    pub client: EditorClient,
     pub menu: Menu,
     pub extra_dirs: Vec<PathBuf>,
-    pub files: Arc<Files>,
+    pub files: Arc<EditorFiles>,
     /// The editor is leaving: its prompts are to end.
     pub leaving: CancellationToken,
     /// The session's events are no longer followed.
@@ -73,7 +73,7 @@ impl Prompts {
     }
 }
 
-impl Session {
+impl AcpSession {
     /// Returns once the turn has ended and all of its updates are on their way.
     pub async fn prompt(&self, blocks: Vec<ContentBlock>, request: RequestCancellation) -> Result<StopReason> {
         let _unanswered = self.prompts.unanswered.read().await;

@@ -48,9 +48,9 @@ fn read_message(stdin: &mut impl BufRead) -> io::Result<Option<String>> {
 
 /// The one queue to stdout, which keeps the order of all that is sent. `None` ends it.
 #[derive(Clone)]
-pub struct Output(mpsc::Sender<Option<Bytes>>);
+pub struct StdoutQueue(mpsc::Sender<Option<Bytes>>);
 
-impl Output {
+impl StdoutQueue {
     /// The receiver tells when all has been written, or no more can be.
     pub fn start() -> (Self, oneshot::Receiver<()>) {
         let (sender, queue) = mpsc::channel(QUEUED_MAX);

@@ -11,18 +11,18 @@ use clap::{Args, CommandFactory};
 use clap_mangen::Man;
 use tidecode_sys::advice;
 
-use super::output::Output;
+use super::output::OutputArgs;
 use super::{Cli, VERSION};
 
 /// Print the version
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode version")]
-pub struct Version {
+pub struct VersionCommand {
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
-impl Version {
+impl VersionCommand {
     pub fn run(self) -> Result<ExitCode> {
         self.output.print(&serde_json::json!({ "version": VERSION }), || format!("tidecode {VERSION}"))
     }

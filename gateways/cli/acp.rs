@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use futures::FutureExt;
-use tidecode_actors::Role;
+use tidecode_actors::ProcessRole;
 use tidecode_config::Paths;
 use tidecode_sys::signal::Signal;
 
@@ -27,7 +27,7 @@ impl Acp {
         let engine = async move {
             // Each session names its own directory. This one only says where config's log level comes from.
             let directory = std::env::current_dir().unwrap_or_else(|_| paths.home.clone());
-            start_engine(paths, Role::Local, &directory).await.map_err(|error| format!("{error:#}"))
+            start_engine(paths, ProcessRole::Local, &directory).await.map_err(|error| format!("{error:#}"))
         };
         let mut interrupt = Signal::Interrupt.listen()?;
         let mut terminate = Signal::Terminate.listen()?;
@@ -41,7 +41,7 @@ impl Acp {
         };
         let engine = engine.boxed_local();
         let stop = stop.boxed_local().shared();
-        tidecode_acp::serve(tidecode_acp::Options { engine, model, stop }).await;
+        tidecode_acp::serve(tidecode_acp::AcpOptions { engine, model, stop }).await;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -11,7 +11,7 @@ use tidecode_config::Paths;
 use tidecode_extension::Origin;
 
 use super::connect::{connect, current_directory};
-use super::output::{Output, columns, notify};
+use super::output::{OutputArgs, columns, notify};
 use super::{BadUsage, Global, VERSION, log, waiting};
 
 /// A value as a cell of a table.
@@ -27,12 +27,12 @@ fn fields(object: &Value) -> String {
 /// Show whether a server runs on this data directory, and what it is doing
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode status --attach   # fails if no server runs")]
-pub struct Status {
+pub struct StatusCommand {
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
-impl Status {
+impl StatusCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let server = Global { attach: global.attach || !global.is_attached(), ..global.clone() };
         let ask = async || -> Result<Value> {
@@ -60,7 +60,7 @@ impl Status {
 #[command(after_help = "Example:\n  tidecode doctor --output-format json")]
 pub struct Doctor {
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +88,7 @@ pub struct Debug {
     subject: Subject,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -163,7 +163,7 @@ pub struct Backup {
     path: PathBuf,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 impl Backup {

@@ -6,12 +6,12 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use tidecode_client::SessionFilter;
+use tidecode_client::ListFilter;
 use tidecode_core::permission::Mode;
 use tidecode_core::session::{SessionId, Settings, Summary};
 use tidecode_http::tidebreak::wire_key;
 
-use super::output::{Output, columns};
+use super::output::{OutputArgs, columns};
 use super::sessions::{UNTITLED, pages, timestamp};
 use super::{Global, connect};
 
@@ -23,7 +23,7 @@ pub struct Chat {
     action: Action,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -65,7 +65,7 @@ impl Chat {
             permission_mode: settings.mode.unwrap_or_default(),
             created_at: timestamp(created).to_string(),
         };
-        let sessions = pages(&client, SessionFilter { all: true, roots: true, ..SessionFilter::default() }).await?;
+        let sessions = pages(&client, ListFilter { all: true, roots: true, ..ListFilter::default() }).await?;
         let chats: Vec<_> = sessions.into_iter().map(row).collect();
         let cells = chats.iter().map(|chat| {
             [chat.id.as_str(), chat.title.as_deref().unwrap_or(UNTITLED), chat.model.as_deref().unwrap_or("-")]

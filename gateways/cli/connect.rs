@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use secrecy::SecretString;
-use tidecode_actors::{Engine, Role};
+use tidecode_actors::{Engine, ProcessRole};
 use tidecode_client::Client;
 use tidecode_config::{Paths, SelfHost};
 use tidecode_core::model::ModelKey;
-use tidecode_http::{Options, Server};
+use tidecode_http::{HttpServer, ServerOptions};
 use tidecode_sys::env;
 use tidecode_sys::signal::Signal;
 use tokio::sync::OnceCell;
@@ -38,10 +38,10 @@ pub async fn connect(global: &Global) -> Result<Client> {
 }
 
 async fn start_private(directory: PathBuf) -> Result<(Engine, Client)> {
-    let engine = start_engine(Paths::from_env()?, Role::Local, &directory).await?;
+    let engine = start_engine(Paths::from_env()?, ProcessRole::Local, &directory).await?;
     let listener = tidecode_http::bind((Ipv4Addr::LOCALHOST, 0).into()).context("cannot listen on 127.0.0.1")?;
     let token = Some(tidecode_http::random_token());
-    let options = Options {
+    let options = ServerOptions {
         token: token.clone(),
         directory: directory.clone(),
         model: None,
@@ -49,7 +49,7 @@ async fn start_private(directory: PathBuf) -> Result<(Engine, Client)> {
         workers: 1,
         web: None,
     };
-    let server = Server::start(engine.clone(), listener, options)?;
+    let server = HttpServer::start(engine.clone(), listener, options)?;
     Ok((engine, Client::new(&server.url(), token, directory)?))
 }
 
@@ -61,7 +61,7 @@ pub async fn disconnect() {
 }
 
 /// Starts the log and the engine. A process does this once.
-pub async fn start_engine(paths: Paths, role: Role, directory: &Path) -> Result<Engine> {
+pub async fn start_engine(paths: Paths, role: ProcessRole, directory: &Path) -> Result<Engine> {
     let log = Log::start(&paths.data)?;
     let engine = Engine::builder(paths).role(role).start().await?;
     actix::spawn(stop_if_failed(ENGINE.get_or_init(|| engine.clone())));
@@ -72,8 +72,8 @@ pub async fn start_engine(paths: Paths, role: Role, directory: &Path) -> Result<
     {
         log.set_level(level)?;
     }
-    if role == Role::Server {
-        waiting("starting the MCP servers", engine.start_filed_mcp_servers(directory)).await?;
+    if role == ProcessRole::Server {
+        waiting("starting the MCP servers", engine.start_required_mcp_servers(directory)).await?;
     }
     Ok(engine)
 }

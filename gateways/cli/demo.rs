@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde_json::json;
-use tidecode_loadtest::model::{Protocol, Reply, Request};
+use tidecode_loadtest::model::{Reply, Request, ScriptedProtocol};
 use tidecode_loadtest::workload::Rig;
 
 use super::headless::Stop;
@@ -51,7 +51,7 @@ impl Demo {
 async fn demonstrate() -> Result<()> {
     let Rig { model, scratch } = Rig::new()?;
     model.set_script(script);
-    scratch.configure(&model.config(Protocol::Chat))?;
+    scratch.configure(&model.config(ScriptedProtocol::Chat))?;
     scratch.write("clock.sh", SOURCE)?;
     scratch.write("test.sh", TEST)?;
     writeln!(

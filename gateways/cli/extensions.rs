@@ -11,21 +11,21 @@ use serde_json::{Value, json};
 use tidecode_config::{Paths, PluginConfig};
 use tidecode_extension::plugin;
 
-use super::output::{Output, columns, notify};
+use super::output::{OutputArgs, columns, notify};
 use super::{Global, connect};
 
 /// List the agents
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode agent")]
-pub struct Agent {
+pub struct AgentCommand {
     #[arg(hide = true, value_parser = ["list"])]
     action: Option<String>,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
-impl Agent {
+impl AgentCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
         for notice in client.trust(false).await?.notices {
@@ -42,12 +42,12 @@ impl Agent {
 /// List, install and uninstall plugins
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode plugin install guard --from ./guard")]
-pub struct Plugin {
+pub struct PluginCommand {
     #[command(subcommand)]
     action: Action,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -84,7 +84,7 @@ struct Listed {
     configured: bool,
 }
 
-impl Plugin {
+impl PluginCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let local = || global.refuse_attaching("this command works on this machine's files");
         let (name, path, said) = match &self.action {

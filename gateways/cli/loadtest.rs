@@ -11,11 +11,11 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 use tidecode_client::Client;
 use tidecode_loadtest::agent::{Api, Nodes, Requests};
-use tidecode_loadtest::endure::{Endure, Subject, Trial};
-use tidecode_loadtest::hosted::{Case, Database, Filling, Hosted, Setup, Size};
-use tidecode_loadtest::model::{PROVIDER, Protocol};
+use tidecode_loadtest::endure::{Endure, ServerUnderTest, Trial};
+use tidecode_loadtest::hosted::{Case, DatabaseKind, Filling, Hosted, Setup, Size};
+use tidecode_loadtest::model::{PROVIDER, ScriptedProtocol};
 use tidecode_loadtest::workload::{Rig, Workload};
-use tidecode_loadtest::{Report, Server, Tree};
+use tidecode_loadtest::{ProcessTree, Report, TestServer};
 
 use super::headless::Stop;
 use super::output::columns;
@@ -85,7 +85,7 @@ pub struct Loadtest {
 
     /// The protocol between the server and the model
     #[arg(long, default_value = "chat", value_parser = protocol())]
-    protocol: Protocol,
+    protocol: ScriptedProtocol,
 
     /// The process of the server that --attach or --server names, to report its CPU and memory
     #[arg(long)]
@@ -149,9 +149,10 @@ fn seconds(text: &str) -> Result<Duration, String> {
     seconds.map(Duration::from_secs_f64).ok_or_else(|| format!("give a number from 0 to {SECONDS_MAX}"))
 }
 
-fn protocol() -> impl TypedValueParser<Value = Protocol> {
-    let named = |name: String| Protocol::ALL.into_iter().find(|protocol| protocol.name() == name).ok_or("unknown");
-    PossibleValuesParser::new(Protocol::ALL.map(Protocol::name)).try_map(named)
+fn protocol() -> impl TypedValueParser<Value = ScriptedProtocol> {
+    let named =
+        |name: String| ScriptedProtocol::ALL.into_iter().find(|protocol| protocol.name() == name).ok_or("unknown");
+    PossibleValuesParser::new(ScriptedProtocol::ALL.map(ScriptedProtocol::name)).try_map(named)
 }
 
 fn case() -> impl TypedValueParser<Value = Case> {
@@ -210,14 +211,14 @@ impl Loadtest {
         if !global.is_attached() && self.nodes.is_empty() && (self.pid.is_some() || global.server_token_env.is_some()) {
             return Err(BadUsage::error("--pid and --server-token-env need --attach or --server"));
         }
-        if let Some(pid) = self.pid.filter(|pid| Tree(*pid).memory().is_none()) {
+        if let Some(pid) = self.pid.filter(|pid| ProcessTree(*pid).memory().is_none()) {
             bail!("cannot read process {pid} in /proc; check --pid, and run as the server's user");
         }
         Ok(())
     }
 
-    fn database(&self) -> Database {
-        if self.postgres { Database::Postgres } else { Database::Sqlite }
+    fn database(&self) -> DatabaseKind {
+        if self.postgres { DatabaseKind::Postgres } else { DatabaseKind::Sqlite }
     }
 
     fn size(&self) -> Size {
@@ -285,12 +286,12 @@ impl Loadtest {
     /// Each workload gets a fresh server, so that none inherits another's memory.
     async fn on_own_server(&self, job: Job, rig: &Rig) -> Result<Report> {
         rig.scratch.configure(&self.config(job, rig))?;
-        let server = Server::tidecode(&std::env::current_exe()?, &rig.scratch).await?;
+        let server = TestServer::tidecode(&std::env::current_exe()?, &rig.scratch).await?;
         let tree = Some(server.child.tree);
         match job {
             Job::Measure(workload) => workload.run(rig, &Api::of(&server).await?, tree).await,
             Job::Endure(endure) => {
-                let subject = Subject { tree, data: Some(rig.scratch.data.clone()) };
+                let subject = ServerUnderTest { tree, data: Some(rig.scratch.data.clone()) };
                 Trial::new(endure, &Nodes::new([server.requests()?]), subject).run(rig).await
             }
         }
@@ -310,7 +311,7 @@ impl Loadtest {
                 Job::Endure(endure) => self.endure(endure, Nodes::new([requests(client.clone())]), rig, stop).await,
                 Job::Measure(workload) => {
                     let api = Api::connect(requests(client.clone())).await?;
-                    let report = stop.guard(workload.run(rig, &api, self.pid.map(Tree))).await;
+                    let report = stop.guard(workload.run(rig, &api, self.pid.map(ProcessTree))).await;
                     warn_of_sessions(api.delete_sessions().await)?;
                     report
                 }
@@ -334,7 +335,7 @@ impl Loadtest {
     }
 
     async fn endure(&self, endure: Endure, nodes: Nodes, rig: &Rig, stop: &mut Stop) -> Result<Report> {
-        let trial = Trial::new(endure, &nodes, Subject { tree: self.pid.map(Tree), data: None });
+        let trial = Trial::new(endure, &nodes, ServerUnderTest { tree: self.pid.map(ProcessTree), data: None });
         let report = stop.guard(trial.run(rig)).await;
         warn_of_sessions(trial.delete_open_sessions().await)?;
         report

@@ -9,7 +9,7 @@ use tidecode_api::mcp::{ServerList, ServerRow};
 use tidecode_client::escape;
 use tidecode_config::McpDefinition;
 
-use super::output::{Output, columns, notify};
+use super::output::{OutputArgs, columns, notify};
 use super::{Global, connect, waiting};
 
 const ROUTE: &str = "/setup/mcp-servers";
@@ -22,7 +22,7 @@ pub struct McpServer {
     action: Action,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]

@@ -100,24 +100,24 @@ pub struct Global {
 #[derive(Subcommand)]
 enum Command {
     Tui(tui::Tui),
-    Run(Box<run::Run>),
+    Run(Box<run::RunCommand>),
     Web(web::Web),
     Serve(serve::Serve),
     Acp(acp::Acp),
     Demo(demo::Demo),
 
     Init(init::Init),
-    Provider(providers::Provider),
-    Providers(providers::Providers),
-    Model(models::Model),
+    Provider(providers::ProviderCommand),
+    Providers(providers::ProvidersCommand),
+    Model(models::ModelCommand),
     Models(models::Models),
-    Settings(settings::Settings),
+    Settings(settings::SettingsCommand),
     McpServer(mcp_servers::McpServer),
-    Plugin(extensions::Plugin),
-    Agent(extensions::Agent),
-    Trust(trust::Trust),
+    Plugin(extensions::PluginCommand),
+    Agent(extensions::AgentCommand),
+    Trust(trust::TrustCommand),
 
-    Session(sessions::Session),
+    Session(sessions::SessionCommand),
     Chat(chat::Chat),
     Undo(workspace::Undo),
     Redo(workspace::Redo),
@@ -126,8 +126,8 @@ enum Command {
     Worktree(workspace::Worktrees),
     Export(export::Export),
 
-    Admin(users::Admin),
-    Status(admin::Status),
+    Admin(users::AdminCommand),
+    Status(admin::StatusCommand),
     Doctor(admin::Doctor),
     Debug(admin::Debug),
     Backup(admin::Backup),
@@ -136,7 +136,7 @@ enum Command {
     Loadtest(loadtest::Loadtest),
     Completions(about::Completions),
     ManPages(about::ManPages),
-    Version(about::Version),
+    Version(about::VersionCommand),
 
     #[command(hide = true)]
     CheckUsage(about::CheckUsage),

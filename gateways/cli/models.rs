@@ -8,18 +8,18 @@ use tidecode_api::setup::{ModelList, ModelRow, Role, RoleList, RoleRow, Selectio
 use tidecode_client::escape;
 use tidecode_core::model::ModelKey;
 
-use super::output::{Output, columns, notify};
+use super::output::{OutputArgs, columns, notify};
 use super::{BadUsage, Global, connect, waiting};
 
 /// List models, and choose the default ones
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode model select anthropic/claude-opus-5")]
-pub struct Model {
+pub struct ModelCommand {
     #[command(subcommand)]
     action: Action,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -44,7 +44,7 @@ enum Action {
     },
 }
 
-impl Model {
+impl ModelCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         match self.action {
             Action::List => {
@@ -91,7 +91,7 @@ pub struct Models {
     provider: Option<String>,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 impl Models {

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 #[derive(Args, Clone, Copy)]
-pub struct Output {
+pub struct OutputArgs {
     /// Print text, or one line of JSON
     #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     pub output_format: Format,
@@ -22,7 +22,7 @@ pub enum Format {
     Json,
 }
 
-impl Output {
+impl OutputArgs {
     /// Prints a command's answer: `value` as one line of JSON, or else `text`.
     pub fn print(self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<ExitCode> {
         let answer = match self.output_format {

@@ -12,7 +12,7 @@ use tidecode_client::{Client, escape};
 use tidecode_sys::advice;
 use tidecode_sys::fs::{self, real_path};
 
-use super::output::{Format, Output, notify};
+use super::output::{Format, OutputArgs, notify};
 use super::{Global, connect};
 
 /// Read the files that a session has put in output/
@@ -23,7 +23,7 @@ pub struct Outputs {
     action: Action,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -134,7 +134,7 @@ impl Outputs {
 }
 
 /// A terminal gets the preview, without control characters. A file or a pipe gets the exact bytes.
-async fn show(client: &Client, Version { named, revision }: &Version, output: Output) -> Result<ExitCode> {
+async fn show(client: &Client, Version { named, revision }: &Version, output: OutputArgs) -> Result<ExitCode> {
     let preview: OutputPreview = client.get(&named.route("", revision.as_deref())).await?;
     if output.output_format == Format::Text {
         notify(&format!("{}, revision {}", preview.filename, preview.revision_id));

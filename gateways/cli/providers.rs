@@ -12,7 +12,7 @@ use tidecode_client::escape;
 use tidecode_config::Paths;
 use tidecode_provider::KeyStore;
 
-use super::output::{Output, columns};
+use super::output::{OutputArgs, columns};
 use super::{BadUsage, Global, connect, waiting};
 
 /// More than any key, so that the server can say what is wrong with one that is too long.
@@ -21,12 +21,12 @@ const STDIN_BYTES_MAX: u64 = 64 << 10;
 /// List providers, and store or remove their keys
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode provider set-key anthropic < key.txt")]
-pub struct Provider {
+pub struct ProviderCommand {
     #[command(subcommand)]
     action: Action,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -94,7 +94,7 @@ impl KeyInput {
     }
 }
 
-impl Provider {
+impl ProviderCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let path = |kind: &str| format!("/setup/providers/{}/key", escape(kind));
         match self.action {
@@ -143,12 +143,12 @@ fn cells(row: &ProviderRow) -> [String; 4] {
 /// Show which providers can be used now, local servers included
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode providers")]
-pub struct Providers {
+pub struct ProvidersCommand {
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
-impl Providers {
+impl ProvidersCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
         let list: ProviderList = waiting("asking the providers", client.get("/setup/providers?probe=true")).await?;
@@ -165,7 +165,7 @@ impl Providers {
 #[command(after_help = "Example:\n  tidecode rehome-secrets")]
 pub struct RehomeSecrets {
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 impl RehomeSecrets {

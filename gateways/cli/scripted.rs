@@ -11,7 +11,7 @@ use anyhow::Result;
 use clap::Args;
 use serde::Deserialize;
 use serde_json::Value;
-use tidecode_loadtest::model::{Gate, Protocol, Reply, ScriptedModel};
+use tidecode_loadtest::model::{Gate, Reply, ScriptedModel, ScriptedProtocol};
 
 #[derive(Args)]
 pub struct Scripted {}
@@ -45,7 +45,7 @@ impl Scripted {
         let model = ScriptedModel::new(move |_| {
             replies.try_recv().unwrap_or_else(|_| Reply::error(400, "the script has no more replies"))
         });
-        writeln!(io::stdout(), "{}", model.config(Protocol::Chat))?;
+        writeln!(io::stdout(), "{}", model.config(ScriptedProtocol::Chat))?;
         let mut gate = Gate::new();
         for line in io::stdin().lines() {
             let mut answer = Value::Null;

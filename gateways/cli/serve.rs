@@ -11,10 +11,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use secrecy::{ExposeSecret, SecretString};
-use tidecode_actors::Role;
+use tidecode_actors::ProcessRole;
 use tidecode_client::escape;
 use tidecode_config::{Paths, SelfHost, ServerConfig, TokensFile};
-use tidecode_http::{Options, Server, WebApp};
+use tidecode_http::{HttpServer, ServerOptions, WebApp};
 use tidecode_provider::Provider;
 use tidecode_store as store;
 use tidecode_sys::env;
@@ -83,7 +83,7 @@ impl Serve {
         let mut interrupt = Signal::Interrupt.listen()?;
         let mut terminate = Signal::Terminate.listen()?;
 
-        let engine = start_engine(paths.clone(), Role::Server, &directory).await?;
+        let engine = start_engine(paths.clone(), ProcessRole::Server, &directory).await?;
         let directory = own_directory(&engine, &directory).to_owned();
         let project = engine.project(&directory, false).await?;
         for notice in &project.notices {
@@ -101,8 +101,8 @@ impl Serve {
             notify("TIDECODE_NO_AUTH is set, so anybody who can reach this port can run commands as you");
         }
         let workers = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let options = Options { token: auth.token.clone(), directory, model, version: VERSION, workers, web };
-        let server = Server::start(engine.clone(), listener, options)?;
+        let options = ServerOptions { token: auth.token.clone(), directory, model, version: VERSION, workers, web };
+        let server = HttpServer::start(engine.clone(), listener, options)?;
 
         let token = auth.token.as_ref().map(|token| token.expose_secret().to_owned()).unwrap_or_default();
         let _listen = owns_data.then(|| Listen { base_url: server.url(), token }.write(&paths)).transpose()?;

@@ -9,10 +9,10 @@ use clap::{Args, Subcommand};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 use serde_json::{Value, json};
-use tidecode_client::{Client, Error, SessionFilter, escape};
+use tidecode_client::{Client, Error, ListFilter, escape};
 use tidecode_core::session::{Activity, Hit, Millis, SessionId, Summary, slug};
 
-use super::output::{Output, columns, notify};
+use super::output::{OutputArgs, columns, notify};
 use super::{Global, connect, waiting};
 
 /// The most that the server gives at once.
@@ -23,12 +23,12 @@ pub const UNTITLED: &str = "(untitled)";
 /// List, search, move and delete sessions
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode session list --all")]
-pub struct Session {
+pub struct SessionCommand {
     #[command(subcommand)]
     action: Option<Action>,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -112,13 +112,13 @@ pub fn parse_age(age: &str) -> Result<Millis, String> {
     Ok(time.timestamp().as_millisecond().try_into().unwrap_or(0))
 }
 
-impl Session {
+impl SessionCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
         match self.action.unwrap_or(Action::List(List::default())) {
             Action::List(List { all, archived, limit }) => {
                 let filter =
-                    SessionFilter { all, roots: true, include_archived: archived, limit, ..SessionFilter::default() };
+                    ListFilter { all, roots: true, include_archived: archived, limit, ..ListFilter::default() };
                 let sessions = pages(&client, filter).await?;
                 if sessions.is_empty() && !all {
                     notify("this directory has no sessions; --all lists those of every directory");
@@ -146,7 +146,7 @@ impl Session {
 }
 
 /// Fetches page after page, up to the filter's limit if it has one.
-pub async fn pages(client: &Client, mut filter: SessionFilter) -> Result<Vec<Summary>> {
+pub async fn pages(client: &Client, mut filter: ListFilter) -> Result<Vec<Summary>> {
     let wanted = filter.limit.unwrap_or(usize::MAX);
     let mut sessions = Vec::new();
     let mut seen = HashSet::new();
@@ -200,7 +200,7 @@ async fn delete(client: &Client, sessions: &[SessionId]) -> Result<()> {
 
 /// This directory's most recently updated session that can go on. Damaged ones are passed over, with a notice.
 pub async fn latest_readable(client: &Client) -> Result<Option<Summary>> {
-    let mut filter = SessionFilter { roots: true, limit: Some(1), ..SessionFilter::default() };
+    let mut filter = ListFilter { roots: true, limit: Some(1), ..ListFilter::default() };
     while let Some(listed) = client.sessions(&filter).await?.pop() {
         match client.summary(&listed.id).await {
             Err(Error::Damaged(fault)) => notify(&format!("not continued: {fault}")),
@@ -218,7 +218,7 @@ pub async fn find(client: &Client, name: &str) -> Result<Summary> {
         found => return Ok(found?),
     }
     let unknown = || anyhow!("no session here has the id, title or slug `{name}`; `tidecode session list` shows them");
-    let mut filter = SessionFilter { roots: true, ..SessionFilter::default() };
+    let mut filter = ListFilter { roots: true, ..ListFilter::default() };
     let mut by_slug = None;
     loop {
         let page = client.sessions(&filter).await.context("cannot list the sessions")?;
@@ -238,7 +238,7 @@ pub async fn find(client: &Client, name: &str) -> Result<Summary> {
     }
 }
 
-async fn relocate(client: &Client, ids: &[String], to: &str, output: Output) -> Result<ExitCode> {
+async fn relocate(client: &Client, ids: &[String], to: &str, output: OutputArgs) -> Result<ExitCode> {
     let mut directory = String::new();
     for id in ids {
         let route = Client::session_path(&id.as_str().into(), "/move");
@@ -250,7 +250,7 @@ async fn relocate(client: &Client, ids: &[String], to: &str, output: Output) -> 
     output.print(&json!({ "moved": ids, "directory": directory }), text)
 }
 
-async fn search(client: &Client, text: &str, limit: usize, output: Output) -> Result<ExitCode> {
+async fn search(client: &Client, text: &str, limit: usize, output: OutputArgs) -> Result<ExitCode> {
     let route = format!("/session/search?text={}&limit={limit}", escape(text));
     let hits: Vec<Hit> = waiting("searching", client.get(&route)).await?;
     if hits.is_empty() {
@@ -261,9 +261,9 @@ async fn search(client: &Client, text: &str, limit: usize, output: Output) -> Re
 }
 
 impl Prune {
-    async fn run(self, client: &Client, output: Output) -> Result<ExitCode> {
+    async fn run(self, client: &Client, output: OutputArgs) -> Result<ExitCode> {
         // Children may work in other directories, so all are looked at.
-        let every = SessionFilter { all: true, include_archived: true, ..SessionFilter::default() };
+        let every = ListFilter { all: true, include_archived: true, ..ListFilter::default() };
         let mut sessions = pages(client, every).await?;
         let here: Value = if self.all { Value::Null } else { client.get("/path").await? };
 

@@ -9,19 +9,19 @@ use serde_json::json;
 use tidecode_api::settings::{AllSettings, Credential, Selection, Service};
 use tidecode_client::escape;
 
-use super::output::{Output, columns};
+use super::output::{OutputArgs, columns};
 use super::providers::KeyInput;
 use super::{Global, connect, waiting};
 
 /// Show settings, and set up web search and where commands run
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode settings web-search select exa")]
-pub struct Settings {
+pub struct SettingsCommand {
     #[command(subcommand)]
     subject: Subject,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -76,7 +76,7 @@ enum Change {
     },
 }
 
-impl Settings {
+impl SettingsCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         match self.subject {
             Subject::Show => {
@@ -90,7 +90,7 @@ impl Settings {
 }
 
 impl Change {
-    async fn run(self, service: &str, global: &Global, output: Output) -> Result<ExitCode> {
+    async fn run(self, service: &str, global: &Global, output: OutputArgs) -> Result<ExitCode> {
         let route = format!("/setup/settings/{service}");
         let key_route = |provider: &str| format!("{route}/keys/{}", escape(provider));
         match self {

@@ -12,13 +12,13 @@ use super::{Global, connect};
 /// Let this project's config allow calls and start programs, until it changes
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode trust")]
-pub struct Trust {
+pub struct TrustCommand {
     /// Stop trusting it
     #[arg(long)]
     revoke: bool,
 }
 
-impl Trust {
+impl TrustCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
         // A project whose files do not parse as they would be used is not trusted.

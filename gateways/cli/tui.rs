@@ -9,7 +9,7 @@ use clap::Args;
 use tidecode_client::Client;
 use tidecode_config::Paths;
 use tidecode_core::session::{Settings, Summary};
-use tidecode_tui::{Options, Start};
+use tidecode_tui::{Start, TuiOptions};
 
 use super::connect::{connect, current_directory};
 use super::output::printable;
@@ -73,7 +73,7 @@ impl Tui {
             let client = connect(global).await?;
             Ok(Start { session: self.session(&client).await?, client })
         };
-        let options = Options { directory: current_directory()?, pick, settings, memory };
+        let options = TuiOptions { directory: current_directory()?, pick, settings, memory };
         let ending = tidecode_tui::run(options, start, async || connect(global).await).await?;
         if let Some(signal) = ending.signal {
             return Ok(ExitCode::from(128 + signal as u8));

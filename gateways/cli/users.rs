@@ -13,19 +13,19 @@ use tidecode_client::{Client, escape};
 use tidecode_core::session::Millis;
 use tidecode_store::admin::Work;
 
-use super::output::{Output, columns, notify};
+use super::output::{OutputArgs, columns, notify};
 use super::sessions::{PAGE, parse_age, timestamp};
 use super::{Global, connect, waiting};
 
 /// List, abort and prune the sessions of every user of a shared server
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode admin list")]
-pub struct Admin {
+pub struct AdminCommand {
     #[command(subcommand)]
     action: Action,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]
@@ -85,7 +85,7 @@ struct Prune {
     dry_run: bool,
 }
 
-impl Admin {
+impl AdminCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let client = connect(global).await?;
         match self.action {
@@ -97,7 +97,7 @@ impl Admin {
 }
 
 impl List {
-    async fn run(self, client: &Client, output: Output) -> Result<ExitCode> {
+    async fn run(self, client: &Client, output: OutputArgs) -> Result<ExitCode> {
         let user = self.user.map(|user| format!("&user={}", escape(&user))).unwrap_or_default();
         let wanted = self.limit.unwrap_or(usize::MAX);
         let mut sessions: Vec<Work> = Vec::new();
@@ -120,7 +120,7 @@ impl List {
 }
 
 impl Abort {
-    async fn run(self, client: &Client, output: Output) -> Result<ExitCode> {
+    async fn run(self, client: &Client, output: OutputArgs) -> Result<ExitCode> {
         let route = match self.user {
             Some(user) => format!("/admin/user/{}/abort", escape(&user)),
             None => format!("/admin/session/{}/abort", escape(&self.id.unwrap_or_default())),
@@ -132,7 +132,7 @@ impl Abort {
 }
 
 impl Prune {
-    async fn run(self, client: &Client, output: Output) -> Result<ExitCode> {
+    async fn run(self, client: &Client, output: OutputArgs) -> Result<ExitCode> {
         let body = json!({ "before": self.older_than, "user": self.user, "dry_run": self.dry_run });
         let Pruned { deleted, worktrees_kept } = waiting("pruning", client.post("/admin/prune", &body)).await?;
         if worktrees_kept > 0 {

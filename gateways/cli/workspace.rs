@@ -9,13 +9,13 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, Subcommand};
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tidecode_client::{Client, Reverted, SessionFilter, escape};
+use tidecode_client::{Client, ListFilter, RevertResult, escape};
 use tidecode_core::session::{MessageId, SessionId, Summary};
 use tidecode_sys::advice;
 use tidecode_workspace::attachments::{BYTES_MAX, check_size};
 use tidecode_workspace::worktree::{self, Worktree};
 
-use super::output::{Output, columns, notify};
+use super::output::{OutputArgs, columns, notify};
 use super::{Global, connect, waiting};
 
 /// Attach an image, a text file or a PDF to a session, for its next turn
@@ -30,7 +30,7 @@ pub struct Attach {
     file: PathBuf,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 /// The name and the bytes of a file to attach.
@@ -76,7 +76,7 @@ struct Target {
     session: Option<String>,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 impl Target {
@@ -85,7 +85,7 @@ impl Target {
             return Ok(client.summary(&id.as_str().into()).await?);
         }
         let own = client.latest_session().await?.context("this directory has no session; give a session's id")?;
-        let filter = SessionFilter { roots: true, all: true, ..SessionFilter::default() };
+        let filter = ListFilter { roots: true, all: true, ..ListFilter::default() };
         let is_in_worktree = |other: &&Summary| {
             let checkout = worktree::containing(&other.directory).and_then(|top| top.ancestors().nth(3));
             other.directory != own.directory && checkout.is_some_and(|checkout| own.directory.starts_with(checkout))
@@ -102,11 +102,11 @@ impl Target {
         Ok(own)
     }
 
-    fn report(&self, id: &SessionId, reverted: &Reverted, done: &str) -> Result<ExitCode> {
+    fn report(&self, id: &SessionId, reverted: &RevertResult, done: &str) -> Result<ExitCode> {
         for warning in reverted.warnings() {
             notify(&warning);
         }
-        let Reverted { left, uncovered } = reverted;
+        let RevertResult { left, uncovered } = reverted;
         self.output
             .print(&json!({ "id": id, "left": left, "uncovered": uncovered }), || format!("{done} in session {id}."))
     }
@@ -139,7 +139,7 @@ pub struct Worktrees {
     action: Action,
 
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Subcommand)]

@@ -29,7 +29,7 @@ pub struct JournalFrame {
 }
 
 /// A reader of a session's journal. It connects, and reconnects, as needed.
-pub struct Journal {
+pub struct JournalReader {
     client: Client,
     session: SessionId,
     after: Seq,
@@ -41,16 +41,23 @@ pub struct Journal {
 
 impl Client {
     /// A reader that replays the past with its deltas joined, which is enough to rebuild the state.
-    pub fn journal(&self, id: &SessionId) -> Journal {
-        Journal { client: self.clone(), session: id.clone(), after: 0, joined: true, frames: None, deleted: false }
+    pub fn journal(&self, id: &SessionId) -> JournalReader {
+        JournalReader {
+            client: self.clone(),
+            session: id.clone(),
+            after: 0,
+            joined: true,
+            frames: None,
+            deleted: false,
+        }
     }
 
     /// Connects now, before the caller sends its prompt. That spares the server a replay, for which it would read
     /// the whole session.
-    pub async fn live_journal(&self, id: &SessionId) -> Journal {
+    pub async fn live_journal(&self, id: &SessionId) -> JournalReader {
         // After a failure, the first read connects.
         let frames = self.events(&Self::session_path(id, "/journal?live=true")).await.ok();
-        Journal { joined: false, frames, ..self.journal(id) }
+        JournalReader { joined: false, frames, ..self.journal(id) }
     }
 
     /// One connection's events, without its comments.
@@ -65,7 +72,7 @@ impl Client {
     }
 }
 
-impl Journal {
+impl JournalReader {
     /// Every record after `after`, once and in order, then each new one. Ends after an error, or with the session.
     pub fn after(self, after: Seq) -> BoxStream<'static, Result<JournalFrame, Error>> {
         let next = async |mut journal: Self| {

@@ -19,9 +19,9 @@ use serde::de::DeserializeOwned;
 use tidecode_core::json;
 
 pub use error::Error;
-pub use journal::{Journal, JournalFrame};
-pub use sessions::SessionFilter;
-pub use workspace::Reverted;
+pub use journal::{JournalFrame, JournalReader};
+pub use sessions::ListFilter;
+pub use workspace::RevertResult;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

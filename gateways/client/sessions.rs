@@ -12,7 +12,7 @@ use crate::{Client, Error, escape};
 /// Which sessions to list. The default is the first page of the client's directory, without the archived.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct SessionFilter {
+pub struct ListFilter {
     /// Those of every directory.
     pub all: bool,
     /// Only those without a parent.
@@ -33,13 +33,13 @@ impl Client {
     }
 
     /// The most recently updated come first.
-    pub async fn sessions(&self, filter: &SessionFilter) -> Result<Vec<Summary>, Error> {
+    pub async fn sessions(&self, filter: &ListFilter) -> Result<Vec<Summary>, Error> {
         self.json(self.request(Method::GET, "/session/summary").query(filter)).await
     }
 
     /// The directory's most recently updated session that is not a subagent's.
     pub async fn latest_session(&self) -> Result<Option<Summary>, Error> {
-        Ok(self.sessions(&SessionFilter { roots: true, limit: Some(1), ..SessionFilter::default() }).await?.pop())
+        Ok(self.sessions(&ListFilter { roots: true, limit: Some(1), ..ListFilter::default() }).await?.pop())
     }
 
     pub async fn summary(&self, id: &SessionId) -> Result<Summary, Error> {

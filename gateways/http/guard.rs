@@ -20,7 +20,7 @@ use serde::Deserialize;
 use subtle::ConstantTimeEq;
 use tidecode_actors::Engine;
 
-use crate::api::{ApiError, App, Query};
+use crate::api::{Api, ApiError, Query};
 use crate::stream::revoked_goodbye;
 use crate::users::Caller;
 
@@ -55,7 +55,7 @@ struct Authenticated {
 }
 
 pub async fn guard(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::Result<ServiceResponse> {
-    let app = App::of(request.request()).clone();
+    let app = Api::of(request.request()).clone();
     let origin = request.headers().get(header::ORIGIN).filter(|origin| is_loopback_origin(origin)).cloned();
     let admitted = admit(&app, request.request());
     let mut response = match admitted.and_then(|admitted| check_database(&app, request.path()).map(|()| admitted)) {
@@ -111,7 +111,7 @@ fn log(response: &ServiceResponse) {
 }
 
 /// An operator can still watch a node, and stop it, while its database is down.
-fn check_database(app: &App, path: &str) -> Result<(), ApiError> {
+fn check_database(app: &Api, path: &str) -> Result<(), ApiError> {
     if matches!(path, "/metrics" | "/global/dispose") { Ok(()) } else { Ok(app.engine.check_database()?) }
 }
 
@@ -136,7 +136,7 @@ fn unauthorized(message: &str) -> ApiError {
 }
 
 /// `None` admits a CORS preflight, which carries no token.
-fn admit(app: &App, request: &HttpRequest) -> Result<Option<Authenticated>, ApiError> {
+fn admit(app: &Api, request: &HttpRequest) -> Result<Option<Authenticated>, ApiError> {
     let host = header_text(request, &header::HOST);
     // DNS rebinding: a page can make its host name resolve to this machine, but cannot change the `Host` header.
     // A shared server stands behind a proxy under any name, and always asks for a token.
@@ -217,7 +217,7 @@ fn authenticate(
         named.eq_ignore_ascii_case(scheme).then(|| credentials.trim())
     };
     let ticket = |presented: &str| {
-        let (token, web) = ticket_for.zip(App::of(request).options.web.as_ref())?;
+        let (token, web) = ticket_for.zip(Api::of(request).options.web.as_ref())?;
         web.redeem(|ticket| presented.as_bytes().ct_eq(ticket.as_bytes()).into())
             .then(|| pass(TokenSource::Query, token))?
     };
@@ -242,7 +242,7 @@ fn authenticate(
 
 /// Browsers share cookies between a host's ports, so the web app's cookie has the port in its name.
 fn cookie_name(request: &HttpRequest) -> String {
-    let app = App::of(request);
+    let app = Api::of(request);
     // The nodes behind one proxy may each have another port.
     match app.options.web.as_ref().filter(|_| app.users.is_none()) {
         Some(_) => format!("{COOKIE}_{}", request.app_config().local_addr().port()),

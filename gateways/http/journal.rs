@@ -3,11 +3,11 @@
 use serde::Serialize;
 use tidecode_core::session::{Event, Frame, Millis, Projection, Seq};
 
-use crate::stream::{Encoder, Messages};
+use crate::stream::{Messages, SseEncoder};
 use crate::tidebreak::Extra;
 
 #[derive(Default)]
-pub struct JournalProjection(Encoder);
+pub struct JournalProjection(SseEncoder);
 
 /// Parses back into a `Record`.
 #[derive(Serialize)]

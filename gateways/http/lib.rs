@@ -12,5 +12,5 @@ mod users;
 mod web;
 mod wire;
 
-pub use server::{Options, Server, bind, random_token};
+pub use server::{HttpServer, ServerOptions, bind, random_token};
 pub use web::WebApp;

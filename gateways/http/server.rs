@@ -19,7 +19,7 @@ use tidecode_sys::{now, threads};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::{Notify, watch};
 
-use crate::api::{App, ServerState, no_route};
+use crate::api::{Api, ServerState, no_route};
 use crate::traffic::Socket;
 use crate::users::TokenTable;
 use crate::{WebApp, guard, routes, web};
@@ -40,7 +40,7 @@ const LINGER: Duration = Duration::from_secs(10);
 /// How long a server that stops waits for its last answers to be written.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
-pub struct Options {
+pub struct ServerOptions {
     /// `None` lets everybody in. The `self_host` profile uses the tokens file instead.
     pub token: Option<SecretString>,
     /// For requests that name none. Absolute, with symlinks resolved.
@@ -52,9 +52,9 @@ pub struct Options {
     pub web: Option<WebApp>,
 }
 
-pub struct Server {
+pub struct HttpServer {
     address: SocketAddr,
-    app: App,
+    app: Api,
     handle: ServerHandle,
 }
 
@@ -70,9 +70,9 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)?.into_std()
 }
 
-impl Server {
+impl HttpServer {
     /// Serves on threads of its own, but needs the caller's event loop to start and stop them.
-    pub fn start(engine: Engine, listener: TcpListener, options: Options) -> io::Result<Self> {
+    pub fn start(engine: Engine, listener: TcpListener, options: ServerOptions) -> io::Result<Self> {
         let address = listener.local_addr()?;
         let builder = actix_server::Server::build().workers(options.workers).disable_signals();
         let shared = Arc::new(ServerState {
@@ -84,7 +84,7 @@ impl Server {
             disposed: Notify::new(),
             stopping: watch::Sender::new(false),
         });
-        let app = App { engine, shared };
+        let app = Api { engine, shared };
         let state = app.clone();
         let server = builder.listen("http", listener, move || {
             if state.engine.self_host().is_some() {

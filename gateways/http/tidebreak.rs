@@ -191,7 +191,7 @@ impl<'a> ApprovalFields<'a> {
             Preview::Path { path } => Some(Action::ReadFile { path: label(path, directory) }),
             Preview::Arguments { arguments } => Action::from_arguments(&approval.tool, arguments, directory),
         };
-        Self { action, approval: kind, grant_rungs: approval.grants.iter().map(|grant| grant.rung).collect(), preview }
+        Self { action, approval: kind, grant_rungs: approval.grants.iter().map(|grant| grant.scope).collect(), preview }
     }
 }
 

@@ -110,7 +110,7 @@ impl TokenTable {
         let mut tokens = self.tokens.write().unwrap_or_else(PoisonError::into_inner);
         tokens.retain(|token, entry| {
             let pair = users.get(token).zip(entry.engine.user());
-            pair.is_some_and(|(new, old)| new.name == old.name && new.rank == old.rank)
+            pair.is_some_and(|(new, old)| new.name == old.name && new.role == old.role)
         });
         for (token, user) in users {
             let entry = || TokenEntry { engine: self.engine.for_user(Some(user)), valid: watch::Sender::new(()) };

@@ -8,7 +8,7 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use bytes::Bytes;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::api::{ApiError, App, no_route};
+use crate::api::{Api, ApiError, no_route};
 use crate::routes;
 
 const INDEX: &str = "index.html";
@@ -64,7 +64,7 @@ pub fn mount(config: &mut web::ServiceConfig) {
     routes::table().mount(config, web::to(serve));
 }
 
-async fn serve(app: App, request: HttpRequest) -> Result<HttpResponse, ApiError> {
+async fn serve(app: Api, request: HttpRequest) -> Result<HttpResponse, ApiError> {
     let path = request.path().trim_start_matches('/');
     let is_read = [Method::GET, Method::HEAD].contains(request.method());
     let Some(web) = app.options.web.as_ref().filter(|_| is_read && !routes::table().owns(path)) else {

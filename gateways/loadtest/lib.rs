@@ -16,5 +16,5 @@ pub mod workload;
 pub use postgres::Postgres;
 pub use report::{Better, Figure, Report, percentile};
 pub use scratch::Scratch;
-pub use server::{Child, Server};
-pub use tidecode_sys::process::usage::Tree;
+pub use server::{ServerProcess, TestServer};
+pub use tidecode_sys::process::usage::ProcessTree;

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tidecode_sys::signal::Signal;
 use tidecode_sys::{self as sys, process};
 
-use crate::{Scratch, Tree};
+use crate::{ProcessTree, Scratch};
 
 /// The users of the self_host profile. The first is the admin.
 pub const USERS: [&str; 2] = ["ordinary", "neighbour"];
@@ -85,8 +85,8 @@ impl Postgres {
         Ok(())
     }
 
-    pub fn tree(&self) -> Tree {
-        Tree(self.process.id())
+    pub fn tree(&self) -> ProcessTree {
+        ProcessTree(self.process.id())
     }
 }
 

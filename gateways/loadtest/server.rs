@@ -12,19 +12,19 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::ChildStdout;
 
 use crate::agent::{Requests, loopback_client};
-use crate::{Postgres, Scratch, Tree};
+use crate::{Postgres, ProcessTree, Scratch};
 
 const START_MAX: Duration = Duration::from_secs(60);
 const LOG_LINES_SHOWN: usize = 10;
 
 /// A program with its stdout piped and its stderr in a file. Dropping it kills it and its descendants.
-pub struct Child {
+pub struct ServerProcess {
     pub process: tokio::process::Child,
-    pub tree: Tree,
+    pub tree: ProcessTree,
     log: PathBuf,
 }
 
-impl Child {
+impl ServerProcess {
     pub fn spawn(command: Command, stdin: Stdio, scratch: &Scratch) -> Result<(Self, ChildStdout)> {
         let log = scratch.root.join("stderr");
         let program = command.get_program().to_owned();
@@ -32,7 +32,7 @@ impl Child {
         command.stdin(stdin).stdout(Stdio::piped()).stderr(fs::File::create(&log)?);
         let mut process = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
         let (id, stdout) = process.id().zip(process.stdout.take()).context("the process is gone")?;
-        Ok((Self { process, tree: Tree(id), log }, stdout))
+        Ok((Self { process, tree: ProcessTree(id), log }, stdout))
     }
 
     /// An error that quotes the end of stderr.
@@ -43,7 +43,7 @@ impl Child {
     }
 }
 
-impl Drop for Child {
+impl Drop for ServerProcess {
     fn drop(&mut self) {
         if self.process.id().is_some() {
             self.tree.kill();
@@ -56,15 +56,15 @@ impl Drop for Child {
 }
 
 /// A program that serves the HTTP API.
-pub struct Server {
+pub struct TestServer {
     pub url: String,
     pub token: Option<String>,
-    pub child: Child,
+    pub child: ServerProcess,
     /// Stays open, so that the server's later output does not fail.
     stdout: Lines<BufReader<ChildStdout>>,
 }
 
-impl Server {
+impl TestServer {
     pub async fn tidecode(binary: &Path, scratch: &Scratch) -> Result<Self> {
         let mut command = scratch.command(binary);
         command.arg("serve");
@@ -84,7 +84,7 @@ impl Server {
 
     /// Waits until the program says where it listens.
     pub async fn start(command: Command, scratch: &Scratch) -> Result<Self> {
-        let (child, stdout) = Child::spawn(command, Stdio::null(), scratch)?;
+        let (child, stdout) = ServerProcess::spawn(command, Stdio::null(), scratch)?;
         let mut server = Self { url: String::new(), token: None, child, stdout: BufReader::new(stdout).lines() };
         server.url = server.read_after("listening on ").await?;
         Ok(server)

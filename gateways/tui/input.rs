@@ -39,7 +39,7 @@ pub enum Code {
 pub struct Key(pub u8, pub Code);
 
 #[derive(Debug, PartialEq)]
-pub enum Input {
+pub enum TerminalInput {
     Key(Key),
     Paste(String),
     /// Lines, downwards.
@@ -62,14 +62,14 @@ impl Key {
 }
 
 #[derive(Default)]
-pub struct Decoder {
+pub struct InputDecoder {
     pending: Vec<u8>,
     /// How much of an open paste is known not to hold its end.
     searched: usize,
 }
 
-impl Decoder {
-    pub fn feed(&mut self, bytes: &[u8]) -> Vec<Input> {
+impl InputDecoder {
+    pub fn feed(&mut self, bytes: &[u8]) -> Vec<TerminalInput> {
         self.pending.extend_from_slice(bytes);
         let mut inputs = Vec::new();
         let mut at = 0;
@@ -93,16 +93,16 @@ impl Decoder {
         self.pending.starts_with(&[ESC]).then_some(wait)
     }
 
-    pub fn flush(&mut self) -> Vec<Input> {
+    pub fn flush(&mut self) -> Vec<TerminalInput> {
         if self.pending.starts_with(PASTE_START) {
             return self.feed(PASTE_END);
         }
-        Vec::from_iter((std::mem::take(&mut self.pending) == [ESC]).then_some(Input::Key(Key(NONE, Code::Esc))))
+        Vec::from_iter((std::mem::take(&mut self.pending) == [ESC]).then_some(TerminalInput::Key(Key(NONE, Code::Esc))))
     }
 }
 
 /// How many bytes were read, and what they mean, if anything. `None` if more must come.
-type Decoded = Option<(usize, Option<Input>)>;
+type Decoded = Option<(usize, Option<TerminalInput>)>;
 
 fn paste(body: &[u8], searched: &mut usize) -> Decoded {
     let Some(end) = body[*searched..].windows(PASTE_END.len()).position(|window| window == PASTE_END) else {
@@ -111,13 +111,13 @@ fn paste(body: &[u8], searched: &mut usize) -> Decoded {
     };
     let end = end + std::mem::take(searched);
     let text = String::from_utf8_lossy(&body[..end]).replace("\r\n", "\n").replace('\r', "\n");
-    Some((PASTE_START.len() + end + PASTE_END.len(), Some(Input::Paste(text))))
+    Some((PASTE_START.len() + end + PASTE_END.len(), Some(TerminalInput::Paste(text))))
 }
 
 fn decode(bytes: &[u8]) -> Decoded {
     match bytes {
         [] | [ESC] => None,
-        [ESC, ESC, ..] => Some((1, Some(Input::Key(Key(NONE, Code::Esc))))),
+        [ESC, ESC, ..] => Some((1, Some(TerminalInput::Key(Key(NONE, Code::Esc))))),
         [ESC, b'[' | b'O', rest @ ..] => {
             let end = rest.iter().position(|byte| !(b' '..=b'?').contains(byte))?;
             Some((end + 3, sequence(&String::from_utf8_lossy(&rest[..end]), rest[end])))
@@ -128,10 +128,9 @@ fn decode(bytes: &[u8]) -> Decoded {
                 (1..=rest.len()).find(|end| rest[..*end].ends_with(b"\x07") || rest[..*end].ends_with(b"\x1b\\"))?;
             Some((end + 2, None))
         }
-        [ESC, rest @ ..] => {
-            character(rest).map(|(length, Key(held, code))| (length + 1, Some(Input::Key(Key(held | ALT, code)))))
-        }
-        _ => character(bytes).map(|(length, key)| (length, Some(Input::Key(key)))),
+        [ESC, rest @ ..] => character(rest)
+            .map(|(length, Key(held, code))| (length + 1, Some(TerminalInput::Key(Key(held | ALT, code))))),
+        _ => character(bytes).map(|(length, key)| (length, Some(TerminalInput::Key(key)))),
     }
 }
 
@@ -159,14 +158,14 @@ fn key(character: char, held: u8) -> Key {
     }
 }
 
-fn sequence(parameters: &str, last: u8) -> Option<Input> {
+fn sequence(parameters: &str, last: u8) -> Option<TerminalInput> {
     let number = |text: &str| text.split(':').next().and_then(|digits| digits.parse::<u32>().ok());
     let numbers: Vec<_> = parameters.trim_start_matches('<').split(';').map(number).collect();
     let nth = |at: usize| numbers.get(at).copied().flatten();
     if parameters.starts_with('<') {
         return match (nth(0)?, last) {
-            (64, b'M') => Some(Input::Wheel(-3)),
-            (65, b'M') => Some(Input::Wheel(3)),
+            (64, b'M') => Some(TerminalInput::Wheel(-3)),
+            (65, b'M') => Some(TerminalInput::Wheel(3)),
             _ => None,
         };
     }
@@ -174,9 +173,9 @@ fn sequence(parameters: &str, last: u8) -> Option<Input> {
     let code = match (last, nth(0)) {
         // kitty's protocol, in which the private characters are keys without text, and xterm's `modifyOtherKeys`.
         (b'u', Some(0xe000..=0xe045 | 0xe047..=0xf8ff)) => return None,
-        (b'u', character) => return Some(Input::Key(key(char::from_u32(character?)?, held))),
-        (b'~', Some(27)) => return Some(Input::Key(key(char::from_u32(nth(2)?)?, held))),
-        (b'Z', _) => return Some(Input::Key(Key(SHIFT, Code::Tab))),
+        (b'u', character) => return Some(TerminalInput::Key(key(char::from_u32(character?)?, held))),
+        (b'~', Some(27)) => return Some(TerminalInput::Key(key(char::from_u32(nth(2)?)?, held))),
+        (b'Z', _) => return Some(TerminalInput::Key(Key(SHIFT, Code::Tab))),
         (b'A', _) => Code::Up,
         (b'B', _) => Code::Down,
         (b'C', _) => Code::Right,
@@ -189,5 +188,5 @@ fn sequence(parameters: &str, last: u8) -> Option<Input> {
         (b'~', Some(6)) => Code::PageDown,
         _ => return None,
     };
-    Some(Input::Key(Key(held, code)))
+    Some(TerminalInput::Key(Key(held, code)))
 }

@@ -16,7 +16,7 @@ use tidecode_client::Client;
 use tidecode_core::session::{SessionId, Settings, Summary};
 use tokio::sync::{mpsc, oneshot};
 
-pub struct Options {
+pub struct TuiOptions {
     pub directory: PathBuf,
     /// Open on the list of sessions, if there are any.
     pub pick: bool,
@@ -42,7 +42,7 @@ pub struct Exit {
 /// Runs the UI on a thread of its own, so that a slow terminal never holds up a server on this one, and so that the first
 /// frame does not wait for `start`. `reconnect` finds the server again after the connection was lost.
 pub async fn run(
-    options: Options,
+    options: TuiOptions,
     start: impl Future<Output = Result<Start>>,
     reconnect: impl AsyncFn() -> Result<Client>,
 ) -> Result<Exit> {

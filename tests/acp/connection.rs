@@ -41,7 +41,7 @@ fn with_no_model_a_session_needs_authentication() {
     assert_contains(error["message"].as_str().unwrap(), "provider set-key");
     assert_eq!(editor.error("authenticate", json!({ "methodId": "provider-key" }))["code"], -32000);
 
-    sandbox.configure(sandbox.model.config(crate::support::Protocol::Chat));
+    sandbox.configure(sandbox.model.config(crate::support::ScriptedProtocol::Chat));
     editor.call("authenticate", json!({ "methodId": "provider-key" }));
     editor.new_session();
 }

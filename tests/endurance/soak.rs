@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 
 use serde_json::{Value, json};
-use tidecode_loadtest::endure::{Bound, Ending, Moment, Story, levels_off, prompt_id};
+use tidecode_loadtest::endure::{Bound, Moment, PlannedEnd, Story, levels_off, prompt_id};
 
 use crate::support::{Output, Sandbox, Server, assert_contains, wait_until};
 
@@ -49,7 +49,7 @@ fn a_run_on_nodes_rides_out_a_kill_and_leaves_no_file() {
 }
 
 /// The journal of a right turn of task 7, changed by `change`.
-fn verdict(ending: Ending, runs: usize, change: impl FnOnce(&mut Vec<Value>)) -> String {
+fn verdict(ending: PlannedEnd, runs: usize, change: impl FnOnce(&mut Vec<Value>)) -> String {
     let text: String = (0..20).map(|index| format!("7.{index} ")).collect();
     let mut events = vec![
         json!({ "type": "prompt_queued", "prompt": { "message_id": prompt_id(7) } }),
@@ -73,7 +73,7 @@ fn verdict(ending: Ending, runs: usize, change: impl FnOnce(&mut Vec<Value>)) ->
 #[test]
 fn the_audit_names_each_way_in_which_a_turn_can_go_wrong() {
     let check = |runs, change: fn(&mut Vec<Value>), expected| {
-        assert_contains(&verdict(Ending::Completed, runs, change), expected);
+        assert_contains(&verdict(PlannedEnd::Completed, runs, change), expected);
     };
     check(1, |_| (), "right");
     check(0, |events| events[3]["detail"] = json!({ "kind": "interrupted" }), "right");
@@ -87,8 +87,8 @@ fn the_audit_names_each_way_in_which_a_turn_can_go_wrong() {
     check(1, |events| events[8]["type"] = "turn_cancelled".into(), "ended with turn_cancelled");
     check(1, |events| events[8]["seq"] = 8.into(), "came twice");
     check(1, |events| events[8]["seq"] = 10.into(), "left out");
-    assert_contains(&verdict(Ending::Aborted(Moment::InAnswer), 1, |_| ()), "ended with turn_completed");
-    assert_contains(&verdict(Ending::Failed(500), 1, |_| ()), "ended with turn_completed");
+    assert_contains(&verdict(PlannedEnd::Aborted(Moment::InAnswer), 1, |_| ()), "ended with turn_completed");
+    assert_contains(&verdict(PlannedEnd::Failed(500), 1, |_| ()), "ended with turn_completed");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What arrives on stdin: a terminal's bytes, and a driver's lines.
 
 use serde_json::{Value, json};
-use tidecode_tui::input::{Code, Decoder, Input, Key, NONE};
+use tidecode_tui::input::{Code, InputDecoder, Key, NONE, TerminalInput};
 
 use super::{Mutator, fuzz, keep};
 use crate::support::{Reply, Sandbox};
@@ -17,10 +17,10 @@ fn a_terminals_bytes_mean_the_same_however_they_are_split_and_never_jam_the_keyb
         |random: &mut Mutator| {
             let bytes = random.bytes(TYPED.as_bytes(), SEQUENCES);
             let [whole, split] = [vec![&bytes[..]], random.reads(&bytes)].map(|reads| {
-                let mut decoder = Decoder::default();
+                let mut decoder = InputDecoder::default();
                 let mut inputs: Vec<_> = reads.into_iter().flat_map(|read| decoder.feed(read)).collect();
                 inputs.extend(decoder.patience().map(|_| decoder.flush()).into_iter().flatten());
-                assert_eq!(decoder.feed(b"z").pop(), Some(Input::Key(Key(NONE, Code::Char('z')))));
+                assert_eq!(decoder.feed(b"z").pop(), Some(TerminalInput::Key(Key(NONE, Code::Char('z')))));
                 inputs
             });
             assert_eq!(whole, split);

@@ -8,7 +8,7 @@ use serde_json::json;
 use tidecode_core::permission::ReadFilter;
 use tidecode_core::tool::repair_arguments;
 use tidecode_exec::backend::Local;
-use tidecode_exec::{Jobs, Run};
+use tidecode_exec::{CallControl, Jobs};
 use tidecode_tools::{Context, Environment, Job, Prepared, Toolbox};
 use tidecode_workspace::file;
 
@@ -86,7 +86,7 @@ fn change(sandbox: &Sandbox, random: &mut Mutator) -> (String, Vec<Option<String
 
 fn apply(sandbox: &Sandbox, patch: &str) -> String {
     let Job::Blocking(job) = prepare(sandbox, patch).unwrap().job else { panic!("a patch blocks") };
-    job(Run::unwatched(ReadFilter::everything())).output
+    job(CallControl::unwatched(ReadFilter::everything())).output
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn always_covers_only_the_scope_shown() {
 
 #[test]
 fn grants_reach_as_far_as_their_rung() {
-    let rungs = |call| with(json!({})).approval(call).grants.iter().map(|grant| grant.rung).collect::<Vec<_>>();
+    let rungs = |call| with(json!({})).approval(call).grants.iter().map(|grant| grant.scope).collect::<Vec<_>>();
     let (prefix, path) =
         (|tokens| GrantScope::CommandPrefix { tokens }, |segments| GrantScope::PathPrefix { segments });
     assert_eq!(rungs("bash cargo test --all"), [GrantScope::ExactAction, prefix(2), prefix(1), GrantScope::WholeTool]);
@@ -101,7 +101,7 @@ fn grants_reach_as_far_as_their_rung() {
 
     let granted = |call, rung| {
         let mut case = with(json!({}));
-        case.rights.grants = case.approval(call).grants.into_iter().find(|grant| grant.rung == rung).unwrap().rules;
+        case.rights.grants = case.approval(call).grants.into_iter().find(|grant| grant.scope == rung).unwrap().rules;
         case
     };
     granted("bash cargo test --all", prefix(2))

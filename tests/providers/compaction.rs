@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tidecode_core::session::{MessageId, Prompt, PromptKind, PromptOptions};
 use tidecode_sys::Generate;
 
-use crate::support::{Protocol, Reply, Request, Role, Sandbox, ScriptedModel, assert_contains};
+use crate::support::{Reply, Request, Role, Sandbox, ScriptedModel, ScriptedProtocol, assert_contains};
 
 const RULE: &str = "Always wear a hat.";
 const TASK: &str = "Read all the pages";
@@ -92,7 +92,7 @@ fn a_turn_of_300_steps_completes_on_an_8k_context() {
 
 #[test]
 fn compaction_works_on_a_4k_context_in_each_protocol() {
-    for protocol in Protocol::ALL {
+    for protocol in ScriptedProtocol::ALL {
         let sandbox = reader(4096, 4, 25, 300);
         sandbox.speak(protocol);
         read_to_the_end(&sandbox);
@@ -225,7 +225,7 @@ fn a_fallback_writes_the_summary_when_the_model_is_down() {
     sandbox.configure(json!({
         "small_model": "mock/scripted",
         "fallback_models": ["spare/scripted"],
-        "provider": {"spare": spare.provider(Protocol::Chat)},
+        "provider": {"spare": spare.provider(ScriptedProtocol::Chat)},
     }));
     let output = sandbox.run(&["run", "-c", "Second"]);
     assert_eq!(output.success(), "done\n");

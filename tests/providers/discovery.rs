@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::KEY;
-use crate::support::{Protocol, Reply, Sandbox, ScriptedModel, assert_contains};
+use crate::support::{Reply, Sandbox, ScriptedModel, ScriptedProtocol, assert_contains};
 
 /// No config, and one local server, which answers these routes.
 fn local(server: &str, routes: &[(&str, Value)]) -> Sandbox {
@@ -181,7 +181,7 @@ fn a_wrong_name_says_what_to_do() {
 #[test]
 fn the_flag_beats_the_variable_which_beats_the_config() {
     let mut sandbox = Sandbox::script(|request| Reply::text(request.json()["model"].as_str().unwrap()));
-    sandbox.speak(Protocol::Responses);
+    sandbox.speak(ScriptedProtocol::Responses);
     assert_eq!(sandbox.run(&["run", "--effort", "low", "Hi"]).success(), "scripted\n");
     assert_eq!(sandbox.model.request(0).json()["reasoning"]["effort"], "low");
     assert_eq!(sandbox.set_env("TIDECODE_MODEL", "mock::variable").run(&["run", "Hi"]).success(), "variable\n");

@@ -8,7 +8,7 @@ use tidecode_core::model::{Effort, ModelKey, ModelMessage, Usage};
 use tidecode_core::permission::Permission;
 use tidecode_core::session::{Call, Content, Part, Prose};
 use tidecode_core::tool::{self, Outcome, Spec};
-use tidecode_provider::{Encoder, Model, Preamble, Protocol, Tuning};
+use tidecode_provider::{Model, Preamble, Protocol, RequestEncoder, Tuning};
 
 use super::{PROTOCOLS, model, model_of};
 
@@ -27,7 +27,7 @@ fn preamble(tuning: Tuning) -> Arc<Preamble> {
 }
 
 fn check(model: &Model, tuning: Tuning, entries: &[ModelMessage]) -> Value {
-    let body = Encoder::default().body(model, &preamble(tuning), 0, entries.iter().copied());
+    let body = RequestEncoder::default().body(model, &preamble(tuning), 0, entries.iter().copied());
     serde_json::from_slice(&body.pieces.concat()).unwrap()
 }
 
@@ -195,18 +195,18 @@ fn each_request_starts_with_the_bytes_of_the_last() {
         (0..40).map(|n| [call(&format!("c{n}"), None, Outcome::completed("é".repeat(n * 300)))]).collect();
     for protocol in PROTOCOLS {
         let (model, preamble) = (model(protocol, "m"), preamble(Tuning::default()));
-        let body = |encoder: &mut Encoder, epoch, steps: &[[Part; 1]]| {
+        let body = |encoder: &mut RequestEncoder, epoch, steps: &[[Part; 1]]| {
             encoder.body(&model, &preamble, epoch, steps.iter().map(|parts| reply(&model.key, parts))).pieces.concat()
         };
-        let (mut encoder, mut last) = (Encoder::default(), b"{]}".to_vec());
+        let (mut encoder, mut last) = (RequestEncoder::default(), b"{]}".to_vec());
         for count in 0..=steps.len() {
             let next = body(&mut encoder, 0, &steps[..count]);
             assert!(next.starts_with(&last[..last.len() - 2]), "step {count}");
             last = next;
         }
-        assert!(last == body(&mut Encoder::default(), 0, &steps));
+        assert!(last == body(&mut RequestEncoder::default(), 0, &steps));
         serde_json::from_slice::<Value>(&last).unwrap();
-        assert!(body(&mut encoder, 1, &steps[38..]) == body(&mut Encoder::default(), 0, &steps[38..]));
+        assert!(body(&mut encoder, 1, &steps[38..]) == body(&mut RequestEncoder::default(), 0, &steps[38..]));
     }
 }
 
@@ -292,7 +292,7 @@ fn in_chat_completions_the_speakers_take_turns() {
         let last = &messages.last().unwrap()["content"];
         assert_eq!([&last[0]["text"], &last[2]["image_url"]["url"]], ["one", DATA_URL]);
 
-        let (mut encoder, preamble) = (Encoder::default(), preamble(Tuning::default()));
+        let (mut encoder, preamble) = (RequestEncoder::default(), preamble(Tuning::default()));
         let bodies =
             (1..=entries.len()).map(|count| encoder.body(&model, &preamble, 0, entries[..count].iter().copied()));
         let grown = bodies.collect::<Vec<_>>().pop().unwrap().pieces.concat();

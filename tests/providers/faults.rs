@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
 use tidecode_core::session::{Failure, FailureKind};
-use tidecode_provider::{Body, Fault, Protocol};
+use tidecode_provider::{Fault, Protocol, RequestBody};
 
 use super::{KEY, model};
 
@@ -16,7 +16,7 @@ fn answer(status: u16, headers: &[(&'static str, &str)], body: &Value) -> Fault 
 }
 
 fn failure(fault: &Fault, has_images: bool) -> Failure {
-    fault.failure(&model(Protocol::Chat, "m"), &Body { has_images, ..Body::default() })
+    fault.failure(&model(Protocol::Chat, "m"), &RequestBody { has_images, ..RequestBody::default() })
 }
 
 #[track_caller]

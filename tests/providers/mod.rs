@@ -16,7 +16,7 @@ mod turns;
 use serde_json::{Value, json};
 use tidecode_config::Config;
 use tidecode_core::model::{Finish, StreamEvent, Usage};
-use tidecode_provider::{Credential, Decoder, Fault, Model, Origin, Protocol, Provider};
+use tidecode_provider::{ApiKey, Decoder, Fault, KeyOrigin, Model, Protocol, Provider};
 
 const PROTOCOLS: [Protocol; 4] = [Protocol::Chat, Protocol::Messages, Protocol::Responses, Protocol::Gemini];
 const KEY: &str = "sk-secret-4f9a1c77e2";
@@ -30,7 +30,7 @@ fn model(protocol: Protocol, name: &str) -> Model {
 
 fn model_of(config: &Config, provider: &str, name: &str) -> Model {
     let provider = Provider::find(config, provider).unwrap();
-    let credential = Credential { key: KEY.into(), origin: Origin::Stored };
+    let credential = ApiKey { key: KEY.into(), origin: KeyOrigin::Stored };
     provider.model(provider.facts(name, &[]), provider.endpoint(provider.base().unwrap(), Some(&credential)).unwrap())
 }
 

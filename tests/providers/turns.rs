@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tidecode_loadtest::model::SIGNATURE;
 
 use super::{KEY, sse};
-use crate::support::{Protocol, Reply, Role, Sandbox, ScriptedModel, Signal, assert_contains, bash};
+use crate::support::{Reply, Role, Sandbox, ScriptedModel, ScriptedProtocol, Signal, assert_contains, bash};
 
 fn read() -> Reply {
     Reply::call("read", json!({"file_path": "a.txt"}))
@@ -16,7 +16,7 @@ fn append() -> Reply {
     bash("echo ran >> log")
 }
 
-fn speaking(protocol: Protocol, replies: impl IntoIterator<Item = Reply>) -> Sandbox {
+fn speaking(protocol: ScriptedProtocol, replies: impl IntoIterator<Item = Reply>) -> Sandbox {
     let sandbox = Sandbox::replies(replies);
     sandbox.speak(protocol).allow_all().write("a.txt", "alpha\n");
     sandbox
@@ -24,7 +24,7 @@ fn speaking(protocol: Protocol, replies: impl IntoIterator<Item = Reply>) -> San
 
 #[test]
 fn a_turn_with_parallel_calls_in_each_protocol() {
-    for protocol in Protocol::ALL {
+    for protocol in ScriptedProtocol::ALL {
         let second = Reply::call("read", json!({"file_path": "b.txt"}));
         let sandbox =
             speaking(protocol, [Reply::reasoning("hm").then(read()).then(second), Reply::deltas(["Bo", "th"])]);
@@ -34,9 +34,9 @@ fn a_turn_with_parallel_calls_in_each_protocol() {
         assert_contains(&request.results()[0], "alpha");
         assert_contains(&request.results()[1], "beta");
         let (header, value) = match protocol {
-            Protocol::Messages => ("x-api-key", "scripted-key"),
-            Protocol::Gemini => ("x-goog-api-key", "scripted-key"),
-            Protocol::Chat | Protocol::Responses => ("authorization", "Bearer scripted-key"),
+            ScriptedProtocol::Messages => ("x-api-key", "scripted-key"),
+            ScriptedProtocol::Gemini => ("x-goog-api-key", "scripted-key"),
+            ScriptedProtocol::Chat | ScriptedProtocol::Responses => ("authorization", "Bearer scripted-key"),
         };
         assert_eq!(request.header(header), Some(value));
         assert!(sandbox.model.other_requests().is_empty(), "a known model needs no list");
@@ -55,7 +55,7 @@ fn calls_with_no_index_and_no_id_get_ids_of_their_own() {
     let call = |file: &str| json!({"function": {"name": "read", "arguments": json!({"file_path": file}).to_string()}});
     let chunk =
         json!({"choices": [{"delta": {"tool_calls": [call("a.txt"), call("b.txt")]}, "finish_reason": "tool_calls"}]});
-    let sandbox = speaking(Protocol::Chat, [Reply::raw([sse(&[chunk])]), Reply::text("ok")]);
+    let sandbox = speaking(ScriptedProtocol::Chat, [Reply::raw([sse(&[chunk])]), Reply::text("ok")]);
     sandbox.write("b.txt", "beta\n");
     sandbox.run(&["run", "Read"]).success();
     let request = sandbox.model.request(1);
@@ -68,7 +68,7 @@ fn calls_with_no_index_and_no_id_get_ids_of_their_own() {
 
 #[test]
 fn a_call_runs_though_the_reply_says_stop() {
-    for protocol in Protocol::ALL {
+    for protocol in ScriptedProtocol::ALL {
         let sandbox = speaking(protocol, [append().finish_stop(), Reply::text("done")]);
         assert_eq!(sandbox.run(&["run", "Go"]).success(), "done\n");
         assert_eq!(sandbox.read("log"), "ran\n");
@@ -78,7 +78,7 @@ fn a_call_runs_though_the_reply_says_stop() {
 #[test]
 fn cut_arguments_are_not_run_and_never_sent_back() {
     // Gemini's arguments are an object on the wire, so they cannot be cut.
-    for protocol in [Protocol::Chat, Protocol::Messages, Protocol::Responses] {
+    for protocol in [ScriptedProtocol::Chat, ScriptedProtocol::Messages, ScriptedProtocol::Responses] {
         let cut = Reply::raw_call("write", r#"{"file_path":"a.txt","content":"HALF"#).finish_length();
         let sandbox = speaking(protocol, [Reply::raw_call("write", "{"), cut, Reply::text("sorry")]);
         assert_eq!(sandbox.run(&["run", "Write"]).success(), "sorry\n");
@@ -92,7 +92,7 @@ fn cut_arguments_are_not_run_and_never_sent_back() {
 
 #[test]
 fn a_broken_stream_is_retried_and_nothing_happens_twice() {
-    for protocol in Protocol::ALL {
+    for protocol in ScriptedProtocol::ALL {
         let broken = |end: Reply| Reply::text("Running").then(append()).then(end);
         let tries = [broken(Reply::eof()), broken(Reply::cut()), broken(Reply::overloaded()), broken(Reply::empty())];
         let sandbox = speaking(protocol, tries.into_iter().chain([Reply::text("done")]));
@@ -180,7 +180,7 @@ fn a_wrong_key_and_a_spent_quota_fail_at_once() {
 fn a_redirect_does_not_carry_the_key_away() {
     let elsewhere = ScriptedModel::replies([Reply::text("got it")]);
     let moved = Reply::status(302, "").header("location", &format!("{}/messages", elsewhere.base_url()));
-    assert_contains(speaking(Protocol::Messages, [moved]).run(&["run", "Go"]).failure(), "302");
+    assert_contains(speaking(ScriptedProtocol::Messages, [moved]).run(&["run", "Go"]).failure(), "302");
     assert!(elsewhere.requests().is_empty() && elsewhere.other_requests().is_empty());
 }
 
@@ -191,7 +191,13 @@ fn a_conversation_passes_through_every_protocol() {
         _ => Reply::text(format!("answer {}", request.index / 2)),
     });
     sandbox.write("a.txt", "alpha\n");
-    let order = [Protocol::Messages, Protocol::Gemini, Protocol::Responses, Protocol::Chat, Protocol::Messages];
+    let order = [
+        ScriptedProtocol::Messages,
+        ScriptedProtocol::Gemini,
+        ScriptedProtocol::Responses,
+        ScriptedProtocol::Chat,
+        ScriptedProtocol::Messages,
+    ];
     for (turn, protocol) in order.into_iter().enumerate() {
         let provider = format!("{protocol:?}").to_lowercase();
         sandbox.configure(json!({"provider": {&provider: sandbox.model.provider(protocol)}}));
@@ -206,9 +212,9 @@ fn a_conversation_passes_through_every_protocol() {
         let body = String::from_utf8_lossy(&request.body);
         let counts = [body.matches("THOUGHT").count(), body.matches(SIGNATURE).count()];
         let expected = match protocol {
-            Protocol::Chat => [own, 0],
-            Protocol::Gemini => [0, own],
-            Protocol::Messages | Protocol::Responses => [own, own],
+            ScriptedProtocol::Chat => [own, 0],
+            ScriptedProtocol::Gemini => [0, own],
+            ScriptedProtocol::Messages | ScriptedProtocol::Responses => [own, own],
         };
         assert_eq!(counts, expected, "{body}");
     }
@@ -218,11 +224,11 @@ fn a_conversation_passes_through_every_protocol() {
 fn reasoning_that_its_provider_no_longer_takes_is_left_out() {
     let refusals = [
         (
-            Protocol::Messages,
+            ScriptedProtocol::Messages,
             "Invalid `signature` in `thinking` block. The block is bound to a different conversation.",
         ),
-        (Protocol::Responses, "The encrypted content for item rs_1 could not be verified."),
-        (Protocol::Gemini, "Corrupted thought signature."),
+        (ScriptedProtocol::Responses, "The encrypted content for item rs_1 could not be verified."),
+        (ScriptedProtocol::Gemini, "Corrupted thought signature."),
     ];
     for (protocol, refusal) in refusals {
         let thought = || Reply::reasoning("hm").then(read());
@@ -240,7 +246,7 @@ fn a_message_s_phase_goes_back_with_it() {
     let message = json!({"type": "message", "phase": "final_answer", "content": [{"text": "Hello"}]});
     let stream =
         sse(&[json!({"type": "response.output_item.done", "item": message}), json!({"type": "response.completed"})]);
-    let sandbox = speaking(Protocol::Responses, [Reply::raw([stream]), Reply::text("ok")]);
+    let sandbox = speaking(ScriptedProtocol::Responses, [Reply::raw([stream]), Reply::text("ok")]);
     assert_eq!(sandbox.run(&["run", "Hi"]).success(), "Hello\n");
     sandbox.run(&["run", "-c", "Again"]).success();
     assert_eq!(
@@ -253,7 +259,7 @@ fn a_message_s_phase_goes_back_with_it() {
 fn a_note_replaces_an_image_that_is_refused() {
     const PNG: &str =
         "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
-    for protocol in Protocol::ALL {
+    for protocol in ScriptedProtocol::ALL {
         let sandbox = Sandbox::script(|request| match request.contains(PNG) {
             true => Reply::error(400, "Could not process image"),
             false => Reply::text("fine"),
@@ -277,7 +283,7 @@ fn with_fallbacks() -> (Sandbox, ScriptedModel) {
     let spare = ScriptedModel::new(|_| Reply::text("from the spare"));
     sandbox.configure(json!({
         "fallback_models": ["broken/model", "spare/scripted"],
-        "provider": {"spare": spare.provider(Protocol::Messages)},
+        "provider": {"spare": spare.provider(ScriptedProtocol::Messages)},
     }));
     (sandbox, spare)
 }

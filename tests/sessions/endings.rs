@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{Gate, Protocol, Role, Sandbox, Signal, assert_contains, wait_for};
+use crate::support::{Gate, Role, Sandbox, ScriptedProtocol, Signal, assert_contains, wait_for};
 
 #[test]
 fn a_loop_of_rejected_calls_is_stopped_as_soon_as_one_of_allowed_calls() {
@@ -23,7 +23,9 @@ fn ten_steps_of_different_rejected_calls_end_the_turn() {
 
 #[test]
 fn an_empty_reply_is_asked_for_again_and_three_fail_the_turn() {
-    for protocol in [Protocol::Chat, Protocol::Messages, Protocol::Responses, Protocol::Gemini] {
+    for protocol in
+        [ScriptedProtocol::Chat, ScriptedProtocol::Messages, ScriptedProtocol::Responses, ScriptedProtocol::Gemini]
+    {
         let silence = || [Reply::empty(), Reply::reasoning("hm").then(Reply::text(" \n"))];
         let replies = silence().into_iter().chain([Reply::text("At last.")]).chain(silence()).chain([Reply::empty()]);
         let sandbox = Sandbox::replies(replies);

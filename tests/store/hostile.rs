@@ -219,7 +219,7 @@ impl Hostile {
             permission: self.text(),
             patterns: self.some(Self::text),
             always: self.rules(),
-            grants: self.some(|it| Grant { rung: it.rung(), rules: it.rules() }),
+            grants: self.some(|it| Grant { scope: it.scope(), rules: it.rules() }),
             preview,
         }
     }
@@ -250,7 +250,7 @@ impl Hostile {
             selected_option_ids: it.some(Self::text),
             custom_answer: it.maybe(Self::text),
         };
-        let grant = Scope::Grant(self.rung());
+        let grant = Scope::Grant(self.scope());
         match self.0.u8(..4) {
             0 => Answer::Approve { scope: self.pick([Scope::Once, Scope::Always, grant]) },
             1 => Answer::AcceptPlan { mode: self.maybe(Self::mode) },
@@ -305,13 +305,13 @@ impl Hostile {
         }
     }
 
-    fn changed(&mut self) -> Changed {
-        let version = |it: &mut Self| Version {
+    fn changed(&mut self) -> PathChange {
+        let version = |it: &mut Self| FileVersion {
             mode: it.small(),
             blob: it.maybe(Self::id),
             ignored: it.maybe(|it| IgnoredFile { modified_ns: it.0.i64(..) }),
         };
-        Changed {
+        PathChange {
             path: self.path(),
             path_bytes: self.maybe(|it| it.some(|it| it.0.u8(..))),
             before: self.maybe(version),

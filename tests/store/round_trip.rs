@@ -6,7 +6,7 @@ use std::fmt::Display;
 use serde::Deserialize;
 use serde::de::value::MapDeserializer;
 use tidecode_core::session::{Event, Record, Summary};
-use tidecode_store::journal::{self, Append};
+use tidecode_store::journal::{self, RowAppend};
 use tidecode_store::{Connection, Row, Rows, sessions};
 
 use super::hostile::Hostile;
@@ -37,7 +37,7 @@ pub fn every_event_that_can_be_written_reads_back(start: Start) {
         }
         let summary: Summary = hostile.0.choice(summaries).unwrap();
 
-        let append = Append { claim, rows, summary: Some(Box::new(summary.clone())), drained: Vec::new() };
+        let append = RowAppend { claim, rows, summary: Some(Box::new(summary.clone())), drained: Vec::new() };
         assert_eq!(process.append(&[append]), [true]);
 
         let stored = process.database.with(|it| journal::read(it, state.id(), 1, i64::MAX)).unwrap();
@@ -63,7 +63,7 @@ pub fn what_would_not_read_back_is_not_written(start: Start) {
         }
     }
 
-    let append = [Append { claim, rows: refused.pop().unwrap(), summary: None, drained: Vec::new() }];
+    let append = [RowAppend { claim, rows: refused.pop().unwrap(), summary: None, drained: Vec::new() }];
     let mut write = |it: &mut Connection| journal::append(it, &append).map(drop);
     assert!(process.database.write(&mut process.writer, &mut write).is_err());
     assert!(process.database.with(|it| journal::read(it, state.id(), 1, 1)).unwrap().is_empty());

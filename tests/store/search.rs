@@ -1,7 +1,7 @@
 //! The search index, against a plain scan of the same text.
 
 use tidecode_core::session::{Content, Event, MessageId, Prompt, PromptOptions, SessionId};
-use tidecode_store::journal::Append;
+use tidecode_store::journal::RowAppend;
 use tidecode_store::search::{Search, index};
 use tidecode_sys::Generate;
 
@@ -58,7 +58,12 @@ pub fn the_index_finds_what_a_scan_finds(start: Start) {
             Box::new(Prompt::new(MessageId::generate(), vec![Content::Text { text }], PromptOptions::default()));
         let claim = process.take(&state).unwrap();
         let rows = rows(&mut state, time, [Event::PromptQueued { prompt, process: String::new(), resumable: false }]);
-        process.append(&[Append { claim, rows, summary: Some(Box::new(state.summary.clone())), drained: Vec::new() }]);
+        process.append(&[RowAppend {
+            claim,
+            rows,
+            summary: Some(Box::new(state.summary.clone())),
+            drained: Vec::new(),
+        }]);
         sessions.push((state, said));
         if time % 2 == 0 {
             continue;

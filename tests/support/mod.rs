@@ -34,7 +34,9 @@ pub use rustix::process::Signal;
 pub use sandbox::{BINARY, Sandbox};
 pub use scripts::{bash, echo, obedient, prompt, results};
 pub use server::{Event, Events, Response, Server, http, journal, until};
-pub use tidecode_loadtest::model::{Gate, MODEL, Message, PROVIDER, Protocol, Reply, Request, Role, ScriptedModel};
+pub use tidecode_loadtest::model::{
+    Gate, MODEL, PROVIDER, Reply, Request, RequestMessage, Role, ScriptedModel, ScriptedProtocol,
+};
 
 /// Only a fault makes a wait last this long, even on a busy machine.
 pub const DEADLINE: Duration = Duration::from_secs(60);

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tidecode_loadtest::Tree;
+use tidecode_loadtest::ProcessTree;
 
 use super::{DEADLINE, parse, wait_for};
 
@@ -186,7 +186,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         if matches!(self.child.try_wait(), Ok(None)) {
-            Tree(self.id()).kill();
+            ProcessTree(self.id()).kill();
         }
         self.kill();
         if std::thread::panicking() {

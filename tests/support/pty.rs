@@ -15,7 +15,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
-use tidecode_loadtest::Tree;
+use tidecode_loadtest::ProcessTree;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -174,7 +174,7 @@ impl Pty {
 impl Drop for Pty {
     fn drop(&mut self) {
         if matches!(self.child.try_wait(), Ok(None)) {
-            Tree(self.child.id()).kill();
+            ProcessTree(self.child.id()).kill();
             let _ = self.child.kill();
         }
         self.hang_up();

@@ -8,7 +8,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tidecode_loadtest::Scratch;
 
-use super::{Output, PROVIDER, Postgres, Process, Protocol, Reply, Request, ScriptedModel, Server, parse, wait_for};
+use super::{
+    Output, PROVIDER, Postgres, Process, Reply, Request, ScriptedModel, ScriptedProtocol, Server, parse, wait_for,
+};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tidecode");
 
@@ -40,7 +42,7 @@ impl Sandbox {
 
     pub fn new(model: ScriptedModel) -> Self {
         let sandbox = Self::unconfigured(model);
-        sandbox.configure(sandbox.model.config(Protocol::Chat));
+        sandbox.configure(sandbox.model.config(ScriptedProtocol::Chat));
         sandbox.provider_options(json!({ "retryDelayMs": 5 }));
         sandbox
     }
@@ -79,7 +81,7 @@ impl Sandbox {
     }
 
     /// Makes the scripted provider speak another protocol.
-    pub fn speak(&self, protocol: Protocol) -> &Self {
+    pub fn speak(&self, protocol: ScriptedProtocol) -> &Self {
         self.configure(json!({ "provider": { PROVIDER: { "npm": protocol.npm() } } }))
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use tidecode_core::session::{Changed, SessionId};
+use tidecode_core::session::{PathChange, SessionId};
 use tidecode_workspace::{SnapshotLimits, Snapshots};
 
 use super::{Chat, bash, picture, repository};
@@ -108,9 +108,9 @@ fn record(sandbox: &Sandbox, snapshots: &Snapshots, command: &str) -> (Option<St
     let baseline = snapshots.baseline(&sandbox.project, &sandbox.root.join("tmp"), None).unwrap();
     let warning = snapshots.warning(Some(&baseline), &sandbox.project, &SessionId::from("one"));
     sandbox.shell(command).success();
-    let is_kept = |change: &Changed| change.before.iter().chain(&change.after).all(|version| !version.is_lost());
+    let is_kept = |change: &PathChange| change.before.iter().chain(&change.after).all(|version| !version.is_lost());
     let (kept, lost) = baseline.changes().files.into_iter().partition::<Vec<_>, _>(is_kept);
-    let name = |change: Changed| change.path.strip_prefix(&sandbox.project).unwrap().to_owned();
+    let name = |change: PathChange| change.path.strip_prefix(&sandbox.project).unwrap().to_owned();
     (warning, [kept, lost].map(|changes| changes.into_iter().map(name).collect()))
 }
 

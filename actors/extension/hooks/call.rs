@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use tidecode_config::Hook;
 use tidecode_core::tool::{Detail, Outcome, Status, add_note};
-use tidecode_exec::Limits;
+use tidecode_exec::OutputLimits;
 
 use super::Hooks;
 
@@ -50,7 +50,7 @@ impl Hooks {
     }
 
     /// `tool.execute.after`, which may rewrite the outcome. The call has had its effect, so an error only adds a note.
-    pub async fn after(&self, tool: &str, arguments: &str, outcome: &mut Outcome, limits: Limits) {
+    pub async fn after(&self, tool: &str, arguments: &str, outcome: &mut Outcome, limits: OutputLimits) {
         let hook = Hook::ToolAfter.name();
         for handler in self.handlers(&hook) {
             let failed = outcome.status == Status::Failed;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tidecode_exec::Companion;
 use tidecode_extension::Project;
-use tidecode_sys::process::Command;
+use tidecode_sys::process::ProcessCommand;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::extension::process::describe_exit;
@@ -17,8 +17,11 @@ const OUTPUT_BYTES_MAX: u64 = 1 << 20;
 pub async fn run(project: &Project, line: &str, hook: &str, input: &Value) -> Result<Value, String> {
     let shell = project.config.shell_program();
     let env = [("TIDECODE_HOOK", hook), ("TIDECODE_SESSION_ID", input["sessionId"].as_str().unwrap_or_default())];
-    let command =
-        Command::new([shell, "-c", line], project.start_dir(&project.directory).into(), &project.secret_variables());
+    let command = ProcessCommand::new(
+        [shell, "-c", line],
+        project.start_dir(&project.directory).into(),
+        &project.secret_variables(),
+    );
     let command = command.with_env(project.config.exec.forwarded()).with_env(env);
     let command = command.with_env([("TIDECODE_DIRECTORY", &*project.directory.to_string_lossy())]);
     let (mut companion, mut stdout, mut stdin) = Companion::start(&command).map_err(|error| error.to_string())?;

@@ -105,7 +105,7 @@ impl Config {
     pub fn rules(&self) -> ProjectRules {
         ProjectRules {
             sets: self.permission.clone(),
-            is_enclosed: self.exec.provider.encloses(),
+            is_sandboxed: self.exec.provider.encloses(),
             is_confined: self.exec.confines(),
             credential_files: self.credential_files.clone(),
         }

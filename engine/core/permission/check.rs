@@ -17,7 +17,7 @@ pub struct Places {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Check {
+pub struct RuleCheck {
     pub permission: Permission,
     /// Rules that name the tool apply too.
     pub by_tool: bool,
@@ -39,7 +39,7 @@ pub struct Check {
 pub struct ParsedCall {
     pub intent: Intent,
     pub places: Places,
-    pub checks: Vec<Check>,
+    pub checks: Vec<RuleCheck>,
     /// The first words of a command line that is one ordinary command.
     pub prefix: Vec<String>,
 }
@@ -52,7 +52,7 @@ pub enum Fit {
     Possible,
 }
 
-impl Check {
+impl RuleCheck {
     pub fn named(permission: Permission, name: &str) -> Self {
         Self { permission, names: vec![name.to_owned()], ..Self::default() }
     }

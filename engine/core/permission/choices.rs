@@ -17,7 +17,7 @@ impl Approval {
     /// "Always" first, then the grants for the session from narrow to wide. Paths are shown from `directory`.
     pub fn choices(&self, directory: &Path) -> Vec<ApprovalChoice> {
         let always = (Scope::Always, &self.always);
-        let grants = self.grants.iter().map(|grant| (Scope::Grant(grant.rung), &grant.rules));
+        let grants = self.grants.iter().map(|grant| (Scope::Grant(grant.scope), &grant.rules));
         let choice = |(scope, rules): (Scope, &Vec<Rule>)| {
             let rules: Vec<_> = rules.iter().map(|rule| describe(rule, directory)).collect();
             ApprovalChoice { scope, covers: reveal::line(&rules.join(", ")).to_string() }

@@ -10,7 +10,7 @@ mod secret;
 pub mod spelling;
 mod types;
 
-pub use check::{Check, ParsedCall, Places, Uncertainty};
+pub use check::{ParsedCall, Places, RuleCheck, Uncertainty};
 pub use choices::ApprovalChoice;
 pub use glob::{escape, fixed_start, matches};
 pub use name::Permission;

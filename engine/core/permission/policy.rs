@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::check::{Fit, covers};
 use super::{
-    Action, Check, Mode, Need, ParsedCall, Permission, Places, ReadFilter, Rights, Rule, RuleSet, Verdict, approval,
-    fixed_start, is_secret_path,
+    Action, Mode, Need, ParsedCall, Permission, Places, ReadFilter, Rights, Rule, RuleCheck, RuleSet, Verdict,
+    approval, fixed_start, is_secret_path,
 };
 
 /// Mode `auto` still asks before an edit under one of these names: they decide what runs.
@@ -30,7 +30,7 @@ pub const GUARDED_NAMES: &[&str] = &[
 pub struct ProjectRules {
     pub sets: Vec<RuleSet>,
     /// Commands run in a sandbox that hides what may not be read.
-    pub is_enclosed: bool,
+    pub is_sandboxed: bool,
     /// Commands can reach nothing but the project.
     pub is_confined: bool,
     /// The files from which config took a key or a token.
@@ -88,7 +88,7 @@ impl Policy {
     }
 
     /// Whether the check needs approval. An error is the reason for a refusal.
-    pub fn weigh(&self, check: &Check, tool: &str, places: &Places) -> Result<bool, String> {
+    pub fn weigh(&self, check: &RuleCheck, tool: &str, places: &Places) -> Result<bool, String> {
         let mut asks = false;
         for rights in self.lineage() {
             let action = self.ruling(rights, check, tool, places)?;
@@ -108,7 +108,7 @@ impl Policy {
         iter::successors(Some(&*self.rights), |rights| rights.parent.as_deref())
     }
 
-    fn ruling(&self, rights: &Rights, check: &Check, tool: &str, places: &Places) -> Ruling {
+    fn ruling(&self, rights: &Rights, check: &RuleCheck, tool: &str, places: &Places) -> Ruling {
         let added = |path: &Path| check.permission == Permission::ExternalDirectory && is_added(rights, path);
         let harmless = check.permission.is_harmless();
         let mut action = if harmless { Action::Allow } else { Action::Ask };
@@ -133,12 +133,12 @@ impl Policy {
     fn read_filter(self, ParsedCall { intent, places, .. }: ParsedCall) -> ReadFilter {
         // A command is kept only from what is denied or secret, as its arguments are.
         let searches = intent.needs.iter().any(|need| matches!(need, Need::Read(_)));
-        let is_enclosed = self.project.is_enclosed && matches!(intent.needs[..], [Need::Command { .. }]);
-        let denies: Vec<&Rule> = if is_enclosed { self.denies(Permission::Read).collect() } else { Vec::new() };
-        let only_secrets = is_enclosed && denies.is_empty();
+        let is_sandboxed = self.project.is_sandboxed && matches!(intent.needs[..], [Need::Command { .. }]);
+        let denies: Vec<&Rule> = if is_sandboxed { self.denies(Permission::Read).collect() } else { Vec::new() };
+        let only_secrets = is_sandboxed && denies.is_empty();
         let start = |rule: &&Rule| Some(fixed_start(&rule.pattern, &places.root, places.home.as_ref())?.0);
         let denied_roots = denies.iter().filter_map(start).collect();
-        let cache_key = is_enclosed.then(|| Arc::new(FilterKey(self.clone(), places.clone())));
+        let cache_key = is_sandboxed.then(|| Arc::new(FilterKey(self.clone(), places.clone())));
         let filter = move |path: &Path| {
             let named =
                 || intent.needs.iter().filter_map(|need| if let Need::Read(path) = need { Some(path) } else { None });
@@ -146,10 +146,11 @@ impl Policy {
             if only_secrets && !secret || named().any(|named| named == path) {
                 return true;
             }
-            let read = |path: &Path| Check { by_tool: searches, ..Check::path(Permission::Read, path, &places) };
+            let read =
+                |path: &Path| RuleCheck { by_tool: searches, ..RuleCheck::path(Permission::Read, path, &places) };
             let check = read(path);
             self.lineage().all(|rights| {
-                let ruling = |check: &Check| self.ruling(rights, check, &intent.tool, &places);
+                let ruling = |check: &RuleCheck| self.ruling(rights, check, &intent.tool, &places);
                 let readable = match ruling(&check) {
                     Ok(Action::Ask) => {
                         !searches
@@ -177,7 +178,7 @@ impl Policy {
     }
 
     /// Mode `auto` lets a command run that can reach nothing but the project.
-    fn is_confined(&self, rights: &Rights, check: &Check) -> bool {
+    fn is_confined(&self, rights: &Rights, check: &RuleCheck) -> bool {
         rights.mode == Mode::Auto && check.permission == Permission::Bash && self.project.is_confined
     }
 }
@@ -186,7 +187,7 @@ fn is_added(rights: &Rights, path: &Path) -> bool {
     rights.extra_dirs.iter().any(|directory| path.starts_with(directory))
 }
 
-fn mode_allows(rights: &Rights, check: &Check, places: &Places) -> bool {
+fn mode_allows(rights: &Rights, check: &RuleCheck, places: &Places) -> bool {
     let ordinary = |path: &Path| {
         let inside = iter::once(&places.root).chain(&rights.extra_dirs).find_map(|base| path.strip_prefix(base).ok());
         let guarded = |name: &OsStr| GUARDED_NAMES.iter().any(|guarded| name.eq_ignore_ascii_case(guarded));
@@ -201,7 +202,7 @@ fn mode_allows(rights: &Rights, check: &Check, places: &Places) -> bool {
             && check.path.as_deref().is_some_and(ordinary)
 }
 
-fn refusal(check: &Check, rule: &Rule, fit: Fit) -> String {
+fn refusal(check: &RuleCheck, rule: &Rule, fit: Fit) -> String {
     let name = &check.names[0];
     let rule = format!("{} {}", rule.permission, rule.pattern);
     match fit {

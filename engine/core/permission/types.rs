@@ -155,7 +155,8 @@ pub struct Approval {
 /// A wider yes that an approval offers for the rest of the session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Grant {
-    pub rung: GrantScope,
+    #[serde(rename = "rung")]
+    pub scope: GrantScope,
     pub rules: Vec<Rule>,
 }
 

@@ -213,7 +213,7 @@ impl State {
 fn check_answer(subject: &Subject, answer: &Answer) -> Result<(), String> {
     match (subject, answer) {
         (Subject::Approval(approval), Answer::Approve { scope: Scope::Grant(scope) })
-            if !approval.grants.iter().any(|grant| grant.rung == *scope) =>
+            if !approval.grants.iter().any(|grant| grant.scope == *scope) =>
         {
             Err("that grant is not among those that the approval offers".into())
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::prompt::is_default;
 use super::{
-    Answer, Ask, AskId, Attachment, BlobId, CallId, Changed, Content, Failure, MessageId, Millis, ProcessId, Prompt,
+    Answer, Ask, AskId, Attachment, BlobId, CallId, Content, Failure, MessageId, Millis, PathChange, ProcessId, Prompt,
     Publication, Relocation, Seq, SessionId, Settings, Todo, UserName,
 };
 use crate::model::{Finish, ModelKey, Usage};
@@ -230,7 +230,7 @@ pub enum Event {
     /// What the call did to files, kept for undo.
     FilesChanged {
         call_id: CallId,
-        changes: Vec<Changed>,
+        changes: Vec<PathChange>,
         /// What it may have done besides, which undo cannot take back.
         #[serde(default, skip_serializing_if = "is_default")]
         uncovered: Vec<String>,

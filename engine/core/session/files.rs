@@ -65,7 +65,7 @@ impl FileKind {
 
 /// What stands at a path: a file, a symlink or a directory.
 #[derive(Clone, Debug, Eq, Serialize, Deserialize)]
-pub struct Version {
+pub struct FileVersion {
     /// Type and permissions, as `stat` gives them.
     pub mode: u32,
     /// A file's bytes or a symlink's target. A file has none if it could not be kept.
@@ -83,13 +83,13 @@ pub struct IgnoredFile {
 }
 
 /// The same bytes with the same mode are the same version, whatever git makes of the file.
-impl PartialEq for Version {
+impl PartialEq for FileVersion {
     fn eq(&self, other: &Self) -> bool {
         self.mode == other.mode && self.blob == other.blob
     }
 }
 
-impl Version {
+impl FileVersion {
     pub fn kind(&self) -> FileKind {
         FileKind::of_mode(self.mode)
     }
@@ -101,19 +101,19 @@ impl Version {
 
 /// One path before and after a call. `None` means that nothing was there.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Changed {
+pub struct PathChange {
     /// Always UTF-8, as the journal needs.
     pub path: PathBuf,
     /// The path as the disk has it, if that is not UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path_bytes: Option<Vec<u8>>,
-    pub before: Option<Version>,
-    pub after: Option<Version>,
+    pub before: Option<FileVersion>,
+    pub after: Option<FileVersion>,
     /// Orders the changes of subagents that ran side by side.
     pub time: Millis,
 }
 
-impl Changed {
+impl PathChange {
     /// The change that takes this one back.
     pub fn reversed(self) -> Self {
         Self { before: self.after, after: self.before, ..self }
@@ -126,14 +126,14 @@ impl Changed {
 
 /// A file of `output/`, with every version that was published.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Output {
+pub struct PublishedFile {
     pub id: OutputId,
     pub filename: String,
     /// Oldest first, and never empty.
     pub revisions: Vec<Revision>,
 }
 
-impl Output {
+impl PublishedFile {
     pub fn current(&self) -> &Revision {
         self.revisions.last().expect("an output starts with a revision")
     }
@@ -176,8 +176,8 @@ pub struct Attachment {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Files {
-    pub outputs: Arc<Vec<Output>>,
+pub struct SessionFiles {
+    pub outputs: Arc<Vec<PublishedFile>>,
     pub attachments: Arc<Vec<Attachment>>,
     /// The attachments that no prompt has taken yet.
     unsent: Vec<AttachmentId>,
@@ -187,8 +187,8 @@ pub struct Files {
     pub not_undone: Vec<PathBuf>,
 }
 
-impl Files {
-    pub fn output(&self, filename: &str) -> Option<&Output> {
+impl SessionFiles {
+    pub fn output(&self, filename: &str) -> Option<&PublishedFile> {
         self.outputs.iter().find(|output| output.filename == filename)
     }
 
@@ -216,7 +216,7 @@ impl State {
 
     /// Every blob that the session can still ask for.
     pub fn blobs(&self) -> Vec<BlobId> {
-        let changes = self.steps().flat_map(Step::calls).flat_map(|call| &call.changes).flat_map(Changed::blobs);
+        let changes = self.steps().flat_map(Step::calls).flat_map(|call| &call.changes).flat_map(PathChange::blobs);
         let outputs = self.files.outputs.iter().flat_map(|output| &output.revisions).map(|it| it.blob.clone());
         let attached = self.files.attachments.iter().flat_map(|it| it.text.iter().chain([&it.blob])).cloned();
         changes.chain(outputs).chain(attached).chain(self.printed().cloned()).collect()
@@ -225,8 +225,8 @@ impl State {
     pub(super) fn apply_to_files(&mut self, event: &Event) {
         match event {
             Event::Reverted { message_id, left } => {
-                self.expects_mode = self.mode_at(self.standing_before(message_id.as_ref())).is_some();
-                if self.standing_before(message_id.as_ref()) < self.standing() {
+                self.expects_mode = self.mode_at(self.not_undone_before(message_id.as_ref())).is_some();
+                if self.not_undone_before(message_id.as_ref()) < self.not_undone() {
                     self.files.not_undone.extend_from_slice(left);
                 } else if message_id.is_none() {
                     self.files.not_undone.clear();
@@ -241,7 +241,7 @@ impl State {
                 let outputs = Arc::make_mut(&mut self.files.outputs);
                 match outputs.iter_mut().find(|output| output.filename == *filename) {
                     Some(output) => output.revisions.push(revision.clone()),
-                    None => outputs.push(Output {
+                    None => outputs.push(PublishedFile {
                         id: OutputId::derive(&revision.id),
                         filename: filename.clone(),
                         revisions: vec![revision.clone()],
@@ -273,7 +273,7 @@ impl State {
 }
 
 /// What the calls of these steps changed, oldest first.
-pub fn changes_of<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<Changed> {
+pub fn changes_of<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<PathChange> {
     let mut changes = Vec::new();
     for step in steps {
         let first = changes.len();
@@ -287,8 +287,8 @@ pub fn changes_of<'a>(steps: impl Iterator<Item = &'a Step>) -> Vec<Changed> {
 }
 
 /// A command's change may span another that a subagent made beside it. It then starts where that one ended.
-fn chain_overlapping(changes: &mut [Changed]) {
-    let mut versions: HashMap<PathBuf, Vec<Option<Version>>> = HashMap::new();
+fn chain_overlapping(changes: &mut [PathChange]) {
+    let mut versions: HashMap<PathBuf, Vec<Option<FileVersion>>> = HashMap::new();
     for change in changes {
         let earlier = versions.entry(change.path.clone()).or_insert_with(|| vec![change.before.clone()]);
         if earlier.contains(&change.before) {

@@ -342,8 +342,8 @@ impl State {
         let Some(at) = self.summary.asks.iter().position(|(_, ask)| ask.id == *id) else { return };
         let (_, ask) = self.summary.asks.remove(at);
         match (&ask.subject, answer, &mut self.turn) {
-            (Subject::Approval(approval), Answer::Approve { scope: Scope::Grant(rung) }, _) => {
-                let granted = approval.grants.iter().filter(|grant| grant.rung == *rung);
+            (Subject::Approval(approval), Answer::Approve { scope: Scope::Grant(scope) }, _) => {
+                let granted = approval.grants.iter().filter(|grant| grant.scope == *scope);
                 self.grants.extend(granted.flat_map(|grant| grant.rules.iter().cloned()));
             }
             (_, Answer::AcceptPlan { .. }, Some(turn)) if turn.agent == PLAN_AGENT => {

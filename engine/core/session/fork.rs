@@ -14,17 +14,17 @@ pub fn fork(
     now: Millis,
 ) -> Result<(State, Vec<Record>), Error> {
     let (old, cut) = find_cut(&source, before)?;
-    let standing: HashSet<&MessageId> = old.messages[..old.standing()].iter().map(|message| message.id()).collect();
+    let not_undone: HashSet<&MessageId> = old.messages[..old.not_undone()].iter().map(|message| message.id()).collect();
     let dequeued: HashSet<MessageId> =
         source[..cut].iter().filter_map(|it| dequeues(it.event.inner())).cloned().collect();
 
     let mut fork = ForkJournal { state: State::new(id), records: Vec::new() };
-    fork.append(now, created_from(&old, &standing));
+    fork.append(now, created_from(&old, &not_undone));
     for (at, record) in source.into_iter().enumerate() {
         // The fork works where its source does now, so the paths that it takes over follow later moves too.
         let is_move = matches!(record.event, Event::SessionMoved { .. });
         if is_move || (at < cut && is_copied(record.event.inner(), &dequeued)) {
-            let is_removed = message_of(record.event.inner(), &fork.state).is_some_and(|id| !standing.contains(id));
+            let is_removed = message_of(record.event.inner(), &fork.state).is_some_and(|id| !not_undone.contains(id));
             let event = if is_removed { without_content(record.event.inner()) } else { Some(record.event) };
             // An undo's to-do list only repeats that of a step, which may have been removed.
             let repeats = |event: &Event| matches!(event, Event::TaskPlanUpdated { .. }) && fork.state.turn.is_none();
@@ -43,7 +43,7 @@ pub fn fork(
     }
     // The source may have removed a message after the cut.
     let copied = fork.state.messages.iter().map(|message| message.id());
-    let message_ids: Vec<_> = copied.filter(|id| !standing.contains(id)).cloned().collect();
+    let message_ids: Vec<_> = copied.filter(|id| !not_undone.contains(id)).cloned().collect();
     if !message_ids.is_empty() {
         fork.append(now, Event::MessagesRemoved { message_ids });
     }
@@ -90,15 +90,15 @@ fn find_cut(source: &[Record], before: Option<&MessageId>) -> Result<(State, usi
     if let Some(missing) = before.filter(|id| state.position(id).is_none() && state.queued(id).is_none()) {
         return Err(Error::NotFound(format!("the session has no message {missing}")));
     }
-    let first_left_out = state.messages.get(state.standing_before(before).min(state.standing()));
+    let first_left_out = state.messages.get(state.not_undone_before(before).min(state.not_undone()));
     let cut = first_left_out.and_then(|message| cuts.get(message.id()).copied());
     let cut = cut.unwrap_or_else(|| whole_steps(&state, step_start, source.len()));
     Ok((state, cut))
 }
 
-fn created_from(source: &State, standing: &HashSet<&MessageId>) -> Event {
+fn created_from(source: &State, not_undone: &HashSet<&MessageId>) -> Event {
     let summary = source.summary.clone();
-    let title = source.title_among(|id| standing.contains(id)).or(summary.settings.title.clone());
+    let title = source.title_among(|id| not_undone.contains(id)).or(summary.settings.title.clone());
     let title = title.filter(|title| !title.is_empty()).map(|title| format!("{title} (fork)"));
     let settings = Settings { title, archived: None, ..summary.settings };
     Event::SessionCreated { directory: summary.directory, parent: None, user: summary.user, settings }

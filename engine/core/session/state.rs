@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::undo::SideEffect;
 use super::{
-    Ask, AskId, CallId, Failure, Files, InBlob, Message, MessageId, Millis, Prompt, PromptOptions, Seq, SessionId,
-    Step, Summary, Todo, UserMessage,
+    Ask, AskId, CallId, Failure, InBlob, Message, MessageId, Millis, Prompt, PromptOptions, Seq, SessionFiles,
+    SessionId, Step, Summary, Todo, UserMessage,
 };
 use crate::model::{ModelKey, Usage};
 use crate::permission::Rule;
-use crate::tool::Seen;
+use crate::tool::SeenFiles;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -30,9 +30,9 @@ pub struct State {
     pub last_failure: Option<(MessageId, Failure)>,
     pub todos: Vec<Todo>,
     pub grants: Vec<Rule>,
-    pub seen: Arc<Seen>,
-    pub view: View,
-    pub files: Files,
+    pub seen: Arc<SeenFiles>,
+    pub view: ContextView,
+    pub files: SessionFiles,
     /// Oldest first, each with the message that had it.
     pub(super) side_effects: Vec<(MessageId, SideEffect)>,
     /// The next change of mode comes from a step or from an undo, and not from the user.
@@ -100,7 +100,7 @@ pub struct Turn {
 
 /// Which of the messages the model sees, and how. Each bound is an index into the messages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct View {
+pub struct ContextView {
     /// Changes whenever something that the model saw before now looks different.
     pub epoch: u64,
     pub summary: Option<usize>,

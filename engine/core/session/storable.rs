@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{Changed, Event, Subject};
+use super::{Event, PathChange, Subject};
 use crate::json::{VALUE_DEPTH_MAX, too_deep_at};
 use crate::tool::{Detail, FileDiff, Preview};
 
@@ -97,7 +97,7 @@ fn make_diffs_storable(files: &mut [FileDiff]) {
     }
 }
 
-fn make_change_storable(change: &mut Changed) {
+fn make_change_storable(change: &mut PathChange) {
     if change.path.to_str().is_none() {
         change.path_bytes = Some(change.path.as_os_str().as_encoded_bytes().to_vec());
         make_utf8(&mut change.path);

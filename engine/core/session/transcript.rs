@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Answer, Ask, CallId, Changed, Compaction, Content, Failure, InBlob, MessageId, Millis, ProcessId, PromptKind, Seq,
-    SessionId, format_1,
+    Answer, Ask, CallId, Compaction, Content, Failure, InBlob, MessageId, Millis, PathChange, ProcessId, PromptKind,
+    Seq, SessionId, format_1,
 };
 use crate::model::{Finish, ModelKey, Usage};
 use crate::tool::{Label, Outcome, ToolKind, Unrecorded};
@@ -140,7 +140,7 @@ pub struct Call {
     pub process: Option<ProcessId>,
     pub tail: String,
     pub subagent: Option<SessionId>,
-    pub changes: Vec<Changed>,
+    pub changes: Vec<PathChange>,
     pub uncovered: Vec<String>,
     pub ended: Option<Millis>,
     pub outcome: Option<Outcome>,

@@ -24,18 +24,18 @@ pub(super) struct ModeSwitch {
 
 impl State {
     /// How many of the messages are not undone.
-    pub fn standing(&self) -> usize {
-        self.standing_before(self.summary.revert.as_ref())
+    pub fn not_undone(&self) -> usize {
+        self.not_undone_before(self.summary.revert.as_ref())
     }
 
     /// How many messages would remain if `undone` and all later ones were undone.
-    pub fn standing_before(&self, undone: Option<&MessageId>) -> usize {
+    pub fn not_undone_before(&self, undone: Option<&MessageId>) -> usize {
         undone.and_then(|id| self.position(id)).unwrap_or(self.messages.len())
     }
 
     /// The prompt of the last turn that is not undone. A compaction that the user asked for is a turn.
     pub fn last_turn(&self) -> Option<&MessageId> {
-        self.messages[..self.standing()].iter().rev().find_map(|message| {
+        self.messages[..self.not_undone()].iter().rev().find_map(|message| {
             let turn = match message {
                 Message::Step(step) => &step.turn_id,
                 Message::Summary(summary) => &summary.turn_id,
@@ -81,17 +81,17 @@ impl State {
         self.side_effects.retain(|(_, effect)| !matches!(effect, SideEffect::Mode(_)));
     }
 
-    /// The events that make the to-do list and the mode follow, when only the first `standing` messages remain.
-    pub(super) fn events_for_undo(&self, standing: usize) -> Vec<Event> {
+    /// The events that make the to-do list and the mode follow, when only the first `not_undone` messages remain.
+    pub(super) fn events_for_undo(&self, not_undone: usize) -> Vec<Event> {
         let mut events = Vec::new();
-        events.extend(self.todos_at(standing).map(|todos| Event::TaskPlanUpdated { todos }));
-        events.extend(self.mode_at(standing).map(|settings| Event::SessionUpdated { settings }));
+        events.extend(self.todos_at(not_undone).map(|todos| Event::TaskPlanUpdated { todos }));
+        events.extend(self.mode_at(not_undone).map(|settings| Event::SessionUpdated { settings }));
         events
     }
 
     /// `None` if the list stays as it is.
-    pub(super) fn todos_at(&self, standing: usize) -> Option<Vec<Todo>> {
-        let latest = self.side_effects_of(0, standing).rev().find_map(|effect| match effect {
+    pub(super) fn todos_at(&self, not_undone: usize) -> Option<Vec<Todo>> {
+        let latest = self.side_effects_of(0, not_undone).rev().find_map(|effect| match effect {
             SideEffect::Todos(todos) => Some(todos.clone()),
             SideEffect::Mode(_) | SideEffect::LeftPlanMode => None,
         });
@@ -99,15 +99,15 @@ impl State {
     }
 
     /// `None` if the mode stays as it is.
-    pub(super) fn mode_at(&self, standing: usize) -> Option<Settings> {
-        let now = self.standing();
+    pub(super) fn mode_at(&self, not_undone: usize) -> Option<Settings> {
+        let now = self.not_undone();
         let mut switches = Vec::new();
-        for effect in self.side_effects_of(now.min(standing), now.max(standing)) {
+        for effect in self.side_effects_of(now.min(not_undone), now.max(not_undone)) {
             if let SideEffect::Mode(switch) = effect {
                 switches.push((&switch.before, &switch.after));
             }
         }
-        if standing < now {
+        if not_undone < now {
             switches = switches.into_iter().rev().map(|(before, after)| (after, before)).collect();
         }
 

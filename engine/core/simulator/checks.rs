@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::World;
-use super::clients::Watch;
-use super::process::Address;
+use super::clients::SimulatedWatch;
+use super::process::SimulatedAddress;
 use crate::session::machine::UNSTORED_EVENTS_MAX;
 use crate::session::{CallId, Command, Event, MessageId, Record, SessionId};
 
@@ -45,7 +45,7 @@ impl World {
     }
 
     /// There is one writer: an append comes from the owner, and goes on where the journal ends.
-    pub fn check_append(&mut self, writer: &Address, records: &[Record]) {
+    pub fn check_append(&mut self, writer: &SimulatedAddress, records: &[Record]) {
         let stored = &self.store.sessions[&writer.session];
         assert_eq!(stored.owner, Some(writer.process), "another process has the claim");
         let mut last = stored.state.seq;
@@ -92,7 +92,7 @@ impl World {
                 return Some(format!("{id} is idle and still claimed"));
             }
         }
-        let is_behind = |watch: &&Watch| {
+        let is_behind = |watch: &&SimulatedWatch| {
             watch.seen.last().is_none_or(|last| last.seq < self.store.sessions[&watch.session].state.seq)
         };
         self.watches.iter().find(is_behind).map(|watch| format!("a watcher of {} is behind", watch.session))

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
 use super::World;
-use super::process::Client;
+use super::process::SimulatedClient;
 use super::store::Stored;
 use crate::Error;
-use crate::session::ownership::{Input, Request};
+use crate::session::ownership::{Input, SessionRequest};
 use crate::session::{
     Answer, Batch, Command, Content, Event, MessageId, ProjectionKind, Prompt, PromptKind, PromptOptions, Record,
     Records, Scope, SessionId, Settings, State, Watcher, fork,
@@ -17,7 +17,7 @@ const SESSIONS_MAX: usize = 4;
 const POLL_MS: u64 = 400;
 
 /// A client that follows one session, and resumes whenever its connection ends.
-pub struct Watch {
+pub struct SimulatedWatch {
     pub session: SessionId,
     pub seen: Vec<Record>,
     /// Counts its connections.
@@ -75,7 +75,7 @@ impl World {
             14 => self.command(session, Command::Revert { to: last_turn }),
             15 => self.command(session, Command::Revert { to: None }),
             16 => self.fork(&session),
-            17 => self.request(&session, Request::Read, Client::new(|_, _| ())),
+            17 => self.request(&session, SessionRequest::Read, SimulatedClient::new(|_, _| ())),
             _ => self.watch(session),
         }
         // Pauses let sessions be released and unloaded.
@@ -84,7 +84,7 @@ impl World {
         self.after(delay, Self::act_as_client);
     }
 
-    fn request(&mut self, session: &SessionId, request: Request, client: Client) {
+    fn request(&mut self, session: &SessionId, request: SessionRequest, client: SimulatedClient) {
         let process = self.any_process();
         self.route(process, session, Input::Request(request, client));
     }
@@ -99,13 +99,13 @@ impl World {
         let command = Command::Prompt { prompt, process: me.process.to_string(), resumable: me.server };
         let key = (session.clone(), id.clone());
         self.history.prompts.entry(key.clone()).or_default();
-        let client = Client::new(move |world, answer| {
+        let client = SimulatedClient::new(move |world, answer| {
             if answer.is_ok() {
                 world.check_acknowledged(&key.0, &key.1);
                 world.history.prompts.insert(key, true);
             }
         });
-        self.route(process, &session, Input::Request(Request::Command(command), client));
+        self.route(process, &session, Input::Request(SessionRequest::Command(command), client));
         if self.fault(25) {
             let delay = self.random.u64(..1_500);
             self.after(delay, move |world| world.prompt(session, id));
@@ -118,7 +118,7 @@ impl World {
             self.count("cancel");
             self.history.cancelled.insert(session.clone());
         }
-        self.request(&session, Request::Command(command), Client::new(|_, _| ()));
+        self.request(&session, SessionRequest::Command(command), SimulatedClient::new(|_, _| ()));
     }
 
     fn answer_asks(&mut self, session: &SessionId) {
@@ -150,7 +150,7 @@ impl World {
     }
 
     fn watch(&mut self, session: SessionId) {
-        self.watches.push(Watch { session, seen: Vec::new(), attempt: 0, live: None });
+        self.watches.push(SimulatedWatch { session, seen: Vec::new(), attempt: 0, live: None });
         self.poll(self.watches.len() - 1);
     }
 
@@ -180,7 +180,7 @@ impl World {
         let session = watch.session.clone();
         let attempt = watch.attempt;
         let after = watch.seen.last().map_or(0, |record| record.seq);
-        let client = Client::new(move |world, head| {
+        let client = SimulatedClient::new(move |world, head| {
             let watch = &mut world.watches[number];
             // A later attempt has taken this one's place.
             let Some(head) = head.ok().filter(|_| watch.attempt == attempt) else { return };
@@ -192,6 +192,10 @@ impl World {
             }
         });
         let projection = ProjectionKind::of::<Records>();
-        self.request(&session, Request::Watch { after: Some(after), projection, watcher: Box::new(sender) }, client);
+        self.request(
+            &session,
+            SessionRequest::Watch { after: Some(after), projection, watcher: Box::new(sender) },
+            client,
+        );
     }
 }

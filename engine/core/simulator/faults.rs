@@ -1,9 +1,9 @@
 //! What goes wrong with processes. The store and the model have faults of their own.
 
 use super::World;
-use super::process::Client;
+use super::process::SimulatedClient;
 use crate::session::Millis;
-use crate::session::ownership::{Input, Request};
+use crate::session::ownership::{Input, SessionRequest};
 
 const LEASE_MS: Millis = 5_000;
 const GRACE_MS: Millis = 700;
@@ -91,15 +91,15 @@ impl World {
         self.processes[process].is_closing = true;
         let grace = if self.processes[process].me.server { GRACE_MS } else { 0 };
         if grace > 0 {
-            self.tell_every_session(process, || Request::Drain);
+            self.tell_every_session(process, || SessionRequest::Drain);
         }
-        self.after(grace, move |world| world.tell_every_session(process, || Request::Cut));
+        self.after(grace, move |world| world.tell_every_session(process, || SessionRequest::Cut));
         self.after(grace + GRACE_MS, move |world| world.crash(process));
     }
 
-    fn tell_every_session(&mut self, process: usize, request: fn() -> Request) {
+    fn tell_every_session(&mut self, process: usize, request: fn() -> SessionRequest) {
         for session in self.processes[process].actors.keys().cloned().collect::<Vec<_>>() {
-            self.route(process, &session, Input::Request(request(), Client::new(|_, _| ())));
+            self.route(process, &session, Input::Request(request(), SimulatedClient::new(|_, _| ())));
         }
     }
 }

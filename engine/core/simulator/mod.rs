@@ -17,7 +17,7 @@ use fastrand::Rng;
 
 use crate::session::{Millis, SessionId};
 use checks::History;
-use clients::Watch;
+use clients::SimulatedWatch;
 use process::Process;
 use store::Store;
 pub use work::turn_config;
@@ -42,7 +42,7 @@ struct World {
     is_traced: bool,
     store: Store,
     processes: Vec<Process>,
-    watches: Vec<Watch>,
+    watches: Vec<SimulatedWatch>,
     history: History,
 }
 

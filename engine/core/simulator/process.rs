@@ -24,14 +24,14 @@ pub struct Process {
 pub struct Actor {
     /// Tells it from earlier actors of its session.
     number: u64,
-    pub machine: Ownership<Client>,
+    pub machine: Ownership<SimulatedClient>,
     pub executors: Executors,
-    mailbox: VecDeque<Input<Client>>,
+    mailbox: VecDeque<Input<SimulatedClient>>,
 }
 
 /// One actor. What is sent to it is lost once it has ended.
 #[derive(Clone)]
-pub struct Address {
+pub struct SimulatedAddress {
     pub process: usize,
     pub session: SessionId,
     number: u64,
@@ -40,9 +40,9 @@ pub struct Address {
 type Then = Box<dyn FnOnce(&mut World, Result<Seq, Error>)>;
 
 /// What to do with an answer.
-pub struct Client(pub Then);
+pub struct SimulatedClient(pub Then);
 
-impl Client {
+impl SimulatedClient {
     pub fn new(then: impl FnOnce(&mut World, Result<Seq, Error>) + 'static) -> Self {
         Self(Box::new(then))
     }
@@ -50,7 +50,7 @@ impl Client {
 
 enum Output {
     Effect(Effect),
-    Answer(Client, Result<Seq, Error>),
+    Answer(SimulatedClient, Result<Seq, Error>),
 }
 
 struct SimulatedHost {
@@ -59,18 +59,18 @@ struct SimulatedHost {
     alive: Vec<bool>,
 }
 
-impl Host<Client> for SimulatedHost {
+impl Host<SimulatedClient> for SimulatedHost {
     fn perform(&mut self, _: &State, effect: Effect) {
         self.outputs.push(Output::Effect(effect));
     }
 
-    fn show(&mut self, _: &mut Client, _: &State) {}
+    fn show(&mut self, _: &mut SimulatedClient, _: &State) {}
 
-    fn answer(&mut self, client: Client, result: Result<Seq, Error>) {
+    fn answer(&mut self, client: SimulatedClient, result: Result<Seq, Error>) {
         self.outputs.push(Output::Answer(client, result));
     }
 
-    fn is_waiting(&self, _: &Client) -> bool {
+    fn is_waiting(&self, _: &SimulatedClient) -> bool {
         true
     }
 
@@ -128,7 +128,7 @@ impl World {
     }
 
     /// Sends an input to the session's actor, which is started if there is none.
-    pub fn route(&mut self, process: usize, session: &SessionId, input: Input<Client>) {
+    pub fn route(&mut self, process: usize, session: &SessionId, input: Input<SimulatedClient>) {
         let number = self.next_number();
         let now = self.now;
         let Process { me, actors, is_alive: true, .. } = &mut self.processes[process] else { return };
@@ -138,25 +138,25 @@ impl World {
             executors: Executors::default(),
             mailbox: VecDeque::new(),
         });
-        let address = Address { process, session: session.clone(), number: actor.number };
+        let address = SimulatedAddress { process, session: session.clone(), number: actor.number };
         self.deliver(address, input);
     }
 
-    pub fn actor(&mut self, address: &Address) -> Option<&mut Actor> {
+    pub fn actor(&mut self, address: &SimulatedAddress) -> Option<&mut Actor> {
         self.processes[address.process].actors.get_mut(&address.session).filter(|actor| actor.number == address.number)
     }
 
-    pub fn deliver_after(&mut self, delay: Millis, address: Address, input: Input<Client>) {
+    pub fn deliver_after(&mut self, delay: Millis, address: SimulatedAddress, input: Input<SimulatedClient>) {
         self.after(delay, move |world| world.deliver(address, input));
     }
 
-    pub fn deliver(&mut self, address: Address, input: Input<Client>) {
+    pub fn deliver(&mut self, address: SimulatedAddress, input: Input<SimulatedClient>) {
         let Some(actor) = self.actor(&address) else { return };
         actor.mailbox.push_back(input);
         self.after(0, move |world| world.handle_next(address));
     }
 
-    fn handle_next(&mut self, address: Address) {
+    fn handle_next(&mut self, address: SimulatedAddress) {
         let Process { frozen_until, is_closing, .. } = self.processes[address.process];
         if frozen_until > self.now {
             return self.after(frozen_until - self.now, move |world| world.handle_next(address));
@@ -175,11 +175,11 @@ impl World {
         }
     }
 
-    fn perform(&mut self, address: &Address, effect: Effect) {
+    fn perform(&mut self, address: &SimulatedAddress, effect: Effect) {
         if !matches!(effect, Effect::SetTimer { .. }) {
             self.trace(format_args!("{} {} {effect:?}", address.process, address.session));
         }
-        let Address { process, session, .. } = address.clone();
+        let SimulatedAddress { process, session, .. } = address.clone();
         match effect {
             Effect::Turn(effect) => self.start_work(address.clone(), effect),
             Effect::SetTimer { timer, after_ms } => self.deliver_after(after_ms, address.clone(), Input::Timer(timer)),

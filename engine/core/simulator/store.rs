@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::World;
-use super::process::{Address, Client};
+use super::process::{SimulatedAddress, SimulatedClient};
 use crate::Error;
 use crate::session::ownership::{Append, Effect, Epoch, Holder, InboxEntry, Input, Snapshot};
 use crate::session::{Command, Millis, Record, Seq, SessionId, State};
@@ -37,7 +37,7 @@ impl Stored {
 
 impl World {
     /// Runs a database operation after a while, and answers after another.
-    pub fn query(&mut self, address: Address, effect: Effect) {
+    pub fn query(&mut self, address: SimulatedAddress, effect: Effect) {
         let delay = self.latency();
         self.after(delay, move |world| {
             // What a process sent before it died may still be committed, or not.
@@ -50,7 +50,7 @@ impl World {
         });
     }
 
-    fn execute(&mut self, address: &Address, effect: Effect) -> Input<Client> {
+    fn execute(&mut self, address: &SimulatedAddress, effect: Effect) -> Input<SimulatedClient> {
         match effect {
             Effect::Load { after, since } => Input::Loaded(self.attempt(|world| world.load(address, after, since))),
             Effect::TakeClaim { after } => Input::Loaded(self.attempt(|world| world.take_claim(address, after))),
@@ -77,11 +77,11 @@ impl World {
         Ok(value)
     }
 
-    fn stored(&mut self, address: &Address) -> &mut Stored {
+    fn stored(&mut self, address: &SimulatedAddress) -> &mut Stored {
         self.store.sessions.get_mut(&address.session).expect("no session is deleted")
     }
 
-    fn load(&mut self, address: &Address, after: Seq, since: Millis) -> Option<Snapshot> {
+    fn load(&mut self, address: &SimulatedAddress, after: Seq, since: Millis) -> Option<Snapshot> {
         let stored = &self.store.sessions[&address.session];
         let mut records = stored.records.iter().filter(|record| record.seq > after).peekable();
         let mut base = (after == 0).then(|| Box::new(State::new(address.session.clone())));
@@ -107,7 +107,7 @@ impl World {
         self.is_cluster || self.processes[process].is_alive
     }
 
-    fn take_claim(&mut self, address: &Address, after: Seq) -> Option<Snapshot> {
+    fn take_claim(&mut self, address: &SimulatedAddress, after: Seq) -> Option<Snapshot> {
         let snapshot = self.load(address, after, 0)?;
         // A node without a lease can claim nothing.
         if snapshot.holder == Holder::AnotherProcess || !self.processes[address.process].has_lease {
@@ -119,7 +119,7 @@ impl World {
         Some(Snapshot { holder: Holder::ThisProcess(stored.epoch), base: None, ..snapshot })
     }
 
-    fn post(&mut self, address: &Address, command: Command) {
+    fn post(&mut self, address: &SimulatedAddress, command: Command) {
         self.count("posted command");
         // After a lost connection the write is run again.
         for _ in 0..1 + usize::from(self.fault(3)) {
@@ -129,7 +129,7 @@ impl World {
         self.notify(address, None);
     }
 
-    fn append(&mut self, address: &Address, append: Append) -> bool {
+    fn append(&mut self, address: &SimulatedAddress, append: Append) -> bool {
         if !self.stored(address).is_held(append.epoch) {
             self.count("fenced append");
             return false;
@@ -150,7 +150,7 @@ impl World {
         true
     }
 
-    fn release(&mut self, address: &Address, epoch: Epoch, drained: &[i64]) -> Vec<InboxEntry> {
+    fn release(&mut self, address: &SimulatedAddress, epoch: Epoch, drained: &[i64]) -> Vec<InboxEntry> {
         let stored = self.stored(address);
         if !stored.is_held(epoch) {
             return Vec::new();
@@ -163,7 +163,7 @@ impl World {
     }
 
     /// Tells the other processes that have the session open.
-    fn notify(&mut self, writer: &Address, seq: Option<Seq>) {
+    fn notify(&mut self, writer: &SimulatedAddress, seq: Option<Seq>) {
         for process in (0..self.processes.len()).filter(|process| *process != writer.process) {
             let session = writer.session.clone();
             let delay = self.latency();

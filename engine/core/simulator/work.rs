@@ -1,15 +1,15 @@
 //! The model and the tools.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::World;
-use super::process::{Address, Client};
+use super::process::{SimulatedAddress, SimulatedClient};
 use crate::model::{Finish, StreamEvent, Usage};
 use crate::permission::Approval;
 use crate::session::machine::{
-    CallUpdate, CompactionRules, Effect, Input, ModelLimits, RestoredFiles, StreamUpdate, Ticket, TurnConfig,
+    CallUpdate, CompactionRules, ModelLimits, RestoredFiles, StreamUpdate, Ticket, TurnConfig, TurnEffect, TurnInput,
 };
 use crate::session::{CallId, Failure, FailureKind, SizeLimits, ownership};
 use crate::tool::{Class, Outcome, Preview, Traits};
@@ -41,35 +41,35 @@ pub fn turn_config() -> Box<TurnConfig> {
 }
 
 impl World {
-    pub fn start_work(&mut self, address: Address, effect: Effect) {
+    pub fn start_work(&mut self, address: SimulatedAddress, effect: TurnEffect) {
         match effect {
-            Effect::Prepare { ticket, .. } => {
+            TurnEffect::Prepare { ticket, .. } => {
                 let failed = self.fault(2).then(|| Failure::new(FailureKind::Setup, "no model"));
-                self.tell_soon(address, Input::Prepared(ticket, failed.map_or_else(|| Ok(turn_config()), Err)));
+                self.tell_soon(address, TurnInput::Prepared(ticket, failed.map_or_else(|| Ok(turn_config()), Err)));
             }
             // A request that is stopped streams on, as if its updates were already in the mailbox.
-            Effect::Request { ticket, .. } | Effect::Summarise { ticket, .. } => self.stream(address, ticket),
-            Effect::StartCall { id, .. } => self.start_call(address, id),
-            Effect::CancelCalls => {
+            TurnEffect::Request { ticket, .. } | TurnEffect::Summarise { ticket, .. } => self.stream(address, ticket),
+            TurnEffect::StartCall { id, .. } => self.start_call(address, id),
+            TurnEffect::CancelCalls => {
                 let running = self.actor(&address).map(|actor| actor.executors.clone());
                 for id in running.unwrap_or_default() {
                     self.finish_call(address.clone(), id, CallUpdate::Finished(Box::new(Outcome::cut_short())));
                 }
             }
-            Effect::RestoreFiles(_) => {
+            TurnEffect::RestoreFiles(_) => {
                 self.count("undo or redo");
-                self.tell_soon(address, Input::Restored(Ok(RestoredFiles::default())));
+                self.tell_soon(address, TurnInput::Restored(Ok(RestoredFiles::default())));
             }
             _ => {}
         }
     }
 
-    fn tell_soon(&mut self, address: Address, input: Input) {
+    fn tell_soon(&mut self, address: SimulatedAddress, input: TurnInput) {
         let delay = self.latency();
         self.deliver_after(delay, address, ownership::Input::Turn(input));
     }
 
-    fn stream(&mut self, address: Address, ticket: Ticket) {
+    fn stream(&mut self, address: SimulatedAddress, ticket: Ticket) {
         let mut updates = Vec::new();
         let text =
             |world: &mut Self| StreamUpdate::Events(vec![StreamEvent::Text(format!("{} ", world.next_number()))]);
@@ -100,11 +100,11 @@ impl World {
         let mut delay = 0;
         for update in updates {
             delay += self.random.u64(1..150);
-            self.deliver_after(delay, address.clone(), ownership::Input::Turn(Input::Stream(ticket, update)));
+            self.deliver_after(delay, address.clone(), ownership::Input::Turn(TurnInput::Stream(ticket, update)));
         }
     }
 
-    fn start_call(&mut self, address: Address, id: CallId) {
+    fn start_call(&mut self, address: SimulatedAddress, id: CallId) {
         let Some(actor) = self.actor(&address) else { return };
         actor.executors.insert(id.clone());
         let call = actor.machine.state().step().and_then(|step| step.call(&id));
@@ -114,7 +114,7 @@ impl World {
         }
         let executor = address.clone();
         let call = id.clone();
-        let client = Client::new(move |world, go_ahead| {
+        let client = SimulatedClient::new(move |world, go_ahead| {
             if go_ahead.is_err() || !world.actor(&executor).is_some_and(|actor| actor.executors.contains(&call)) {
                 return;
             }
@@ -127,9 +127,9 @@ impl World {
     }
 
     /// An executor ends once.
-    fn finish_call(&mut self, address: Address, id: CallId, update: CallUpdate) {
+    fn finish_call(&mut self, address: SimulatedAddress, id: CallId, update: CallUpdate) {
         if self.actor(&address).is_some_and(|actor| actor.executors.remove(&id)) {
-            self.tell_soon(address, Input::Call(id, update));
+            self.tell_soon(address, TurnInput::Call(id, update));
         }
     }
 }

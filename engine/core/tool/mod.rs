@@ -15,6 +15,6 @@ pub use foreign::{foreign_name, is_valid_name};
 pub use label::{Label, ToolKind};
 pub use outcome::{Change, Detail, FileDiff, Outcome, Preview, Progress, Status, Unrecorded, add_note};
 pub use parameters::{Parameters, agreed, invalid, parse_arguments};
-pub use seen::{ALL_LINES, Knowledge, Lines, Seen, hash, hash_text};
+pub use seen::{ALL_LINES, Knowledge, Lines, SeenFiles, hash, hash_text};
 pub use spec::{Class, Spec, Traits};
 pub use spelling::{CallSpelling, find};

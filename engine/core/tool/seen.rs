@@ -14,7 +14,7 @@ pub type Lines = Range<u32>;
 pub const ALL_LINES: Lines = 1..u32::MAX;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Seen {
+pub struct SeenFiles {
     /// A hash of each file as the model last saw any of it.
     pub hashes: HashMap<PathBuf, String>,
     /// The lines of that content which no call has shown.
@@ -31,7 +31,7 @@ pub enum Knowledge {
     Nothing,
 }
 
-impl Seen {
+impl SeenFiles {
     pub fn add(&mut self, outcome: &Outcome) {
         for (path, hash) in &outcome.seen {
             let left_out = outcome.unread.iter().find(|(partial, _)| partial == path);
@@ -58,7 +58,7 @@ impl Seen {
     }
 }
 
-impl<'a> FromIterator<&'a Outcome> for Seen {
+impl<'a> FromIterator<&'a Outcome> for SeenFiles {
     fn from_iter<I: IntoIterator<Item = &'a Outcome>>(outcomes: I) -> Self {
         let mut seen = Self::default();
         for outcome in outcomes {

@@ -7,9 +7,9 @@ use futures::future::LocalBoxFuture;
 use tidecode_sys::process;
 use tokio::sync::OnceCell;
 
-use super::mounts::{Access, Mounts};
-use super::{Backend, CommandRequest, Site, Started, not_run, probe};
-use crate::{Run, Running};
+use super::mounts::{MountAccess, Mounts};
+use super::{Backend, BackendSettings, CommandRequest, Started, not_run, probe};
+use crate::{CallControl, Running};
 
 const WORKSPACE: &str = "/workspace";
 const PROGRAMS: [&str; 2] = ["docker", "podman"];
@@ -30,13 +30,13 @@ const SCRIPT: &str =
     r#"exec 3<&0 </dev/null; ( (read _ <&3; kill -s KILL $$) & ); exec 3<&- "$(command -v bash || echo sh)" -c "$1""#;
 
 pub struct Container {
-    site: Site,
+    site: BackendSettings,
     /// The program whose engine has answered.
     program: OnceCell<String>,
 }
 
 impl Container {
-    pub fn new(site: Site) -> Self {
+    pub fn new(site: BackendSettings) -> Self {
         Self { site, program: OnceCell::new() }
     }
 
@@ -82,13 +82,13 @@ impl Container {
         if program.ends_with("podman") && user != 0 {
             words.push("--userns=keep-id".into());
         }
-        words.push(mount(&mounts.temporary, "/tmp".as_ref(), Access::Write)?);
-        words.extend(mounts.git.as_deref().map(|git| mount(git, git, Access::Read)).transpose()?);
+        words.push(mount(&mounts.temporary, "/tmp".as_ref(), MountAccess::Write)?);
+        words.extend(mounts.git.as_deref().map(|git| mount(git, git, MountAccess::Read)).transpose()?);
         for (path, &access) in &mounts.paths {
             let source = match access {
-                Access::Write | Access::Read => path,
-                Access::HiddenFile => Path::new("/dev/null"),
-                Access::HiddenDir => empty,
+                MountAccess::Write | MountAccess::Read => path,
+                MountAccess::HiddenFile => Path::new("/dev/null"),
+                MountAccess::HiddenDir => empty,
             };
             words.extend(self.inside(path).map(|target| mount(source, &target, access)).transpose()?);
         }
@@ -102,13 +102,13 @@ impl Container {
 }
 
 /// The option is one record of CSV.
-fn mount(source: &Path, target: &Path, access: Access) -> Result<String, String> {
+fn mount(source: &Path, target: &Path, access: MountAccess) -> Result<String, String> {
     let field = |name: &str, path: &Path| {
         let text =
             path.to_str().ok_or_else(|| format!("{} cannot be mounted: its name is not UTF-8", path.display()))?;
         Ok::<_, String>(format!("\"{name}={}\"", text.replace('"', "\"\"")))
     };
-    let mode = if access == Access::Write { "" } else { ",readonly" };
+    let mode = if access == MountAccess::Write { "" } else { ",readonly" };
     Ok(format!("--mount=type=bind,{},{}{mode}", field("source", source)?, field("target", target)?))
 }
 
@@ -128,7 +128,11 @@ impl Backend for Container {
         Box::pin(async { self.program().await.map(drop) })
     }
 
-    fn start<'a>(&'a self, request: &'a CommandRequest, run: &'a Run) -> LocalBoxFuture<'a, Result<Started, String>> {
+    fn start<'a>(
+        &'a self,
+        request: &'a CommandRequest,
+        run: &'a CallControl,
+    ) -> LocalBoxFuture<'a, Result<Started, String>> {
         Box::pin(async {
             let program = self.program().await.map_err(not_run)?;
             let mounts = Mounts::plan(&self.site, request, &run.readable).await.map_err(not_run)?;

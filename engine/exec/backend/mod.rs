@@ -16,14 +16,14 @@ use tidecode_core::permission::ReadFilter;
 use tidecode_core::session::SessionId;
 use tidecode_provider::KeyLookup;
 use tidecode_sys::jail::Jail;
-use tidecode_sys::process::Command;
+use tidecode_sys::process::ProcessCommand;
 
-use crate::{Ending, Limits, Output, Run, Running};
+use crate::{CallControl, CommandEnd, CommandOutput, OutputLimits, Running};
 pub use e2b::Remotes;
 pub use mounts::temporary_dir;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
-const PROBE_OUTPUT: Limits = Limits { lines: 6, bytes: 800 };
+const PROBE_OUTPUT: OutputLimits = OutputLimits { lines: 6, bytes: 800 };
 
 pub trait Backend: Send + Sync {
     /// What the model must know about it.
@@ -32,7 +32,11 @@ pub trait Backend: Send + Sync {
     /// An error says why it is unavailable, and what to do about that.
     fn check(&self) -> LocalBoxFuture<'_, Result<(), String>>;
 
-    fn start<'a>(&'a self, request: &'a CommandRequest, run: &'a Run) -> LocalBoxFuture<'a, Result<Started, String>>;
+    fn start<'a>(
+        &'a self,
+        request: &'a CommandRequest,
+        run: &'a CallControl,
+    ) -> LocalBoxFuture<'a, Result<Started, String>>;
 }
 
 pub struct CommandRequest {
@@ -41,10 +45,10 @@ pub struct CommandRequest {
     pub directory: PathBuf,
     pub line: String,
     /// The line as it would run here.
-    pub local: Command,
+    pub local: ProcessCommand,
     /// The variables that are set for it, beyond those that it would inherit.
     pub env: Vec<(String, String)>,
-    pub limits: Limits,
+    pub limits: OutputLimits,
     /// A background command has none.
     pub timeout: Option<Duration>,
 }
@@ -55,19 +59,19 @@ pub enum Started {
     /// What it leaves running ends with it.
     Enclosed(Running),
     /// It ran elsewhere, to its end. The notes are for the model.
-    Ended(Output, Ending, Vec<String>),
+    Ended(CommandOutput, CommandEnd, Vec<String>),
 }
 
 /// The project and the settings that a back end runs commands with.
 #[derive(Clone)]
-pub struct Site {
+pub struct BackendSettings {
     pub config: ExecConfig,
     /// The project, with symlinks resolved.
     pub root: PathBuf,
     pub paths: Paths,
 }
 
-impl Site {
+impl BackendSettings {
     fn jail(&self) -> Option<Jail> {
         self.paths.jail(&self.root)
     }
@@ -77,7 +81,7 @@ impl Site {
     }
 }
 
-pub fn backend(site: Site, remotes: &Remotes, key: KeyLookup) -> Arc<dyn Backend> {
+pub fn backend(site: BackendSettings, remotes: &Remotes, key: KeyLookup) -> Arc<dyn Backend> {
     match site.config.provider {
         ExecProvider::Local => Arc::new(Local),
         ExecProvider::Sandbox => Arc::new(sandbox::Sandbox::new(site)),
@@ -99,7 +103,11 @@ impl Backend for Local {
         Box::pin(async { Ok(()) })
     }
 
-    fn start<'a>(&'a self, request: &'a CommandRequest, _: &'a Run) -> LocalBoxFuture<'a, Result<Started, String>> {
+    fn start<'a>(
+        &'a self,
+        request: &'a CommandRequest,
+        _: &'a CallControl,
+    ) -> LocalBoxFuture<'a, Result<Started, String>> {
         Box::pin(async {
             Running::start(&request.local, request.limits).map(Started::Open).map_err(|it| it.to_string())
         })
@@ -117,7 +125,7 @@ impl Backend for Off {
         Box::pin(async { Err("commands are turned off; `tidecode settings exec select local` turns them on".into()) })
     }
 
-    fn start<'a>(&'a self, _: &'a CommandRequest, _: &'a Run) -> LocalBoxFuture<'a, Result<Started, String>> {
+    fn start<'a>(&'a self, _: &'a CommandRequest, _: &'a CallControl) -> LocalBoxFuture<'a, Result<Started, String>> {
         Box::pin(async { Err(not_run(self.check().await.err().unwrap_or_default())) })
     }
 }
@@ -128,16 +136,16 @@ fn not_run(reason: impl std::fmt::Display) -> String {
 
 /// Runs a program to see whether it works. An error has what it printed.
 async fn probe(argv: &[&str]) -> Result<(), String> {
-    let command = Command::new(argv, "/".into(), &[]);
+    let command = ProcessCommand::new(argv, "/".into(), &[]);
     let mut running = Running::start(&command, PROBE_OUTPUT).map_err(|error| error.to_string())?;
-    let run = Run::unwatched(ReadFilter::everything());
+    let run = CallControl::unwatched(ReadFilter::everything());
     match running.finish(PROBE_TIMEOUT, &run).await.map_err(|error| error.to_string())? {
-        Ending::Exited(0) => Ok(()),
-        Ending::Exited(_) => {
-            let Output { text, stderr, .. } = running.take_output();
+        CommandEnd::Exited(0) => Ok(()),
+        CommandEnd::Exited(_) => {
+            let CommandOutput { text, stderr, .. } = running.take_output();
             Err(format!("{} failed: {}", argv[0], text[stderr].trim()))
         }
-        Ending::TimedOut | Ending::Cancelled => Err(format!("{} did not answer", argv[0])),
+        CommandEnd::TimedOut | CommandEnd::Cancelled => Err(format!("{} did not answer", argv[0])),
     }
 }
 

@@ -12,14 +12,14 @@ use tidecode_sys::jail::{Jail, within};
 use tidecode_workspace::{GitDirs, worktree};
 
 use super::survey::{Finding, Survey};
-use super::{CommandRequest, Site, blocking};
+use super::{BackendSettings, CommandRequest, blocking};
 
 /// Each is a mount, and bubblewrap takes only so many arguments.
 const MOUNTS_MAX: usize = 2_000;
 const GITDIR_BYTES_MAX: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum MountAccess {
     Write,
     Read,
     HiddenFile,
@@ -28,7 +28,7 @@ pub enum Access {
 
 pub struct Mounts {
     /// Real paths. In this order a directory comes before what is in it, and the later mount wins.
-    pub paths: BTreeMap<PathBuf, Access>,
+    pub paths: BTreeMap<PathBuf, MountAccess>,
     /// The git directory of a worktree, which lies outside the project.
     pub git: Option<PathBuf>,
     /// Stands in for `/tmp`.
@@ -40,7 +40,7 @@ pub fn temporary_dir(data: &Path, session: &SessionId) -> PathBuf {
     data.join("tmp").join(session.as_str())
 }
 
-fn make_temporary_dir(site: &Site, session: &SessionId) -> io::Result<PathBuf> {
+fn make_temporary_dir(site: &BackendSettings, session: &SessionId) -> io::Result<PathBuf> {
     let shared = temporary_dir(&site.paths.data, session);
     let Some(jail) = site.jail() else { return fs::create_dir_all(&shared).map(|()| shared) };
     let own = jail.tmp_of(session);
@@ -55,7 +55,7 @@ fn make_temporary_dir(site: &Site, session: &SessionId) -> io::Result<PathBuf> {
 }
 
 /// What no command is shown, whatever the rules say.
-pub fn private_paths(site: &Site) -> Vec<PathBuf> {
+pub fn private_paths(site: &BackendSettings) -> Vec<PathBuf> {
     // A user's directory holds none of them, and nothing else is shown.
     if site.jail().is_some() {
         return Vec::new();
@@ -69,10 +69,10 @@ pub fn private_paths(site: &Site) -> Vec<PathBuf> {
 
 impl Mounts {
     pub fn hidden_files(self) -> Vec<PathBuf> {
-        self.paths.into_iter().filter(|(_, access)| *access == Access::HiddenFile).map(|(path, _)| path).collect()
+        self.paths.into_iter().filter(|(_, access)| *access == MountAccess::HiddenFile).map(|(path, _)| path).collect()
     }
 
-    pub async fn plan(site: &Site, request: &CommandRequest, readable: &ReadFilter) -> Result<Self, String> {
+    pub async fn plan(site: &BackendSettings, request: &CommandRequest, readable: &ReadFilter) -> Result<Self, String> {
         let site = site.clone();
         let directory = request.directory.clone();
         let readable = readable.clone();
@@ -100,12 +100,12 @@ impl Mounts {
             return Err(io::Error::other(format!("{} has become a symlink", root.display())));
         }
         self.search(root, readable);
-        self.paths.retain(|path, access| *access != Access::Read && path.starts_with(&jail.dir));
-        self.paths.insert(jail.dir.clone(), Access::Write);
+        self.paths.retain(|path, access| *access != MountAccess::Read && path.starts_with(&jail.dir));
+        self.paths.insert(jail.dir.clone(), MountAccess::Write);
         Ok(())
     }
 
-    fn fill(&mut self, site: &Site, directory: &Path, readable: &ReadFilter) -> io::Result<()> {
+    fn fill(&mut self, site: &BackendSettings, directory: &Path, readable: &ReadFilter) -> io::Result<()> {
         let root = &site.root;
         self.git = worktree_git(root);
         // Only what exists can be made read-only.
@@ -117,7 +117,7 @@ impl Mounts {
         }
         let dirs = directory.ancestors().take_while(|dir| dir.starts_with(root));
         let guarded = dirs.flat_map(|dir| GUARDED_NAMES.iter().filter_map(|name| dir.join(name).canonicalize().ok()));
-        self.paths.extend(guarded.filter(|path| path.starts_with(root)).map(|path| (path, Access::Read)));
+        self.paths.extend(guarded.filter(|path| path.starts_with(root)).map(|path| (path, MountAccess::Read)));
         for path in private_paths(site) {
             self.hide(path);
         }
@@ -130,7 +130,7 @@ impl Mounts {
                 _ => {}
             }
         }
-        if let Some(hidden) = root.ancestors().find(|dir| self.paths.get(*dir) == Some(&Access::HiddenDir)) {
+        if let Some(hidden) = root.ancestors().find(|dir| self.paths.get(*dir) == Some(&MountAccess::HiddenDir)) {
             return Err(io::Error::other(format!(
                 "the project is in {}, which is hidden from commands",
                 hidden.display()
@@ -139,23 +139,23 @@ impl Mounts {
         // Nothing needs a mount inside a hidden directory, and outside the project all is read-only anyway.
         let known = self.paths.clone();
         self.paths.retain(|path, access| {
-            (path.starts_with(root) || *access != Access::Read)
-                && !path.ancestors().skip(1).any(|above| known.get(above) == Some(&Access::HiddenDir))
+            (path.starts_with(root) || *access != MountAccess::Read)
+                && !path.ancestors().skip(1).any(|above| known.get(above) == Some(&MountAccess::HiddenDir))
         });
         // Mount the parents too: a mount point cannot be renamed, so a hidden file cannot escape its deny rule.
         for path in self.paths.clone().into_keys() {
             let above = || path.ancestors().skip(1).take_while(|above| above.starts_with(root));
-            let read_only = above().filter(|above| known.get(*above) == Some(&Access::Read)).last();
+            let read_only = above().filter(|above| known.get(*above) == Some(&MountAccess::Read)).last();
             for pinned in above().filter(|above| read_only.is_none_or(|dir| !above.starts_with(dir))) {
-                self.paths.entry(pinned.to_owned()).or_insert(Access::Write);
+                self.paths.entry(pinned.to_owned()).or_insert(MountAccess::Write);
             }
         }
-        self.paths.entry(root.clone()).or_insert(Access::Write);
+        self.paths.entry(root.clone()).or_insert(MountAccess::Write);
         Ok(())
     }
 
     fn hide(&mut self, path: PathBuf) {
-        let access = if path.is_dir() { Access::HiddenDir } else { Access::HiddenFile };
+        let access = if path.is_dir() { MountAccess::HiddenDir } else { MountAccess::HiddenFile };
         self.paths.insert(path, access);
     }
 
@@ -183,8 +183,8 @@ impl Mounts {
                         }
                     }
                     Finding::DeniedLink => {}
-                    Finding::Git => _ = self.paths.entry(path.clone()).or_insert(Access::Read),
-                    Finding::Dir if self.paths.get(path) == Some(&Access::HiddenDir) => {}
+                    Finding::Git => _ = self.paths.entry(path.clone()).or_insert(MountAccess::Read),
+                    Finding::Dir if self.paths.get(path) == Some(&MountAccess::HiddenDir) => {}
                     Finding::Dir => dirs.push(path.clone()),
                 }
             }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use futures::future::LocalBoxFuture;
 use tidecode_sys::jail::{ISOLATION, Jail};
-use tidecode_sys::process::Command;
+use tidecode_sys::process::ProcessCommand;
 use tidecode_workspace::worktree;
 use tokio::sync::OnceCell;
 
-use super::mounts::{Access, Mounts};
-use super::{Backend, CommandRequest, Site, Started, blocking, not_run, probe};
-use crate::{Run, Running};
+use super::mounts::{MountAccess, Mounts};
+use super::{Backend, BackendSettings, CommandRequest, Started, blocking, not_run, probe};
+use crate::{CallControl, Running};
 
 const WHOLE_MACHINE: [&str; 7] = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"];
 /// Services listen in these, and a socket takes connections even on a read-only mount.
@@ -22,13 +22,13 @@ const KEPT: [&str; 3] =
 const TMPDIR: (&str, &str) = ("TMPDIR", "/tmp");
 
 pub struct Sandbox {
-    site: Site,
+    site: BackendSettings,
     /// The home directory with symlinks resolved, once bubblewrap is known to work.
     home: OnceCell<Option<PathBuf>>,
 }
 
 impl Sandbox {
-    pub fn new(site: Site) -> Self {
+    pub fn new(site: BackendSettings) -> Self {
         Self { site, home: OnceCell::new() }
     }
 
@@ -96,12 +96,12 @@ fn jailed_view(jail: &Jail, mounts: &Mounts) -> Vec<OsString> {
     words
 }
 
-fn mount((path, access): (&PathBuf, &Access)) -> Vec<OsString> {
+fn mount((path, access): (&PathBuf, &MountAccess)) -> Vec<OsString> {
     match access {
-        Access::Write => vec!["--bind".into(), path.into(), path.into()],
-        Access::Read => vec!["--ro-bind".into(), path.into(), path.into()],
-        Access::HiddenFile => vec!["--ro-bind".into(), "/dev/null".into(), path.into()],
-        Access::HiddenDir => vec!["--tmpfs".into(), path.into(), "--remount-ro".into(), path.into()],
+        MountAccess::Write => vec!["--bind".into(), path.into(), path.into()],
+        MountAccess::Read => vec!["--ro-bind".into(), path.into(), path.into()],
+        MountAccess::HiddenFile => vec!["--ro-bind".into(), "/dev/null".into(), path.into()],
+        MountAccess::HiddenDir => vec!["--tmpfs".into(), path.into(), "--remount-ro".into(), path.into()],
     }
 }
 
@@ -119,7 +119,11 @@ impl Backend for Sandbox {
         Box::pin(async { self.ready().await.map(drop) })
     }
 
-    fn start<'a>(&'a self, request: &'a CommandRequest, run: &'a Run) -> LocalBoxFuture<'a, Result<Started, String>> {
+    fn start<'a>(
+        &'a self,
+        request: &'a CommandRequest,
+        run: &'a CallControl,
+    ) -> LocalBoxFuture<'a, Result<Started, String>> {
         Box::pin(async {
             let home = self.ready().await.map_err(not_run)?;
             let mounts = Mounts::plan(&self.site, request, &run.readable).await.map_err(not_run)?;
@@ -144,7 +148,8 @@ async fn start_jailed(jail: Jail, arguments: Vec<OsString>, request: &CommandReq
     let tmp = jail.tmp_of(&request.session);
     let env = jail.environment().collect();
     let launch = blocking(move || jail.launch()).await?;
-    let command = Command { argv: [launch.argv.clone(), arguments].concat(), cwd: request.local.cwd.clone(), env };
+    let command =
+        ProcessCommand { argv: [launch.argv.clone(), arguments].concat(), cwd: request.local.cwd.clone(), env };
     let command = command.with_env(request.env.clone()).with_env([TMPDIR]);
     let mut running = Running::start(&command, request.limits).map_err(|error| error.to_string())?;
     running.meter = Some(launch.started(running.child.pid(), Some(tmp)).map_err(|error| error.to_string())?);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use tidecode_config::Reader;
+use tidecode_config::ConfigReader;
 use tidecode_sys::SetupError;
 use tidecode_sys::fs::real_path;
 
@@ -19,7 +19,7 @@ const IMPORTS_MAX: usize = 200;
 const IMPORTED_BYTES_MAX: usize = 16 << 20;
 
 pub(super) struct InstructionLoader<'a> {
-    pub reader: &'a mut Reader,
+    pub reader: &'a mut ConfigReader,
     limits: &'a ImportPolicy,
     pub always: Files,
     pub scoped: Vec<(InstructionScope, Files)>,
@@ -27,7 +27,7 @@ pub(super) struct InstructionLoader<'a> {
 }
 
 impl<'a> InstructionLoader<'a> {
-    pub fn new(reader: &'a mut Reader, limits: &'a ImportPolicy) -> Self {
+    pub fn new(reader: &'a mut ConfigReader, limits: &'a ImportPolicy) -> Self {
         Self { reader, limits, always: Vec::new(), scoped: Vec::new(), imported_bytes: 0 }
     }
 
@@ -49,7 +49,7 @@ impl<'a> InstructionLoader<'a> {
         self.add(&claude.join("CLAUDE.md"));
         let root = self.limits.places.root.as_path();
         let bases = if dir.starts_with(root) { vec![dir] } else { vec![dir, root] };
-        let far = std::mem::replace(&mut self.reader.far, true);
+        let is_lazy = std::mem::replace(&mut self.reader.is_lazy, true);
         for (_, file) in markdown_files(self.reader, &claude.join("rules")) {
             let Some(text) = self.read(&file) else { continue };
             match self.reader.or_notice(InstructionScope::parse(&file, &text, &bases)) {
@@ -61,7 +61,7 @@ impl<'a> InstructionLoader<'a> {
                 None => {}
             }
         }
-        self.reader.far = far;
+        self.reader.is_lazy = is_lazy;
     }
 
     /// Adds what the config key `instructions` lists. Config needs trust, so these may lie anywhere.

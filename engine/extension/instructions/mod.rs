@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tidecode_config::{Config, Paths, Reader};
+use tidecode_config::{Config, ConfigReader, Paths};
 use tidecode_core::tool;
 use tidecode_sys::fs::real_path;
 use tidecode_sys::jail::within;
@@ -47,7 +47,7 @@ fn has_text(files: &Files, text: &str) -> bool {
 }
 
 impl Instructions {
-    pub fn load(reader: &mut Reader, paths: &Paths, dirs: &[&Path], root: &Path, config: &Arc<Config>) -> Self {
+    pub fn load(reader: &mut ConfigReader, paths: &Paths, dirs: &[&Path], root: &Path, config: &Arc<Config>) -> Self {
         let places = paths.places(root.to_owned());
         let home = real_path(&paths.home).unwrap_or_else(|_| paths.home.clone());
         let own = [places.config.clone(), home.join(".claude")];
@@ -56,15 +56,15 @@ impl Instructions {
 
         let mut loader = InstructionLoader::new(reader, &limits);
         loader.add(&limits.places.config.join("AGENTS.md"));
-        loader.reader.far = true;
+        loader.reader.is_lazy = true;
         if !dirs.contains(&home.as_path()) {
             loader.add_claude_dir(&home);
         }
         for dir in dirs {
-            loader.reader.far = !dir.starts_with(root);
+            loader.reader.is_lazy = !dir.starts_with(root);
             loader.add_dir(dir);
         }
-        loader.reader.far = false;
+        loader.reader.is_lazy = false;
         for file in &config.instructions {
             loader.add_listed(file);
         }
@@ -120,7 +120,7 @@ impl Project {
         for dir in dirs.into_iter().rev() {
             // What cannot be read now is not marked as seen, so a later call passes it on.
             let _ = within(self.jail.as_ref(), || {
-                let mut reader = Reader::default();
+                let mut reader = ConfigReader::default();
                 let mut loader = InstructionLoader::new(&mut reader, limits);
                 loader.add_dir(dir);
                 groups.push((dir.to_owned(), loader.always));

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tidecode_config::layer::{self, Layer, MakeLayer};
 use tidecode_config::mcp_servers::{self, Dirs};
 use tidecode_config::trust::{self, Fingerprint};
-use tidecode_config::{self as config, Config, Document, Paths, Reader, Stamps, includes};
+use tidecode_config::{self as config, Config, ConfigReader, Document, Paths, Stamps, includes};
 use tidecode_core::permission::ProjectRules;
 use tidecode_permission as permission;
 use tidecode_sys::jail::Jail;
@@ -96,17 +96,17 @@ impl Project {
         let mut dirs: Vec<&Path> = ancestors().filter(|dir| dir.starts_with(&root) || !anyone_may_write(dir)).collect();
         dirs.reverse();
 
-        let mut reader = Reader::default();
+        let mut reader = ConfigReader::default();
         reader.jail.clone_from(&jail);
         let (mut layers, mut catalog) = load_user(&mut reader, sources, &root)?;
         let mut found = ProjectFiles::default();
-        reader.far = true;
+        reader.is_lazy = true;
         found.tinycode.scan_user(&mut reader, paths)?;
         for dir in &dirs {
-            reader.far = !dir.starts_with(&root);
+            reader.is_lazy = !dir.starts_with(&root);
             found.scan(&mut reader, paths, dir, &root)?;
         }
-        reader.far = false;
+        reader.is_lazy = false;
 
         let fingerprint = found.fingerprint(&mut reader, paths);
         let trusted = sources.trust_now || sources.trusted == Some(&fingerprint);
@@ -135,7 +135,7 @@ impl Project {
         }
         let config = Arc::new(config);
         let instructions = Instructions::load(&mut reader, paths, &dirs, &root, &config);
-        if let Some(error) = reader.starved {
+        if let Some(error) = reader.transient_error {
             return Err(error);
         }
         Ok(Self {
@@ -188,7 +188,7 @@ fn anyone_may_write(dir: &Path) -> bool {
 }
 
 /// Completes the layers that are in force, and makes one config of them.
-fn combine(reader: &mut Reader, paths: &Paths, layers: &mut Vec<Layer>) -> Result<Config, SetupError> {
+fn combine(reader: &mut ConfigReader, paths: &Paths, layers: &mut Vec<Layer>) -> Result<Config, SetupError> {
     let mut credential_files = Vec::new();
     for layer in layers.iter_mut() {
         credential_files.extend(layer.include_files(reader, paths)?);
@@ -210,14 +210,14 @@ fn combine(reader: &mut Reader, paths: &Paths, layers: &mut Vec<Layer>) -> Resul
     Ok(config)
 }
 
-fn read_layer(reader: &mut Reader, file: &Path, make: MakeLayer) -> Result<Option<Layer>, SetupError> {
+fn read_layer(reader: &mut ConfigReader, file: &Path, make: MakeLayer) -> Result<Option<Layer>, SetupError> {
     let Some(text) = reader.text(file)? else { return Ok(None) };
     let is_a_users = reader.jail_around(file).is_some();
     let dir = file.parent().filter(|_| !is_a_users).map(Path::to_owned);
     Ok(Some(Layer { dir, ..make(Document::jsonc(file.display(), &text)?)? }))
 }
 
-fn load_user(reader: &mut Reader, sources: Sources, root: &Path) -> Result<(Vec<Layer>, Catalog), SetupError> {
+fn load_user(reader: &mut ConfigReader, sources: Sources, root: &Path) -> Result<(Vec<Layer>, Catalog), SetupError> {
     let Sources { paths, .. } = sources;
     // The user's config may name a file beside itself, or one that each project has.
     let resolve = |path: &Path| {
@@ -227,7 +227,7 @@ fn load_user(reader: &mut Reader, sources: Sources, root: &Path) -> Result<(Vec<
     };
     let mut layers = Vec::from_iter(reader.jail.is_some().then(Layer::shared_defaults).transpose()?);
     layers.extend(read_layer(reader, &paths.config.join("config.json"), Layer::new)?);
-    reader.far = true;
+    reader.is_lazy = true;
     // Passing over a file under one of the other likely names would drop its denies.
     for name in ["config.jsonc"].into_iter().chain(FILE_NAMES) {
         layers.extend(read_layer(reader, &paths.config.join(name), Layer::new)?);
@@ -241,13 +241,13 @@ fn load_user(reader: &mut Reader, sources: Sources, root: &Path) -> Result<(Vec<
     for name in SHARED_DIRS {
         catalog.scan_shared(reader, &paths.home.join(name));
     }
-    reader.far = false;
+    reader.is_lazy = false;
     catalog.scan(reader, &paths.config);
     Ok((layers, catalog))
 }
 
 impl ProjectFiles {
-    fn scan(&mut self, reader: &mut Reader, paths: &Paths, dir: &Path, root: &Path) -> Result<(), SetupError> {
+    fn scan(&mut self, reader: &mut ConfigReader, paths: &Paths, dir: &Path, root: &Path) -> Result<(), SetupError> {
         let own = Some(dir.join(".tidecode")).filter(|own| *own != paths.config && reader.is_dir(own));
         let mut layers = Vec::new();
 
@@ -299,7 +299,7 @@ impl ProjectFiles {
         Ok(())
     }
 
-    fn fingerprint(&self, reader: &mut Reader, paths: &Paths) -> String {
+    fn fingerprint(&self, reader: &mut ConfigReader, paths: &Paths) -> String {
         let mut fingerprint = Fingerprint::default();
         for layer in &self.layers {
             fingerprint.add_layer(layer);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 use tidecode_config::layer::{Layer, MakeLayer};
 use tidecode_config::substitution::replace_braced;
-use tidecode_config::{Config, Document, Paths, Reader};
+use tidecode_config::{Config, ConfigReader, Document, Paths};
 use tidecode_core::permission::spelling;
 use tidecode_sys::{self as sys, SetupError};
 
@@ -25,7 +25,7 @@ pub(super) struct Tinycode {
 }
 
 impl Tinycode {
-    pub fn scan_user(&mut self, reader: &mut Reader, paths: &Paths) -> Result<(), SetupError> {
+    pub fn scan_user(&mut self, reader: &mut ConfigReader, paths: &Paths) -> Result<(), SetupError> {
         let mut dirs = user_dirs(&paths.home);
         dirs.retain(|dir| *dir != paths.config && reader.is_dir(dir));
         for dir in dirs {
@@ -36,24 +36,24 @@ impl Tinycode {
         self.read_both(reader, &paths.config, Layer::new)
     }
 
-    pub fn scan_project(&mut self, reader: &mut Reader, dir: &Path, make: MakeLayer) -> Result<(), SetupError> {
+    pub fn scan_project(&mut self, reader: &mut ConfigReader, dir: &Path, make: MakeLayer) -> Result<(), SetupError> {
         self.read_both(reader, dir, make)?;
         let own = dir.join(".tinycode");
         if reader.is_dir(&own) { self.scan_own_dir(reader, &own, make) } else { Ok(()) }
     }
 
-    fn scan_own_dir(&mut self, reader: &mut Reader, dir: &Path, make: MakeLayer) -> Result<(), SetupError> {
+    fn scan_own_dir(&mut self, reader: &mut ConfigReader, dir: &Path, make: MakeLayer) -> Result<(), SetupError> {
         for name in ["agent", "agents", "skills"] {
             self.extensions.extend(reader.list(&dir.join(name)));
         }
         self.read_both(reader, dir, make)
     }
 
-    fn read_both(&mut self, reader: &mut Reader, dir: &Path, make: MakeLayer) -> Result<(), SetupError> {
+    fn read_both(&mut self, reader: &mut ConfigReader, dir: &Path, make: MakeLayer) -> Result<(), SetupError> {
         FILE_NAMES.iter().try_for_each(|name| self.read(reader, &dir.join(name), make))
     }
 
-    fn read(&mut self, reader: &mut Reader, file: &Path, make: MakeLayer) -> Result<(), SetupError> {
+    fn read(&mut self, reader: &mut ConfigReader, file: &Path, make: MakeLayer) -> Result<(), SetupError> {
         let Some(text) = reader.text(file)? else { return Ok(()) };
         // tinycode fills in variables before it parses, so `"port": {env:PORT}` is valid there.
         let without_variables = || replace_braced(&text, "{env:", &mut |_| Some("null".into()));

@@ -1,10 +1,10 @@
 //! Which files particular programs open.
 
 use super::program::has_option;
-use super::{Command, Role, Word};
+use super::{CommandRole, ShellCommand, Word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum FileAccess {
     Read,
     Write,
 }
@@ -23,7 +23,7 @@ const INERT: &[&str] =
 /// How a program goes through all that a directory holds.
 #[derive(Default)]
 pub struct RecursiveRead {
-    pub accesses: &'static [Access],
+    pub accesses: &'static [FileAccess],
     /// Given no path, it takes the working directory.
     pub starts_here: bool,
     pub skips_ignored: bool,
@@ -33,17 +33,17 @@ pub struct RecursiveRead {
     pub globs: Vec<String>,
 }
 
-impl Command {
+impl ShellCommand {
     /// The arguments that are known to name files.
-    pub fn files(&self) -> Vec<(Access, &Word)> {
+    pub fn files(&self) -> Vec<(FileAccess, &Word)> {
         let operands: Vec<_> = self.operands().collect();
         let access = |index: usize| match self.program() {
-            "cp" if self.is_target(operands[index]) => Some(Access::Write),
-            "cp" => Some(Access::Read),
-            "find" => (index == 0).then_some(Access::Read),
-            program if SEARCHERS.contains(&program) => (!self.is_pattern(operands[index])).then_some(Access::Read),
-            program if READERS.contains(&program) || LISTERS.contains(&program) => Some(Access::Read),
-            program => WRITERS.contains(&program).then_some(Access::Write),
+            "cp" if self.is_target(operands[index]) => Some(FileAccess::Write),
+            "cp" => Some(FileAccess::Read),
+            "find" => (index == 0).then_some(FileAccess::Read),
+            program if SEARCHERS.contains(&program) => (!self.is_pattern(operands[index])).then_some(FileAccess::Read),
+            program if READERS.contains(&program) || LISTERS.contains(&program) => Some(FileAccess::Read),
+            program => WRITERS.contains(&program).then_some(FileAccess::Write),
         };
         operands.iter().enumerate().filter_map(|(index, word)| Some((access(index)?, *word))).collect()
     }
@@ -86,7 +86,7 @@ impl Command {
 
     pub fn may_open_files(&self) -> bool {
         let is_inert = INERT.contains(&self.program()) || LISTERS.contains(&self.program());
-        self.role == Role::Plain && !is_inert && !self.arguments().is_empty()
+        self.role == CommandRole::Plain && !is_inert && !self.arguments().is_empty()
     }
 
     /// Whether what it reads goes anywhere but into files of the same names.
@@ -95,15 +95,15 @@ impl Command {
     }
 
     /// The arguments whose files it may open in this way. A program that is not known may read any.
-    pub fn opened(&self, access: Access) -> Vec<&Word> {
+    pub fn opened(&self, access: FileAccess) -> Vec<&Word> {
         let in_place = ["perl", "sed"].contains(&self.program()) && has_option(self.arguments(), "i", "--in-place");
         let mut words: Vec<_> = match (self.program(), access) {
             // Under another name, no rule would keep a file from being read.
-            ("ln", Access::Read) | ("mv", _) => self.sources(),
+            ("ln", FileAccess::Read) | ("mv", _) => self.sources(),
             _ if self.is_file_command() => {
                 self.files().into_iter().filter(|it| it.0 == access).map(|it| it.1).collect()
             }
-            _ if access == Access::Read || in_place => self.arguments().iter().collect(),
+            _ if access == FileAccess::Read || in_place => self.arguments().iter().collect(),
             _ => Vec::new(),
         };
         // `<(command)` is a pipe.
@@ -122,7 +122,7 @@ impl Command {
 
     pub fn recursive_read(&self) -> Option<RecursiveRead> {
         let has = |letters, long| has_option(self.arguments(), letters, long);
-        let reads = || RecursiveRead { accesses: &[Access::Read], globs: self.globs(), ..RecursiveRead::default() };
+        let reads = || RecursiveRead { accesses: &[FileAccess::Read], globs: self.globs(), ..RecursiveRead::default() };
         let follows_links = has("R", "--dereference-recursive");
         Some(match self.program() {
             "rg" if self.arguments().iter().any(|word| word.text == "--files") => return None,
@@ -141,9 +141,9 @@ impl Command {
             }
             "cp" if has("rRa", "--recursive") || has("", "--archive") => reads(),
             "diff" | "rsync" | "scp" | "tar" | "zip" => reads(),
-            "mv" => RecursiveRead { accesses: &[Access::Read, Access::Write], ..RecursiveRead::default() },
+            "mv" => RecursiveRead { accesses: &[FileAccess::Read, FileAccess::Write], ..RecursiveRead::default() },
             "chmod" | "chown" | "rm" if has("rR", "--recursive") => {
-                RecursiveRead { accesses: &[Access::Write], ..RecursiveRead::default() }
+                RecursiveRead { accesses: &[FileAccess::Write], ..RecursiveRead::default() }
             }
             _ => return None,
         })

@@ -9,24 +9,24 @@ mod wrapper;
 use tidecode_core::permission::Uncertainty;
 use tidecode_workspace::LinePaths;
 
-pub use files::{Access, RecursiveRead};
+pub use files::{FileAccess, RecursiveRead};
 pub use word::Word;
 
 /// A line as the commands that it runs and the files that it opens.
 #[derive(Debug, Default)]
 pub struct Script {
-    pub commands: Vec<Command>,
-    pub redirections: Vec<(Access, Word)>,
+    pub commands: Vec<ShellCommand>,
+    pub redirections: Vec<(FileAccess, Word)>,
     pub uncertainty: Uncertainty,
 }
 
 #[derive(Debug)]
-pub struct Command {
+pub struct ShellCommand {
     /// Assignments, then the program, then its arguments.
     pub words: Vec<Word>,
     /// Where the program stands in `words`.
     pub start: usize,
-    pub role: Role,
+    pub role: CommandRole,
     /// It stands in a loop or a function.
     pub repeats: bool,
     /// Its input is the output of another.
@@ -34,7 +34,7 @@ pub struct Command {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum CommandRole {
     Plain,
     /// Runs other commands, which the script lists too.
     Wrapper,
@@ -50,7 +50,7 @@ impl Script {
     }
 }
 
-impl Command {
+impl ShellCommand {
     /// The program's name, without its directory.
     pub fn program(&self) -> &str {
         self.words.get(self.start).map_or("", Word::file_name)
@@ -79,16 +79,16 @@ pub fn simple_words(line: &str) -> Option<Vec<String>> {
 
 pub fn line_paths(line: &str, home: &str) -> LinePaths {
     let Script { commands, redirections, .. } = Script::parse(line, home);
-    let enters = |command: &&Command| ["cd", "pushd"].contains(&command.program());
+    let enters = |command: &&ShellCommand| ["cd", "pushd"].contains(&command.program());
     let stays = !commands.iter().any(|command| enters(&command));
     let is_known = |word: &Word| word.is_literal() && (stays || word.text.starts_with('/'));
-    let sources = commands.iter().filter(|command| command.program() == "mv").flat_map(Command::sources);
+    let sources = commands.iter().filter(|command| command.program() == "mv").flat_map(ShellCommand::sources);
     let moved = sources.map(|word| is_known(word).then(|| word.text.clone())).collect();
 
-    let mut changed: Vec<&Word> = commands.iter().filter(enters).flat_map(Command::operands).collect();
-    changed.extend(commands.iter().flat_map(|command| command.opened(Access::Write)));
-    let files = commands.iter().flat_map(Command::files);
+    let mut changed: Vec<&Word> = commands.iter().filter(enters).flat_map(ShellCommand::operands).collect();
+    changed.extend(commands.iter().flat_map(|command| command.opened(FileAccess::Write)));
+    let files = commands.iter().flat_map(ShellCommand::files);
     let files = files.chain(redirections.iter().map(|(access, word)| (*access, word)));
-    changed.extend(files.filter(|(access, _)| *access == Access::Write).map(|(_, word)| word));
+    changed.extend(files.filter(|(access, _)| *access == FileAccess::Write).map(|(_, word)| word));
     LinePaths { moved, changed: changed.into_iter().map(|word| word.text.clone()).collect() }
 }

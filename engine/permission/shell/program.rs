@@ -1,6 +1,6 @@
 //! What is known about particular programs.
 
-use super::{Command, Role, Word};
+use super::{CommandRole, ShellCommand, Word};
 
 const READ_ONLY: &[&str] = &[
     "basename", "cat", "cd", "cmp", "cut", "df", "diff", "dirname", "du", "echo", "grep", "head", "ls", "nl", "pwd",
@@ -10,7 +10,7 @@ const READ_ONLY_GIT: &[&str] = &["blame", "diff", "log", "ls-files", "rev-parse"
 const DESTRUCTIVE: &[&str] =
     &["dd", "fdisk", "halt", "mkswap", "parted", "poweroff", "reboot", "shred", "shutdown", "wipefs"];
 
-impl Command {
+impl ShellCommand {
     /// The arguments from git's subcommand on.
     pub fn git_arguments(&self) -> Option<&[Word]> {
         let mut rest = (self.program() == "git").then(|| self.arguments())?;
@@ -43,7 +43,7 @@ impl Command {
         };
         self.is_named_plainly()
             && match self.program() {
-                _ if self.role == Role::Transparent => true,
+                _ if self.role == CommandRole::Transparent => true,
                 "find" => without(&["-delete", "-exec", "-ok", "-fprint", "-fls"]),
                 "rg" => without(&["--pre", "--hostname-bin"]),
                 "git" => {

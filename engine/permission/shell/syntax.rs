@@ -11,7 +11,7 @@ use tidecode_core::permission::Uncertainty;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::word::is_name_char;
-use super::{Access, Role, Script, Word};
+use super::{CommandRole, FileAccess, Script, Word};
 
 const LINE_BYTES_MAX: usize = 256 * 1024;
 /// Counts syntax and wrappers alike. A chain of `&&` nests once for each command.
@@ -235,7 +235,7 @@ impl<'a> ScriptReader<'a> {
         let descriptor = operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
         let pipe = target.source.starts_with(['<', '>']);
         if operator != "<<<" && !descriptor && !pipe {
-            let access = if operator.starts_with('<') { Access::Read } else { Access::Write };
+            let access = if operator.starts_with('<') { FileAccess::Read } else { FileAccess::Write };
             self.script.redirections.push((access, target));
         }
         words
@@ -275,7 +275,7 @@ impl<'a> ScriptReader<'a> {
         self.hidden_if(!text.starts_with("[[") && text.contains(['<', '>', '|', '&', '\n']));
         let words: Vec<_> = text.split_whitespace().map(|word| Word::filled_in(word, word.len())).collect();
         self.hidden_if(words.iter().any(Word::hides_a_subscript));
-        self.record(words, 0, Role::Plain);
+        self.record(words, 0, CommandRole::Plain);
     }
 
     /// `${...}` can assign, evaluate a variable's value, and run what single quotes seem to protect.

@@ -3,7 +3,7 @@
 use tidecode_core::permission::Uncertainty;
 
 use super::syntax::ScriptReader;
-use super::{Command, Role, Word};
+use super::{CommandRole, ShellCommand, Word};
 
 /// A program that takes options, then operands, then a command.
 struct Wrapper {
@@ -12,29 +12,29 @@ struct Wrapper {
     /// The options that take a value.
     valued: &'static str,
     operands: usize,
-    role: Role,
+    role: CommandRole,
 }
 
-const fn wrapper(name: &'static str, flags: &'static str, valued: &'static str, role: Role) -> Wrapper {
+const fn wrapper(name: &'static str, flags: &'static str, valued: &'static str, role: CommandRole) -> Wrapper {
     Wrapper { name, flags, valued, operands: 0, role }
 }
 
 const WRAPPERS: &[Wrapper] = &[
-    wrapper("builtin", "", "", Role::Transparent),
-    wrapper("busybox", "", "", Role::Wrapper),
-    wrapper("command", "p", "", Role::Transparent),
-    wrapper("doas", "n", "u", Role::Wrapper),
-    wrapper("env", "i0v", "u", Role::Transparent),
-    wrapper("exec", "cl", "a", Role::Transparent),
-    wrapper("ionice", "t", "cn", Role::Transparent),
-    wrapper("nice", "0123456789", "n", Role::Transparent),
-    wrapper("nohup", "", "", Role::Wrapper),
-    wrapper("setsid", "cfw", "", Role::Wrapper),
-    wrapper("stdbuf", "", "ioe", Role::Transparent),
-    wrapper("sudo", "AbEHkKnPS", "gpu", Role::Wrapper),
-    wrapper("time", "pv", "f", Role::Transparent),
-    Wrapper { operands: 1, ..wrapper("timeout", "v", "ks", Role::Transparent) },
-    wrapper("xargs", "0oprtx", "adEILnPs", Role::Wrapper),
+    wrapper("builtin", "", "", CommandRole::Transparent),
+    wrapper("busybox", "", "", CommandRole::Wrapper),
+    wrapper("command", "p", "", CommandRole::Transparent),
+    wrapper("doas", "n", "u", CommandRole::Wrapper),
+    wrapper("env", "i0v", "u", CommandRole::Transparent),
+    wrapper("exec", "cl", "a", CommandRole::Transparent),
+    wrapper("ionice", "t", "cn", CommandRole::Transparent),
+    wrapper("nice", "0123456789", "n", CommandRole::Transparent),
+    wrapper("nohup", "", "", CommandRole::Wrapper),
+    wrapper("setsid", "cfw", "", CommandRole::Wrapper),
+    wrapper("stdbuf", "", "ioe", CommandRole::Transparent),
+    wrapper("sudo", "AbEHkKnPS", "gpu", CommandRole::Wrapper),
+    wrapper("time", "pv", "f", CommandRole::Transparent),
+    Wrapper { operands: 1, ..wrapper("timeout", "v", "ks", CommandRole::Transparent) },
+    wrapper("xargs", "0oprtx", "adEILnPs", CommandRole::Wrapper),
 ];
 
 /// Long options of the wrappers that change neither the command nor where it runs.
@@ -107,7 +107,7 @@ impl ScriptReader<'_> {
             return;
         }
         let start = words.iter().take_while(|word| word.is_assignment()).count();
-        let at = self.record(words.clone(), start, Role::Plain);
+        let at = self.record(words.clone(), start, CommandRole::Plain);
         let Some((name, arguments)) = words[start..].split_first() else { return };
         let mut role = None;
         if name.is_literal() && !name.text.contains(['{', '=']) {
@@ -115,26 +115,28 @@ impl ScriptReader<'_> {
         }
         let command = &mut self.script.commands[at];
         match role {
-            Some(Role::Transparent) if !command.is_named_plainly() => command.role = Role::Wrapper,
+            Some(CommandRole::Transparent) if !command.is_named_plainly() => command.role = CommandRole::Wrapper,
             Some(role) => command.role = role,
             None => self.raise_uncertainty(Uncertainty::Hidden),
         }
     }
 
-    pub fn record(&mut self, words: Vec<Word>, start: usize, role: Role) -> usize {
-        self.script.commands.push(Command { words, start, role, repeats: self.repeats, piped: self.piped });
+    pub fn record(&mut self, words: Vec<Word>, start: usize, role: CommandRole) -> usize {
+        self.script.commands.push(ShellCommand { words, start, role, repeats: self.repeats, piped: self.piped });
         self.script.commands.len() - 1
     }
 
     /// `None` if the program runs something that cannot be told.
-    fn unwrap(&mut self, program: &str, arguments: &[Word]) -> Option<Role> {
+    fn unwrap(&mut self, program: &str, arguments: &[Word]) -> Option<CommandRole> {
         let has = |option: &str| arguments.iter().any(|word| word.text == option);
         match program {
-            "command" if arguments.first().is_some_and(|word| ["-v", "-V"].contains(&&*word.text)) => Some(Role::Plain),
-            "eval" => self.inner_line(arguments).map(|()| Role::Transparent),
+            "command" if arguments.first().is_some_and(|word| ["-v", "-V"].contains(&&*word.text)) => {
+                Some(CommandRole::Plain)
+            }
+            "eval" => self.inner_line(arguments).map(|()| CommandRole::Transparent),
             "trap" => {
                 let action = arguments.iter().find(|word| !word.text.starts_with('-'));
-                self.inner_line(action.map(std::slice::from_ref).unwrap_or_default()).map(|()| Role::Wrapper)
+                self.inner_line(action.map(std::slice::from_ref).unwrap_or_default()).map(|()| CommandRole::Wrapper)
             }
             "source" | "." => self.script_file(&arguments[usize::from(arguments.first()?.text == "--")..]),
             "mapfile" | "readarray" if has("-C") => None,
@@ -146,13 +148,13 @@ impl ScriptReader<'_> {
                 if before_subcommand && settings.any(|key| !key.starts_with("user.")) {
                     self.raise_uncertainty(Uncertainty::Unsure);
                 }
-                Some(Role::Plain)
+                Some(CommandRole::Plain)
             }
             _ if OPAQUE.contains(&program) => None,
             _ if SHELLS.contains(&program) => self.shell(program, arguments),
             _ => match WRAPPERS.iter().find(|wrapper| wrapper.name == program) {
                 Some(wrapper) => self.wrapped(wrapper, arguments),
-                None => Some(Role::Plain),
+                None => Some(CommandRole::Plain),
             },
         }
     }
@@ -167,12 +169,12 @@ impl ScriptReader<'_> {
         Some(())
     }
 
-    fn shell(&mut self, program: &str, arguments: &[Word]) -> Option<Role> {
+    fn shell(&mut self, program: &str, arguments: &[Word]) -> Option<CommandRole> {
         let mut rest = arguments;
         let mut inline = false;
         while let Some(flags) = rest.first()?.text.strip_prefix('-') {
             if flags == "-version" {
-                return Some(Role::Plain);
+                return Some(CommandRole::Plain);
             }
             if flags.is_empty() || !flags.chars().all(|flag| "celnouvx".contains(flag)) {
                 return None;
@@ -188,21 +190,21 @@ impl ScriptReader<'_> {
         }
         self.inner_line(&rest[..1])?;
         let same_grammar = program == "bash" || program == "sh";
-        Some(if same_grammar && arguments[0].text == "-c" { Role::Transparent } else { Role::Wrapper })
+        Some(if same_grammar && arguments[0].text == "-c" { CommandRole::Transparent } else { CommandRole::Wrapper })
     }
 
     /// A script on disk is a program like any other, and a deny can name it. One that comes down a pipe is not.
-    fn script_file(&mut self, words: &[Word]) -> Option<Role> {
+    fn script_file(&mut self, words: &[Word]) -> Option<CommandRole> {
         let file = words.first()?;
         if !file.is_literal() || file.text.contains("dev/") || file.text.contains("proc/") {
             return None;
         }
-        self.record(words.to_vec(), 0, Role::Transparent);
-        Some(Role::Plain)
+        self.record(words.to_vec(), 0, CommandRole::Transparent);
+        Some(CommandRole::Plain)
     }
 
-    fn find(&mut self, arguments: &[Word]) -> Option<Role> {
-        let mut role = Role::Plain;
+    fn find(&mut self, arguments: &[Word]) -> Option<CommandRole> {
+        let mut role = CommandRole::Plain;
         let mut rest = arguments.iter();
         while let Some(word) = rest.next() {
             if word.is_computed() && word.known().is_empty() {
@@ -216,13 +218,13 @@ impl ScriptReader<'_> {
                     !ends
                 });
                 self.command(inner.map(|word| fill_in(word, "{}")).collect());
-                role = Role::Wrapper;
+                role = CommandRole::Wrapper;
             }
         }
         Some(role)
     }
 
-    fn wrapped(&mut self, wrapper: &Wrapper, arguments: &[Word]) -> Option<Role> {
+    fn wrapped(&mut self, wrapper: &Wrapper, arguments: &[Word]) -> Option<CommandRole> {
         let mut at = 0;
         let mut placeholder = None;
         while let Some(option) = arguments.get(at).map(|word| &word.text).filter(|text| text.starts_with('-')) {
@@ -249,7 +251,7 @@ impl ScriptReader<'_> {
         let Some((own, inner)) =
             arguments.split_at_checked(at + wrapper.operands).filter(|(_, inner)| !inner.is_empty())
         else {
-            return Some(Role::Plain);
+            return Some(CommandRole::Plain);
         };
         if !own.iter().all(Word::is_literal) {
             return None;

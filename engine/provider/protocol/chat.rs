@@ -192,7 +192,7 @@ struct OpenCall {
 }
 
 #[derive(Default)]
-pub struct Chunks {
+pub struct ChatReader {
     calls: Vec<OpenCall>,
     /// The name that reasoning must go back under, if not the usual. Empty where it must not go back.
     field: Option<&'static str>,
@@ -200,7 +200,7 @@ pub struct Chunks {
     refused: bool,
 }
 
-impl Reader for Chunks {
+impl Reader for ChatReader {
     fn read(&mut self, data: &str, draft: &mut Draft) -> Result<(), Fault> {
         let chunk: Chunk = parse(data)?;
         if chunk.error.is_some() {
@@ -241,7 +241,7 @@ impl Reader for Chunks {
     }
 }
 
-impl Chunks {
+impl ChatReader {
     fn delta(&mut self, delta: Delta, draft: &mut Draft) -> Result<(), Fault> {
         let filled = |text: &String| !text.is_empty();
         if let Some(text) = delta.reasoning_content.filter(filled) {

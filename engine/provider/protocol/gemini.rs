@@ -145,7 +145,7 @@ struct Counts {
 }
 
 #[derive(Default)]
-pub struct Chunks {
+pub struct GeminiReader {
     /// The signature on the text, held back so that it does not split the text in two.
     signature: Option<String>,
 }
@@ -162,7 +162,7 @@ pub(super) fn check_finish_reason(reason: &str) -> Result<(), Fault> {
     }
 }
 
-impl Reader for Chunks {
+impl Reader for GeminiReader {
     fn read(&mut self, data: &str, draft: &mut Draft) -> Result<(), Fault> {
         let chunk: Chunk = parse(data)?;
         if chunk.error.is_some() {
@@ -203,7 +203,7 @@ impl Reader for Chunks {
     }
 }
 
-impl Chunks {
+impl GeminiReader {
     fn part(&mut self, part: Part, draft: &mut Draft) {
         if let Some(call) = part.function_call {
             let place = draft.start_call(call.id, call.name);

@@ -128,13 +128,13 @@ struct OpenCall {
 }
 
 #[derive(Default)]
-pub struct Events {
+pub struct MessagesReader {
     calls: Vec<OpenCall>,
     /// Of the thinking block that is open.
     signature: Option<String>,
 }
 
-impl Reader for Events {
+impl Reader for MessagesReader {
     fn read(&mut self, data: &str, draft: &mut Draft) -> Result<(), Fault> {
         let event: Event = parse(data)?;
         if let Some(usage) = event.usage.as_deref().or_else(|| event.message.as_ref()?.get("usage")) {
@@ -163,7 +163,7 @@ impl Reader for Events {
     }
 }
 
-impl Events {
+impl MessagesReader {
     fn start(&mut self, index: u64, start: Start, draft: &mut Draft) {
         match start.kind.as_str() {
             "text" => draft.text(start.text.unwrap_or_default()),

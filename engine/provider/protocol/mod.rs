@@ -69,10 +69,10 @@ impl Protocol {
 
     pub(super) fn reader(self) -> Box<dyn Reader> {
         match self {
-            Self::Chat => Box::<chat::Chunks>::default(),
-            Self::Messages => Box::<messages::Events>::default(),
-            Self::Responses => Box::<responses::Events>::default(),
-            Self::Gemini => Box::<gemini::Chunks>::default(),
+            Self::Chat => Box::<chat::ChatReader>::default(),
+            Self::Messages => Box::<messages::MessagesReader>::default(),
+            Self::Responses => Box::<responses::ResponsesReader>::default(),
+            Self::Gemini => Box::<gemini::GeminiReader>::default(),
         }
     }
 

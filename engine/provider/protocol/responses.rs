@@ -107,7 +107,7 @@ struct Response {
 }
 
 #[derive(Default)]
-pub struct Events {
+pub struct ResponsesReader {
     /// The output index of each call that is not done, and its place in the draft.
     calls: Vec<(Option<u64>, usize)>,
     /// The open message has come in deltas.
@@ -115,7 +115,7 @@ pub struct Events {
     refused: bool,
 }
 
-impl Reader for Events {
+impl Reader for ResponsesReader {
     fn read(&mut self, data: &str, draft: &mut Draft) -> Result<(), Fault> {
         let Event { kind, delta, output_index, summary_index, item, response } = parse(data)?;
         let delta = delta.unwrap_or_default();
@@ -155,7 +155,7 @@ fn start_call(item: &Item, draft: &mut Draft) -> usize {
     draft.start_call(item.call_id.clone().unwrap_or_default(), item.name.clone().unwrap_or_default())
 }
 
-impl Events {
+impl ResponsesReader {
     /// A finished item is the truth, and some servers send nothing else.
     fn done(&mut self, output_index: Option<u64>, item: Item, draft: &mut Draft) {
         match item.kind.as_str() {

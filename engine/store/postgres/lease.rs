@@ -7,7 +7,7 @@ use diesel::prelude::*;
 use diesel::sql_types::{Double, Text};
 use tidecode_core::session::{Seq, SessionId, UserName};
 
-use super::Address;
+use super::PostgresUrl;
 use crate::Error;
 
 /// A node that has not been heard from for this long is taken for dead.
@@ -36,7 +36,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn connect(address: &Address) -> Result<Self, Error> {
+    pub fn connect(address: &PostgresUrl) -> Result<Self, Error> {
         let mut connection = address.connect()?;
         // Waiting long for a lock would cost this node its own lease.
         connection.batch_execute("SET lock_timeout = '1s'; LISTEN tidecode")?;
@@ -63,7 +63,7 @@ impl Lease {
         Ok(())
     }
 
-    pub fn bury_the_dead(&mut self) -> Result<(), Error> {
+    pub fn remove_expired_nodes(&mut self) -> Result<(), Error> {
         Ok(self.connection.batch_execute(EVICT_EXPIRED)?)
     }
 

@@ -26,12 +26,12 @@ const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '3s';
 
 /// Where a node connects, and under what name.
 #[derive(Clone)]
-pub struct Address {
+pub struct PostgresUrl {
     url: SecretString,
     node: String,
 }
 
-impl Address {
+impl PostgresUrl {
     pub fn new(url: &SecretString, node: &str) -> Result<Self, Error> {
         let url = url.expose_secret().trim();
         let (base, query) = url.split_once('?').unwrap_or((url, ""));

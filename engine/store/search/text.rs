@@ -11,7 +11,7 @@ const PART_BYTES: usize = 16 << 10;
 /// parts stay as they are while the session grows.
 pub(super) fn parts(state: &State) -> Vec<String> {
     let mut text = String::new();
-    for message in &state.messages[..state.standing()] {
+    for message in &state.messages[..state.not_undone()] {
         match message {
             Message::User(user) => add(&mut text, &typed_text(&user.content)),
             Message::Step(step) => {

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_pr
 use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Command, spawn};
+use super::{ProcessCommand, spawn};
 use crate::advice;
 
 /// How long a process has to end after SIGTERM, and again after SIGKILL.
@@ -35,7 +35,7 @@ pub struct Child {
 
 impl Child {
     /// `stdio` becomes the child's stdin, stdout and stderr.
-    pub fn spawn(command: &Command, stdio: [&dyn Stdio; 3]) -> io::Result<Self> {
+    pub fn spawn(command: &ProcessCommand, stdio: [&dyn Stdio; 3]) -> io::Result<Self> {
         let stdio = stdio.map(AsFd::as_fd);
         let pid = spawn::spawn(command, stdio).map_err(|error| {
             let program = command.argv.first().map(|program| program.to_string_lossy()).unwrap_or_default();
@@ -59,7 +59,7 @@ impl Child {
         let null = File::options().write(true).open("/dev/null")?;
         let script = format!("read _; kill -s KILL -- -{}", self.pid.as_raw_pid());
         let argv = ["/bin/sh", "-c", &script].map(Into::into).into();
-        let command = Command { argv, cwd: "/".into(), env: Default::default() };
+        let command = ProcessCommand { argv, cwd: "/".into(), env: Default::default() };
         self.die_with_parent = Some(Box::new((Self::spawn(&command, [&reader, &null, &null])?, writer)));
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::env::is_secret_variable;
 
 /// Has no `Debug`, because its environment may hold keys.
 #[derive(Clone)]
-pub struct Command {
+pub struct ProcessCommand {
     /// The program, looked up in this process's `PATH`, and its arguments.
     pub argv: Vec<OsString>,
     pub cwd: PathBuf,
@@ -18,7 +18,7 @@ pub struct Command {
     pub env: BTreeMap<OsString, OsString>,
 }
 
-impl Command {
+impl ProcessCommand {
     /// Inherits this process's environment, but for secrets and the `hidden` variables.
     pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>, cwd: PathBuf, hidden: &[String]) -> Self {
         let inherited = std::env::vars_os()

@@ -15,7 +15,7 @@ use std::process::ExitStatus;
 use rustix::process::{Resource, Rlimit, getegid, geteuid, getrlimit, setrlimit};
 
 pub use child::{Child, Stdio};
-pub use command::Command;
+pub use command::ProcessCommand;
 pub use id::{end_group, identify};
 
 /// Each stream and each running command takes descriptors. The second is the most that macOS gives.

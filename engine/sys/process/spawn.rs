@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use rustix::process::Pid;
 
-use super::Command;
+use super::ProcessCommand;
 
 /// `POSIX_SPAWN_SETSID`. A new pipe is inheritable for a moment there, so all but the three streams are closed too.
 #[cfg(target_vendor = "apple")]
@@ -23,7 +23,7 @@ const SETSID: c_short = libc::POSIX_SPAWN_SETSID;
 const FLAGS: c_short = SETSID | (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as c_short;
 
 /// Starts `command` with `stdio` as its descriptors 0, 1 and 2. It leads a new session and process group.
-pub(super) fn spawn(command: &Command, stdio: [BorrowedFd; 3]) -> io::Result<Pid> {
+pub(super) fn spawn(command: &ProcessCommand, stdio: [BorrowedFd; 3]) -> io::Result<Pid> {
     let argv = command.argv.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
     let mut env = command.env.clone();
     super::variable_sets::remove_halves(&mut env);

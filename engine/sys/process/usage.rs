@@ -12,9 +12,9 @@ const FORK_NO_EXEC: u32 = 0x40;
 
 /// A process, by its id, with all that descend from it.
 #[derive(Clone, Copy)]
-pub struct Tree(pub u32);
+pub struct ProcessTree(pub u32);
 
-impl Tree {
+impl ProcessTree {
     /// Counts the children that have exited too.
     pub fn cpu(self) -> Option<Duration> {
         self.members().iter().map(|stat| stat.own + stat.reaped).reduce(|sum, time| sum + time)

@@ -65,7 +65,7 @@ pub struct Quota {
 }
 
 /// A command that is about to start.
-pub struct Launch {
+pub struct QuotaLaunch {
     /// Runs bubblewrap under the limits. Its options are to follow.
     pub argv: Vec<OsString>,
     quota: Arc<Quota>,
@@ -144,9 +144,9 @@ impl Quotas {
     }
 
     /// Blocks.
-    pub fn launch(&self, user: &str) -> io::Result<Launch> {
+    pub fn launch(&self, user: &str) -> io::Result<QuotaLaunch> {
         let quota = self.of_user(user)?;
-        Ok(Launch { argv: quota.launcher.argv()?, hits_before: quota.hits(), quota })
+        Ok(QuotaLaunch { argv: quota.launcher.argv()?, hits_before: quota.hits(), quota })
     }
 
     fn of_user(&self, user: &str) -> io::Result<Arc<Quota>> {
@@ -179,7 +179,7 @@ impl Quotas {
     }
 }
 
-impl Launch {
+impl QuotaLaunch {
     /// Counts the process, which has not been waited for yet, among its user's. `tmp` is the directory of its `/tmp`.
     pub fn started(self, pid: u32, tmp: Option<PathBuf>) -> io::Result<Meter> {
         let Self { quota, hits_before, .. } = self;

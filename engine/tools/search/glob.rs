@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidecode_core::permission::Permission;
 use tidecode_core::tool::{Class, Label, Parameters, ToolKind, add_note, parse_arguments};
-use tidecode_exec::Run;
+use tidecode_exec::CallControl;
 use tidecode_sys::sync::lock;
 use tidecode_workspace::Skip;
 use tidecode_workspace::walk::Visit;
@@ -63,7 +63,7 @@ struct Newest {
     total: usize,
 }
 
-fn list(search: &FileSearch, most: usize, run: &Run) -> SearchOutput {
+fn list(search: &FileSearch, most: usize, run: &CallControl) -> SearchOutput {
     let newest = Mutex::<Newest>::default();
     search.visit(run, || {
         |Visit { path, .. }: &Visit| {

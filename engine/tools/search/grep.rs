@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidecode_core::permission::Permission;
 use tidecode_core::tool::{Class, Label, Parameters, ToolKind, add_note, agreed, invalid, parse_arguments};
-use tidecode_exec::Run;
+use tidecode_exec::CallControl;
 use tidecode_sys::fs;
 use tidecode_sys::sync::lock;
 use tidecode_workspace::Skip;
@@ -265,7 +265,7 @@ impl FirstRows {
     }
 }
 
-fn find(search: &FileSearch, query: &GrepQuery, run: &Run) -> SearchOutput {
+fn find(search: &FileSearch, query: &GrepQuery, run: &CallControl) -> SearchOutput {
     let found = Mutex::<FirstRows>::default();
     let needed = query.rows_needed();
     search.visit(run, || {
@@ -274,7 +274,7 @@ fn find(search: &FileSearch, query: &GrepQuery, run: &Run) -> SearchOutput {
         let mut searcher = query.searcher.build();
         let found = &found;
         move |Visit { path, kind }: &Visit| {
-            if *kind == walk::Kind::Symlink {
+            if *kind == walk::VisitKind::Symlink {
                 return Err(Skip::Symlink);
             }
             let is_of_type = query.types.as_ref().is_none_or(|types| types.matched(path, false).is_whitelist());

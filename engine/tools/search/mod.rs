@@ -12,9 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tidecode_core::permission::Intent;
 use tidecode_core::tool::{self, Outcome, Preview, add_note};
-use tidecode_exec::Run;
+use tidecode_exec::CallControl;
 use tidecode_workspace::file::Target;
-use tidecode_workspace::walk::{Kind, Visit, Walk};
+use tidecode_workspace::walk::{Visit, VisitKind, Walk};
 use tidecode_workspace::{Skip, Skipped, Tally};
 
 use crate::{Context, Environment, Job, Prepared};
@@ -64,7 +64,7 @@ impl FileSearch {
         self,
         tool: &str,
         title: String,
-        search: impl FnOnce(&Self, &Run) -> SearchOutput + Send + 'static,
+        search: impl FnOnce(&Self, &CallControl) -> SearchOutput + Send + 'static,
     ) -> Prepared {
         let path = self.root.path.clone();
         let intent = Intent { tool: tool.into(), needs: self.root.needs_to_read(), preview: Preview::Path { path } };
@@ -90,7 +90,7 @@ impl FileSearch {
         Prepared { intent, job }
     }
 
-    fn describe(&self, why: Skip, tally: &Tally, run: &Run) -> String {
+    fn describe(&self, why: Skip, tally: &Tally, run: &CallControl) -> String {
         let (what, advice) = match why {
             Skip::Forbidden => ("file(s) that you may not read", ""),
             Skip::Unreadable => ("path(s) that could not be read", ""),
@@ -111,7 +111,7 @@ impl FileSearch {
     }
 
     /// Shows each file and symlink to a visitor, which may say that it skipped it. Every thread makes its own.
-    fn visit<V: FnMut(&Visit) -> Result<(), Skip>>(&self, run: &Run, visitor: impl Fn() -> V + Sync) {
+    fn visit<V: FnMut(&Visit) -> Result<(), Skip>>(&self, run: &CallControl, visitor: impl Fn() -> V + Sync) {
         let Environment { jail, secret_dir, .. } = &*self.environment;
         let enters = |directory: &Path| directory != secret_dir;
         let walk = Walk { root: &self.root.path, base: &self.directory, jail: jail.as_ref(), enters: &enters };
@@ -140,11 +140,11 @@ impl FileSearch {
         // A file that the call names itself has been judged already.
         let is_named = visit.path.as_os_str() == self.root.path;
         match visit.kind {
-            Kind::IgnoredDirectory => Err(Skip::Ignored),
-            Kind::UnreadableDirectory => Err(Skip::Unreadable),
+            VisitKind::IgnoredDirectory => Err(Skip::Ignored),
+            VisitKind::UnreadableDirectory => Err(Skip::Unreadable),
             _ if !is_named && !self.picks(&visit.path) => Ok(()),
-            Kind::IgnoredFile => Err(Skip::Ignored),
-            Kind::File | Kind::Symlink => {
+            VisitKind::IgnoredFile => Err(Skip::Ignored),
+            VisitKind::File | VisitKind::Symlink => {
                 if !self.picked_any.load(Relaxed) {
                     self.picked_any.store(true, Relaxed);
                 }

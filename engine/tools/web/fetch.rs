@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidecode_core::permission::{Intent, Permission};
 use tidecode_core::tool::{Class, Label, Outcome, Parameters, Spec, ToolKind, add_note, parse_arguments};
-use tidecode_exec::Limits;
+use tidecode_exec::OutputLimits;
 use tidecode_provider::root_cause;
 
 use super::page::{self, PageFormat};
@@ -20,7 +20,7 @@ use crate::{Context, Job, Prepared, Tool};
 
 const TIME_MAX: Duration = Duration::from_secs(30);
 const REDIRECTS_MAX: usize = 10;
-const ERROR_PAGE: Limits = Limits { lines: 20, bytes: 1000 };
+const ERROR_PAGE: OutputLimits = OutputLimits { lines: 20, bytes: 1000 };
 
 pub struct WebFetch {
     spec: Spec,
@@ -30,7 +30,7 @@ pub struct WebFetch {
 struct Fetcher {
     /// Each is a `HOST` or `HOST:PORT` that may be fetched although it is not public.
     private_hosts: Vec<String>,
-    limits: Limits,
+    limits: OutputLimits,
 }
 
 const LABEL: Label = Label::new(ToolKind::Fetch, "Fetch", ["Fetch", "Fetched"], "url");
@@ -49,7 +49,7 @@ struct Arguments {
 }
 
 impl WebFetch {
-    pub fn new(private_hosts: Vec<String>, limits: Limits) -> Self {
+    pub fn new(private_hosts: Vec<String>, limits: OutputLimits) -> Self {
         let description = "Fetch a public web page. format is markdown (default), text or html.";
         let spec = Spec::new("webfetch", description, Parameters::of::<Arguments>(), Permission::WebFetch, LABEL);
         Self { spec, fetcher: Arc::new(Fetcher { private_hosts, limits }) }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tidecode_config::{SearchProvider, WebSearchConfig};
 use tidecode_core::permission::{Intent, Permission};
 use tidecode_core::tool::{Class, Label, Outcome, Parameters, Spec, ToolKind, parse_arguments};
-use tidecode_exec::Limits;
+use tidecode_exec::OutputLimits;
 use tidecode_provider::{KeyLookup, root_cause};
 
 use super::{blocking, body, client};
@@ -29,7 +29,7 @@ struct Searcher {
     provider: SearchProvider,
     config: WebSearchConfig,
     key: KeyLookup,
-    limits: Limits,
+    limits: OutputLimits,
 }
 
 const LABEL: Label =
@@ -49,7 +49,7 @@ struct Arguments {
 }
 
 impl WebSearch {
-    pub fn new(provider: SearchProvider, config: WebSearchConfig, key: KeyLookup, limits: Limits) -> Self {
+    pub fn new(provider: SearchProvider, config: WebSearchConfig, key: KeyLookup, limits: OutputLimits) -> Self {
         let description = "Search the web. domains keeps the results to those sites.";
         let spec = Spec::new("websearch", description, Parameters::of::<Arguments>(), Permission::WebSearch, LABEL);
         Self { spec, searcher: Arc::new(Searcher { provider, config, key, limits }) }

@@ -5,7 +5,7 @@ use std::path::Path;
 use memchr::{memchr_iter, memrchr_iter};
 use similar::udiff::UnifiedHunkHeader;
 use similar::{DiffOp, DiffTag, TextDiff};
-use tidecode_core::tool::{Change, FileDiff, Knowledge, Seen, add_note, hash};
+use tidecode_core::tool::{Change, FileDiff, Knowledge, SeenFiles, add_note, hash};
 
 use super::{Target, Text, is_binary, narrowed};
 
@@ -26,7 +26,7 @@ pub struct FileChange {
 
 impl FileChange {
     /// Only content counts, not times.
-    pub fn knowledge(&self, seen: &Seen) -> Knowledge {
+    pub fn knowledge(&self, seen: &SeenFiles) -> Knowledge {
         match self.before.as_deref() {
             None => Knowledge::Whole,
             Some(content) => match seen.knowledge(&self.target.path, content) {
@@ -37,12 +37,12 @@ impl FileChange {
     }
 
     /// Whether the file is no longer as the model last saw it.
-    pub fn is_stale(&self, seen: &Seen) -> bool {
+    pub fn is_stale(&self, seen: &SeenFiles) -> bool {
         self.knowledge(seen) == Knowledge::Outdated
     }
 
     /// The bytes for `content` in place of the whole file, in the file's encoding. Refuses to lose unread text.
-    pub fn replacement(&self, content: Vec<u8>, seen: &Seen) -> Result<Vec<u8>, String> {
+    pub fn replacement(&self, content: Vec<u8>, seen: &SeenFiles) -> Result<Vec<u8>, String> {
         let Some(text) = self.before.as_deref().map(Text::new) else { return Ok(content) };
         let cause: String = match self.knowledge(seen) {
             Knowledge::Whole => return text.rewrite(&content).map_err(|cause| self.target.error(cause)),

@@ -16,7 +16,7 @@ use crate::GitDirs;
 const FILE_BYTES_MAX: u64 = 16 << 20;
 
 #[derive(PartialEq, Eq)]
-pub struct Config {
+pub struct GitConfig {
     pub case: Case,
     /// Every place where config was looked for.
     pub(super) files: Vec<PathBuf>,
@@ -27,7 +27,7 @@ pub struct Config {
     pub(super) conversion: Conversion,
 }
 
-impl Config {
+impl GitConfig {
     pub(super) fn read(top: &Path, directories: &GitDirs, jail: Option<&Jail>) -> Self {
         let home = jail.map(|jail| jail.dir.clone()).or_else(std::env::home_dir).unwrap_or_default();
         let xdg = var_os("XDG_CONFIG_HOME").filter(|path| jail.is_none() && !path.is_empty());

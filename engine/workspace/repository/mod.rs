@@ -16,7 +16,7 @@ use tidecode_sys::sync::lock;
 
 use crate::ignore::Rules;
 pub use attributes::{Attributes, Conversion};
-use config::Config;
+use config::GitConfig;
 pub use index::Index;
 pub use objects::Objects;
 
@@ -47,7 +47,7 @@ pub struct Repository {
     pub jail: Option<Jail>,
     /// `core.excludesFile` and `info/exclude`, which apply below every `.gitignore`.
     pub excludes: Arc<Rules>,
-    pub config: Config,
+    pub config: GitConfig,
     directories: GitDirs,
     index: Mutex<Arc<Index>>,
 }
@@ -56,7 +56,7 @@ impl Repository {
     /// Gives `old` again if nothing has changed.
     pub fn open(top: &Path, jail: Option<&Jail>, old: Option<&Arc<Self>>) -> Arc<Self> {
         let directories = GitDirs::of(top);
-        let config = Config::read(top, &directories, jail);
+        let config = GitConfig::read(top, &directories, jail);
         let old = old.filter(|old| old.top == top && old.directories == directories && old.config == config);
         let lists = [&config.excludes_file, &directories.common.join("info/exclude")];
         let lists = lists.map(|path| read(path, LIST_BYTES_MAX, jail).unwrap_or_default());
@@ -88,7 +88,7 @@ impl Repository {
 
     /// One of git's own files that is a named pipe. Git would wait on it for ever.
     pub fn named_pipe(&self) -> Option<PathBuf> {
-        let Config { files, excludes_file, attributes_file, .. } = &self.config;
+        let GitConfig { files, excludes_file, attributes_file, .. } = &self.config;
         let info = ["info/exclude", "info/attributes"].map(|name| self.directories.common.join(name));
         let top_attributes = self.top.join(".gitattributes");
         let mut all = files.iter().chain(&info).chain([excludes_file, attributes_file, &top_attributes]);

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use tidecode_core::session::{BlobId, Blobs, Changed, FileKind, IgnoredFile, Version};
+use tidecode_core::session::{BlobId, Blobs, FileKind, FileVersion, IgnoredFile, PathChange};
 use tidecode_sys::fs::{self, Stamp};
 use tidecode_sys::now;
 
@@ -14,7 +14,7 @@ pub const USUAL_MODE: u32 = 0o100_644;
 
 #[derive(Default)]
 pub struct Changes {
-    pub files: Vec<Changed>,
+    pub files: Vec<PathChange>,
     pub blobs: Blobs,
     pub warning: Option<String>,
     /// What the call may have done besides, which undo cannot take back.
@@ -22,7 +22,7 @@ pub struct Changes {
 }
 
 impl Changes {
-    pub(super) fn note(&mut self, path: &Path, before: Option<Item>, after: Option<Item>) {
+    pub(super) fn note(&mut self, path: &Path, before: Option<PathContent>, after: Option<PathContent>) {
         if let (Some(before), Some(after)) = (&before, &after) {
             if before.mode == after.mode && before.bytes == after.bytes && !before.is_lost() {
                 return;
@@ -31,10 +31,10 @@ impl Changes {
             return;
         }
         let [before, after] = [before, after].map(|item| {
-            let Item { mode, bytes, ignored } = item?;
-            Some(Version { mode, blob: bytes.map(|bytes| self.blobs.add(bytes)), ignored })
+            let PathContent { mode, bytes, ignored } = item?;
+            Some(FileVersion { mode, blob: bytes.map(|bytes| self.blobs.add(bytes)), ignored })
         });
-        self.files.push(Changed {
+        self.files.push(PathChange {
             path: path.to_string_lossy().into_owned().into(),
             path_bytes: path.to_str().is_none().then(|| path.as_os_str().as_encoded_bytes().to_owned()),
             before,
@@ -45,19 +45,19 @@ impl Changes {
 
     /// Notes a change of which nothing was kept, so that undo names the path and leaves it.
     pub(super) fn note_lost(&mut self, path: &Path) {
-        let lost = || Item { mode: USUAL_MODE, bytes: None, ignored: None };
+        let lost = || PathContent { mode: USUAL_MODE, bytes: None, ignored: None };
         self.note(path, Some(lost()), path.symlink_metadata().is_ok().then(lost));
     }
 }
 
 /// A version with its bytes.
-pub struct Item {
+pub struct PathContent {
     pub mode: u32,
     pub bytes: Option<Vec<u8>>,
     pub ignored: Option<IgnoredFile>,
 }
 
-impl Item {
+impl PathContent {
     /// What stands at `path` now. A symlink there is not followed.
     pub fn at(path: &Path) -> io::Result<Option<Self>> {
         let Some(stamp) = Stamp::at(path)? else { return Ok(None) };
@@ -65,8 +65,8 @@ impl Item {
         Ok(Some(Self { mode: stamp.mode, bytes, ignored: None }))
     }
 
-    pub fn version(&self) -> Version {
-        Version { mode: self.mode, blob: self.bytes.as_deref().map(BlobId::of), ignored: self.ignored }
+    pub fn version(&self) -> FileVersion {
+        FileVersion { mode: self.mode, blob: self.bytes.as_deref().map(BlobId::of), ignored: self.ignored }
     }
 
     pub fn is_lost(&self) -> bool {

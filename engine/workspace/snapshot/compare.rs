@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tidecode_sys::fs::Stamp;
 
 use super::tree::Unwatched::{IgnoredDirectory, IgnoredFile};
-use super::tree::{Content, File, GitStatus, Node, Tree};
+use super::tree::{File, GitStatus, SavedContent, SnapshotTree, TreeNode};
 use crate::repository::Repository;
 
 #[derive(Clone, Copy)]
@@ -46,49 +46,49 @@ pub struct Comparison<'a> {
 }
 
 /// A node, and the directory that it is in.
-type Child<'a> = (&'a Node, &'a Tree);
+type Child<'a> = (&'a TreeNode, &'a SnapshotTree);
 
 fn side<'a>((node, parent): Child<'a>) -> Option<Side<'a>> {
     match node {
-        Node::File(file) => Some(Side::File(file, &parent.listing.scope.repository)),
-        Node::Directory(tree) => Some(Side::OnDisk(tree.stamp)),
-        Node::Unwatched(_) | Node::Other => None,
+        TreeNode::File(file) => Some(Side::File(file, &parent.listing.scope.repository)),
+        TreeNode::Directory(tree) => Some(Side::OnDisk(tree.stamp)),
+        TreeNode::Unwatched(_) | TreeNode::Other => None,
     }
 }
 
 fn is_same(before: Option<Side>, after: Option<Side>) -> bool {
     match (before, after) {
         (Some(Side::File(old, _)), Some(Side::File(new, _))) => match (old.content, new.content) {
-            (Content::Lost, _) | (_, Content::Lost) => old.stamp == new.stamp,
+            (SavedContent::Lost, _) | (_, SavedContent::Lost) => old.stamp == new.stamp,
             (one, other) if one == other => old.stamp.mode == new.stamp.mode,
             _ => old.settled && old.stamp == new.stamp,
         },
         (Some(Side::File(old, _)), Some(Side::OnDisk(new))) => {
-            old.stamp == new && (old.settled || old.content == Content::Lost)
+            old.stamp == new && (old.settled || old.content == SavedContent::Lost)
         }
         (Some(Side::OnDisk(old)), Some(Side::OnDisk(new))) => old.mode == new.mode,
         // What a build leaves is of no concern, unless undo can take it away.
-        (None, Some(Side::File(new, _))) => new.status == GitStatus::Ignored && new.content == Content::Lost,
+        (None, Some(Side::File(new, _))) => new.status == GitStatus::Ignored && new.content == SavedContent::Lost,
         (before, after) => before.is_none() && after.is_none(),
     }
 }
 
 impl<'a> Comparison<'a> {
-    pub fn of(top: &Path, before: &'a Arc<Tree>, after: &'a Arc<Tree>) -> Self {
+    pub fn of(top: &Path, before: &'a Arc<SnapshotTree>, after: &'a Arc<SnapshotTree>) -> Self {
         let mut comparison = Self::default();
         comparison.directories(top, Some(before), Some(after));
         comparison
     }
 
-    fn directories(&mut self, path: &Path, before: Option<&'a Tree>, after: Option<&'a Tree>) {
-        let child = |tree: Option<&'a Tree>, name| Some((tree?.node(name)?, tree?));
-        for (name, old) in before.into_iter().flat_map(Tree::children) {
+    fn directories(&mut self, path: &Path, before: Option<&'a SnapshotTree>, after: Option<&'a SnapshotTree>) {
+        let child = |tree: Option<&'a SnapshotTree>, name| Some((tree?.node(name)?, tree?));
+        for (name, old) in before.into_iter().flat_map(SnapshotTree::children) {
             let new = child(after, name);
             if new.is_none_or(|(new, _)| new != old) {
                 self.nodes(path.join(name), before.map(|parent| (old, parent)), new);
             }
         }
-        for (name, new) in after.into_iter().flat_map(Tree::children) {
+        for (name, new) in after.into_iter().flat_map(SnapshotTree::children) {
             if child(before, name).is_none() {
                 self.nodes(path.join(name), None, after.map(|parent| (new, parent)));
             }
@@ -99,11 +99,11 @@ impl<'a> Comparison<'a> {
         let [old, new] = [before, after].map(|child| child.map(|(node, _)| node));
         match (old, new) {
             // Files have not come or gone just because the rules for ignoring them have changed.
-            (Some(Node::Unwatched(IgnoredDirectory)), Some(Node::Directory(_) | Node::Unwatched(_)))
-            | (Some(Node::Unwatched(IgnoredFile)), Some(Node::File(_)))
-            | (Some(Node::Unwatched(_)) | None, Some(Node::Unwatched(IgnoredDirectory | IgnoredFile))) => {}
-            (Some(Node::Unwatched(_)), _) | (None, Some(Node::Unwatched(_))) => self.lost.push(path),
-            (Some(_), Some(Node::Unwatched(why))) => {
+            (Some(TreeNode::Unwatched(IgnoredDirectory)), Some(TreeNode::Directory(_) | TreeNode::Unwatched(_)))
+            | (Some(TreeNode::Unwatched(IgnoredFile)), Some(TreeNode::File(_)))
+            | (Some(TreeNode::Unwatched(_)) | None, Some(TreeNode::Unwatched(IgnoredDirectory | IgnoredFile))) => {}
+            (Some(TreeNode::Unwatched(_)), _) | (None, Some(TreeNode::Unwatched(_))) => self.lost.push(path),
+            (Some(_), Some(TreeNode::Unwatched(why))) => {
                 if !matches!(why, IgnoredDirectory | IgnoredFile) {
                     self.lost.push(path.clone());
                 }
@@ -113,7 +113,7 @@ impl<'a> Comparison<'a> {
             }
             _ => {
                 let [old, new] = [old, new].map(|node| match node {
-                    Some(Node::Directory(tree)) => Some(&**tree),
+                    Some(TreeNode::Directory(tree)) => Some(&**tree),
                     _ => None,
                 });
                 self.directories(&path, old, new);
@@ -125,10 +125,10 @@ impl<'a> Comparison<'a> {
     /// For what is in a directory that is no longer watched.
     fn with_disk(&mut self, path: PathBuf, before: Child<'a>) {
         match (before.0, Stamp::at(&path)) {
-            (Node::Other, _) | (Node::Unwatched(_), Ok(Some(_))) => {}
-            (Node::Unwatched(_), _) | (_, Err(_)) => self.lost.push(path),
+            (TreeNode::Other, _) | (TreeNode::Unwatched(_), Ok(Some(_))) => {}
+            (TreeNode::Unwatched(_), _) | (_, Err(_)) => self.lost.push(path),
             (node, Ok(stamp)) => {
-                if let Node::Directory(tree) = node {
+                if let TreeNode::Directory(tree) = node {
                     for (name, child) in tree.children() {
                         self.with_disk(path.join(name), (child, tree));
                     }

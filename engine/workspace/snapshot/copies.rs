@@ -11,7 +11,7 @@ use tidecode_sys::fs;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::changes::read_content;
-use super::tree::{Content, File, GitStatus, Node, Tree};
+use super::tree::{File, GitStatus, SavedContent, SnapshotTree, TreeNode};
 
 /// What one scan may copy of ignored files.
 const IGNORED_BYTES_MAX: u64 = 8 << 20;
@@ -43,7 +43,7 @@ impl Copies {
     }
 
     /// Copies the files of a new snapshot that want it, as far as there is room.
-    pub fn fill(&self, top: &Path, tree: &mut Arc<Tree>) {
+    pub fn fill(&self, top: &Path, tree: &mut Arc<SnapshotTree>) {
         let mut files = Vec::new();
         gather(top, tree, &mut files);
         let bulks = bulks(top, files.iter().map(|(path, file)| (path.as_path(), file.stamp.size)));
@@ -55,9 +55,9 @@ impl Copies {
         let mut nested_room = NESTED_BYTES_MAX;
         for (_, (path, file)) in files {
             let (room, otherwise) = match (file.content, file.status) {
-                (stored @ Content::Git(_), _) => (&mut nested_room, stored),
-                (_, GitStatus::Ignored) => (&mut ignored_room, Content::Lost),
-                _ => (&mut room, Content::Lost),
+                (stored @ SavedContent::Git(_), _) => (&mut nested_room, stored),
+                (_, GitStatus::Ignored) => (&mut ignored_room, SavedContent::Lost),
+                _ => (&mut room, SavedContent::Lost),
             };
             file.wants_copy = false;
             let copy = self.copy(&path, file, room);
@@ -69,9 +69,9 @@ impl Copies {
     }
 
     /// `None` if there is no room. An earlier copy with the same bytes needs none.
-    fn copy(&self, path: &Path, file: &File, room: &mut u64) -> io::Result<Option<Content>> {
+    fn copy(&self, path: &Path, file: &File, room: &mut u64) -> io::Result<Option<SavedContent>> {
         let size = file.stamp.size;
-        let earlier = if let Content::Copy { hash, .. } = file.content { Some(hash) } else { None };
+        let earlier = if let SavedContent::Copy { hash, .. } = file.content { Some(hash) } else { None };
         if size > *room && earlier.is_none() {
             return Ok(None);
         }
@@ -85,7 +85,7 @@ impl Copies {
         }
         let Some(left) = room.checked_sub(size) else { return Ok(None) };
         *room = left;
-        Ok(Some(Content::Copy { offset: self.add(&bytes)?, hash }))
+        Ok(Some(SavedContent::Copy { offset: self.add(&bytes)?, hash }))
     }
 
     fn add(&self, bytes: &[u8]) -> io::Result<u64> {
@@ -109,13 +109,13 @@ impl Copies {
     }
 }
 
-fn gather<'a>(path: &Path, tree: &'a mut Arc<Tree>, files: &mut Vec<(PathBuf, &'a mut File)>) {
+fn gather<'a>(path: &Path, tree: &'a mut Arc<SnapshotTree>, files: &mut Vec<(PathBuf, &'a mut File)>) {
     // What the snapshot shares with an earlier one has its copies.
-    let Some(Tree { listing, nodes, .. }) = Arc::get_mut(tree) else { return };
+    let Some(SnapshotTree { listing, nodes, .. }) = Arc::get_mut(tree) else { return };
     for (entry, node) in listing.entries.iter().zip(nodes) {
         match node {
-            Node::File(file) if file.wants_copy => files.push((path.join(&entry.name), file)),
-            Node::Directory(tree) => gather(&path.join(&entry.name), tree, files),
+            TreeNode::File(file) if file.wants_copy => files.push((path.join(&entry.name), file)),
+            TreeNode::Directory(tree) => gather(&path.join(&entry.name), tree, files),
             _ => {}
         }
     }

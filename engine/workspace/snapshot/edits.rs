@@ -3,16 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use tidecode_core::session::{Changed, Millis};
+use tidecode_core::session::{Millis, PathChange};
 use tidecode_sys::sync::lock;
 
 const REMEMBERED_MAX: usize = 1_000;
 
 #[derive(Default)]
-pub struct RecentEdits(Mutex<VecDeque<Changed>>);
+pub struct RecentEdits(Mutex<VecDeque<PathChange>>);
 
 impl RecentEdits {
-    pub fn add(&self, edits: &[Changed]) {
+    pub fn add(&self, edits: &[PathChange]) {
         let mut recent = lock(&self.0);
         recent.extend(edits.iter().cloned());
         let excess = recent.len().saturating_sub(REMEMBERED_MAX);
@@ -20,9 +20,9 @@ impl RecentEdits {
     }
 
     /// Drops each change that the edits since `began` explain whole.
-    pub fn subtract(&self, changes: &mut Vec<Changed>, began: Millis) {
+    pub fn subtract(&self, changes: &mut Vec<PathChange>, began: Millis) {
         let recent = lock(&self.0);
-        let meanwhile: Vec<&Changed> = recent.iter().filter(|edit| edit.time > began).collect();
+        let meanwhile: Vec<&PathChange> = recent.iter().filter(|edit| edit.time > began).collect();
         changes.retain(|change| {
             let mut edits = meanwhile.iter().filter(|edit| edit.path == change.path);
             let ends = edits.clone().next().zip(edits.next_back());

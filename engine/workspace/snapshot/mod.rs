@@ -22,13 +22,13 @@ use tidecode_sys::sync::lock;
 
 use crate::file::Buffers;
 use changes::USUAL_MODE;
-pub use changes::{Changes, Item};
+pub use changes::{Changes, PathContent};
 use compare::Comparison;
 use copies::Copies;
 use edits::RecentEdits;
 use ignored::IgnoredFiles;
 use scan::{Unscanned, scan};
-use tree::{Content, GitStatus, Node, Tree, Unwatched};
+use tree::{GitStatus, SavedContent, SnapshotTree, TreeNode, Unwatched};
 use warned::Warned;
 
 /// What a command does to a larger file cannot be undone.
@@ -68,11 +68,11 @@ struct Tracker {
     copies: Copies,
     /// The size of the copies after the first scan, or `None` if the tree is too large.
     first: OnceLock<Option<u64>>,
-    latest: Mutex<Option<Arc<Tree>>>,
+    latest: Mutex<Option<Arc<SnapshotTree>>>,
 }
 
 impl Tracker {
-    fn scan(&self) -> Option<Arc<Tree>> {
+    fn scan(&self) -> Option<Arc<SnapshotTree>> {
         let mut latest = lock(&self.latest);
         if self.first.get() == Some(&None) {
             return None;
@@ -106,7 +106,7 @@ impl Snapshots {
         let mut uncovered = Uncovered::default();
         if let Some(tree) = &tree {
             tree.visit_leaves(top, &mut |directory, name, node| match node {
-                Node::Unwatched(Unwatched::IgnoredDirectory) => ignored.push(directory.join(name)),
+                TreeNode::Unwatched(Unwatched::IgnoredDirectory) => ignored.push(directory.join(name)),
                 _ if is_uncovered(node) => uncovered.add(|| tidecode_core::path::label(&directory.join(name), top)),
                 _ => {}
             });
@@ -173,14 +173,14 @@ impl Snapshots {
 }
 
 /// Whether the user would expect undo to cover it, and it does not. A huge file that git has is no loss.
-fn is_uncovered(node: &Node) -> bool {
+fn is_uncovered(node: &TreeNode) -> bool {
     match node {
-        Node::File(file) if file.content == Content::Lost => match file.status {
+        TreeNode::File(file) if file.content == SavedContent::Lost => match file.status {
             GitStatus::Dirty => true,
             GitStatus::Clean => file.stamp.size <= FILE_BYTES_MAX,
             GitStatus::Ignored => file.has_no_room,
         },
-        _ => matches!(node, Node::Unwatched(Unwatched::Crowded(_))),
+        _ => matches!(node, TreeNode::Unwatched(Unwatched::Crowded(_))),
     }
 }
 
@@ -202,14 +202,14 @@ impl Uncovered {
 pub struct Baseline(Kind);
 
 enum Kind {
-    Paths { before: Vec<(PathBuf, Option<Item>)>, editor: Option<Arc<Buffers>> },
+    Paths { before: Vec<(PathBuf, Option<PathContent>)>, editor: Option<Arc<Buffers>> },
     Project(Project),
 }
 
 struct Project {
     tracker: Arc<Tracker>,
     /// `None` if it is too large, or cannot be read.
-    tree: Option<Arc<Tree>>,
+    tree: Option<Arc<SnapshotTree>>,
     began: SystemTime,
     moved: Vec<Option<PathBuf>>,
     /// The command line shows that it may change files outside the project.
@@ -223,7 +223,8 @@ impl Baseline {
     pub fn of_files(files: &[PathBuf], editor: Option<Arc<Buffers>>) -> Self {
         let missing = files.iter().flat_map(|file| file.ancestors().take_while(|path| !path.exists()));
         let paths: BTreeSet<&Path> = files.iter().map(PathBuf::as_path).chain(missing).collect();
-        let before = paths.into_iter().filter_map(|path| Some((path.to_owned(), Item::at(path).ok()?))).collect();
+        let before =
+            paths.into_iter().filter_map(|path| Some((path.to_owned(), PathContent::at(path).ok()?))).collect();
         Self(Kind::Paths { before, editor })
     }
 
@@ -249,7 +250,7 @@ impl Baseline {
         match self.0 {
             Kind::Paths { before, editor } => {
                 for (path, before) in before {
-                    if let Ok(after) = Item::at(&path) {
+                    if let Ok(after) = PathContent::at(&path) {
                         let [before, after] = as_in_editor(&path, [before, after], editor.as_deref());
                         changes.note(&path, before, after);
                     }
@@ -275,11 +276,11 @@ impl Baseline {
 }
 
 /// An edit through an editor builds on its buffer, unsaved typing included, and the editor may not save the result.
-fn as_in_editor(path: &Path, on_disk: [Option<Item>; 2], editor: Option<&Buffers>) -> [Option<Item>; 2] {
+fn as_in_editor(path: &Path, on_disk: [Option<PathContent>; 2], editor: Option<&Buffers>) -> [Option<PathContent>; 2] {
     let Some(edit) = editor.and_then(|editor| editor.take_edit(path)) else { return on_disk };
     let [before, after] = on_disk;
     let mode = before.as_ref().or(after.as_ref()).map_or(USUAL_MODE, |item| item.mode);
-    let item = |bytes| Item { mode, bytes: Some(bytes), ignored: None };
+    let item = |bytes| PathContent { mode, bytes: Some(bytes), ignored: None };
     let is_saved = before.as_ref().map(|item| &item.bytes) != after.as_ref().map(|item| &item.bytes);
     [edit.unsaved.map(item).or(before), edit.after.filter(|_| !is_saved).map(item).or(after)]
 }

@@ -9,10 +9,10 @@ use tidecode_core::session::IgnoredFile;
 use super::changes::read_content;
 use super::compare::{Comparison, Difference, Side};
 use super::copies::bulks;
-use super::tree::Content;
+use super::tree::SavedContent;
 use super::{FILE_BYTES_MAX, Tracker};
 use crate::repository::Objects;
-use crate::{Changes, Item};
+use crate::{Changes, PathContent};
 
 const PATHS_MAX: usize = 50_000;
 /// New files of less bulk are not put off for the sake of overwritten data.
@@ -23,8 +23,8 @@ const CLOCK_LAG: Duration = Duration::from_millis(50);
 /// A path with its two versions.
 struct Loaded<'a> {
     difference: Difference<'a>,
-    before: Option<Item>,
-    after: Option<Item>,
+    before: Option<PathContent>,
+    after: Option<PathContent>,
 }
 
 /// `began` is when the first snapshot was taken, and `moved` is what the command was to move, where that is known.
@@ -83,7 +83,7 @@ impl Loader<'_> {
         Loaded { difference, before, after }
     }
 
-    fn item(&mut self, path: &Path, side: Side) -> Item {
+    fn item(&mut self, path: &Path, side: Side) -> PathContent {
         let stamp = side.stamp();
         let bytes = match side {
             _ if stamp.kind().is_dir() || stamp.size > FILE_BYTES_MAX => None,
@@ -93,15 +93,19 @@ impl Loader<'_> {
             }
             Side::OnDisk(_) => read_content(path, stamp).ok(),
             Side::File(file, repository) => match file.content {
-                Content::Git(id) => self.objects.read(repository, id, stamp.size),
-                Content::Copy { offset, .. } => self.tracker.copies.read(offset, stamp.size),
-                Content::Lost => None,
+                SavedContent::Git(id) => self.objects.read(repository, id, stamp.size),
+                SavedContent::Copy { offset, .. } => self.tracker.copies.read(offset, stamp.size),
+                SavedContent::Lost => None,
             },
         };
         if bytes.is_some() {
             self.room -= stamp.size;
         }
-        Item { mode: stamp.mode, bytes, ignored: side.is_ignored().then_some(IgnoredFile { modified_ns: stamp.mtime }) }
+        PathContent {
+            mode: stamp.mode,
+            bytes,
+            ignored: side.is_ignored().then_some(IgnoredFile { modified_ns: stamp.mtime }),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use tidecode_core::session::FileKind;
 use tidecode_sys::fs::{Directory, Stamp};
 use tidecode_sys::threads;
 
-use super::tree::{Content, File, GitStatus, Node, Tree, Unwatched};
+use super::tree::{File, GitStatus, SavedContent, SnapshotTree, TreeNode, Unwatched};
 use super::{FILE_BYTES_MAX, Tracker};
 use crate::IgnoreScope;
 use crate::listing::{Entry, IgnoreStatus, Listing};
@@ -60,7 +60,7 @@ struct Place<'a> {
     untracked: Option<&'a AtomicUsize>,
 }
 
-pub fn scan(tracker: &Tracker, old: Option<&Arc<Tree>>) -> Result<Arc<Tree>, Unscanned> {
+pub fn scan(tracker: &Tracker, old: Option<&Arc<SnapshotTree>>) -> Result<Arc<SnapshotTree>, Unscanned> {
     let scan = Scan {
         tracker,
         objects: Objects::default(),
@@ -89,8 +89,8 @@ impl Scan<'_> {
         path: &Path,
         scope: IgnoreScope,
         above: Option<Place>,
-        old: Option<&Arc<Tree>>,
-    ) -> Option<Arc<Tree>> {
+        old: Option<&Arc<SnapshotTree>>,
+    ) -> Option<Arc<SnapshotTree>> {
         let handle = Directory::open(path).ok()?;
         let stamp = handle.stamp().ok()?;
         let same = old.filter(|old| old.settled && old.stamp == stamp && old.listing.still_holds(path, scope.clone()));
@@ -130,10 +130,16 @@ impl Scan<'_> {
         }
         let size = nodes.iter().map(weight).sum();
         let settled = stamp.is_older_than(self.started);
-        Some(Arc::new(Tree { stamp, settled, index: index.stamp, listing: Arc::clone(&listing), nodes, size }))
+        Some(Arc::new(SnapshotTree { stamp, settled, index: index.stamp, listing: Arc::clone(&listing), nodes, size }))
     }
 
-    fn nodes(&self, place: Place, handle: &Directory, listing: &Arc<Listing>, old: Option<&Tree>) -> Vec<Node> {
+    fn nodes(
+        &self,
+        place: Place,
+        handle: &Directory,
+        listing: &Arc<Listing>,
+        old: Option<&SnapshotTree>,
+    ) -> Vec<TreeNode> {
         let known = |at: usize| match old? {
             old if Arc::ptr_eq(&old.listing, listing) => Some(&old.nodes[at]),
             old => old.node(&listing.entries[at].name),
@@ -147,41 +153,43 @@ impl Scan<'_> {
                 return self.subdirectory(place, listing, entry, known(at));
             }
             if entry.status == IgnoreStatus::Ignored && place.ignored > IGNORED_FILES_PER_DIRECTORY_MAX {
-                return Node::Unwatched(Unwatched::IgnoredFile);
+                return TreeNode::Unwatched(Unwatched::IgnoredFile);
             }
             let stamp = handle.stamp_of(&entry.name).ok();
             let Some(stamp) = stamp.filter(|it| matches!(it.kind(), FileKind::File | FileKind::Symlink)) else {
-                return Node::Other;
+                return TreeNode::Other;
             };
-            let known = if let Some(Node::File(file)) = known(at) { Some(file) } else { None };
+            let known = if let Some(TreeNode::File(file)) = known(at) { Some(file) } else { None };
             let is_same = |known: &&File| {
                 known.settled
                     && known.stamp == stamp
                     && (known.status == GitStatus::Ignored) == (entry.status == IgnoreStatus::Ignored)
                     && (is_same_index || is_still_stored(place, listing, entry, known))
             };
-            Node::File(known.filter(is_same).copied().unwrap_or_else(|| self.file(place, listing, entry, stamp, known)))
+            TreeNode::File(
+                known.filter(is_same).copied().unwrap_or_else(|| self.file(place, listing, entry, stamp, known)),
+            )
         };
         self.map_in_parallel(0..listing.entries.len(), &|at| known(at).map_or(1, weight), &look)
     }
 
-    fn subdirectory(&self, place: Place, listing: &Listing, entry: &Entry, known: Option<&Node>) -> Node {
+    fn subdirectory(&self, place: Place, listing: &Listing, entry: &Entry, known: Option<&TreeNode>) -> TreeNode {
         let path = place.path.join(&entry.name);
         match entry.status {
-            _ if path.as_os_str() == self.tracker.copies.directory => return Node::Other,
-            IgnoreStatus::Git => return Node::Unwatched(Unwatched::Git),
-            IgnoreStatus::Ignored => return Node::Unwatched(Unwatched::IgnoredDirectory),
+            _ if path.as_os_str() == self.tracker.copies.directory => return TreeNode::Other,
+            IgnoreStatus::Git => return TreeNode::Unwatched(Unwatched::Git),
+            IgnoreStatus::Ignored => return TreeNode::Unwatched(Unwatched::IgnoredDirectory),
             _ if place.depth >= DEPTH_MAX || self.is_full(place.untracked) => {
-                return Node::Unwatched(Unwatched::Unreadable);
+                return TreeNode::Unwatched(Unwatched::Unreadable);
             }
             IgnoreStatus::Visible | IgnoreStatus::Tracked => {}
         }
         let stamp = || Stamp::at(&path).ok().flatten();
         let old = match known {
-            Some(Node::Unwatched(crowded @ Unwatched::Crowded(then))) if stamp() == Some(*then) => {
-                return Node::Unwatched(*crowded);
+            Some(TreeNode::Unwatched(crowded @ Unwatched::Crowded(then))) if stamp() == Some(*then) => {
+                return TreeNode::Unwatched(*crowded);
             }
-            Some(Node::Directory(tree)) => Some(tree),
+            Some(TreeNode::Directory(tree)) => Some(tree),
             _ => None,
         };
         // An untracked directory is counted apart, so that a data set cannot end the cover of everything else.
@@ -192,10 +200,10 @@ impl Scan<'_> {
         let untracked = if counted_apart { Some(&count) } else { place.untracked };
         let tree = self.directory(&path, listing.scope_of(entry), Some(Place { untracked, ..place }), old);
         if counted_apart && self.is_full(untracked) {
-            return stamp().map_or(Node::Other, |stamp| Node::Unwatched(Unwatched::Crowded(stamp)));
+            return stamp().map_or(TreeNode::Other, |stamp| TreeNode::Unwatched(Unwatched::Crowded(stamp)));
         }
         self.entries.fetch_add(count.into_inner(), Relaxed);
-        tree.map_or(Node::Unwatched(Unwatched::Unreadable), Node::Directory)
+        tree.map_or(TreeNode::Unwatched(Unwatched::Unreadable), TreeNode::Directory)
     }
 
     /// A file that is new, or has changed.
@@ -213,7 +221,7 @@ impl Scan<'_> {
             stamp,
             settled: stamp.is_older_than(self.started),
             status,
-            content: Content::Lost,
+            content: SavedContent::Lost,
             wants_copy: is_wanted,
             has_no_room: false,
         };
@@ -223,10 +231,10 @@ impl Scan<'_> {
         if let Some(id) = id.filter(|_| place.uses_objects)
             && self.objects.can_give(repository, id, &path, stamp.size, place.attributes.conversion(&path))
         {
-            file.content = Content::Git(id);
+            file.content = SavedContent::Git(id);
             // A command that removes a clone inside the project removes its objects too.
             file.wants_copy = repository.top.as_os_str() != self.tracker.top && repository.holds_its_objects();
-        } else if let Some(File { content: earlier @ Content::Copy { .. }, .. }) = known {
+        } else if let Some(File { content: earlier @ SavedContent::Copy { .. }, .. }) = known {
             file.content = *earlier;
         }
         file
@@ -237,8 +245,8 @@ impl Scan<'_> {
         &self,
         items: Range<usize>,
         weight: &(dyn Fn(usize) -> usize + Sync),
-        work: &(dyn Fn(usize) -> Node + Sync),
-    ) -> Vec<Node> {
+        work: &(dyn Fn(usize) -> TreeNode + Sync),
+    ) -> Vec<TreeNode> {
         let total: usize = items.clone().map(weight).sum();
         let add_one = |helpers: usize| (helpers + 1 < *THREADS).then_some(helpers + 1);
         if items.len() < 2
@@ -269,13 +277,13 @@ impl Scan<'_> {
     }
 }
 
-fn weight(node: &Node) -> usize {
-    if let Node::Directory(tree) = node { tree.size + 1 } else { 1 }
+fn weight(node: &TreeNode) -> usize {
+    if let TreeNode::Directory(tree) = node { tree.size + 1 } else { 1 }
 }
 
 /// Git may prune an object that the index no longer names.
 fn is_still_stored(place: Place, listing: &Listing, entry: &Entry, known: &File) -> bool {
-    let Content::Git(id) = known.content else { return true };
+    let SavedContent::Git(id) = known.content else { return true };
     let path = place.path.join(&entry.name);
     place.index.clean(listing.scope.repository.name(&path), &known.stamp) == Some(id)
 }

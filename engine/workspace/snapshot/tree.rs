@@ -9,7 +9,7 @@ use tidecode_sys::fs::Stamp;
 use crate::listing::Listing;
 use crate::repository::ObjectId;
 
-pub struct Tree {
+pub struct SnapshotTree {
     pub stamp: Stamp,
     /// Any later change is sure to change the stamp.
     pub settled: bool,
@@ -17,21 +17,21 @@ pub struct Tree {
     /// The index that the files were checked against.
     pub index: Option<Stamp>,
     /// One for each entry of the listing.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<TreeNode>,
     /// How many entries there are, at any depth.
     pub size: usize,
 }
 
-pub enum Node {
+pub enum TreeNode {
     /// A regular file or a symlink.
     File(File),
-    Directory(Arc<Tree>),
+    Directory(Arc<SnapshotTree>),
     Unwatched(Unwatched),
     /// A pipe, a socket, a device, or tidecode's data directory.
     Other,
 }
 
-impl PartialEq for Node {
+impl PartialEq for TreeNode {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File(one), Self::File(other)) => one == other,
@@ -62,7 +62,7 @@ pub struct File {
     pub stamp: Stamp,
     pub settled: bool,
     pub status: GitStatus,
-    pub content: Content,
+    pub content: SavedContent,
     /// It is to be copied at the end of the scan, if there is room. Until then, `content` is not to be relied on.
     pub wants_copy: bool,
     /// It was to be copied, but the limit on copies had been reached.
@@ -80,14 +80,14 @@ pub enum GitStatus {
 
 /// Where a file's bytes can be had once it has been overwritten.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Content {
+pub enum SavedContent {
     Git(ObjectId),
     Copy { offset: u64, hash: [u8; 16] },
     Lost,
 }
 
-impl Tree {
-    pub fn node(&self, name: &OsStr) -> Option<&Node> {
+impl SnapshotTree {
+    pub fn node(&self, name: &OsStr) -> Option<&TreeNode> {
         Some(&self.nodes[self.listing.position(name)?])
     }
 
@@ -95,21 +95,21 @@ impl Tree {
     pub fn is_unwatched(&self, path: &Path) -> bool {
         let mut names = path.iter();
         match names.next().and_then(|name| self.node(name)) {
-            Some(Node::Directory(tree)) => tree.is_unwatched(names.as_path()),
-            Some(Node::Unwatched(why)) => *why != Unwatched::Git,
+            Some(TreeNode::Directory(tree)) => tree.is_unwatched(names.as_path()),
+            Some(TreeNode::Unwatched(why)) => *why != Unwatched::Git,
             _ => false,
         }
     }
 
-    pub fn children(&self) -> impl Iterator<Item = (&OsStr, &Node)> {
+    pub fn children(&self) -> impl Iterator<Item = (&OsStr, &TreeNode)> {
         self.listing.entries.iter().map(|entry| entry.name.as_os_str()).zip(&self.nodes)
     }
 
     /// Shows `visit` all but the directories, each with the path of its directory and its name.
-    pub fn visit_leaves(&self, path: &Path, visit: &mut impl FnMut(&Path, &OsStr, &Node)) {
+    pub fn visit_leaves(&self, path: &Path, visit: &mut impl FnMut(&Path, &OsStr, &TreeNode)) {
         for (name, node) in self.children() {
             match node {
-                Node::Directory(tree) => tree.visit_leaves(&path.join(name), visit),
+                TreeNode::Directory(tree) => tree.visit_leaves(&path.join(name), visit),
                 _ => visit(path, name, node),
             }
         }

@@ -16,13 +16,13 @@ const SILENCE_BEFORE_NOTICE: Duration = Duration::from_secs(1);
 type InputLine = Result<String, String>;
 
 /// Lines are read only when one is wanted, so that answers written ahead wait for their asks.
-pub enum Input {
+pub enum LineInput {
     Closed,
     Unread(Box<dyn Read + Send>),
     Reading(mpsc::Receiver<InputLine>),
 }
 
-impl Input {
+impl LineInput {
     pub fn stdin() -> Self {
         Self::Unread(Box::new(io::stdin()))
     }

@@ -24,8 +24,8 @@ use tidecode_sys::{self as sys, advice};
 
 use super::{BadUsage, Global};
 pub use console::Console;
-pub use input::{Input, piped_text, text};
-pub use progress::Progress;
+pub use input::{LineInput, piped_text, text};
+pub use progress::ProgressPrinter;
 pub use prose::ReplyPrinter;
 pub use runner::Runner;
 pub use stop::{Halt, HaltReason, Stop};

@@ -16,7 +16,7 @@ const OUTPUT_LINES_MAX: usize = 6;
 const DIFF_LINES_MAX: usize = 20;
 const LINE_CHARS_MAX: usize = 160;
 
-pub struct Progress {
+pub struct ProgressPrinter {
     terminal: bool,
     /// The calls that have not ended.
     calls: HashMap<CallId, OpenCall>,
@@ -30,7 +30,7 @@ struct OpenCall {
     announced: bool,
 }
 
-impl Progress {
+impl ProgressPrinter {
     pub fn new() -> Self {
         Self { terminal: io::stderr().is_terminal(), calls: HashMap::new() }
     }

@@ -10,15 +10,15 @@ use tidecode_sys::Generate;
 
 use super::refusals::Refusals;
 use super::schema::{REPAIRS_MAX, Schema};
-use super::turn::{Seen, TurnFollower};
-use super::{Console, Halt, HaltReason, Input, Shared, Skin, Stop};
+use super::turn::{TurnFollower, TurnObservation};
+use super::{Console, Halt, HaltReason, LineInput, Shared, Skin, Stop};
 use crate::cli::workspace::read_attachment;
 use crate::cli::{Global, connect, exit, waiting};
 
 pub struct Runner<S> {
     pub skin: S,
     pub console: Console,
-    pub input: Input,
+    pub input: LineInput,
     pub stop: Stop,
     /// Its budgets are what the run has left.
     pub options: PromptOptions,
@@ -34,7 +34,7 @@ impl<S: Skin> Runner<S> {
         Ok(Self {
             skin,
             console: Console::new(),
-            input: if shared.no_stdin { Input::Closed } else { Input::stdin() },
+            input: if shared.no_stdin { LineInput::Closed } else { LineInput::stdin() },
             stop: Stop::new(shared.timeout)?,
             options: PromptOptions::default(),
             schema: None,
@@ -134,7 +134,8 @@ impl<S: Skin> Runner<S> {
         let prompt = Prompt::new(MessageId::generate(), vec![Content::Text { text }], options.clone());
         options.attachments = None;
         let journal = stop.guard(async { Ok(client.live_journal(session).await) }).await?;
-        let mut turn = TurnFollower { client, session, prompt, skin, console, input, refusals, seen: Seen::default() };
+        let mut turn =
+            TurnFollower { client, session, prompt, skin, console, input, refusals, seen: TurnObservation::default() };
         turn.console.end_waiting();
         let followed = stop.guard(turn.follow(journal)).await;
         turn.console.end_waiting();
@@ -144,7 +145,7 @@ impl<S: Skin> Runner<S> {
             }
             return Err(error);
         }
-        let Seen { reply, usage, cost, end, .. } = turn.seen;
+        let TurnObservation { reply, usage, cost, end, .. } = turn.seen;
         options.max_tokens = options.max_tokens.map(|left| left.saturating_sub(usage.total_tokens()));
         options.max_cost = options.max_cost.map(|left| left - cost);
         end.context("the turn did not end")??;

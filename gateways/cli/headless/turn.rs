@@ -5,14 +5,14 @@ use std::collections::{HashMap, VecDeque};
 use anyhow::{Context, Result};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use tidecode_client::{Client, Journal, JournalFrame};
+use tidecode_client::{Client, JournalFrame, JournalReader};
 use tidecode_core::model::Usage;
 use tidecode_core::permission::{Approval, Permission};
 use tidecode_core::session::{Answer, Ask, AskId, Event, Failure, FailureKind, Prompt, SessionId, Subject};
 use tidecode_core::tool::Detail;
 
 use super::refusals::Refusals;
-use super::{Console, Halt, HaltReason, Input, Skin};
+use super::{Console, Halt, HaltReason, LineInput, Skin};
 
 type NextFrame = Option<Result<JournalFrame, tidecode_client::Error>>;
 
@@ -22,14 +22,14 @@ pub struct TurnFollower<'a> {
     pub prompt: Prompt,
     pub skin: &'a mut dyn Skin,
     pub console: &'a mut Console,
-    pub input: &'a mut Input,
+    pub input: &'a mut LineInput,
     pub refusals: &'a mut Refusals,
-    pub seen: Seen,
+    pub seen: TurnObservation,
 }
 
 /// What the journal has told of the turn so far.
 #[derive(Default)]
-pub struct Seen {
+pub struct TurnObservation {
     frames: Option<BoxStream<'static, Result<JournalFrame, tidecode_client::Error>>>,
     started: bool,
     phase: Phase,
@@ -83,7 +83,7 @@ impl Phase {
 
 impl TurnFollower<'_> {
     /// Returns when the turn has ended, one way or another. After an error it may still be running.
-    pub async fn follow(&mut self, journal: Journal) -> Result<()> {
+    pub async fn follow(&mut self, journal: JournalReader) -> Result<()> {
         let after = self.client.prompt(self.session, &self.prompt).await?;
         self.seen.frames = Some(journal.after(after));
         while self.seen.end.is_none() {
@@ -226,7 +226,7 @@ impl TurnFollower<'_> {
     }
 }
 
-impl Seen {
+impl TurnObservation {
     /// Forgets an ask that no longer waits, whoever answered it.
     fn settled(&mut self, id: &AskId) {
         self.presented &= self.asks.front().is_some_and(|ask| ask.id != *id);

@@ -7,7 +7,7 @@ use tidecode_client::JournalFrame;
 use tidecode_core::session::{Answer, Ask, Event, Subject};
 
 use super::driver::{self, DriverLine};
-use crate::cli::headless::{self, Console, Halt, HaltReason, Progress, ReplyPrinter, Skin};
+use crate::cli::headless::{self, Console, Halt, HaltReason, ProgressPrinter, ReplyPrinter, Skin};
 
 pub struct PrintSkin {
     pub directory: PathBuf,
@@ -15,7 +15,7 @@ pub struct PrintSkin {
     driven: bool,
     /// `None` where stdout is for the final answer alone.
     prose: Option<ReplyPrinter>,
-    progress: Progress,
+    progress: ProgressPrinter,
     /// The journal's last frame has told how the turn failed.
     ended: bool,
 }
@@ -23,7 +23,7 @@ pub struct PrintSkin {
 impl PrintSkin {
     pub fn new(json: bool, driven: bool, prose: bool) -> Self {
         let prose = prose.then(ReplyPrinter::default);
-        Self { directory: PathBuf::new(), json, driven, prose, progress: Progress::new(), ended: false }
+        Self { directory: PathBuf::new(), json, driven, prose, progress: ProgressPrinter::new(), ended: false }
     }
 
     pub fn fail(&mut self, error: &anyhow::Error, console: &mut Console) {

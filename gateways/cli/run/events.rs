@@ -47,7 +47,7 @@ pub enum RunLine {
     StepFinish {
         #[serde(flatten)]
         step: StepFields,
-        usage: Tokens,
+        usage: TokenCounts,
         error: Option<String>,
     },
     /// What the step has said so far does not count: its text, its reasoning and its calls.
@@ -103,22 +103,22 @@ pub struct StepFields {
 }
 
 #[derive(Default, Serialize)]
-pub struct Tokens {
+pub struct TokenCounts {
     input: u64,
     output: u64,
 }
 
 #[derive(Default)]
-pub struct Events {
+pub struct EventPrinter {
     step: StepFields,
-    usage: Tokens,
+    usage: TokenCounts,
     /// The calls that have not ended.
     calls: Vec<CallFields>,
     /// A part of the step's reply has been printed.
     has_printed: bool,
 }
 
-impl Events {
+impl EventPrinter {
     pub fn show(&mut self, event: &Event, session: &SessionId, console: &mut Console) {
         let line = match event {
             Event::StepStarted { message_id, model, iteration } => {
@@ -143,7 +143,7 @@ impl Events {
                 RunLine::StreamInterrupted { step: self.step.clone() }
             }
             Event::ReplyFinished { usage, .. } => {
-                self.usage = Tokens { input: usage.prompt_tokens(), output: usage.output_tokens };
+                self.usage = TokenCounts { input: usage.prompt_tokens(), output: usage.output_tokens };
                 return;
             }
             Event::ToolCallCompleted { call_id, outcome } => {

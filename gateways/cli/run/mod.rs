@@ -14,7 +14,7 @@ use tidecode_core::session::{Settings, Summary};
 use tidecode_sys::advice;
 use tidecode_tools::ask::NEED_A_PERSON;
 
-use super::headless::{self, Console, Halt, Input, Runner, Shared, Skin};
+use super::headless::{self, Console, Halt, LineInput, Runner, Shared, Skin};
 use super::{BadUsage, Global, sessions};
 use events::RunLine;
 use person::Dialogue;
@@ -25,7 +25,7 @@ use skin::{Answerer, Next, RunSkin};
 #[command(
     after_help = "Examples:\n  tidecode run \"fix the failing test\" -i\n  git diff | tidecode run \"review this\""
 )]
-pub struct Run {
+pub struct RunCommand {
     /// The prompt. Anything piped to stdin is added to it
     message: Vec<String>,
 
@@ -89,7 +89,7 @@ enum Style {
     Json,
 }
 
-impl Run {
+impl RunCommand {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         let answerer = match (self.permissions, self.interactive) {
             (Style::Json, _) => Answerer::Driver,
@@ -163,7 +163,8 @@ impl Run {
     /// Stdin is part of the message unless it carries prompts or answers.
     async fn first_message(&self, runner: &mut Runner<RunSkin>) -> Result<Option<String>> {
         let typed = self.message.join(" ");
-        let keyboard = (runner.skin.answerer == Answerer::Person && !self.multi_turn).then(Input::keyboard).flatten();
+        let keyboard =
+            (runner.skin.answerer == Answerer::Person && !self.multi_turn).then(LineInput::keyboard).flatten();
         let carries_answers = match runner.skin.answerer {
             Answerer::Driver => true,
             Answerer::Person => keyboard.is_none() && !typed.trim().is_empty(),

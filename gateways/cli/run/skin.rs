@@ -7,9 +7,9 @@ use serde_json::value::RawValue;
 use tidecode_client::JournalFrame;
 use tidecode_core::session::{Answer, Ask, AskId, Scope, SessionId, Subject};
 
-use super::events::{Events, RunLine};
+use super::events::{EventPrinter, RunLine};
 use super::person::Dialogue;
-use crate::cli::headless::{Console, Halt, Progress, ReplyPrinter, Skin};
+use crate::cli::headless::{Console, Halt, ProgressPrinter, ReplyPrinter, Skin};
 
 /// The prompts that may be sent ahead while an ask waits.
 const BACKLOG_MAX: usize = 1000;
@@ -52,8 +52,8 @@ pub struct RunSkin {
     session: SessionId,
     /// `None` where stdout is for the final answer alone.
     prose: Option<ReplyPrinter>,
-    progress: Progress,
-    events: Events,
+    progress: ProgressPrinter,
+    events: EventPrinter,
     pub dialogue: Dialogue,
 }
 
@@ -65,8 +65,8 @@ impl RunSkin {
             backlog: VecDeque::new(),
             session: SessionId::default(),
             prose: prose.then(ReplyPrinter::default),
-            progress: Progress::new(),
-            events: Events::default(),
+            progress: ProgressPrinter::new(),
+            events: EventPrinter::default(),
             dialogue: Dialogue::default(),
         }
     }

@@ -24,7 +24,7 @@ use tidecode_workspace::Dir;
 use tokio::sync::{Notify, watch};
 
 use super::{ApiError, Describe, Operation};
-use crate::Options;
+use crate::ServerOptions;
 use crate::traffic::Traffic;
 use crate::users::TokenTable;
 
@@ -35,7 +35,7 @@ const BODY_BYTES_MAX: usize = 32 << 20;
 pub struct ServerState {
     /// Under the `self_host` profile.
     pub users: Option<Arc<TokenTable>>,
-    pub options: Options,
+    pub options: ServerOptions,
     pub is_loopback: bool,
     pub started: Millis,
     pub traffic: Arc<Traffic>,
@@ -46,13 +46,13 @@ pub struct ServerState {
 }
 
 #[derive(Clone)]
-pub struct App {
+pub struct Api {
     /// On a shared server, a handler gets an engine that is limited to the request's user.
     pub engine: Engine,
     pub shared: Arc<ServerState>,
 }
 
-impl App {
+impl Api {
     /// The server's state, not limited to any user. Handlers use [`Self::of_caller`].
     pub fn of(request: &HttpRequest) -> &Self {
         request.app_data().expect("the server registers its state")
@@ -84,7 +84,7 @@ impl App {
     }
 }
 
-impl Deref for App {
+impl Deref for Api {
     type Target = ServerState;
 
     fn deref(&self) -> &ServerState {
@@ -92,7 +92,7 @@ impl Deref for App {
     }
 }
 
-impl FromRequest for App {
+impl FromRequest for Api {
     type Error = ApiError;
     type Future = Ready<Result<Self, ApiError>>;
 
@@ -101,12 +101,12 @@ impl FromRequest for App {
     }
 }
 
-impl Describe for App {}
+impl Describe for Api {}
 
 /// The `{id}` of the route's path.
-pub struct Session(pub SessionId);
+pub struct SessionPath(pub SessionId);
 
-impl FromRequest for Session {
+impl FromRequest for SessionPath {
     type Error = ApiError;
     type Future = Ready<Result<Self, ApiError>>;
 
@@ -115,10 +115,10 @@ impl FromRequest for Session {
     }
 }
 
-impl Describe for Session {}
+impl Describe for SessionPath {}
 
 /// The directory that the request is about, with symlinks resolved.
-pub struct Directory(pub PathBuf);
+pub struct RequestDirectory(pub PathBuf);
 
 #[derive(Deserialize, JsonSchema)]
 struct DirectoryQuery {
@@ -126,7 +126,7 @@ struct DirectoryQuery {
     directory: Option<String>,
 }
 
-impl FromRequest for Directory {
+impl FromRequest for RequestDirectory {
     type Error = ApiError;
     type Future = LocalBoxFuture<'static, Result<Self, ApiError>>;
 
@@ -136,7 +136,7 @@ impl FromRequest for Directory {
             let Query(DirectoryQuery { directory }) = Query::parse(&request)?;
             let header = request.headers().get("x-opencode-directory");
             let header = header.map(|value| percent_decode(value.as_bytes()).decode_utf8_lossy());
-            let app = App::of_caller(&request)?;
+            let app = Api::of_caller(&request)?;
             let own = app.directory().to_owned();
             let named = own.join(&*directory.map(Cow::from).or(header).unwrap_or_default());
             if named == own {
@@ -167,16 +167,16 @@ enum Resolved {
     Unusable(PathBuf, ApiError),
 }
 
-impl Directory {
+impl RequestDirectory {
     /// The real path of a directory that exists, and that the request's user may work in.
-    pub async fn existing(app: &App, named: PathBuf) -> Result<PathBuf, ApiError> {
+    pub async fn existing(app: &Api, named: PathBuf) -> Result<PathBuf, ApiError> {
         match Self::resolve(app, named).await? {
             Resolved::Directory(real) => Ok(real),
             Resolved::Outside(refusal) | Resolved::Unusable(_, refusal) => Err(refusal),
         }
     }
 
-    async fn resolve(app: &App, named: PathBuf) -> Result<Resolved, ApiError> {
+    async fn resolve(app: &Api, named: PathBuf) -> Result<Resolved, ApiError> {
         let jail = app.engine.paths().jail(app.directory());
         blocking(move || {
             let real = match jail.map(|jail| jail.resolve(&named)) {
@@ -206,7 +206,7 @@ fn cannot_open(directory: &Path, error: &io::Error) -> ApiError {
     ))
 }
 
-impl Describe for Directory {
+impl Describe for RequestDirectory {
     fn describe(operation: &mut Operation<'_>) {
         operation.query::<DirectoryQuery>();
     }

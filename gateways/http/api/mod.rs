@@ -11,7 +11,7 @@ mod roles;
 mod table;
 
 pub use error::ApiError;
-pub use extract::{App, Body, Directory, Query, ServerState, Session, blocking};
+pub use extract::{Api, Body, Query, RequestDirectory, ServerState, SessionPath, blocking};
 pub use openapi::{Describe, Operation};
-pub use reply::{Download, Encoded, Json, NoContent, Reply, Text};
+pub use reply::{ApiResult, Download, Encoded, Json, NoContent, PlainText};
 pub use table::{Routes, no_route};

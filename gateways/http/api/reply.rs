@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{ApiError, Describe, Operation};
 
-pub type Reply<T> = Result<Json<T>, ApiError>;
+pub type ApiResult<T> = Result<Json<T>, ApiError>;
 
 impl<T: JsonSchema> Describe for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
@@ -59,9 +59,9 @@ impl Describe for NoContent {
     }
 }
 
-pub struct Text(pub String);
+pub struct PlainText(pub String);
 
-impl Responder for Text {
+impl Responder for PlainText {
     type Body = BoxBody;
 
     fn respond_to(self, _: &HttpRequest) -> HttpResponse {
@@ -69,7 +69,7 @@ impl Responder for Text {
     }
 }
 
-impl Describe for Text {
+impl Describe for PlainText {
     fn describe(operation: &mut Operation<'_>) {
         operation.answer::<String>("text/plain");
     }

@@ -7,7 +7,7 @@ use actix_web::middleware::{Next, from_fn};
 use actix_web::{ResponseError, Route};
 use tidecode_actors::UserRole;
 
-use super::{ApiError, App};
+use super::{Api, ApiError};
 
 /// For routes that change something, by how their path starts. The first match counts.
 const WRITE_ROLES: [(&str, UserRole); 11] = [
@@ -41,7 +41,7 @@ pub(super) fn guarded(method: &Method, path: &'static str, route: Route) -> Rout
     }
     route.wrap(from_fn(move |request: ServiceRequest, next: Next<BoxBody>| async move {
         let what = format!("{} {path}", request.method());
-        match App::of_caller(request.request()).and_then(|app| Ok(app.engine.require(role, what)?)) {
+        match Api::of_caller(request.request()).and_then(|app| Ok(app.engine.require(role, what)?)) {
             Ok(()) => next.call(request).await,
             Err(refusal) => Ok(request.into_response(ApiError::error_response(&refusal))),
         }

@@ -9,7 +9,7 @@ use tidecode_store as store;
 use tidecode_sys::now;
 
 use super::asks;
-use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, RequestDirectory, Routes};
 
 pub fn routes(api: &mut Routes) {
     api.get("/global/status", status, "Get the server's version, place and counts");
@@ -31,11 +31,11 @@ pub struct Status {
     pub cost: f64,
 }
 
-pub async fn status(app: App) -> Reply<Status> {
+pub async fn status(app: Api) -> ApiResult<Status> {
     Ok(Json(status_with(&app, &asks::waiting(&app, None).await?).await?))
 }
 
-pub async fn status_with(app: &App, waiting: &[Summary]) -> Result<Status, ApiError> {
+pub async fn status_with(app: &Api, waiting: &[Summary]) -> Result<Status, ApiError> {
     let (sessions, busy_sessions) = app.engine.count_sessions().await?;
     Ok(Status {
         version: app.options.version,
@@ -62,7 +62,11 @@ struct Backup {
     bytes: u64,
 }
 
-async fn backup(app: App, Directory(directory): Directory, Body(destination): Body<Destination>) -> Reply<Backup> {
+async fn backup(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Body(destination): Body<Destination>,
+) -> ApiResult<Backup> {
     let path = directory.join(destination.path);
     let copy = move |connection: &mut store::Connection| {
         let size = || path.metadata().map_or(0, |file| file.len());

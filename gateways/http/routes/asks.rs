@@ -10,7 +10,7 @@ use tidecode_core::session::{Answer, Ask, AskId, MessageId, SessionId, Subject, 
 use tidecode_store::SessionQuery;
 
 use super::sessions::active;
-use crate::api::{ApiError, App, Body, Directory, Encoded, Json, Reply, Routes};
+use crate::api::{Api, ApiError, ApiResult, Body, Encoded, Json, RequestDirectory, Routes};
 use crate::wire::ask::{AskRequest, PermissionReply, PermissionRequest, QuestionRequest, answer_of};
 
 const NO_PERMISSION: &str = "PermissionNotFoundError";
@@ -28,7 +28,7 @@ pub fn routes(api: &mut Routes) {
 }
 
 /// The sessions that wait for an answer. A subagent's ask is copied to its ancestors; only the root's is kept.
-pub async fn waiting(app: &App, directory: Option<PathBuf>) -> Result<Vec<Summary>, ApiError> {
+pub async fn waiting(app: &Api, directory: Option<PathBuf>) -> Result<Vec<Summary>, ApiError> {
     let mut sessions = app.engine.sessions(SessionQuery { waiting: true, ..active(directory) }).await?;
     sessions.sort_by(|a, b| a.id.cmp(&b.id));
     let mut seen = HashSet::new();
@@ -46,8 +46,8 @@ fn encode<'a, T: Serialize, U>(sessions: &'a [Summary], pick: impl Fn(AskRequest
 }
 
 async fn permissions(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
 ) -> Result<Encoded<Vec<PermissionRequest<'static>>>, ApiError> {
     Ok(encode(&waiting(&app, Some(directory)).await?, |request| match request {
         AskRequest::Permission(request) => Some(request),
@@ -56,8 +56,8 @@ async fn permissions(
 }
 
 async fn questions(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
 ) -> Result<Encoded<Vec<QuestionRequest<'static>>>, ApiError> {
     Ok(encode(&waiting(&app, Some(directory)).await?, |request| match request {
         AskRequest::Question(request) => Some(request),
@@ -67,11 +67,11 @@ async fn questions(
 
 /// Answers a pending ask with what `decide` makes of its subject. `missing` names the error if there is none.
 async fn settle(
-    app: &App,
+    app: &Api,
     id: &AskId,
     missing: &'static str,
     decide: impl FnOnce(&Subject) -> Result<Answer, ApiError>,
-) -> Reply<bool> {
+) -> ApiResult<bool> {
     let settled = async {
         let unknown = || ApiError::not_found(format!("{id} is not pending: it was answered, or never asked"));
         let summary = app.engine.summary(&id.session().ok_or_else(unknown)?).await?;
@@ -89,7 +89,7 @@ struct Decision {
     message: Option<String>,
 }
 
-async fn reply(app: App, id: Path<AskId>, Body(input): Body<Decision>) -> Reply<bool> {
+async fn reply(app: Api, id: Path<AskId>, Body(input): Body<Decision>) -> ApiResult<bool> {
     settle(&app, &id, NO_PERMISSION, |subject| match subject {
         Subject::Approval(_) => Ok(input.reply.answer(input.message)),
         Subject::Plan(_) | Subject::Questions(_) => {
@@ -104,7 +104,7 @@ struct OlderDecision {
     response: PermissionReply,
 }
 
-async fn respond(app: App, path: Path<(SessionId, AskId)>, Body(input): Body<OlderDecision>) -> Reply<bool> {
+async fn respond(app: Api, path: Path<(SessionId, AskId)>, Body(input): Body<OlderDecision>) -> ApiResult<bool> {
     let (session, id) = path.into_inner();
     app.engine.summary(&session).await?;
     reply(app, id.into(), Body(Decision { reply: input.response, message: None })).await
@@ -116,16 +116,16 @@ struct Labels {
     answers: Vec<Vec<String>>,
 }
 
-async fn answer_question(app: App, id: Path<AskId>, Body(input): Body<Labels>) -> Reply<bool> {
+async fn answer_question(app: Api, id: Path<AskId>, Body(input): Body<Labels>) -> ApiResult<bool> {
     settle(&app, &id, NO_QUESTION, |subject| answer_of(subject, input.answers)).await
 }
 
-async fn reject_question(app: App, id: Path<AskId>) -> Reply<bool> {
+async fn reject_question(app: Api, id: Path<AskId>) -> ApiResult<bool> {
     settle(&app, &id, NO_QUESTION, |subject| answer_of(subject, Vec::new()).map(|_| Answer::Reject { reason: None }))
         .await
 }
 
-async fn answer(app: App, path: Path<(SessionId, AskId)>, Body(answer): Body<Answer>) -> Reply<bool> {
+async fn answer(app: Api, path: Path<(SessionId, AskId)>, Body(answer): Body<Answer>) -> ApiResult<bool> {
     let (_, id) = path.into_inner();
     app.engine.answer(&id, answer).await?;
     Ok(Json(true))

@@ -8,7 +8,7 @@ use tidecode_config::ExecProvider;
 use tidecode_extension::{Project, plugin};
 use tidecode_store::{self as store, Connection, sqlite};
 
-use crate::api::{ApiError, App, Directory, Json, Routes, blocking};
+use crate::api::{Api, ApiError, Json, RequestDirectory, Routes, blocking};
 
 pub fn routes(api: &mut Routes) {
     api.get("/global/doctor", doctor, "Check config, the database, providers, commands, agents, plugins and skills");
@@ -48,7 +48,7 @@ impl Check {
     }
 }
 
-pub async fn doctor(app: App, Directory(directory): Directory) -> Json<Vec<Check>> {
+pub async fn doctor(app: Api, RequestDirectory(directory): RequestDirectory) -> Json<Vec<Check>> {
     let mut checks = check_database(&app).await.unwrap_or_else(|cause| vec![Check::new("database", Err(cause))]);
 
     let project = app.engine.project(&directory, false).await;
@@ -69,7 +69,7 @@ pub async fn doctor(app: App, Directory(directory): Directory) -> Json<Vec<Check
 }
 
 /// One failed check for each fault, or else one with the number of sessions.
-async fn check_database(app: &App) -> Result<Vec<Check>, Error> {
+async fn check_database(app: &Api) -> Result<Vec<Check>, Error> {
     let mut faults = Vec::new();
     if let Err(fault) = app.engine.scan(store::check).await {
         faults.push(fault.to_string());
@@ -97,7 +97,7 @@ async fn check_database(app: &App) -> Result<Vec<Check>, Error> {
     Ok(checks)
 }
 
-async fn check_commands(app: &App, project: &Project) -> Check {
+async fn check_commands(app: &Api, project: &Project) -> Check {
     let selected = project.config.exec.provider;
     match app.engine.backend(project).check().await {
         Err(reason) if selected == ExecProvider::Off => Check::warn("commands", reason),
@@ -106,7 +106,7 @@ async fn check_commands(app: &App, project: &Project) -> Check {
 }
 
 /// What keeps one user's commands from taking the whole machine.
-fn check_limits(app: &App, project: &Project) -> Option<Check> {
+fn check_limits(app: &Api, project: &Project) -> Option<Check> {
     let quotas = &app.engine.paths().workspaces.as_ref()?.quotas;
     Some(match project.config.exec.provider {
         ExecProvider::Off | ExecProvider::E2b => return None,
@@ -117,7 +117,7 @@ fn check_limits(app: &App, project: &Project) -> Option<Check> {
 }
 
 /// Looks for each plugin that config lists, and starts none.
-async fn check_plugins(app: &App, project: &Project) -> Result<Check, ApiError> {
+async fn check_plugins(app: &Api, project: &Project) -> Result<Check, ApiError> {
     let paths = app.engine.paths().clone();
     let names: Vec<_> = project.config.plugins.iter().map(|plugin| plugin.name().to_owned()).collect();
     blocking(move || {
@@ -132,7 +132,7 @@ async fn check_plugins(app: &App, project: &Project) -> Result<Check, ApiError> 
 }
 
 /// Asks providers for their lists, but calls no model and starts no server.
-async fn check_models(app: &App, project: &Project) -> Vec<Check> {
+async fn check_models(app: &Api, project: &Project) -> Vec<Check> {
     let providers = app.engine.providers();
     let offers = match providers.offers(&project.config).await {
         Ok(offers) => offers,

@@ -13,9 +13,9 @@ use serde_json::value::RawValue;
 use tidecode_actors::{Deltas, Projected};
 use tidecode_core::session::Seq;
 
-use crate::api::{ApiError, App, Directory, Query, Routes, Session};
+use crate::api::{Api, ApiError, Query, RequestDirectory, Routes, SessionPath};
 use crate::journal::JournalProjection;
-use crate::stream::{Encoder, EventStream, Messages, until_error};
+use crate::stream::{EventStream, Messages, SseEncoder, until_error};
 use crate::wire::dialect::{EncodedEvents, EventProjection};
 use crate::wire::diff::Diff;
 use crate::wire::event::{Event, EventId};
@@ -35,7 +35,7 @@ fn last_event_id(request: &HttpRequest) -> Option<String> {
 /// A connection's first messages. `lost` is a `Last-Event-ID` from which it cannot resume.
 fn greeting(lost: Option<&str>) -> Messages {
     let gap = lost.map(|last_seen| Event::Gap { last_seen });
-    let mut encoder = Encoder::default();
+    let mut encoder = SseEncoder::default();
     for event in [Event::Connected {}].into_iter().chain(gap) {
         event.encode_local(&mut encoder);
     }
@@ -44,7 +44,7 @@ fn greeting(lost: Option<&str>) -> Messages {
 
 /// The batch's messages, without those up to `seen` at the start of a resumed stream.
 fn unseen(
-    app: &App,
+    app: &Api,
     batch: &Projected<EventProjection>,
     seen: &mut Option<EventId>,
 ) -> impl Future<Output = Messages> + Unpin + use<> {
@@ -63,7 +63,7 @@ fn unseen(
     let session = batch.session.clone();
     let diff = Arc::clone(diff);
     let encode = async move || {
-        let mut encoder = Encoder::default();
+        let mut encoder = SseEncoder::default();
         // The session may have been deleted since.
         if let Ok(files) = engine.diff(&session, None).await {
             let diff = files.into_iter().map(|file| Diff { patch: None, ..file.into() }).collect();
@@ -78,7 +78,7 @@ fn unseen(
     with_diff.boxed_local().right_future()
 }
 
-async fn of_session(app: App, Session(id): Session, request: HttpRequest) -> Result<EventStream, ApiError> {
+async fn of_session(app: Api, SessionPath(id): SessionPath, request: HttpRequest) -> Result<EventStream, ApiError> {
     let last = last_event_id(&request);
     let mut seen = last.as_deref().and_then(EventId::parse).filter(|seen| seen.session == id);
     // The client may have seen only the first events of its last record, unless the id came with the history.
@@ -94,7 +94,7 @@ async fn of_session(app: App, Session(id): Session, request: HttpRequest) -> Res
 
 /// The greeting, then the messages of many sessions, each with its session's directory.
 async fn broadcast(
-    app: App,
+    app: Api,
     directory: Option<PathBuf>,
     request: &HttpRequest,
 ) -> Result<(Messages, impl Stream<Item = (Arc<Path>, Messages)> + Unpin + use<>), ApiError> {
@@ -110,15 +110,19 @@ async fn broadcast(
 }
 
 async fn of_directory(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     request: HttpRequest,
 ) -> Result<EventStream, ApiError> {
     let (greeting, batches) = broadcast(app, Some(directory), &request).await?;
     Ok(EventStream::sse(stream::iter([greeting]).chain(batches.map(|(_, messages)| messages))))
 }
 
-async fn of_all(app: App, Directory(directory): Directory, request: HttpRequest) -> Result<EventStream, ApiError> {
+async fn of_all(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    request: HttpRequest,
+) -> Result<EventStream, ApiError> {
     let (greeting, batches) = broadcast(app, None, &request).await?;
     let batches = stream::iter([(directory.into(), greeting)]).chain(batches);
     Ok(EventStream::sse(batches.map(|(directory, messages)| with_directory(&directory, &messages))))
@@ -131,7 +135,7 @@ fn with_directory(directory: &Path, messages: &Messages) -> Messages {
         payload: &'a RawValue,
     }
     let directory = &directory.to_string_lossy();
-    let mut encoder = Encoder::default();
+    let mut encoder = SseEncoder::default();
     for message in messages.iter() {
         let payload = serde_json::from_str(message.json).expect("the encoder writes JSON");
         encoder.push(message.id, &GlobalEvent { directory, payload });
@@ -151,8 +155,8 @@ struct JournalQuery {
 }
 
 async fn journal(
-    app: App,
-    Session(id): Session,
+    app: Api,
+    SessionPath(id): SessionPath,
     Query(JournalQuery { after, live, joined }): Query<JournalQuery>,
     request: HttpRequest,
     incoming: web::Payload,

@@ -12,7 +12,7 @@ use tidecode_config::ExecProvider;
 use tidecode_tools::COMMAND_TIMEOUT_DEFAULT_MS;
 
 use super::settings::NewKey;
-use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, RequestDirectory, Routes};
 
 pub fn routes(api: &mut Routes) {
     api.put("/setup/settings/exec", select, "Select where commands run");
@@ -20,7 +20,7 @@ pub fn routes(api: &mut Routes) {
     api.delete("/setup/settings/exec/keys/{provider}", remove_key, "Remove an exec back end's key");
 }
 
-pub async fn service(app: &App, directory: &FilePath) -> Result<Service, Error> {
+pub async fn service(app: &Api, directory: &FilePath) -> Result<Service, Error> {
     let project = app.engine.project(directory, false).await?;
     let has_key = app.engine.providers().keys(|keys| keys.names()).await?.iter().any(|name| name == E2B_KEY);
     let selected = project.config.exec.provider;
@@ -52,7 +52,11 @@ struct ExecChoice {
     base_url: Option<String>,
 }
 
-async fn select(app: App, Directory(directory): Directory, Body(choice): Body<ExecChoice>) -> Reply<Selection> {
+async fn select(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Body(choice): Body<ExecChoice>,
+) -> ApiResult<Selection> {
     let provider = ExecProvider::try_from(choice.provider).map_err(ApiError::bad_request)?;
     if choice.base_url.is_some() {
         return Err(ApiError::bad_request(
@@ -71,13 +75,13 @@ fn check_keyed(name: Path<String>) -> Result<(), ApiError> {
     }
 }
 
-async fn set_key(app: App, name: Path<String>, Body(NewKey { key }): Body<NewKey>) -> Reply<Credential> {
+async fn set_key(app: Api, name: Path<String>, Body(NewKey { key }): Body<NewKey>) -> ApiResult<Credential> {
     check_keyed(name)?;
     let stored = app.engine.providers().keys(move |keys| keys.set(E2B_KEY, &key.into())).await.map_err(Error::from)?;
     Ok(Json(Credential { stored_in: Some(stored), ..credential(true) }))
 }
 
-async fn remove_key(app: App, name: Path<String>) -> Reply<Credential> {
+async fn remove_key(app: Api, name: Path<String>) -> ApiResult<Credential> {
     check_keyed(name)?;
     app.engine.providers().keys(|keys| keys.remove(E2B_KEY)).await.map_err(Error::from)?;
     Ok(Json(credential(false)))

@@ -13,7 +13,7 @@ use tidecode_extension as extension;
 use tidecode_sys::Generate;
 
 use super::prompts::{Answered, run_turn};
-use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes, Session, blocking};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, RequestDirectory, Routes, SessionPath, blocking};
 use crate::wire::session::{ModelFields, ModelInput};
 
 pub fn routes(api: &mut Routes) {
@@ -49,7 +49,7 @@ struct AgentModel {
     model: String,
 }
 
-async fn agents(app: App, Directory(directory): Directory) -> Reply<Vec<Agent>> {
+async fn agents(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<Agent>> {
     let agent = |agent: extension::Agent| Agent {
         name: agent.name,
         description: agent.description,
@@ -72,7 +72,7 @@ struct Skill {
     content: String,
 }
 
-async fn skills(app: App, Directory(directory): Directory) -> Reply<Vec<Skill>> {
+async fn skills(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<Skill>> {
     let project = app.engine.project(&directory, false).await?;
     // One whose file has just gone is left out.
     let skill = |skill: &extension::Skill| {
@@ -97,16 +97,16 @@ struct Command {
     subtask: Option<bool>,
 }
 
-impl From<&extension::Command> for Command {
-    fn from(command: &extension::Command) -> Self {
+impl From<&extension::SlashCommand> for Command {
+    fn from(command: &extension::SlashCommand) -> Self {
         let hints = command.placeholders();
-        let extension::Command { name, template, options, .. } = command.clone();
+        let extension::SlashCommand { name, template, options, .. } = command.clone();
         let description = options.description.unwrap_or_default();
         Self { name, description, source: "command", template, hints, agent: options.agent, subtask: options.subtask }
     }
 }
 
-async fn commands(app: App, Directory(directory): Directory) -> Reply<Vec<Command>> {
+async fn commands(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<Command>> {
     let project = app.engine.project(&directory, false).await?;
     let list = move || {
         let mut commands: Vec<_> = project.commands().map(Command::from).collect();
@@ -142,7 +142,7 @@ struct CommandInput {
     message_id: Option<MessageId>,
 }
 
-async fn command(app: App, Session(id): Session, Body(input): Body<CommandInput>) -> Answered {
+async fn command(app: Api, SessionPath(id): SessionPath, Body(input): Body<CommandInput>) -> Answered {
     let name = input.command.strip_prefix('/').unwrap_or(&input.command);
     let project = app.engine.project(&app.engine.summary(&id).await?.directory, false).await?;
     project.require_command(name).map_err(ApiError::bad_request)?;
@@ -167,7 +167,7 @@ struct Init {
     message_id: Option<MessageId>,
 }
 
-async fn init(app: App, Session(id): Session, Body(input): Body<Init>) -> Reply<bool> {
+async fn init(app: Api, SessionPath(id): SessionPath, Body(input): Body<Init>) -> ApiResult<bool> {
     run_turn(&app, &id, prompt("/init", input.message_id, None, input.model.key())).await?;
     Ok(Json(true))
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tidecode_core::tool::{Change, FileDiff};
 use tidecode_workspace::{Base, Dir, Found, FoundEntry, Skip, Skipped, as_text};
 
-use crate::api::{ApiError, App, Describe, Directory, Json, Operation, Query, Reply, Routes, Text};
+use crate::api::{Api, ApiError, ApiResult, Describe, Json, Operation, PlainText, Query, RequestDirectory, Routes};
 use crate::wire::diff::Diff;
 
 const FOUND_DEFAULT: usize = 50;
@@ -46,7 +46,11 @@ struct FileNode {
     ignored: bool,
 }
 
-async fn list(app: App, Directory(directory): Directory, Query(place): Query<PathQuery>) -> Reply<Vec<FileNode>> {
+async fn list(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Query(place): Query<PathQuery>,
+) -> ApiResult<Vec<FileNode>> {
     let entries = app.in_dir(directory.clone(), move |dir| dir.list(&place.path)).await?;
     let node = |FoundEntry { path, is_directory, ignored }| FileNode {
         name: path.file_name().unwrap_or_default().display().to_string(),
@@ -65,7 +69,11 @@ enum FileContent {
     Binary { content: String, encoding: &'static str },
 }
 
-async fn content(app: App, Directory(directory): Directory, Query(place): Query<PathQuery>) -> Reply<FileContent> {
+async fn content(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Query(place): Query<PathQuery>,
+) -> ApiResult<FileContent> {
     let read = move |dir: &Dir| {
         let bytes = dir.read(&place.path)?;
         Ok(match as_text(&bytes) {
@@ -117,8 +125,8 @@ impl From<Found> for TextMatch {
 }
 
 async fn find_text(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     Query(search): Query<PatternQuery>,
 ) -> Result<SearchResults<TextMatch>, ApiError> {
     let find = move |dir: &Dir| {
@@ -140,8 +148,8 @@ struct NameQuery {
 }
 
 async fn find_files(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     Query(name): Query<NameQuery>,
 ) -> Result<SearchResults<String>, ApiError> {
     let limit = name.limit.unwrap_or(FOUND_DEFAULT).min(FOUND_MAX);
@@ -192,7 +200,7 @@ struct Vcs {
     branch: Option<String>,
 }
 
-async fn vcs(app: App, Directory(directory): Directory) -> Reply<Vcs> {
+async fn vcs(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vcs> {
     app.in_dir(directory, |dir| Ok(Vcs { branch: dir.branch() })).await.map(Json)
 }
 
@@ -213,7 +221,7 @@ enum DiffMode {
 }
 
 async fn changes(
-    app: &App,
+    app: &Api,
     directory: PathBuf,
     mode: DiffMode,
 ) -> Result<impl Iterator<Item = FileDiff> + use<>, ApiError> {
@@ -224,20 +232,24 @@ async fn changes(
     Ok(app.in_dir(directory, move |dir| dir.changes(base)).await?.into_iter())
 }
 
-async fn vcs_diff(app: App, Directory(directory): Directory, Query(query): Query<DiffQuery>) -> Reply<Vec<Diff>> {
+async fn vcs_diff(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Query(query): Query<DiffQuery>,
+) -> ApiResult<Vec<Diff>> {
     Ok(Json(changes(&app, directory, query.mode).await?.map(Diff::from).collect()))
 }
 
-async fn vcs_status(app: App, Directory(directory): Directory) -> Reply<Vec<Diff>> {
+async fn vcs_status(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<Diff>> {
     Ok(Json(changes(&app, directory, DiffMode::Git).await?.map(|diff| Diff { patch: None, ..diff.into() }).collect()))
 }
 
 async fn vcs_patch(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     Query(query): Query<DiffQuery>,
-) -> Result<Text, ApiError> {
-    Ok(Text(changes(&app, directory, query.mode).await?.map(|diff| diff.patch).collect()))
+) -> Result<PlainText, ApiError> {
+    Ok(PlainText(changes(&app, directory, query.mode).await?.map(|diff| diff.patch).collect()))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -248,7 +260,7 @@ struct FileStatus {
     status: Change,
 }
 
-async fn status(app: App, Directory(directory): Directory) -> Reply<Vec<FileStatus>> {
+async fn status(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<FileStatus>> {
     let status = |diff: FileDiff| FileStatus {
         path: diff.path,
         added: diff.additions,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::{App, Json, Reply, Routes};
+use crate::api::{Api, ApiResult, Json, Routes};
 
 pub fn routes(api: &mut Routes) {
     api.get("/global/health", health, "Whether the server can store what it is given");
@@ -21,22 +21,22 @@ struct Health {
     version: &'static str,
 }
 
-async fn health(app: App) -> Reply<Health> {
+async fn health(app: Api) -> ApiResult<Health> {
     app.engine.check_health()?;
     Ok(version(app).await)
 }
 
-async fn version(app: App) -> Json<Health> {
+async fn version(app: Api) -> Json<Health> {
     Json(Health { healthy: app.engine.check_health().is_ok(), version: app.options.version })
 }
 
-async fn dispose(app: App) -> Json<bool> {
+async fn dispose(app: Api) -> Json<bool> {
     // The worker writes this answer before it turns to a new task.
     actix_web::rt::spawn(async move { app.disposed.notify_one() });
     Json(true)
 }
 
-async fn openapi(app: App) -> Json<Value> {
+async fn openapi(app: Api) -> Json<Value> {
     Json(super::table().openapi(app.options.version))
 }
 

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use actix_web::web::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
-use tidecode_actors::mcp::{Server, ServerStatus, Source, TIMEOUT_DEFAULT_MS, redact};
+use tidecode_actors::mcp::{McpServer, ServerStatus, Source, TIMEOUT_DEFAULT_MS, redact};
 use tidecode_api::mcp::{ServerList, ServerRow};
 use tidecode_config::{CommandLine, McpDefinition};
 use tidecode_core::tool::server::Health;
 use tidecode_extension::redact_arguments;
 
-use crate::api::{App, Body, Directory, Json, Reply, Routes};
+use crate::api::{Api, ApiResult, Body, Json, RequestDirectory, Routes};
 
 pub fn routes(api: &mut Routes) {
     api.get("/mcp", status, "How each MCP server stands");
@@ -40,7 +40,7 @@ enum McpState {
 }
 
 fn server_row(
-    ServerStatus { server: Server { name, config, source }, health, tool_count, diagnostic }: ServerStatus,
+    ServerStatus { server: McpServer { name, config, source }, health, tool_count, diagnostic }: ServerStatus,
 ) -> ServerRow {
     let words = config.command.map(|command| match command {
         CommandLine::Text(text) => vec![text],
@@ -71,8 +71,8 @@ fn server_row(
     }
 }
 
-async fn status(app: App, Directory(directory): Directory) -> Reply<BTreeMap<String, McpStatus>> {
-    let statuses = app.engine.mcp_standings(&directory).await?.into_iter().map(|status| {
+async fn status(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<BTreeMap<String, McpStatus>> {
+    let statuses = app.engine.mcp_statuses(&directory).await?.into_iter().map(|status| {
         let state = match status.health {
             Health::Healthy => McpState::Connected,
             Health::Disabled => McpState::Disabled,
@@ -84,22 +84,22 @@ async fn status(app: App, Directory(directory): Directory) -> Reply<BTreeMap<Str
     Ok(Json(statuses.collect()))
 }
 
-async fn reconnect(app: App, Directory(directory): Directory, name: Path<String>) -> Reply<bool> {
+async fn reconnect(app: Api, RequestDirectory(directory): RequestDirectory, name: Path<String>) -> ApiResult<bool> {
     app.engine.reconnect_mcp_server(&directory, &name).await?;
     Ok(Json(true))
 }
 
-async fn list(app: App, Directory(directory): Directory) -> Reply<ServerList> {
-    let servers = app.engine.mcp_standings(&directory).await?.into_iter().map(server_row).collect();
+async fn list(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<ServerList> {
+    let servers = app.engine.mcp_statuses(&directory).await?.into_iter().map(server_row).collect();
     Ok(Json(ServerList { servers }))
 }
 
-async fn add(app: App, directory: Directory, Body(definition): Body<McpDefinition>) -> Reply<ServerList> {
+async fn add(app: Api, directory: RequestDirectory, Body(definition): Body<McpDefinition>) -> ApiResult<ServerList> {
     app.engine.add_mcp_server(&directory.0, definition).await?;
     list(app, directory).await
 }
 
-async fn remove(app: App, directory: Directory, name: Path<String>) -> Reply<ServerList> {
+async fn remove(app: Api, directory: RequestDirectory, name: Path<String>) -> ApiResult<ServerList> {
     app.engine.remove_mcp_server(&directory.0, &name).await?;
     list(app, directory).await
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tidecode_actors::Error;
 use tidecode_core::session::{Message, MessageId, Removal, SessionId, State};
 
-use crate::api::{ApiError, App, Body, Describe, Encoded, Json, Operation, Query, Reply, Routes, Session};
+use crate::api::{Api, ApiError, ApiResult, Body, Describe, Encoded, Json, Operation, Query, Routes, SessionPath};
 use crate::wire::event::EventId;
 use crate::wire::message::Msg;
 
@@ -45,7 +45,7 @@ impl Describe for MessageList {
     }
 }
 
-async fn list(app: App, Session(id): Session, Query(window): Query<Window>) -> Result<MessageList, ApiError> {
+async fn list(app: Api, SessionPath(id): SessionPath, Query(window): Query<Window>) -> Result<MessageList, ApiError> {
     let choose = move |state: &State| {
         let end = match &window.before {
             None => state.messages.len() + state.queue.len(),
@@ -61,7 +61,7 @@ async fn list(app: App, Session(id): Session, Query(window): Query<Window>) -> R
     Ok(app.engine.read_messages(&id, choose, encode).await?)
 }
 
-async fn get(app: App, path: Path<(SessionId, MessageId)>) -> Result<Encoded<Msg<'static>>, ApiError> {
+async fn get(app: Api, path: Path<(SessionId, MessageId)>) -> Result<Encoded<Msg<'static>>, ApiError> {
     let (session, id) = path.into_inner();
     let choose = move |state: &State| index_of(state, &id).map(|at| at..at + 1);
     let encode = |state: &State, messages: &[Message]| Encoded::new(&Msg::new(state, &messages[0]));
@@ -74,7 +74,7 @@ fn index_of(state: &State, id: &MessageId) -> Result<usize, Error> {
     state.position(id).or_else(queued).ok_or_else(|| Error::NotFound(format!("the session has no message {id}")))
 }
 
-async fn delete(app: App, path: Path<(SessionId, MessageId)>) -> Reply<bool> {
+async fn delete(app: Api, path: Path<(SessionId, MessageId)>) -> ApiResult<bool> {
     let (session, id) = path.into_inner();
     app.engine.remove_messages(&session, Removal::One(id)).await?;
     Ok(Json(true))
@@ -86,7 +86,7 @@ struct Rewind {
     message_id: MessageId,
 }
 
-async fn rewind(app: App, Session(id): Session, Body(input): Body<Rewind>) -> Reply<bool> {
+async fn rewind(app: Api, SessionPath(id): SessionPath, Body(input): Body<Rewind>) -> ApiResult<bool> {
     app.engine.remove_messages(&id, Removal::After(input.message_id)).await?;
     Ok(Json(true))
 }

@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use tidecode_actors::Latency;
 
 use super::admin::status;
-use crate::api::{ApiError, App, Routes, Text};
+use crate::api::{Api, ApiError, PlainText, Routes};
 
 pub fn routes(api: &mut Routes) {
     api.get("/metrics", metrics, "Get metrics in Prometheus's text format");
 }
 
-async fn metrics(app: App) -> Result<Text, ApiError> {
+async fn metrics(app: Api) -> Result<PlainText, ApiError> {
     // On a shared server only an admin gets here. The figures are sums over all users.
-    let app = App { engine: app.engine.for_user(None), ..app };
+    let app = Api { engine: app.engine.for_user(None), ..app };
     let stats = app.engine.stats();
     let traffic = &app.traffic;
     let mut out = Families::default();
@@ -55,7 +55,7 @@ async fn metrics(app: App) -> Result<Text, ApiError> {
     );
     let answers = (1..).zip(&traffic.answers).map(|(class, count)| (format!("{class}xx"), count.load(Relaxed)));
     out.counters("http_responses_total", "Answers to requests.", "status", answers);
-    Ok(Text(out.0))
+    Ok(PlainText(out.0))
 }
 
 /// Names and labels are the program's own, so nothing needs escaping.

@@ -4,11 +4,11 @@ use actix_web::web::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tidecode_api::outputs::{Deliverable, Deliverables, OutputPreview, RevisionInfo, Revisions};
-use tidecode_core::session::{Millis, Output, OutputId, Producer, RevisionId, SessionId};
+use tidecode_core::session::{Millis, OutputId, Producer, PublishedFile, RevisionId, SessionId};
 use tidecode_workspace::file::is_binary;
 use tidecode_workspace::outputs::media_type;
 
-use crate::api::{ApiError, App, Body, Download, Json, Query, Reply, Routes, Session};
+use crate::api::{Api, ApiError, ApiResult, Body, Download, Json, Query, Routes, SessionPath};
 
 const LISTED_MAX: usize = 1000;
 const PREVIEW_CHARS_MAX: usize = 100_000;
@@ -26,11 +26,11 @@ fn time(time: Millis) -> String {
     jiff::Timestamp::from_millisecond(time as i64).unwrap_or_default().to_string()
 }
 
-async fn outputs(app: App, Session(id): Session) -> Reply<Deliverables> {
+async fn outputs(app: Api, SessionPath(id): SessionPath) -> ApiResult<Deliverables> {
     let outputs = app.engine.outputs(&id).await?;
-    let mut newest_first: Vec<&Output> = outputs.iter().collect();
+    let mut newest_first: Vec<&PublishedFile> = outputs.iter().collect();
     newest_first.sort_by_key(|output| std::cmp::Reverse(output.current().time));
-    let row = |output: &Output| Deliverable {
+    let row = |output: &PublishedFile| Deliverable {
         output_id: output.id.clone(),
         filename: output.filename.clone(),
         media_type: media_type(&output.filename).into(),
@@ -50,8 +50,8 @@ struct AtRevision {
 
 type OutputPath = Path<(SessionId, OutputId)>;
 
-async fn preview(app: App, path: OutputPath, Query(at): Query<AtRevision>) -> Reply<OutputPreview> {
-    let (Output { filename, .. }, revision) = app.engine.output(&path.0, &path.1, at.revision.as_ref()).await?;
+async fn preview(app: Api, path: OutputPath, Query(at): Query<AtRevision>) -> ApiResult<OutputPreview> {
+    let (PublishedFile { filename, .. }, revision) = app.engine.output(&path.0, &path.1, at.revision.as_ref()).await?;
     let bytes = app.engine.blob(revision.blob).await?;
     let media_type = media_type(&filename);
     if is_binary(&bytes) || !media_type.starts_with("text/") && str::from_utf8(&bytes).is_err() {
@@ -65,12 +65,12 @@ async fn preview(app: App, path: OutputPath, Query(at): Query<AtRevision>) -> Re
     Ok(Json(OutputPreview { filename, media_type: media_type.into(), revision_id: revision.id, content, truncated }))
 }
 
-async fn content(app: App, path: OutputPath, Query(at): Query<AtRevision>) -> Result<Download, ApiError> {
-    let (Output { filename, .. }, revision) = app.engine.output(&path.0, &path.1, at.revision.as_ref()).await?;
+async fn content(app: Api, path: OutputPath, Query(at): Query<AtRevision>) -> Result<Download, ApiError> {
+    let (PublishedFile { filename, .. }, revision) = app.engine.output(&path.0, &path.1, at.revision.as_ref()).await?;
     Ok(Download { bytes: app.engine.blob(revision.blob).await?, media_type: media_type(&filename).into(), filename })
 }
 
-async fn revisions(app: App, path: OutputPath) -> Reply<Revisions> {
+async fn revisions(app: Api, path: OutputPath) -> ApiResult<Revisions> {
     let (output, current) = app.engine.output(&path.0, &path.1, None).await?;
     let rows = output.revisions.into_iter().enumerate().rev().map(|(at, revision)| RevisionInfo {
         is_current: revision.id == current.id,
@@ -93,7 +93,7 @@ struct Restore {
     revision_id: RevisionId,
 }
 
-async fn restore(app: App, path: OutputPath, Body(input): Body<Restore>) -> Reply<Revisions> {
+async fn restore(app: Api, path: OutputPath, Body(input): Body<Restore>) -> ApiResult<Revisions> {
     app.engine.restore_output(&path.0, &path.1, &input.revision_id).await?;
     revisions(app, path).await
 }

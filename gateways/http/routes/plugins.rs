@@ -8,7 +8,7 @@ use serde_json::Value;
 use tidecode_core::session::SessionId;
 use tidecode_extension::plugin;
 
-use crate::api::{ApiError, App, Body, Directory, Json, NoContent, Reply, Routes, blocking};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, NoContent, RequestDirectory, Routes, blocking};
 
 pub fn routes(api: &mut Routes) {
     api.get("/plugin", loaded, "List the plugins that are loaded");
@@ -24,7 +24,7 @@ struct LoadedPlugin {
     name: String,
 }
 
-async fn loaded(app: App, Directory(directory): Directory) -> Reply<Vec<LoadedPlugin>> {
+async fn loaded(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<LoadedPlugin>> {
     let plugins = app.engine.loaded_plugins(&directory).await?;
     Ok(Json(plugins.iter().map(|plugin| LoadedPlugin { id: plugin.id.clone(), name: plugin.name.clone() }).collect()))
 }
@@ -35,7 +35,7 @@ struct InstalledPlugin {
     path: PathBuf,
 }
 
-async fn installed(app: App) -> Reply<Vec<InstalledPlugin>> {
+async fn installed(app: Api) -> ApiResult<Vec<InstalledPlugin>> {
     let paths = app.engine.paths().clone();
     let found = blocking(move || Ok(plugin::installed(&paths))).await?;
     Ok(Json(found.into_iter().map(|(name, path)| InstalledPlugin { name, path }).collect()))
@@ -54,7 +54,11 @@ struct PluginStatus {
     name: Option<String>,
 }
 
-async fn load(app: App, Directory(directory): Directory, Body(input): Body<PluginLoad>) -> Reply<PluginStatus> {
+async fn load(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Body(input): Body<PluginLoad>,
+) -> ApiResult<PluginStatus> {
     app.engine.load_plugin(&directory, &input.name, input.options).await?;
     Ok(Json(PluginStatus { status: "loaded", name: Some(input.name) }))
 }
@@ -65,8 +69,8 @@ struct PluginUnload {
 }
 
 async fn unload(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     Body(input): Body<PluginUnload>,
 ) -> Result<NoContent, ApiError> {
     app.engine.unload_plugin(&directory, &input.id).await?;
@@ -82,7 +86,7 @@ struct PluginEvent {
     data: Value,
 }
 
-async fn event(app: App, Body(input): Body<PluginEvent>) -> Reply<PluginStatus> {
+async fn event(app: Api, Body(input): Body<PluginEvent>) -> ApiResult<PluginStatus> {
     app.engine.send_hook(&input.session, &input.event, input.data).await?;
     Ok(Json(PluginStatus { status: "ok", name: None }))
 }

@@ -9,7 +9,7 @@ use tidecode_api::trust::Trust;
 use tidecode_core::session::Millis;
 use tidecode_extension::Origin;
 
-use crate::api::{App, Body, Directory, Json, Query, Reply, Routes};
+use crate::api::{Api, ApiResult, Body, Json, Query, RequestDirectory, Routes};
 use crate::wire::session::project_id;
 
 pub fn routes(api: &mut Routes) {
@@ -25,11 +25,11 @@ pub fn routes(api: &mut Routes) {
     api.get("/path", paths, "Get the server's directories");
 }
 
-async fn config(app: App, Directory(directory): Directory) -> Reply<Value> {
+async fn config(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Value> {
     Ok(Json(app.engine.project(&directory, false).await?.shown_config()))
 }
 
-async fn save_config(app: App, directory: Directory, Body(patch): Body<Map<String, Value>>) -> Reply<Value> {
+async fn save_config(app: Api, directory: RequestDirectory, Body(patch): Body<Map<String, Value>>) -> ApiResult<Value> {
     app.engine.save_config(patch.into()).await?;
     config(app, directory).await
 }
@@ -41,7 +41,7 @@ struct Origins {
     notices: Vec<String>,
 }
 
-async fn origins(app: App, Directory(directory): Directory) -> Reply<Origins> {
+async fn origins(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Origins> {
     let project = app.engine.project(&directory, false).await?;
     Ok(Json(Origins { origins: project.origins(), notices: project.notices.clone() }))
 }
@@ -62,7 +62,7 @@ struct ProjectTime {
     updated: Millis,
 }
 
-async fn project(app: App, Directory(directory): Directory) -> Reply<Project> {
+async fn project(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Project> {
     let project = app.engine.project(&directory, false).await?;
     Ok(Json(Project {
         id: project_id(&directory),
@@ -73,7 +73,7 @@ async fn project(app: App, Directory(directory): Directory) -> Reply<Project> {
     }))
 }
 
-async fn projects(app: App, directory: Directory) -> Reply<Vec<Project>> {
+async fn projects(app: Api, directory: RequestDirectory) -> ApiResult<Vec<Project>> {
     Ok(Json(vec![project(app, directory).await?.0]))
 }
 
@@ -84,7 +84,11 @@ struct TrustQuery {
     assume: bool,
 }
 
-async fn trust_report(app: App, Directory(directory): Directory, Query(query): Query<TrustQuery>) -> Reply<Trust> {
+async fn trust_report(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Query(query): Query<TrustQuery>,
+) -> ApiResult<Trust> {
     let project = app.engine.project(&directory, query.assume).await?;
     Ok(Json(Trust {
         trusted: project.trusted,
@@ -103,7 +107,11 @@ struct TrustInput {
     fingerprint: Option<String>,
 }
 
-async fn trust(app: App, Directory(directory): Directory, Body(input): Body<TrustInput>) -> Reply<bool> {
+async fn trust(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Body(input): Body<TrustInput>,
+) -> ApiResult<bool> {
     app.engine.set_trust(&directory, input.trusted, input.fingerprint.as_deref()).await?;
     Ok(Json(true))
 }
@@ -118,7 +126,7 @@ struct Dirs {
     directory: PathBuf,
 }
 
-async fn paths(app: App, Directory(directory): Directory) -> Reply<Dirs> {
+async fn paths(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Dirs> {
     let worktree = app.engine.project(&directory, false).await?.root.clone();
     let paths = app.engine.paths().clone();
     let home = app.engine.user().map_or(paths.home, |user| user.dir.clone());

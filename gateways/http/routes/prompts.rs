@@ -9,7 +9,7 @@ use tidecode_core::session::{
 };
 use tidecode_sys::Generate;
 
-use crate::api::{ApiError, App, Body, Encoded, Json, NoContent, Query, Reply, Routes, Session};
+use crate::api::{Api, ApiError, ApiResult, Body, Encoded, Json, NoContent, Query, Routes, SessionPath};
 use crate::wire::message::{Info, Msg};
 use crate::wire::part::Part;
 use crate::wire::prompt::PromptInput;
@@ -41,7 +41,7 @@ pub struct TurnAnswer<'a> {
 pub type Answered = Result<Encoded<TurnAnswer<'static>>, ApiError>;
 
 /// Sends a prompt, and waits until its turn has ended.
-async fn finish_turn(app: &App, session: &SessionId, prompt: Prompt) -> Result<(), ApiError> {
+async fn finish_turn(app: &Api, session: &SessionId, prompt: Prompt) -> Result<(), ApiError> {
     let id = prompt.message_id.clone();
     let mut stopping = app.stopping.subscribe();
     app.engine.prompt(session, prompt).await?;
@@ -60,7 +60,7 @@ async fn finish_turn(app: &App, session: &SessionId, prompt: Prompt) -> Result<(
 }
 
 /// Sends a prompt and answers with its turn's last step, or with the prompt itself if it got no turn.
-pub async fn run_turn(app: &App, session: &SessionId, prompt: Prompt) -> Answered {
+pub async fn run_turn(app: &Api, session: &SessionId, prompt: Prompt) -> Answered {
     let id = prompt.message_id.clone();
     finish_turn(app, session, prompt).await?;
     let choose = move |state: &State| {
@@ -91,11 +91,15 @@ fn last_step(state: &State, at: usize) -> Option<usize> {
     (next.turn_id == prompt.id || steered).then_some(at + last)
 }
 
-async fn prompt(app: App, Session(id): Session, Body(input): Body<PromptInput>) -> Answered {
+async fn prompt(app: Api, SessionPath(id): SessionPath, Body(input): Body<PromptInput>) -> Answered {
     run_turn(&app, &id, input.prompt(&app, &id).await?).await
 }
 
-async fn prompt_async(app: App, Session(id): Session, Body(input): Body<PromptInput>) -> Result<NoContent, ApiError> {
+async fn prompt_async(
+    app: Api,
+    SessionPath(id): SessionPath,
+    Body(input): Body<PromptInput>,
+) -> Result<NoContent, ApiError> {
     app.engine.prompt(&id, input.prompt(&app, &id).await?).await?;
     Ok(NoContent)
 }
@@ -109,7 +113,7 @@ struct Shell {
     message_id: Option<MessageId>,
 }
 
-async fn shell(app: App, Session(id): Session, Body(input): Body<Shell>) -> Answered {
+async fn shell(app: Api, SessionPath(id): SessionPath, Body(input): Body<Shell>) -> Answered {
     let model = input.model.map(ModelInput::key).transpose()?;
     let options = PromptOptions { kind: PromptKind::Shell, agent: input.agent, model, ..PromptOptions::default() };
     let message_id = input.message_id.unwrap_or_else(MessageId::generate);
@@ -125,7 +129,7 @@ struct Summarize {
 }
 
 /// Answers whether a summary was made. If it failed, `session.error` has said why.
-async fn summarize(app: App, Session(id): Session, Body(input): Body<Summarize>) -> Reply<bool> {
+async fn summarize(app: Api, SessionPath(id): SessionPath, Body(input): Body<Summarize>) -> ApiResult<bool> {
     let content = input.instructions.map(|text| Content::Text { text }).into_iter().collect();
     let options = PromptOptions { kind: PromptKind::Compact, model: input.model.key(), ..PromptOptions::default() };
     let prompt = Prompt::new(MessageId::generate(), content, options);
@@ -142,7 +146,7 @@ struct AbortQuery {
     message_id: Option<MessageId>,
 }
 
-async fn abort(app: App, Session(id): Session, Query(input): Query<AbortQuery>) -> Reply<bool> {
+async fn abort(app: Api, SessionPath(id): SessionPath, Query(input): Query<AbortQuery>) -> ApiResult<bool> {
     match input.message_id {
         Some(prompt) => app.engine.cancel(&id, &prompt).await?,
         None => app.engine.abort(&id).await?,
@@ -156,15 +160,15 @@ struct Accepted {
     after: Seq,
 }
 
-async fn enqueue(app: App, Session(id): Session, Body(prompt): Body<Prompt>) -> Reply<Accepted> {
+async fn enqueue(app: Api, SessionPath(id): SessionPath, Body(prompt): Body<Prompt>) -> ApiResult<Accepted> {
     Ok(Json(Accepted { after: app.engine.prompt(&id, prompt).await? }))
 }
 
-async fn queue(app: App, Session(id): Session) -> Reply<Vec<Prompt>> {
+async fn queue(app: Api, SessionPath(id): SessionPath) -> ApiResult<Vec<Prompt>> {
     Ok(Json(app.engine.read(&id, |state| state.queue.iter().map(|queued| (*queued.prompt).clone()).collect()).await?))
 }
 
-async fn withdraw(app: App, path: Path<(SessionId, MessageId)>) -> Reply<bool> {
+async fn withdraw(app: Api, path: Path<(SessionId, MessageId)>) -> ApiResult<bool> {
     let (id, prompt) = path.into_inner();
     app.engine.withdraw(&id, &prompt).await?;
     Ok(Json(true))

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidecode_actors::provider::{Offer, OfferedModel};
 use tidecode_config::Config;
-use tidecode_provider::{self as provider, Origin};
+use tidecode_provider::{self as provider, KeyOrigin};
 
-use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, RequestDirectory, Routes};
 
 pub fn routes(api: &mut Routes) {
     api.get("/provider", list, "List all providers with their models");
@@ -115,8 +115,8 @@ struct Media {
 impl Provider {
     fn of(offer: &Offer) -> Self {
         let source = match offer.key_origin {
-            Some(Origin::Variable(_)) => Source::Env,
-            Some(Origin::Stored) => Source::Api,
+            Some(KeyOrigin::Variable(_)) => Source::Env,
+            Some(KeyOrigin::Stored) => Source::Api,
             _ if offer.configured => Source::Config,
             _ => Source::Custom,
         };
@@ -175,13 +175,13 @@ pub(super) fn find<'a>(config: &'a Config, id: &str) -> Result<provider::Provide
     })
 }
 
-async fn offers(app: &App, Directory(directory): Directory) -> Result<Vec<Offer>, ApiError> {
+async fn offers(app: &Api, RequestDirectory(directory): RequestDirectory) -> Result<Vec<Offer>, ApiError> {
     let mut offers = app.engine.providers().offers(&app.engine.project(&directory, false).await?.config).await?;
     offers.retain(|offer| offer.enabled);
     Ok(offers)
 }
 
-async fn offer(app: &App, Directory(directory): Directory, id: &str) -> Result<Offer, ApiError> {
+async fn offer(app: &Api, RequestDirectory(directory): RequestDirectory, id: &str) -> Result<Offer, ApiError> {
     let project = app.engine.project(&directory, false).await?;
     Ok(app.engine.providers().offer(find(&project.config, id)?).await?)
 }
@@ -197,7 +197,7 @@ struct AllProviders {
     connected: Vec<String>,
 }
 
-async fn list(app: App, directory: Directory) -> Reply<AllProviders> {
+async fn list(app: Api, directory: RequestDirectory) -> ApiResult<AllProviders> {
     let offers = offers(&app, directory).await?;
     let connected = offers.iter().filter(|offer| offer.obstacle.is_none()).map(|offer| offer.id.clone()).collect();
     Ok(Json(AllProviders { all: offers.iter().map(Provider::of).collect(), default: defaults(&offers), connected }))
@@ -209,31 +209,31 @@ struct UsableProviders {
     default: BTreeMap<String, String>,
 }
 
-async fn usable(app: App, directory: Directory) -> Reply<UsableProviders> {
+async fn usable(app: Api, directory: RequestDirectory) -> ApiResult<UsableProviders> {
     let mut offers = offers(&app, directory).await?;
     offers.retain(|offer| offer.obstacle.is_none());
     Ok(Json(UsableProviders { providers: offers.iter().map(Provider::of).collect(), default: defaults(&offers) }))
 }
 
-async fn sign_in_methods() -> Reply<Nothing> {
+async fn sign_in_methods() -> ApiResult<Nothing> {
     Ok(Json(Nothing {}))
 }
 
-async fn retry_now(app: App) -> Reply<bool> {
+async fn retry_now(app: Api) -> ApiResult<bool> {
     app.engine.providers().retry_now();
     Ok(Json(true))
 }
 
-async fn one(app: App, directory: Directory, id: Path<String>) -> Reply<Provider> {
+async fn one(app: Api, directory: RequestDirectory, id: Path<String>) -> ApiResult<Provider> {
     Ok(Json(Provider::of(&offer(&app, directory, &id).await?)))
 }
 
-async fn models(app: App, directory: Directory, id: Path<String>) -> Reply<Vec<Model>> {
+async fn models(app: Api, directory: RequestDirectory, id: Path<String>) -> ApiResult<Vec<Model>> {
     let offer = offer(&app, directory, &id).await?;
     Ok(Json(offer.models.iter().map(|model| Model::of(&offer, model)).collect()))
 }
 
-async fn model(app: App, directory: Directory, ids: Path<(String, String)>) -> Reply<Model> {
+async fn model(app: Api, directory: RequestDirectory, ids: Path<(String, String)>) -> ApiResult<Model> {
     let (provider, id) = ids.into_inner();
     let offer = offer(&app, directory, &provider).await?;
     let model = offer.models.iter().find(|model| model.facts.id == id);
@@ -247,20 +247,25 @@ enum Auth {
     Api { key: String },
 }
 
-async fn set_key(app: App, Directory(directory): Directory, id: Path<String>, Body(auth): Body<Auth>) -> Reply<bool> {
+async fn set_key(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    id: Path<String>,
+    Body(auth): Body<Auth>,
+) -> ApiResult<bool> {
     let Auth::Api { key } = auth;
     let project = app.engine.project(&directory, false).await?;
     app.engine.providers().set_key(find(&project.config, &id)?, key.into()).await?;
     Ok(Json(true))
 }
 
-async fn remove_key(app: App, Directory(directory): Directory, id: Path<String>) -> Reply<bool> {
+async fn remove_key(app: Api, RequestDirectory(directory): RequestDirectory, id: Path<String>) -> ApiResult<bool> {
     forget_key(&app, &app.engine.project(&directory, false).await?.config, &id).await?;
     Ok(Json(true))
 }
 
 /// Returns whether a key was stored. One that has outlived its provider's config can be removed too.
-pub(super) async fn forget_key(app: &App, config: &Config, id: &str) -> Result<bool, ApiError> {
+pub(super) async fn forget_key(app: &Api, config: &Config, id: &str) -> Result<bool, ApiError> {
     let provider = find(config, id);
     let removed = app.engine.providers().remove_key(provider.as_ref().map_or(id, |provider| provider.id)).await?;
     if removed { Ok(true) } else { provider.map(|_| false) }

@@ -10,7 +10,7 @@ use tidecode_core::session::{Activity, Hit, MessageId, SessionId, Settings, Summ
 use tidecode_store::SessionQuery;
 use tidecode_sys::now;
 
-use crate::api::{ApiError, App, Body, Directory, Json, Query, Reply, Routes, Session};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, Query, RequestDirectory, Routes, SessionPath};
 use crate::wire::session::{SessionChange, SessionInfo};
 
 const PAGE_DEFAULT: usize = 100;
@@ -46,16 +46,24 @@ struct Create {
     change: SessionChange,
 }
 
-async fn create(app: App, Directory(directory): Directory, Body(input): Body<Create>) -> Reply<SessionInfo> {
+async fn create(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Body(input): Body<Create>,
+) -> ApiResult<SessionInfo> {
     Ok(Json(open(&app, directory, input.parent_id, input.change.settings()?).await?.into()))
 }
 
-async fn create_summary(app: App, Directory(directory): Directory, Body(settings): Body<Settings>) -> Reply<Summary> {
+async fn create_summary(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Body(settings): Body<Settings>,
+) -> ApiResult<Summary> {
     open(&app, directory, None, settings).await.map(Json)
 }
 
 async fn open(
-    app: &App,
+    app: &Api,
     directory: PathBuf,
     parent: Option<SessionId>,
     mut settings: Settings,
@@ -100,11 +108,11 @@ struct ListQuery {
 }
 
 async fn summaries(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     Query(page): Query<PageQuery>,
     Query(filter): Query<ListQuery>,
-) -> Reply<Vec<Summary>> {
+) -> ApiResult<Vec<Summary>> {
     let ListQuery { search, roots, include_archived: archived, all, waiting } = filter;
     let query =
         SessionQuery { directory: (!all).then_some(directory), search, roots, archived, waiting, ..page.query()? };
@@ -112,11 +120,11 @@ async fn summaries(
 }
 
 async fn list(
-    app: App,
-    directory: Directory,
+    app: Api,
+    directory: RequestDirectory,
     page: Query<PageQuery>,
     filter: Query<ListQuery>,
-) -> Reply<Vec<SessionInfo>> {
+) -> ApiResult<Vec<SessionInfo>> {
     let Json(summaries) = summaries(app, directory, page, filter).await?;
     Ok(Json(summaries.into_iter().map(SessionInfo::from).collect()))
 }
@@ -129,11 +137,15 @@ struct SearchQuery {
     limit: Option<usize>,
 }
 
-async fn search(app: App, Query(SearchQuery { text, limit }): Query<SearchQuery>) -> Reply<Vec<Hit>> {
+async fn search(app: Api, Query(SearchQuery { text, limit }): Query<SearchQuery>) -> ApiResult<Vec<Hit>> {
     Ok(Json(app.engine.search(text, page_size(limit)?).await?))
 }
 
-async fn children(app: App, Session(id): Session, Query(page): Query<PageQuery>) -> Reply<Vec<SessionInfo>> {
+async fn children(
+    app: Api,
+    SessionPath(id): SessionPath,
+    Query(page): Query<PageQuery>,
+) -> ApiResult<Vec<SessionInfo>> {
     app.engine.summary(&id).await?;
     let children = app.engine.sessions(SessionQuery { parent: Some(id), archived: true, ..page.query()? }).await?;
     Ok(Json(children.into_iter().map(SessionInfo::from).collect()))
@@ -144,36 +156,36 @@ pub fn active(directory: Option<PathBuf>) -> SessionQuery {
     SessionQuery { directory, busy: true, archived: true, ..SessionQuery::default() }
 }
 
-async fn statuses(app: App, Directory(directory): Directory) -> Reply<BTreeMap<SessionId, Activity>> {
+async fn statuses(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<BTreeMap<SessionId, Activity>> {
     let busy = app.engine.sessions(active(Some(directory))).await?;
     Ok(Json(busy.into_iter().map(|summary| (summary.id, summary.status)).collect()))
 }
 
-async fn summary(app: App, Session(id): Session) -> Reply<Summary> {
+async fn summary(app: Api, SessionPath(id): SessionPath) -> ApiResult<Summary> {
     Ok(Json(app.engine.summary(&id).await?))
 }
 
-async fn get(app: App, Session(id): Session) -> Reply<SessionInfo> {
+async fn get(app: Api, SessionPath(id): SessionPath) -> ApiResult<SessionInfo> {
     Ok(Json(app.engine.summary(&id).await?.into()))
 }
 
-async fn update_summary(app: App, Session(id): Session, Body(change): Body<Settings>) -> Reply<Summary> {
+async fn update_summary(app: Api, SessionPath(id): SessionPath, Body(change): Body<Settings>) -> ApiResult<Summary> {
     Ok(Json(app.engine.update(&id, change).await?))
 }
 
-async fn update(app: App, Session(id): Session, Body(change): Body<SessionChange>) -> Reply<SessionInfo> {
+async fn update(app: Api, SessionPath(id): SessionPath, Body(change): Body<SessionChange>) -> ApiResult<SessionInfo> {
     Ok(Json(app.engine.update(&id, change.settings()?).await?.into()))
 }
 
-async fn archive(app: App, Session(id): Session) -> Reply<SessionInfo> {
+async fn archive(app: Api, SessionPath(id): SessionPath) -> ApiResult<SessionInfo> {
     Ok(Json(app.engine.update(&id, Settings { archived: Some(now()), ..Settings::default() }).await?.into()))
 }
 
-async fn unarchive(app: App, Session(id): Session) -> Reply<SessionInfo> {
+async fn unarchive(app: Api, SessionPath(id): SessionPath) -> ApiResult<SessionInfo> {
     Ok(Json(app.engine.update(&id, Settings { archived: Some(0), ..Settings::default() }).await?.into()))
 }
 
-async fn delete(app: App, Session(id): Session) -> Reply<bool> {
+async fn delete(app: Api, SessionPath(id): SessionPath) -> ApiResult<bool> {
     app.engine.delete(&id).await?;
     Ok(Json(true))
 }
@@ -184,7 +196,7 @@ struct Deleted {
     notices: Vec<String>,
 }
 
-async fn delete_with_notices(app: App, Session(id): Session) -> Reply<Deleted> {
+async fn delete_with_notices(app: Api, SessionPath(id): SessionPath) -> ApiResult<Deleted> {
     Ok(Json(Deleted { notices: app.engine.delete(&id).await? }))
 }
 
@@ -195,7 +207,7 @@ struct Fork {
     message_id: Option<MessageId>,
 }
 
-async fn fork(app: App, Session(id): Session, Body(input): Body<Fork>) -> Reply<SessionInfo> {
+async fn fork(app: Api, SessionPath(id): SessionPath, Body(input): Body<Fork>) -> ApiResult<SessionInfo> {
     Ok(Json(app.engine.fork(&id, input.message_id).await?.into()))
 }
 
@@ -206,15 +218,15 @@ struct Move {
 }
 
 async fn relocate(
-    app: App,
-    Session(id): Session,
-    Directory(base): Directory,
+    app: Api,
+    SessionPath(id): SessionPath,
+    RequestDirectory(base): RequestDirectory,
     Body(input): Body<Move>,
-) -> Reply<SessionInfo> {
-    let directory = Directory::existing(&app, base.join(input.directory)).await?;
+) -> ApiResult<SessionInfo> {
+    let directory = RequestDirectory::existing(&app, base.join(input.directory)).await?;
     Ok(Json(app.engine.relocate(&id, directory).await?.into()))
 }
 
-async fn todos(app: App, Session(id): Session) -> Reply<Vec<Todo>> {
+async fn todos(app: Api, SessionPath(id): SessionPath) -> ApiResult<Vec<Todo>> {
     Ok(Json(app.engine.read(&id, |state| state.todos.clone()).await?))
 }

@@ -9,7 +9,7 @@ use tidecode_api::settings::{AllSettings, Credential, Credentials, General, Sele
 use tidecode_config::{SearchChoice, SearchProvider, WebSearchConfig};
 use tidecode_provider::Provider;
 
-use crate::api::{ApiError, App, Body, Directory, Json, Reply, Routes};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, RequestDirectory, Routes};
 
 pub fn routes(api: &mut Routes) {
     api.get("/setup/settings", show, "The model, each service's provider, and which keys are stored");
@@ -30,7 +30,7 @@ pub(super) struct NewKey {
     pub key: String,
 }
 
-async fn show(app: App, Directory(directory): Directory) -> Reply<AllSettings> {
+async fn show(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<AllSettings> {
     let config = &app.engine.project(&directory, false).await?.config;
     let mut has_api_key = false;
     for provider in Provider::all(config) {
@@ -42,7 +42,7 @@ async fn show(app: App, Directory(directory): Directory) -> Reply<AllSettings> {
     Ok(Json(AllSettings { settings: General { model, small_model, has_api_key }, web_search, code_execution }))
 }
 
-async fn search(app: &App, config: &WebSearchConfig) -> Result<Service, Error> {
+async fn search(app: &Api, config: &WebSearchConfig) -> Result<Service, Error> {
     let stored = app.engine.providers().keys(|keys| keys.names()).await?;
     let has_key = |provider| stored.contains(&search_key_name(provider));
     let selected = config.provider.0;
@@ -68,7 +68,11 @@ fn credential(provider: SearchProvider, has_credential: bool) -> Credential {
     Credential { provider: provider.name().into(), has_credential, stored_in: None }
 }
 
-async fn select_search(app: App, Directory(directory): Directory, Body(choice): Body<Choice>) -> Reply<Selection> {
+async fn select_search(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Body(choice): Body<Choice>,
+) -> ApiResult<Selection> {
     let SearchChoice(provider) = choice.provider.try_into().map_err(ApiError::bad_request)?;
     let mut patch = json!({ "provider": provider.map_or("off", SearchProvider::name) });
     let known = app.engine.project(&directory, false).await?;
@@ -95,13 +99,13 @@ fn keyed_provider(name: Path<String>) -> Result<SearchProvider, ApiError> {
     provider.ok_or_else(|| ApiError::bad_request("that provider takes no key; exa, tavily and brave do"))
 }
 
-async fn set_search_key(app: App, name: Path<String>, Body(NewKey { key }): Body<NewKey>) -> Reply<Credential> {
+async fn set_search_key(app: Api, name: Path<String>, Body(NewKey { key }): Body<NewKey>) -> ApiResult<Credential> {
     let provider = keyed_provider(name)?;
     let stored = app.engine.providers().keys(move |keys| keys.set(&search_key_name(provider), &key.into()));
     Ok(Json(Credential { stored_in: Some(stored.await.map_err(Error::from)?), ..credential(provider, true) }))
 }
 
-async fn remove_search_key(app: App, name: Path<String>) -> Reply<Credential> {
+async fn remove_search_key(app: Api, name: Path<String>) -> ApiResult<Credential> {
     let provider = keyed_provider(name)?;
     app.engine.providers().keys(move |keys| keys.remove(&search_key_name(provider))).await.map_err(Error::from)?;
     Ok(Json(credential(provider, false)))

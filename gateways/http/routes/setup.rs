@@ -11,11 +11,11 @@ use tidecode_api::setup::{
 };
 use tidecode_config::Config;
 use tidecode_core::model::ModelKey;
-use tidecode_provider::{Origin, Provider};
+use tidecode_provider::{KeyOrigin, Provider};
 
 use super::providers::{find, forget_key};
 use super::settings::NewKey;
-use crate::api::{ApiError, App, Body, Directory, Json, Query, Reply, Routes};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, Query, RequestDirectory, Routes};
 use crate::tidebreak::wire_key;
 
 pub fn routes(api: &mut Routes) {
@@ -35,10 +35,10 @@ struct ProvidersQuery {
 }
 
 async fn providers(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     Query(query): Query<ProvidersQuery>,
-) -> Reply<ProviderList> {
+) -> ApiResult<ProviderList> {
     let config = &app.engine.project(&directory, false).await?.config;
     let providers = app.engine.providers();
     let offers = if query.probe {
@@ -50,11 +50,11 @@ async fn providers(
 }
 
 async fn set_key(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     id: Path<String>,
     Body(new): Body<NewKey>,
-) -> Reply<KeyStored> {
+) -> ApiResult<KeyStored> {
     let project = app.engine.project(&directory, false).await?;
     let provider = find(&project.config, &id)?;
     let stored_in = app.engine.providers().set_key(provider, new.key.into()).await?;
@@ -62,7 +62,11 @@ async fn set_key(
     Ok(Json(KeyStored { provider: provider_row(&offer), models: model_rows(&offer).collect(), stored_in }))
 }
 
-async fn remove_key(app: App, Directory(directory): Directory, id: Path<String>) -> Reply<KeyRemoved> {
+async fn remove_key(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    id: Path<String>,
+) -> ApiResult<KeyRemoved> {
     let project = app.engine.project(&directory, false).await?;
     let removed = forget_key(&app, &project.config, &id).await?;
     let (kind, credential_source) = match find(&project.config, &id) {
@@ -77,7 +81,11 @@ struct ModelsQuery {
     provider: Option<String>,
 }
 
-async fn models(app: App, Directory(directory): Directory, Query(query): Query<ModelsQuery>) -> Reply<ModelList> {
+async fn models(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Query(query): Query<ModelsQuery>,
+) -> ApiResult<ModelList> {
     let config = &app.engine.project(&directory, false).await?.config;
     let providers = app.engine.providers();
     let offers = match query.provider {
@@ -87,7 +95,7 @@ async fn models(app: App, Directory(directory): Directory, Query(query): Query<M
     Ok(Json(ModelList { models: offers.iter().flat_map(model_rows).collect() }))
 }
 
-async fn roles(app: App, Directory(directory): Directory) -> Reply<RoleList> {
+async fn roles(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<RoleList> {
     let config = &app.engine.project(&directory, false).await?.config;
     Ok(Json(RoleList {
         roles: vec![role_row(&app, config, Role::Chat).await, role_row(&app, config, Role::Utility).await],
@@ -95,11 +103,11 @@ async fn roles(app: App, Directory(directory): Directory) -> Reply<RoleList> {
 }
 
 async fn select(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     role: Path<String>,
     Body(input): Body<Selection>,
-) -> Reply<RoleRow> {
+) -> ApiResult<RoleRow> {
     let (role, setting) = match role.as_str() {
         "chat" => (Role::Chat, "model"),
         "utility" => (Role::Utility, "small_model"),
@@ -128,7 +136,7 @@ async fn select(
     Ok(Json(RoleRow { notice: overruled.or(doubt), ..row }))
 }
 
-async fn role_row(app: &App, config: &Config, role: Role) -> RoleRow {
+async fn role_row(app: &Api, config: &Config, role: Role) -> RoleRow {
     let chat = app.options.model.as_ref().or(config.model.as_ref());
     let selection = if role == Role::Chat { chat } else { config.small_model.as_ref() };
     let resolved = app.engine.providers().would_use(config, selection.or(chat)).await;
@@ -137,9 +145,9 @@ async fn role_row(app: &App, config: &Config, role: Role) -> RoleRow {
 
 fn source(offer: &Offer) -> Option<String> {
     offer.key_origin.as_ref().map(|origin| match origin {
-        Origin::Config => "config".to_owned(),
-        Origin::Stored => "stored".to_owned(),
-        Origin::Variable(name) => name.clone(),
+        KeyOrigin::Config => "config".to_owned(),
+        KeyOrigin::Stored => "stored".to_owned(),
+        KeyOrigin::Variable(name) => name.clone(),
     })
 }
 

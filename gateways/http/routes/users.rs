@@ -8,7 +8,7 @@ use tidecode_core::session::{Millis, UserName};
 use tidecode_store::admin::{Work, WorkQuery};
 
 use super::sessions::page_size;
-use crate::api::{App, Body, Json, Query, Reply, Routes, Session};
+use crate::api::{Api, ApiResult, Body, Json, Query, Routes, SessionPath};
 
 pub fn routes(api: &mut Routes) {
     api.get("/admin/session", list, "List every user's sessions, without their titles or content");
@@ -28,16 +28,19 @@ struct AdminListQuery {
     offset: usize,
 }
 
-async fn list(app: App, Query(AdminListQuery { user, all, limit, offset }): Query<AdminListQuery>) -> Reply<Vec<Work>> {
+async fn list(
+    app: Api,
+    Query(AdminListQuery { user, all, limit, offset }): Query<AdminListQuery>,
+) -> ApiResult<Vec<Work>> {
     let query = WorkQuery { user, active: !all, limit: Some(page_size(limit)?), offset, ..WorkQuery::default() };
     Ok(Json(app.engine.admin()?.list(query).await?))
 }
 
-async fn abort_session(app: App, Session(id): Session) -> Reply<Vec<Work>> {
+async fn abort_session(app: Api, SessionPath(id): SessionPath) -> ApiResult<Vec<Work>> {
     Ok(Json(app.engine.admin()?.abort_session(&id).await?))
 }
 
-async fn abort_user(app: App, user: Path<String>) -> Reply<Vec<Work>> {
+async fn abort_user(app: Api, user: Path<String>) -> ApiResult<Vec<Work>> {
     Ok(Json(app.engine.admin()?.abort_user(user.as_str().into()).await?))
 }
 
@@ -54,6 +57,6 @@ struct Prune {
     dry_run: bool,
 }
 
-async fn prune(app: App, Body(Prune { before, user, dry_run }): Body<Prune>) -> Reply<Pruned> {
+async fn prune(app: Api, Body(Prune { before, user, dry_run }): Body<Prune>) -> ApiResult<Pruned> {
     Ok(Json(app.engine.admin()?.prune(user, before, dry_run).await?))
 }

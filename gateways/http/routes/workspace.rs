@@ -11,7 +11,7 @@ use tidecode_actors::Reverted;
 use tidecode_core::session::{Attachment, AttachmentId, BlobId, MessageId, SessionId, State};
 use tidecode_workspace::worktree::Worktree;
 
-use crate::api::{ApiError, App, Body, Directory, Download, Json, Query, Reply, Routes, Session};
+use crate::api::{Api, ApiError, ApiResult, Body, Download, Json, Query, RequestDirectory, Routes, SessionPath};
 use crate::wire::diff::Diff;
 use crate::wire::session::SessionInfo;
 
@@ -46,23 +46,23 @@ struct RevertedSession {
     uncovered: Vec<String>,
 }
 
-fn reverted(Reverted { summary, left, uncovered }: Reverted) -> Reply<RevertedSession> {
+fn reverted(Reverted { summary, left, uncovered }: Reverted) -> ApiResult<RevertedSession> {
     Ok(Json(RevertedSession { session: summary.into(), left, uncovered }))
 }
 
-async fn revert(app: App, Session(id): Session, Body(at): Body<AtMessage>) -> Reply<RevertedSession> {
+async fn revert(app: Api, SessionPath(id): SessionPath, Body(at): Body<AtMessage>) -> ApiResult<RevertedSession> {
     reverted(app.engine.revert(&id, at.message_id).await?)
 }
 
-async fn unrevert(app: App, Session(id): Session) -> Reply<RevertedSession> {
+async fn unrevert(app: Api, SessionPath(id): SessionPath) -> ApiResult<RevertedSession> {
     reverted(app.engine.unrevert(&id).await?)
 }
 
-async fn diff(app: App, Session(id): Session, Query(at): Query<AtMessage>) -> Reply<Vec<Diff>> {
+async fn diff(app: Api, SessionPath(id): SessionPath, Query(at): Query<AtMessage>) -> ApiResult<Vec<Diff>> {
     Ok(Json(app.engine.diff(&id, at.message_id).await?.into_iter().map(Diff::from).collect()))
 }
 
-async fn printed(app: App, path: Path<(SessionId, BlobId)>) -> Result<Download, ApiError> {
+async fn printed(app: Api, path: Path<(SessionId, BlobId)>) -> Result<Download, ApiError> {
     let (session, id) = path.into_inner();
     let found =
         app.engine.read(&session, move |state| state.printed().find(|it| **it == id).cloned().ok_or(id)).await?;
@@ -78,10 +78,10 @@ struct Upload {
 }
 
 async fn attach(
-    app: App,
-    Session(id): Session,
+    app: Api,
+    SessionPath(id): SessionPath,
     Body(Upload { filename, mut data }): Body<Upload>,
-) -> Reply<Attachment> {
+) -> ApiResult<Attachment> {
     // `base64` breaks its output into lines unless it is told not to.
     data.retain(|character| !character.is_ascii_whitespace());
     let bytes = BASE64_STANDARD
@@ -90,11 +90,11 @@ async fn attach(
     Ok(Json(app.engine.attach(&id, filename, bytes).await?))
 }
 
-async fn attachments(app: App, Session(id): Session) -> Reply<Vec<Attachment>> {
+async fn attachments(app: Api, SessionPath(id): SessionPath) -> ApiResult<Vec<Attachment>> {
     Ok(Json(app.engine.read(&id, |state| state.files.attachments.to_vec()).await?))
 }
 
-async fn attached(app: App, path: Path<(SessionId, AttachmentId)>) -> Result<Download, ApiError> {
+async fn attached(app: Api, path: Path<(SessionId, AttachmentId)>) -> Result<Download, ApiError> {
     let (session, id) = path.into_inner();
     let find = move |state: &State| state.files.attachment(&id).cloned().ok_or(id);
     let found = app.engine.read(&session, find).await?;
@@ -103,7 +103,7 @@ async fn attached(app: App, path: Path<(SessionId, AttachmentId)>) -> Result<Dow
     Ok(Download { bytes: app.engine.blob(blob).await?, media_type: mime, filename })
 }
 
-async fn worktrees(app: App, Directory(directory): Directory) -> Reply<Vec<Worktree>> {
+async fn worktrees(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<Worktree>> {
     Ok(Json(app.engine.worktrees(directory).await?))
 }
 
@@ -115,11 +115,11 @@ struct RemoveWorktreeQuery {
 }
 
 async fn remove_worktree(
-    app: App,
-    Directory(directory): Directory,
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
     name: Path<String>,
     Query(query): Query<RemoveWorktreeQuery>,
-) -> Reply<bool> {
+) -> ApiResult<bool> {
     app.engine.remove_worktree(directory, &name, query.force).await?;
     Ok(Json(true))
 }

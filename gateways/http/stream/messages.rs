@@ -6,7 +6,7 @@ use serde::Serialize;
 #[derive(Clone, Default)]
 pub struct Messages(pub Bytes);
 
-pub struct Message<'a> {
+pub struct SseMessage<'a> {
     /// What a client resumes from. A message for one connection has none.
     pub id: Option<&'a str>,
     pub json: &'a str,
@@ -16,19 +16,19 @@ pub struct Message<'a> {
 
 impl Messages {
     /// For a reader that cannot take the bytes as they are.
-    pub fn iter(&self) -> impl Iterator<Item = Message<'_>> {
+    pub fn iter(&self) -> impl Iterator<Item = SseMessage<'_>> {
         let text = str::from_utf8(&self.0).expect("the encoder writes UTF-8");
         text.split_inclusive("\n\n").map(|event| {
             let field = |name| event.lines().find_map(|line| line.strip_prefix(name));
-            Message { id: field("id: "), json: field("data: ").unwrap_or_default(), bytes: event.len() }
+            SseMessage { id: field("id: "), json: field("data: ").unwrap_or_default(), bytes: event.len() }
         })
     }
 }
 
 #[derive(Default)]
-pub struct Encoder(Vec<u8>);
+pub struct SseEncoder(Vec<u8>);
 
-impl Encoder {
+impl SseEncoder {
     /// Room for a delta, so that the commonest batch is allocated once.
     const BYTES_RESERVED: usize = 384;
 

@@ -16,7 +16,7 @@ use futures::{Stream, StreamExt, stream};
 use tidecode_actors::Error;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-pub use self::messages::{Encoder, Messages};
+pub use self::messages::{Messages, SseEncoder};
 pub use self::websocket::revoked_goodbye;
 use crate::api::{ApiError, Describe, Operation};
 
@@ -26,7 +26,7 @@ const JOINED_MAX: usize = 30;
 /// If the store fails, the last message is an event named `error`.
 pub fn until_error(watch: impl Stream<Item = Result<Messages, Error>> + Unpin) -> impl Stream<Item = Messages> + Unpin {
     let describe = |error: Error| {
-        let mut encoder = Encoder::default();
+        let mut encoder = SseEncoder::default();
         encoder.name("error");
         encoder.push(None, &ApiError::from(error).body());
         encoder.take()

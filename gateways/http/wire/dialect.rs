@@ -13,11 +13,11 @@ use super::ask::{AskRequest, PermissionReply, labels_of};
 use super::event::{Event, EventId};
 use super::message::{Info, Msg, TurnError};
 use super::part::{Part, Parts};
-use crate::stream::{Encoder, Messages};
+use crate::stream::{Messages, SseEncoder};
 
 #[derive(Default)]
 pub struct EventProjection {
-    encoder: Encoder,
+    encoder: SseEncoder,
     diff_at: Option<usize>,
 }
 
@@ -56,7 +56,7 @@ impl Projection for EventProjection {
 }
 
 struct EventWriter<'a> {
-    out: &'a mut Encoder,
+    out: &'a mut SseEncoder,
     state: &'a State,
     time: Millis,
     /// The id of the next event.

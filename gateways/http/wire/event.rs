@@ -9,7 +9,7 @@ use super::diff::Diff;
 use super::message::{Info, TurnError};
 use super::part::Part;
 use super::session::SessionInfo;
-use crate::stream::Encoder;
+use crate::stream::SseEncoder;
 
 /// An event's properties.
 #[derive(Serialize)]
@@ -136,7 +136,7 @@ impl Event<'_> {
     }
 
     /// Encodes it with an id from which a client can resume.
-    pub fn encode(&self, id: &EventId, out: &mut Encoder) {
+    pub fn encode(&self, id: &EventId, out: &mut SseEncoder) {
         // A request names its session itself.
         let session_id = (!matches!(self, Self::PermissionAsked(_) | Self::QuestionAsked(_))).then_some(&id.session);
         let id = id.text();
@@ -145,7 +145,7 @@ impl Event<'_> {
     }
 
     /// Encodes it for one connection, with no id to resume from.
-    pub fn encode_local(&self, out: &mut Encoder) {
+    pub fn encode_local(&self, out: &mut SseEncoder) {
         let id = MessageId::generate().as_str().replacen("msg", "evt", 1);
         let properties = Properties { session_id: None, event: self };
         out.push(None, &Envelope { id: &id, r#type: self.name(), properties });

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tidecode_core::session::{
-    self, BlobId, Call, CallId, Changed, Content, MessageId, Millis, PromptKind, SessionId, Step, SummaryMessage,
+    self, BlobId, Call, CallId, Content, MessageId, Millis, PathChange, PromptKind, SessionId, Step, SummaryMessage,
     UserMessage,
 };
 use tidecode_core::tool::{Detail, FileDiff, Status};
@@ -168,7 +168,7 @@ impl<'a> Parts<'a> {
     pub fn patch(self, step: &'a Step) -> Option<Part<'a>> {
         let changes = || step.calls().flat_map(|call| &call.changes);
         changes().next()?;
-        let versions: String = changes().flat_map(Changed::blobs).map(|blob| blob.to_string()).collect();
+        let versions: String = changes().flat_map(PathChange::blobs).map(|blob| blob.to_string()).collect();
         let files = changes().map(|change| change.path.as_path()).collect();
         Some(self.part(LAST - 1, Kind::Patch { hash: BlobId::of(versions.as_bytes()), files }))
     }

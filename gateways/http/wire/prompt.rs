@@ -14,7 +14,7 @@ use tidecode_sys::Generate;
 use tidecode_workspace::{Dir, attachments};
 
 use super::session::ModelInput;
-use crate::api::{ApiError, App};
+use crate::api::{Api, ApiError};
 
 /// The limit on a request's body does not bound `file:` parts, since each short URL stands for a whole file.
 const FILES_BYTES_MAX: usize = 128 << 20;
@@ -56,7 +56,7 @@ struct FileInput {
 }
 
 impl PromptInput {
-    pub async fn prompt(self, app: &App, session: &SessionId) -> Result<Prompt, ApiError> {
+    pub async fn prompt(self, app: &Api, session: &SessionId) -> Result<Prompt, ApiError> {
         let mut content = Vec::with_capacity(self.parts.len());
         let mut files_bytes = 0;
         for part in self.parts {

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
 use super::nodes::refusal;
-use super::{Agent, Requests, Turns, read_fields};
-use crate::Server;
+use super::{AgentUnderTest, Requests, Turns, read_fields};
+use crate::TestServer;
 use crate::model::{MODEL, PROVIDER};
 
 const ANSWER_MAX: Duration = Duration::from_secs(120);
@@ -47,7 +47,7 @@ impl Api {
     }
 
     /// Works in the directory where the server started.
-    pub async fn of(server: &Server) -> Result<Self> {
+    pub async fn of(server: &TestServer) -> Result<Self> {
         Self::connect(server.requests()?).await
     }
 
@@ -69,7 +69,7 @@ impl Drop for Api {
     }
 }
 
-impl Agent for Api {
+impl AgentUnderTest for Api {
     fn turns(&self) -> &Turns {
         &self.turns
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Agent, Turns, loopback_client, read_fields};
+use super::{AgentUnderTest, Turns, loopback_client, read_fields};
 
 pub struct Direct {
     client: reqwest::Client,
@@ -41,7 +41,7 @@ impl Direct {
     }
 }
 
-impl Agent for Direct {
+impl AgentUnderTest for Direct {
     fn turns(&self) -> &Turns {
         &self.turns
     }

@@ -23,7 +23,7 @@ pub(crate) use turns::stamp;
 pub type Requests = Arc<dyn Fn(Method, &str) -> RequestBuilder + Send + Sync>;
 
 /// A driver starts turns, and tells [`Turns`] what the agent says about them.
-pub trait Agent {
+pub trait AgentUnderTest {
     fn turns(&self) -> &Turns;
 
     /// Gives the new session's id.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Better, Report, Tree};
+use crate::{Better, ProcessTree, Report};
 
 /// In a shorter run, the middle third is still warming up.
 const TREND_NEEDS: Duration = Duration::from_secs(120);
@@ -13,8 +13,8 @@ const GROWTH_MAX: f64 = 1.05;
 
 /// The server under test, as far as it is known.
 #[derive(Default)]
-pub struct Subject {
-    pub tree: Option<Tree>,
+pub struct ServerUnderTest {
+    pub tree: Option<ProcessTree>,
     pub data: Option<PathBuf>,
 }
 
@@ -22,7 +22,7 @@ struct Gauge {
     /// For the middle third and the last.
     names: [&'static str; 2],
     unit: &'static str,
-    read: fn(&Subject) -> Option<f64>,
+    read: fn(&ServerUnderTest) -> Option<f64>,
     bound: Bound,
 }
 
@@ -80,7 +80,7 @@ fn megabytes(file: &Path) -> Option<f64> {
 pub struct Levels([Vec<f64>; GAUGES.len()]);
 
 impl Levels {
-    pub fn sample(&mut self, subject: &Subject) {
+    pub fn sample(&mut self, subject: &ServerUnderTest) {
         for (gauge, samples) in GAUGES.iter().zip(&mut self.0) {
             samples.extend((gauge.read)(subject));
         }

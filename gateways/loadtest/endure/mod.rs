@@ -23,11 +23,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::agent::Nodes;
 use crate::workload::{Rig, alongside, progress_bar};
-use crate::{Better, Report, Tree};
+use crate::{Better, ProcessTree, Report};
 use levels::Levels;
-pub use levels::{Bound, Subject, levels_off};
+pub use levels::{Bound, ServerUnderTest, levels_off};
 use plan::TurnPlan;
-pub use plan::{Ending, Moment};
+pub use plan::{Moment, PlannedEnd};
 use session::AuditedSession;
 pub use story::{Story, prompt_id};
 
@@ -62,7 +62,7 @@ impl fmt::Display for Endure {
 pub struct Trial<'a> {
     endure: Endure,
     nodes: &'a Nodes,
-    subject: Subject,
+    subject: ServerUnderTest,
     /// Keeps this run's ledgers apart from any other's.
     name: u32,
     /// The sessions that are yet to be audited.
@@ -81,7 +81,7 @@ struct Tally {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(endure: Endure, nodes: &'a Nodes, subject: Subject) -> Self {
+    pub fn new(endure: Endure, nodes: &'a Nodes, subject: ServerUnderTest) -> Self {
         let report = Report::new("endure");
         let tally = Tally { report, aborted: 0, refused: 0, retries: 0, takeovers: Vec::new(), readers_dropped: 0 };
         Self {
@@ -101,15 +101,15 @@ impl<'a> Trial<'a> {
         self.nodes.check().await?;
         rig.model.set_script(plan::script(seed, move |task| ledger(name, task / turns)));
         let tree = self.subject.tree;
-        let processes = tree.and_then(Tree::processes);
-        let cpu = [tree.and_then(Tree::cpu), usage::own_cpu()];
+        let processes = tree.and_then(ProcessTree::processes);
+        let cpu = [tree.and_then(ProcessTree::cpu), usage::own_cpu()];
 
         let began = Instant::now();
         let bar = progress_bar("endure")?;
         let slots = join_all((0..sessions).map(|slot| self.run_sessions(slot, began + duration)));
         let (_, levels) = alongside(join(slots, self.sample(began, &bar)), self.stalled_reader()).await;
         let elapsed = began.elapsed().as_secs_f64();
-        let has_leftovers = || tree.and_then(Tree::processes) > processes;
+        let has_leftovers = || tree.and_then(ProcessTree::processes) > processes;
         let ended = Instant::now();
         while has_leftovers() && ended.elapsed() < EXIT_MAX {
             sleep(SAMPLE_INTERVAL_MIN).await;
@@ -137,7 +137,7 @@ impl<'a> Trial<'a> {
         }
         report.add_time("longest takeover", tally.takeovers.iter().max().copied(), Better::Lower);
         levels.report(duration, &mut report);
-        let after = [tree.and_then(Tree::cpu), usage::own_cpu()];
+        let after = [tree.and_then(ProcessTree::cpu), usage::own_cpu()];
         for ((name, before), after) in ["server load", "generator load"].into_iter().zip(cpu).zip(after) {
             let cores = before.zip(after).map(|(before, after)| after.saturating_sub(before).as_secs_f64() / elapsed);
             report.add(name, "cores", cores, Better::Neither);
@@ -187,8 +187,8 @@ impl<'a> Trial<'a> {
             let plan = TurnPlan::of(seed, task);
             session.turn(task, plan).await?;
             let tally = &mut *self.tally.borrow_mut();
-            tally.aborted += usize::from(matches!(plan.ending, Ending::Aborted(_)));
-            tally.refused += usize::from(matches!(plan.ending, Ending::Failed(_)));
+            tally.aborted += usize::from(matches!(plan.ending, PlannedEnd::Aborted(_)));
+            tally.refused += usize::from(matches!(plan.ending, PlannedEnd::Failed(_)));
         }
         let ledger = ledger(self.name, number);
         let _audit = self.audits.acquire().await;

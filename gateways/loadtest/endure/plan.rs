@@ -18,7 +18,7 @@ const STALL: Duration = Duration::from_secs(3);
 /// A turn is a command that adds its number to a ledger, and then an answer.
 #[derive(Clone, Copy)]
 pub struct TurnPlan {
-    pub ending: Ending,
+    pub ending: PlannedEnd,
     pub client: Option<ClientFault>,
     provider: Option<ProviderFault>,
     /// The step that the provider's fault strikes: 0 is the call, 1 the answer.
@@ -28,7 +28,7 @@ pub struct TurnPlan {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum PlannedEnd {
     Completed,
     /// The model answers with this status, however often it is asked.
     Failed(u16),
@@ -68,12 +68,12 @@ impl TurnPlan {
         let mut random = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ task as u64).fork();
         Self {
             ending: match random.u8(..100) {
-                0..2 => Ending::Failed(400),
-                2..4 => Ending::Failed(500),
-                4..8 => Ending::Aborted(Moment::AtOnce),
-                8..12 => Ending::Aborted(Moment::InCommand),
-                12..16 => Ending::Aborted(Moment::InAnswer),
-                _ => Ending::Completed,
+                0..2 => PlannedEnd::Failed(400),
+                2..4 => PlannedEnd::Failed(500),
+                4..8 => PlannedEnd::Aborted(Moment::AtOnce),
+                8..12 => PlannedEnd::Aborted(Moment::InCommand),
+                12..16 => PlannedEnd::Aborted(Moment::InAnswer),
+                _ => PlannedEnd::Completed,
             },
             client: match random.u8(..100) {
                 0..15 => Some(ClientFault::Disconnects),
@@ -100,7 +100,7 @@ impl TurnPlan {
 
     fn command(&self, task: usize, ledger: &str) -> String {
         let program = if self.needs_approval { "printf '%s\\n'" } else { "echo" };
-        let wait = if self.ending == Ending::Aborted(Moment::InCommand) { "; sleep 600" } else { "" };
+        let wait = if self.ending == PlannedEnd::Aborted(Moment::InCommand) { "; sleep 600" } else { "" };
         format!("{program} {task} >> {ledger}{wait}")
     }
 }
@@ -127,9 +127,9 @@ pub fn script(seed: u64, ledger: impl Fn(usize) -> String) -> impl FnMut(&Reques
             };
         }
         match plan.ending {
-            Ending::Failed(status) if step == plan.step => error(status, REFUSAL),
+            PlannedEnd::Failed(status) if step == plan.step => error(status, REFUSAL),
             _ if step == 0 => call(),
-            Ending::Aborted(_) => words(usize::MAX, Duration::from_millis(100)),
+            PlannedEnd::Aborted(_) => words(usize::MAX, Duration::from_millis(100)),
             _ => words(WORDS, plan.pace),
         }
     })

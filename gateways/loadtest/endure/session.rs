@@ -7,7 +7,7 @@ use reqwest::{Method, Response};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::plan::{ClientFault, Ending, Moment, TurnPlan, WORDS};
+use super::plan::{ClientFault, Moment, PlannedEnd, TurnPlan, WORDS};
 use super::story::{Story, prompt_id};
 use crate::agent::{Nodes, SILENCE_MAX, id_of, prompt_body};
 use crate::workload::script;
@@ -22,7 +22,7 @@ pub struct AuditedSession<'a> {
     pub id: String,
     live: JournalReader<'a>,
     /// The tasks whose turns have ended.
-    turns: Vec<(usize, Ending)>,
+    turns: Vec<(usize, PlannedEnd)>,
     /// It gets no more turns: a frozen node may still hold a resent abort, which would cancel a later one.
     pub is_spent: bool,
 }
@@ -58,7 +58,7 @@ impl<'a> AuditedSession<'a> {
     }
 
     async fn follow(&mut self, task: usize, plan: TurnPlan) -> Result<()> {
-        let mut abort = if let Ending::Aborted(moment) = plan.ending { Some(moment) } else { None };
+        let mut abort = if let PlannedEnd::Aborted(moment) = plan.ending { Some(moment) } else { None };
         while !self.live.story.has_ended(task) {
             if abort.take_if(|moment| *moment == Moment::AtOnce).is_some() {
                 self.abort().await?;
@@ -108,11 +108,11 @@ impl<'a> AuditedSession<'a> {
             self.nodes.send(Method::GET, &format!("/file/content?path={ledger}"), &Value::Null).await?.found()?;
         let lines = file.as_ref().and_then(|file| file["content"].as_str()).unwrap_or_default();
 
-        let check = |&(task, ending): &(usize, Ending)| {
+        let check = |&(task, ending): &(usize, PlannedEnd)| {
             let runs = lines.lines().filter(|line| line.parse() == Ok(task)).count();
             stored.story.check(task, ending, runs)?;
             self.live.story.check(task, ending, runs).context("as a watcher saw it")?;
-            if ending == Ending::Completed {
+            if ending == PlannedEnd::Completed {
                 script::check(task, WORDS, &answer(&messages, task)).context("in the session's messages")?;
             }
             Ok(())

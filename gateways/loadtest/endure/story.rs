@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::plan::{Ending, Moment, REFUSAL, WORDS};
+use super::plan::{Moment, PlannedEnd, REFUSAL, WORDS};
 use crate::workload::script;
 
 #[derive(Default)]
@@ -89,7 +89,7 @@ impl Story {
     }
 
     /// For a task whose prompt was acknowledged, and whose command wrote to its ledger `runs` times.
-    pub fn check(&self, task: usize, ending: Ending, runs: usize) -> Result<()> {
+    pub fn check(&self, task: usize, ending: PlannedEnd, runs: usize) -> Result<()> {
         let Some(turn) = self.turns.get(&prompt_id(task)).filter(|turn| turn.queued > 0) else {
             bail!("an acknowledged prompt is not in the journal");
         };
@@ -100,14 +100,14 @@ impl Story {
         let kind = end["type"].as_str().unwrap_or_default();
         let cause = end["failure"]["message"].as_str();
         match (ending, kind) {
-            (Ending::Completed, "turn_completed") => script::check(task, WORDS, &turn.text)?,
-            (Ending::Failed(_), "turn_failed") if cause.is_some_and(|cause| cause.contains(REFUSAL)) => {}
-            (Ending::Aborted(_), "turn_cancelled") | (Ending::Aborted(Moment::AtOnce), "prompt_withdrawn") => {}
+            (PlannedEnd::Completed, "turn_completed") => script::check(task, WORDS, &turn.text)?,
+            (PlannedEnd::Failed(_), "turn_failed") if cause.is_some_and(|cause| cause.contains(REFUSAL)) => {}
+            (PlannedEnd::Aborted(_), "turn_cancelled") | (PlannedEnd::Aborted(Moment::AtOnce), "prompt_withdrawn") => {}
             _ => bail!("a turn that was to end as {ending:?} ended with {kind}: {}", cause.unwrap_or("no failure")),
         }
         // A command that was cut may have run or not.
         let was_cut = turn.outcome["detail"]["kind"] == "interrupted";
-        if ending == Ending::Completed && !was_cut {
+        if ending == PlannedEnd::Completed && !was_cut {
             let output = turn.outcome["output"].as_str().unwrap_or("it has no result");
             ensure!(runs == 1, "a command did not run: {output}");
         }

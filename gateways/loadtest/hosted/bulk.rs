@@ -5,9 +5,9 @@ use std::ops::Range;
 use anyhow::Result;
 use serde_json::json;
 
-use super::host::Host;
+use super::host::HostedServer;
 use super::prose;
-use super::user::User;
+use super::user::TestUser;
 use crate::model::{Reply, Request};
 use crate::workload::progress_bar;
 
@@ -30,10 +30,10 @@ pub enum Filling {
 
 /// Files near the read limit, in a user's directory.
 #[derive(Clone, Copy)]
-pub struct Files(usize);
+pub struct BulkFiles(usize);
 
-impl Files {
-    pub fn write(user: &User, count: usize) -> Result<Self> {
+impl BulkFiles {
+    pub fn write(user: &TestUser, count: usize) -> Result<Self> {
         for number in 0..count {
             std::fs::write(user.directory.join(format!("file-{number}.txt")), prose::text(number, FILE_BYTES))?;
         }
@@ -61,12 +61,18 @@ pub fn compacting(mut script: impl FnMut(&Request) -> Reply) -> impl FnMut(&Requ
 }
 
 /// Adds a turn for each megabyte.
-pub async fn grow(host: &Host, user: &User, session: &str, filling: Filling, megabytes: usize) -> Result<()> {
+pub async fn grow(
+    host: &HostedServer,
+    user: &TestUser,
+    session: &str,
+    filling: Filling,
+    megabytes: usize,
+) -> Result<()> {
     let bar = progress_bar("growing a session")?;
     bar.set_length(megabytes as u64);
     match filling {
         Filling::Results => {
-            let files = Files::write(user, (megabytes * READS_PER_TURN).div_ceil(OFFSETS))?;
+            let files = BulkFiles::write(user, (megabytes * READS_PER_TURN).div_ceil(OFFSETS))?;
             for turn in bar.wrap_iter(0..megabytes) {
                 let mut reads = Some(files.reads(turn * READS_PER_TURN..(turn + 1) * READS_PER_TURN));
                 host.bulk_model.set_script(compacting(move |request| match reads.take() {

@@ -10,8 +10,8 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::bulk::{self, Filling};
-use super::host::Host;
-use super::user::{User, wait_until};
+use super::host::HostedServer;
+use super::user::{TestUser, wait_until};
 use crate::agent::{read_fields, send};
 use crate::model::Reply;
 use crate::workload::alongside;
@@ -23,7 +23,7 @@ const LAST_WORDS: &str = "Here the session ends.";
 const REPLAY_MAX: Duration = Duration::from_secs(300);
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 
-pub async fn run(host: &Host, filling: Filling, rest: Duration, report: &mut Report) -> Result<()> {
+pub async fn run(host: &HostedServer, filling: Filling, rest: Duration, report: &mut Report) -> Result<()> {
     let user = host.ordinary()?;
     let memory = || host.server.child.tree.resident().context("cannot read the server's memory in /proc");
     // What the server loads for its first turn is not the session's.
@@ -58,7 +58,7 @@ pub async fn run(host: &Host, filling: Filling, rest: Duration, report: &mut Rep
 }
 
 /// Gives the bytes that the watchers read.
-async fn grow_and_watch(host: &Host, user: &User, filling: Filling, megabytes: usize) -> Result<usize> {
+async fn grow_and_watch(host: &HostedServer, user: &TestUser, filling: Filling, megabytes: usize) -> Result<usize> {
     let session = user.create_session("Large").await?;
     let history = send((user.requests)(Method::GET, &format!("/session/{session}/message"))).await?;
     let start = history.headers().get("last-event-id").context("the history has no Last-Event-ID")?.as_bytes();
@@ -71,13 +71,13 @@ async fn grow_and_watch(host: &Host, user: &User, filling: Filling, megabytes: u
     Ok(read.into_iter().sum())
 }
 
-async fn last_turn(host: &Host, user: &User, session: &str) -> Result<()> {
+async fn last_turn(host: &HostedServer, user: &TestUser, session: &str) -> Result<()> {
     host.bulk_model.set_script(bulk::compacting(|_| Reply::text(LAST_WORDS)));
     user.turn(session, "Finish.").await
 }
 
 /// Reads a stream up to the last turn, and resumes if it is dropped for being slow. Gives the bytes read.
-async fn watch(user: &User, path: &str, start: &[u8]) -> Result<usize> {
+async fn watch(user: &TestUser, path: &str, start: &[u8]) -> Result<usize> {
     let mut id = Vec::new();
     let mut last_id = start.to_vec();
     let mut bytes = 0;
@@ -104,7 +104,7 @@ async fn watch(user: &User, path: &str, start: &[u8]) -> Result<usize> {
     }
 }
 
-async fn wait_until_unloaded(user: &User) -> Result<()> {
+async fn wait_until_unloaded(user: &TestUser) -> Result<()> {
     wait_until("the server to unload its sessions", async || {
         sleep(SAMPLE_INTERVAL).await;
         let metrics = send((user.requests)(Method::GET, "/metrics")).await?.text().await?;

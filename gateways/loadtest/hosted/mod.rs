@@ -14,11 +14,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use bulk::Filling;
-pub use host::Database;
+pub use host::DatabaseKind;
 pub use neighbours::Case;
 
 use crate::Report;
-use crate::model::Protocol;
+use crate::model::ScriptedProtocol;
 
 #[derive(Clone, Copy)]
 pub enum Hosted {
@@ -34,8 +34,8 @@ pub enum Hosted {
 #[derive(Clone, Copy)]
 pub struct Setup<'a> {
     pub binary: &'a Path,
-    pub database: Database,
-    pub protocol: Protocol,
+    pub database: DatabaseKind,
+    pub protocol: ScriptedProtocol,
     pub size: Size,
 }
 
@@ -76,7 +76,7 @@ impl Hosted {
             Self::Neighbours { case, .. } => case.env(),
             _ => &[],
         };
-        let host = host::Host::start(setup, env).await?;
+        let host = host::HostedServer::start(setup, env).await?;
         let mut report = Report::new(self.name());
         let outcome = match self {
             Self::Neighbours { case, rate, duration } => {

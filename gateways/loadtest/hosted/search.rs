@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 
-use super::host::Host;
+use super::host::HostedServer;
 use super::prose::{self, word};
-use super::user::User;
+use super::user::TestUser;
 use crate::workload::progress_bar;
 use crate::{Better, Report, percentile};
 
@@ -27,7 +27,7 @@ const CREATED_AT_ONCE: usize = 128;
 const INDEXING_MAX: Duration = Duration::from_secs(1800);
 const MILLISECONDS_MAX: f64 = 50.0;
 
-pub async fn run(host: &Host, sessions: usize, report: &mut Report) -> Result<()> {
+pub async fn run(host: &HostedServer, sessions: usize, report: &mut Report) -> Result<()> {
     let user = host.ordinary()?;
     let began = Instant::now();
     fill(&user, sessions).await?;
@@ -66,7 +66,7 @@ pub fn common_words() -> String {
 }
 
 /// Stores sessions that each have a title and 0.2 to 8 KB of text, and returns once a search finds the last.
-pub async fn fill(user: &User, sessions: usize) -> Result<()> {
+pub async fn fill(user: &TestUser, sessions: usize) -> Result<()> {
     let bar = progress_bar("storing sessions")?;
     bar.set_length(sessions as u64);
     let stored = stream::iter(1..sessions).map(|number| store(user, number)).buffer_unordered(CREATED_AT_ONCE);
@@ -80,7 +80,7 @@ pub async fn fill(user: &User, sessions: usize) -> Result<()> {
     Ok(())
 }
 
-async fn store(user: &User, number: usize) -> Result<()> {
+async fn store(user: &TestUser, number: usize) -> Result<()> {
     let bytes = 200.0 * 40_f64.powf(fastrand::Rng::with_seed(number as u64).f64());
     let mut text = prose::text(number, bytes as usize);
     let title = text.split(' ').take(5).collect::<Vec<_>>().join(" ");

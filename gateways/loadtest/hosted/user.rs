@@ -16,7 +16,7 @@ use crate::agent::{Requests, id_of, prompt_body, send};
 pub const POLL: Duration = Duration::from_millis(20);
 const WAIT_MAX: Duration = Duration::from_secs(120);
 
-pub struct User {
+pub struct TestUser {
     pub requests: Requests,
     pub directory: PathBuf,
     /// The same requests without the `directory` parameter.
@@ -29,7 +29,7 @@ struct Answer {
     info: Value,
 }
 
-impl User {
+impl TestUser {
     pub fn new(bare: Requests, directory: PathBuf) -> Result<Self> {
         std::fs::create_dir_all(&directory)?;
         let query = [("directory", directory.to_string_lossy().into_owned())];

@@ -9,7 +9,7 @@ use httparse::Status;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::protocol::{Chunks, Protocol};
+use super::protocol::{Chunks, ScriptedProtocol};
 use super::reply::{Reason, Step};
 use super::{Reply, Request, Shared};
 
@@ -22,7 +22,7 @@ pub(super) async fn serve(socket: TcpStream, shared: Arc<Shared>) {
     let _ = socket.set_nodelay(true);
     let mut connection = Connection { socket, input: BytesMut::new(), head: Vec::new(), output: Chunks::default() };
     while let Ok(request) = connection.read_request().await {
-        let protocol = request.protocol().unwrap_or(Protocol::Chat);
+        let protocol = request.protocol().unwrap_or(ScriptedProtocol::Chat);
         let (reply, index) = shared.answer(request);
         let sent = connection.send(reply, protocol, index.unwrap_or(0)).await;
         if let Some(index) = index {
@@ -118,7 +118,7 @@ impl Connection {
         }
     }
 
-    async fn send(&mut self, reply: Reply, protocol: Protocol, index: usize) -> io::Result<Sent> {
+    async fn send(&mut self, reply: Reply, protocol: ScriptedProtocol, index: usize) -> io::Result<Sent> {
         self.head = head(&reply)?;
         let mut encoder = protocol.encoder(index, reply.ending);
         let mut calls = 0;

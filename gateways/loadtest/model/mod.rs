@@ -20,9 +20,9 @@ use tidecode_sys::sync::lock;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::oneshot;
 
-pub use protocol::{Protocol, SIGNATURE};
+pub use protocol::{SIGNATURE, ScriptedProtocol};
 pub use reply::{Gate, Reply};
-pub use request::{Message, Request, Role};
+pub use request::{Request, RequestMessage, Role};
 
 /// The provider and the model that [`ScriptedModel::config`] defines.
 pub const PROVIDER: &str = "mock";
@@ -102,7 +102,7 @@ impl ScriptedModel {
     }
 
     /// The entry under `provider` in a config file that reaches this server.
-    pub fn provider(&self, protocol: Protocol) -> Value {
+    pub fn provider(&self, protocol: ScriptedProtocol) -> Value {
         json!({
             "npm": protocol.npm(),
             "options": { "baseURL": self.base_url(), "apiKey": "scripted-key" },
@@ -111,7 +111,7 @@ impl ScriptedModel {
     }
 
     /// A whole config file that makes this server the default model.
-    pub fn config(&self, protocol: Protocol) -> Value {
+    pub fn config(&self, protocol: ScriptedProtocol) -> Value {
         json!({ "model": format!("{PROVIDER}/{MODEL}"), "provider": { PROVIDER: self.provider(protocol) } })
     }
 

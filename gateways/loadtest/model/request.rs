@@ -6,7 +6,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::Protocol;
+use super::ScriptedProtocol;
 
 #[derive(Debug)]
 pub struct Request {
@@ -25,7 +25,7 @@ pub struct Request {
 
 /// A piece of text in the conversation. Calls, reasoning and images are left out: see [`Request::json`].
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Message {
+pub struct RequestMessage {
     pub role: Role,
     pub text: String,
 }
@@ -40,8 +40,8 @@ pub enum Role {
 
 impl Request {
     /// `None` if this is not a request for a model.
-    pub fn protocol(&self) -> Option<Protocol> {
-        Protocol::of(&self.path)
+    pub fn protocol(&self) -> Option<ScriptedProtocol> {
+        ScriptedProtocol::of(&self.path)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -60,7 +60,7 @@ impl Request {
     }
 
     /// The conversation, the same in every protocol.
-    pub fn messages(&self) -> Vec<Message> {
+    pub fn messages(&self) -> Vec<RequestMessage> {
         self.protocol().map(|protocol| protocol.messages(self.json())).unwrap_or_default()
     }
 

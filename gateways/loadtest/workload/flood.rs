@@ -9,9 +9,9 @@ use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::script::{self, Task, word};
+use super::script::{self, ScriptedTask, word};
 use super::{Run, alongside};
-use crate::agent::{Agent, Requests, id_of, prompt_body, send, stamp};
+use crate::agent::{AgentUnderTest, Requests, id_of, prompt_body, send, stamp};
 use crate::model::Reply;
 use crate::{Better, Report, percentile};
 
@@ -23,11 +23,16 @@ const OUTPUT_FLOOD: &str = "Flood with output.";
 const FLOOD_DELTAS: usize = 50_000;
 const FLOOD_COMMAND: &str = "seq 10000000";
 
-pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration, report: &mut Report) -> Result<()> {
+pub async fn run(
+    run: &Run<'_, impl AgentUnderTest>,
+    sessions: usize,
+    duration: Duration,
+    report: &mut Report,
+) -> Result<()> {
     let deltas = (duration.div_duration_f64(INTERVAL) as usize).max(1);
     run.rig.scratch.write(format!("{DIR}/notes.txt"), "")?;
-    run.rig.model.set_script(move |request| match Task::of(request) {
-        Some(Task { number, .. }) => Reply::paced(deltas, INTERVAL, move |index| stamp(&word(number, index))),
+    run.rig.model.set_script(move |request| match ScriptedTask::of(request) {
+        Some(ScriptedTask { number, .. }) => Reply::paced(deltas, INTERVAL, move |index| stamp(&word(number, index))),
         None if request.contains(DELTA_FLOOD) => Reply::deltas((0..FLOOD_DELTAS).map(|_| "flood ")),
         None if request.results().is_empty() => script::shell(request, FLOOD_COMMAND),
         None => Reply::text("Done."),

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Run;
 use super::script::{self, for_tasks};
-use crate::agent::Agent;
+use crate::agent::AgentUnderTest;
 use crate::{Better, Report, percentile};
 
 const DELTAS: usize = 10;
@@ -16,7 +16,7 @@ const LINES_PER_FILE: usize = 50;
 /// A gap is the median of this many.
 const GAPS_SAMPLED: usize = 9;
 
-pub async fn run(run: &Run<'_, impl Agent>, requests: usize, report: &mut Report) -> Result<()> {
+pub async fn run(run: &Run<'_, impl AgentUnderTest>, requests: usize, report: &mut Report) -> Result<()> {
     let line = |file: usize, line: usize| format!("File {file}, line {line}: {}\n", "ebb and flow ".repeat(6));
     let write = |file| {
         let text: String = (1..=LINES_PER_FILE).map(|number| line(file, number)).collect();

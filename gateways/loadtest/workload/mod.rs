@@ -19,9 +19,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use tidecode_sys::process::{self, usage};
 
-use crate::agent::{Agent, Overloaded, Requests};
-use crate::model::{MODEL, PROVIDER, Protocol, Reply, ScriptedModel};
-use crate::{Report, Scratch, Tree};
+use crate::agent::{AgentUnderTest, Overloaded, Requests};
+use crate::model::{MODEL, PROVIDER, Reply, ScriptedModel, ScriptedProtocol};
+use crate::{ProcessTree, Report, Scratch};
 pub use streams::relayed;
 
 /// With no sign of life for this long, the turns in flight have failed.
@@ -72,7 +72,7 @@ impl Rig {
     }
 
     /// Config that selects the scripted model, and says what the workloads' commands may do.
-    pub fn config(&self, protocol: Protocol) -> Value {
+    pub fn config(&self, protocol: ScriptedProtocol) -> Value {
         let mut config = self.model.config(protocol);
         config["small_model"] = format!("{PROVIDER}/{MODEL}").into();
         config["enabled_providers"] = json!([PROVIDER]);
@@ -113,7 +113,7 @@ impl Workload {
 
     /// Runs after one turn that is not measured. `tree` is the agent's process, if it is known. A turn that fails is
     /// counted in the report; an error means that the workload could not run.
-    pub async fn run(self, rig: &Rig, agent: &impl Agent, tree: Option<Tree>) -> Result<Report> {
+    pub async fn run(self, rig: &Rig, agent: &impl AgentUnderTest, tree: Option<ProcessTree>) -> Result<Report> {
         let run = Run::new(rig, agent, tree, self.name())?;
         let work = async {
             let mut report = Report::new(self.name());
@@ -154,13 +154,13 @@ pub(crate) fn progress_bar(name: &'static str) -> Result<ProgressBar> {
 pub(crate) struct Run<'a, A> {
     rig: &'a Rig,
     agent: &'a A,
-    tree: Option<Tree>,
+    tree: Option<ProcessTree>,
     pub bar: ProgressBar,
     prompts: Cell<usize>,
 }
 
-impl<'a, A: Agent> Run<'a, A> {
-    pub fn new(rig: &'a Rig, agent: &'a A, tree: Option<Tree>, name: &'static str) -> Result<Self> {
+impl<'a, A: AgentUnderTest> Run<'a, A> {
+    pub fn new(rig: &'a Rig, agent: &'a A, tree: Option<ProcessTree>, name: &'static str) -> Result<Self> {
         Ok(Self { rig, agent, tree, bar: progress_bar(name)?, prompts: Cell::new(0) })
     }
 
@@ -243,7 +243,7 @@ impl<'a, A: Agent> Run<'a, A> {
     }
 
     fn cost(&self) -> Cost {
-        Cost { agent: self.tree.and_then(Tree::cpu), generator: usage::own_cpu() }
+        Cost { agent: self.tree.and_then(ProcessTree::cpu), generator: usage::own_cpu() }
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 
 use super::turn::{self, DELTAS};
 use super::{POLL, Run, SETUP_AT_ONCE};
-use crate::agent::{Agent, Overloaded, Requests, loopback_client};
+use crate::agent::{AgentUnderTest, Overloaded, Requests, loopback_client};
 use crate::{Better, Report, percentile};
 
 const FACTOR: f64 = 5.0;
@@ -22,7 +22,12 @@ const CALIBRATION_MAX: Duration = Duration::from_secs(2);
 const ARRIVAL_TICK: Duration = Duration::from_millis(5);
 
 /// Needs the script that the warm-up set.
-pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration, report: &mut Report) -> Result<()> {
+pub async fn run(
+    run: &Run<'_, impl AgentUnderTest>,
+    sessions: usize,
+    duration: Duration,
+    report: &mut Report,
+) -> Result<()> {
     let mut calm = Report::new(report.workload);
     turn::run(run, SETUP_AT_ONCE.min(sessions), 4, duration.min(CALIBRATION_MAX), &mut calm).await?;
     for error in calm.errors.keys() {

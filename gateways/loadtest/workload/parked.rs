@@ -7,14 +7,14 @@ use futures::{StreamExt, stream};
 
 use super::script::{self, for_tasks};
 use super::{POLL, Run, SETTLE, SETUP_AT_ONCE, kilobytes_each};
-use crate::agent::Agent;
+use crate::agent::AgentUnderTest;
 use crate::{Better, Report};
 
 const DELTAS: usize = 10;
 /// How many turns may be on their way to an ask, or from it to their end. A server refuses too many running turns.
 const RUNNING_MAX: usize = 256;
 
-pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, report: &mut Report) -> Result<()> {
+pub async fn run(run: &Run<'_, impl AgentUnderTest>, sessions: usize, report: &mut Report) -> Result<()> {
     run.rig.model.set_script(for_tasks(|request, task| match task.results.len() {
         0 => script::shell(request, &format!("printf task-%s. {}", task.number)),
         _ => task.wrong_output(&format!("task-{}.", task.number)).unwrap_or_else(|| task.answer(DELTAS)),

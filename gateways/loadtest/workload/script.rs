@@ -17,13 +17,13 @@ pub fn prompt(task: usize) -> String {
 }
 
 /// A turn, as the model sees it.
-pub struct Task {
+pub struct ScriptedTask {
     pub number: usize,
     /// The results of the turn's calls so far.
     pub results: Vec<String>,
 }
 
-impl Task {
+impl ScriptedTask {
     /// `None` for a request that is no part of a turn.
     pub fn of(request: &Request) -> Option<Self> {
         let mut messages = request.messages();
@@ -56,8 +56,8 @@ impl Task {
 }
 
 /// Makes a script for turns into one for any request.
-pub fn for_tasks(mut script: impl FnMut(&Request, Task) -> Reply) -> impl FnMut(&Request) -> Reply {
-    move |request| match Task::of(request) {
+pub fn for_tasks(mut script: impl FnMut(&Request, ScriptedTask) -> Reply) -> impl FnMut(&Request) -> Reply {
+    move |request| match ScriptedTask::of(request) {
         Some(task) => script(request, task),
         None => Reply::error(400, "the request holds no prompt of the load test"),
     }

@@ -9,14 +9,19 @@ use futures::{StreamExt, stream};
 
 use super::script::{for_tasks, word};
 use super::{Cost, Rig, Run, SETTLE, SETUP_AT_ONCE, kilobytes_each};
-use crate::agent::{Agent, Direct, stamp};
+use crate::agent::{AgentUnderTest, Direct, stamp};
 use crate::model::{Gate, Reply};
-use crate::{Better, Report, Tree, percentile};
+use crate::{Better, ProcessTree, Report, percentile};
 
 const INTERVAL_MS: usize = 20;
 const BASELINE_MAX: Duration = Duration::from_secs(2);
 
-pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration, report: &mut Report) -> Result<()> {
+pub async fn run(
+    run: &Run<'_, impl AgentUnderTest>,
+    sessions: usize,
+    duration: Duration,
+    report: &mut Report,
+) -> Result<()> {
     let direct = Direct::new(&run.rig.model.base_url())?;
     let baseline = Run { bar: run.bar.clone(), ..Run::new(run.rig, &direct, None, report.workload)? };
     let mut baseline_report = Report::new(report.workload);
@@ -45,7 +50,13 @@ pub async fn run(run: &Run<'_, impl Agent>, sessions: usize, duration: Duration,
 }
 
 /// The same streams through `relay`, a process that passes the bytes at `base_url` on to the model and back.
-pub async fn relayed(rig: &Rig, base_url: &str, relay: Tree, sessions: usize, duration: Duration) -> Result<Report> {
+pub async fn relayed(
+    rig: &Rig,
+    base_url: &str,
+    relay: ProcessTree,
+    sessions: usize,
+    duration: Duration,
+) -> Result<Report> {
     let agent = Direct::new(base_url)?;
     let mut report = Report::new("streams");
     let through = Run::new(rig, &agent, Some(relay), report.workload)?.hidden();
@@ -63,7 +74,7 @@ struct Measured {
 /// The model starts once it has every request, and ends no reply until the figures are read. So the streams are all
 /// live together, and the cost of starting and ending a turn stays out of the cost of a delta.
 async fn stream_all(
-    run: &Run<'_, impl Agent>,
+    run: &Run<'_, impl AgentUnderTest>,
     sessions: usize,
     duration: Duration,
     report: &mut Report,

@@ -9,7 +9,7 @@ use futures::future::join_all;
 
 use super::script::{self, for_tasks};
 use super::{Cost, Run, SETTLE, alongside};
-use crate::agent::Agent;
+use crate::agent::AgentUnderTest;
 use crate::model::{Reply, Request};
 use crate::{Better, Report, percentile};
 
@@ -19,7 +19,7 @@ const NOTE: &str = "The tide turns twice a day.";
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Sets the script, and runs one turn so that what the agent loads lazily is not measured.
-pub async fn warm_up(run: &Run<'_, impl Agent>) -> Result<()> {
+pub async fn warm_up(run: &Run<'_, impl AgentUnderTest>) -> Result<()> {
     run.rig.model.set_script(script(write_notes(&run.rig.scratch.project)?));
     run.stage("warming up", 1);
     in_new_session(run).await
@@ -40,12 +40,12 @@ pub fn script(notes: PathBuf) -> impl FnMut(&Request) -> Reply {
     })
 }
 
-pub async fn in_new_session(run: &Run<'_, impl Agent>) -> Result<()> {
+pub async fn in_new_session(run: &Run<'_, impl AgentUnderTest>) -> Result<()> {
     run.turn(&run.agent.create_session().await?, DELTAS).await
 }
 
 pub async fn run(
-    run: &Run<'_, impl Agent>,
+    run: &Run<'_, impl AgentUnderTest>,
     sessions: usize,
     turns: usize,
     at_least: Duration,
@@ -93,7 +93,7 @@ pub async fn run(
 }
 
 /// How long each turn took. A session stops at its first failure, after which its state is unknown.
-async fn converse(run: &Run<'_, impl Agent>, session: &str, turns: usize) -> Vec<Result<Duration>> {
+async fn converse(run: &Run<'_, impl AgentUnderTest>, session: &str, turns: usize) -> Vec<Result<Duration>> {
     let mut outcomes = Vec::new();
     while outcomes.len() < turns && outcomes.last().is_none_or(Result::is_ok) {
         let start = Instant::now();

@@ -12,7 +12,7 @@ use tidecode_core::tool::{Change, FileDiff, Preview};
 use super::draft::edit_field;
 use super::facts::toggle;
 use super::{App, Overlay, Write, cycle};
-use crate::input::{CTRL, Code, Input, Key, NONE};
+use crate::input::{CTRL, Code, Key, NONE, TerminalInput};
 use crate::text::{BAD, BOLD, FAINT, Line, PLAIN, diff, markdown, paragraphs};
 
 /// The pause, after the panel appears and after each key that went elsewhere, before it takes a key.
@@ -46,7 +46,7 @@ pub enum Topic {
     Trust(Trust),
 }
 
-pub struct Choice {
+pub struct PanelChoice {
     pub label: String,
     pub about: String,
     effect: ChoiceEffect,
@@ -61,8 +61,8 @@ enum ChoiceEffect {
     Trust(bool),
 }
 
-fn choice(label: impl Into<String>, about: impl Into<String>, effect: ChoiceEffect) -> Choice {
-    Choice { label: label.into(), about: about.into(), effect }
+fn choice(label: impl Into<String>, about: impl Into<String>, effect: ChoiceEffect) -> PanelChoice {
+    PanelChoice { label: label.into(), about: about.into(), effect }
 }
 
 impl AskPanel {
@@ -118,7 +118,7 @@ impl AskPanel {
         }
     }
 
-    pub fn choices(&self, directory: &Path) -> Vec<Choice> {
+    pub fn choices(&self, directory: &Path) -> Vec<PanelChoice> {
         let accept = |mode| ChoiceEffect::Answer(Answer::AcceptPlan { mode: Some(mode) });
         match self.subject() {
             None => vec![
@@ -135,7 +135,7 @@ impl AskPanel {
         }
     }
 
-    fn question_choices(&self, question: &Question) -> Vec<Choice> {
+    fn question_choices(&self, question: &Question) -> Vec<PanelChoice> {
         let options = question.options.iter().map(|option| {
             let tick = match self.ticked.contains(&option.id) {
                 _ if !question.takes_several() => "",
@@ -180,7 +180,7 @@ impl AskPanel {
 }
 
 /// The second row is the `lasting`th of the choices that outlast the call.
-fn approval_choices(approval: &Approval, lasting: usize, directory: &Path) -> Vec<Choice> {
+fn approval_choices(approval: &Approval, lasting: usize, directory: &Path) -> Vec<PanelChoice> {
     let approve = |scope| ChoiceEffect::Answer(Answer::Approve { scope });
     let lasting =
         approval.choices(directory).into_iter().nth(lasting).map(|ApprovalChoice { scope, covers }| match scope {
@@ -298,7 +298,7 @@ impl App {
     }
 
     /// Returns whether the input was for the panel.
-    pub(super) fn ask_input(&mut self, input: &Input) -> bool {
+    pub(super) fn ask_input(&mut self, input: &TerminalInput) -> bool {
         let selected = self.selected_choice();
         let is_completing = !self.suggestions().is_empty();
         let Some(asking) = &mut self.asking else { return false };
@@ -306,22 +306,22 @@ impl App {
         let mut answer = None;
         let answered_before = asking.answers.len();
         match (&mut asking.field, input) {
-            (Some(_), Input::Key(Key(NONE, Code::Esc) | Key(CTRL, Code::Char('c')))) => {
+            (Some(_), TerminalInput::Key(Key(NONE, Code::Esc) | Key(CTRL, Code::Char('c')))) => {
                 asking.field = None;
                 self.ignore_repeats_of(Code::Esc);
             }
-            (Some(_), Input::Key(Key(NONE, Code::Enter))) => answer = asking.submit_field(),
+            (Some(_), TerminalInput::Key(Key(NONE, Code::Enter))) => answer = asking.submit_field(),
             (Some(field), input) => edit_field(field, input),
             (None, _) if is_completing => return false,
-            (None, Input::Key(Key(NONE, Code::Up | Code::Down))) if asking.armed_at > self.now => {}
-            (None, Input::Key(Key(NONE, code @ (Code::Up | Code::Down)))) => {
+            (None, TerminalInput::Key(Key(NONE, Code::Up | Code::Down))) if asking.armed_at > self.now => {}
+            (None, TerminalInput::Key(Key(NONE, code @ (Code::Up | Code::Down)))) => {
                 let by = if *code == Code::Up { -1 } else { 1 };
                 asking.moved_to = Some(selected.map_or(0, |at| cycle(at, by, asking.choices(&self.directory).len())));
             }
-            (None, Input::Key(Key(NONE, code @ (Code::Left | Code::Right)))) if alternatives > 1 => {
+            (None, TerminalInput::Key(Key(NONE, code @ (Code::Left | Code::Right)))) if alternatives > 1 => {
                 asking.lasting = cycle(asking.lasting, if *code == Code::Left { -1 } else { 1 }, alternatives);
             }
-            (None, Input::Key(Key(NONE, Code::Enter))) => {
+            (None, TerminalInput::Key(Key(NONE, Code::Enter))) => {
                 let Some(choice) = selected.and_then(|at| asking.choices(&self.directory).into_iter().nth(at)) else {
                     return false;
                 };

@@ -6,7 +6,7 @@ use std::ops::Range;
 use tidecode_core::session::Content;
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::input::{ALT, CTRL, Code, Input, Key, NONE, SHIFT};
+use crate::input::{ALT, CTRL, Code, Key, NONE, SHIFT, TerminalInput};
 use crate::text::{self, ACCENT, Line, PLAIN};
 
 /// Chips are the characters of Unicode's last private plane, in order.
@@ -233,14 +233,14 @@ pub fn image_label(filename: Option<&str>) -> String {
 }
 
 /// Edits a field of one line, at its end.
-pub fn edit_field(field: &mut String, input: &Input) {
+pub fn edit_field(field: &mut String, input: &TerminalInput) {
     match input {
-        Input::Key(Key(NONE, Code::Char(character))) => field.push(*character),
-        Input::Key(Key(_, Code::Backspace)) => {
+        TerminalInput::Key(Key(NONE, Code::Char(character))) => field.push(*character),
+        TerminalInput::Key(Key(_, Code::Backspace)) => {
             field.truncate(field.grapheme_indices(true).next_back().map_or(0, |(at, _)| at));
         }
-        Input::Key(Key(CTRL, Code::Char('u' | 'w'))) => field.clear(),
-        Input::Paste(text) => field.push_str(&text.trim().replace('\n', " ")),
-        Input::Key(_) | Input::Wheel(_) => {}
+        TerminalInput::Key(Key(CTRL, Code::Char('u' | 'w'))) => field.clear(),
+        TerminalInput::Paste(text) => field.push_str(&text.trim().replace('\n', " ")),
+        TerminalInput::Key(_) | TerminalInput::Wheel(_) => {}
     }
 }

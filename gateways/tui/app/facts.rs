@@ -14,10 +14,10 @@ const HISTORY_MAX: usize = 200;
 const HISTORY_ENTRY_BYTES_MAX: usize = 32 << 10;
 const RECENT_MODELS_MAX: usize = 8;
 
-pub struct Project {
+pub struct ProjectInfo {
     pub directory: PathBuf,
-    pub config: Config,
-    pub agents: Vec<Agent>,
+    pub config: ConfigInfo,
+    pub agents: Vec<AgentInfo>,
     pub commands: Vec<SlashCommand>,
     pub trust: Trust,
     pub sessions: Vec<Summary>,
@@ -25,14 +25,14 @@ pub struct Project {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Config {
+pub struct ConfigInfo {
     pub keybinds: HashMap<String, String>,
     pub theme: Option<String>,
     pub default_agent: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub struct Agent {
+pub struct AgentInfo {
     pub name: String,
     pub description: String,
     pub mode: AgentMode,
@@ -70,12 +70,12 @@ pub struct ProviderFacts {
 
 #[derive(Deserialize)]
 pub struct ModelFacts {
-    pub api: Address,
+    pub api: ServerAddress,
     pub limit: Limit,
 }
 
 #[derive(Deserialize)]
-pub struct Address {
+pub struct ServerAddress {
     pub url: String,
 }
 
@@ -90,7 +90,7 @@ pub struct Catalog {
 }
 
 #[derive(Deserialize)]
-pub struct Diff {
+pub struct DiffInfo {
     pub file: String,
     pub patch: Option<String>,
     pub additions: usize,

@@ -2,10 +2,10 @@
 
 use tidecode_core::session::{Millis, PromptKind};
 
-use super::commands::{Action, COMMANDS};
+use super::commands::{COMMANDS, UiAction};
 use super::picker::List;
-use super::{App, Effect, Focus, Overlay};
-use crate::input::{CTRL, Code, Input, Key, NONE, SHIFT};
+use super::{App, Focus, Overlay, UiEffect};
+use crate::input::{CTRL, Code, Key, NONE, SHIFT, TerminalInput};
 
 const LEADER_MS: Millis = 500;
 
@@ -19,42 +19,42 @@ impl App {
         self.ignored = Some((code, self.now + REPEAT_MS));
     }
 
-    pub(super) fn input(&mut self, input: Input) {
+    pub(super) fn input(&mut self, input: TerminalInput) {
         let ignored = self.ignored.take().filter(|(_, until)| *until > self.now);
         if let Some((code, _)) = ignored
-            && matches!(input, Input::Key(key) if key == Key(NONE, code))
+            && matches!(input, TerminalInput::Key(key) if key == Key(NONE, code))
         {
             self.ignore_repeats_of(code);
             return self.disarm_ask();
         }
-        let closes_overlay = self.overlay.is_some() && matches!(input, Input::Key(Key(NONE, Code::Esc)));
+        let closes_overlay = self.overlay.is_some() && matches!(input, TerminalInput::Key(Key(NONE, Code::Esc)));
         let after_leader = self.leader_until.take().is_some();
         match (&self.overlay, input) {
-            (_, Input::Key(key)) if !after_leader && Some(key) == Key::named(self.leader_name()) => {
+            (_, TerminalInput::Key(key)) if !after_leader && Some(key) == Key::named(self.leader_name()) => {
                 self.overlay = None;
                 self.leader_until = Some(self.now + LEADER_MS);
             }
-            (_, Input::Key(Key(CTRL, Code::Char('d')))) if !after_leader => self.effects.push(Effect::Quit),
-            (_, Input::Key(Key(CTRL, Code::Char('z')))) => self.effects.push(Effect::Suspend),
+            (_, TerminalInput::Key(Key(CTRL, Code::Char('d')))) if !after_leader => self.effects.push(UiEffect::Quit),
+            (_, TerminalInput::Key(Key(CTRL, Code::Char('z')))) => self.effects.push(UiEffect::Suspend),
             (Some(Overlay::Picker(_)), input) => self.picker_input(&input),
             (Some(Overlay::Pager(_)), input) => self.pager_input(&input),
-            (None, Input::Wheel(lines)) => return self.scroll.lines += lines,
+            (None, TerminalInput::Wheel(lines)) => return self.scroll.lines += lines,
             // Control may still be held from the leader.
-            (None, Input::Key(Key(_, Code::Char(character)))) if after_leader => {
+            (None, TerminalInput::Key(Key(_, Code::Char(character)))) if after_leader => {
                 match COMMANDS.iter().find(|command| command.key == Some(character)) {
                     Some(command) => self.act(command.action.clone()),
                     None => self.tell(format!("{} {character} does nothing; /help lists the keys", self.leader_name())),
                 }
             }
-            (None, Input::Key(Key(NONE, Code::Esc))) if after_leader => {}
+            (None, TerminalInput::Key(Key(NONE, Code::Esc))) if after_leader => {}
             (None, input) => {
                 if self.ask_input(&input) {
                     return;
                 }
                 match input {
-                    Input::Key(key) => self.key(key),
-                    Input::Paste(text) => self.paste(text),
-                    Input::Wheel(_) => {}
+                    TerminalInput::Key(key) => self.key(key),
+                    TerminalInput::Paste(text) => self.paste(text),
+                    TerminalInput::Wheel(_) => {}
                 }
             }
         }
@@ -70,13 +70,13 @@ impl App {
             return;
         }
         match key {
-            Key(CTRL, Code::Char('c')) if self.draft.is_empty() => self.effects.push(Effect::Quit),
+            Key(CTRL, Code::Char('c')) if self.draft.is_empty() => self.effects.push(UiEffect::Quit),
             Key(CTRL, Code::Char('c')) => drop(self.take_draft()),
             Key(CTRL, Code::Char('p')) => self.pick(List::Palette),
-            Key(CTRL, Code::Char('o')) => self.act(Action::Sessions),
-            Key(CTRL, Code::Char('t')) => self.act(Action::Output),
-            Key(CTRL, Code::Char('g')) => self.act(Action::Editor),
-            Key(CTRL, Code::Char('l')) => self.effects.push(Effect::Repaint),
+            Key(CTRL, Code::Char('o')) => self.act(UiAction::Sessions),
+            Key(CTRL, Code::Char('t')) => self.act(UiAction::Output),
+            Key(CTRL, Code::Char('g')) => self.act(UiAction::Editor),
+            Key(CTRL, Code::Char('l')) => self.effects.push(UiEffect::Repaint),
             Key(NONE, Code::Enter) => self.submit(if self.is_busy() { PromptKind::Steer } else { PromptKind::Turn }),
             Key(NONE, Code::Tab) if self.is_busy() && !self.draft.is_empty() => self.submit(PromptKind::Turn),
             Key(NONE, Code::Tab) => self.cycle_agent(1),
@@ -99,13 +99,13 @@ impl App {
             Key(NONE, Code::PageDown) => self.scroll.pages += 1,
             Key(NONE, Code::Up) if is_reading => self.scroll.lines -= 1,
             Key(NONE, Code::Down) if is_reading => self.scroll.lines += 1,
-            Key(NONE, Code::Char('T')) if is_reading => self.act(Action::Thoughts),
+            Key(NONE, Code::Char('T')) if is_reading => self.act(UiAction::Thoughts),
             Key(NONE, Code::End) if self.draft.is_empty() => {
                 self.scroll.to_end = true;
                 return true;
             }
             Key(NONE, Code::Char(_)) if before == (Focus::Conversation { after_t: true }) => {
-                self.act(Action::Thoughts);
+                self.act(UiAction::Thoughts);
                 self.draft.insert("T");
                 return false;
             }

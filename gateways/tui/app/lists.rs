@@ -5,21 +5,21 @@ use tidecode_core::model::ModelKey;
 use tidecode_core::session::{Activity, Summary};
 
 use super::App;
-use super::commands::{Action, COMMANDS};
+use super::commands::{COMMANDS, UiAction};
 use super::models::MODES;
-use super::picker::{Item, List, Picker, best_first};
+use super::picker::{List, Picker, PickerItem, best_first};
 use super::session::title;
 use crate::text::{ACCENT, FAINT, GOOD, Line, WARN, age, amount};
 
 const INSTALL: &str = "The local model runs on llama.cpp. Install it, as with `brew install llama.cpp`, so that \
 llama-server is on the PATH. Then choose it again.";
 
-fn item(label: impl Into<String>, about: impl AsRef<str>, action: Action) -> Item {
-    Item { label: label.into(), about: Line::of(about, FAINT), action }
+fn item(label: impl Into<String>, about: impl AsRef<str>, action: UiAction) -> PickerItem {
+    PickerItem { label: label.into(), about: Line::of(about, FAINT), action }
 }
 
 impl App {
-    pub fn items(&self, picker: &Picker) -> Vec<Item> {
+    pub fn items(&self, picker: &Picker) -> Vec<PickerItem> {
         let all = match &picker.list {
             List::Sessions { .. } => return self.session_items(picker),
             List::Key(_) | List::Title(_) => Vec::new(),
@@ -29,13 +29,15 @@ impl App {
             List::Agents => {
                 let agents = self.primary_agents();
                 agents
-                    .map(|agent| item(&agent.name, &agent.description, Action::UseAgent(agent.name.clone())))
+                    .map(|agent| item(&agent.name, &agent.description, UiAction::UseAgent(agent.name.clone())))
                     .collect()
             }
-            List::Modes => MODES.iter().map(|(mode, name, about)| item(*name, about, Action::UseMode(*mode))).collect(),
+            List::Modes => {
+                MODES.iter().map(|(mode, name, about)| item(*name, about, UiAction::UseMode(*mode))).collect()
+            }
             List::ConfirmDelete(id, _) => vec![
-                item("Keep", "", Action::Sessions),
-                item("Delete", "This cannot be undone", Action::Delete(id.clone())),
+                item("Keep", "", UiAction::Sessions),
+                item("Delete", "This cannot be undone", UiAction::Delete(id.clone())),
             ],
         };
         let mut items = best_first(&picker.text, all.into_iter(), |item| match picker.list {
@@ -49,12 +51,12 @@ impl App {
             && self.catalog.is_some()
         {
             let key = ModelKey { provider: provider.clone(), model: picker.text.trim().to_owned() };
-            items.push(item(picker.text.trim(), "not listed; try it as written", Action::UseModel(key)));
+            items.push(item(picker.text.trim(), "not listed; try it as written", UiAction::UseModel(key)));
         }
         items
     }
 
-    fn palette_items(&self) -> Vec<Item> {
+    fn palette_items(&self) -> Vec<PickerItem> {
         let room = self.leader_name().len() + 4;
         let own = COMMANDS.iter().map(|command| {
             let key = command.key.map(|key| format!("  {} {key}", self.leader_name())).unwrap_or_default();
@@ -63,14 +65,14 @@ impl App {
         let commands = self
             .commands
             .iter()
-            .map(|it| item(format!("/{}", it.name), &it.description, Action::Begin(format!("/{} ", it.name))));
-        let agents = self.primary_agents().map(|it| item(&it.name, "agent", Action::UseAgent(it.name.clone())));
+            .map(|it| item(format!("/{}", it.name), &it.description, UiAction::Begin(format!("/{} ", it.name))));
+        let agents = self.primary_agents().map(|it| item(&it.name, "agent", UiAction::UseAgent(it.name.clone())));
         let sessions = self.children(None).into_iter().rev();
-        let sessions = sessions.map(|it| item(title(&it.settings), "session", Action::Open(Box::new(it.clone()))));
+        let sessions = sessions.map(|it| item(title(&it.settings), "session", UiAction::Open(Box::new(it.clone()))));
         own.chain(commands).chain(agents).chain(sessions).collect()
     }
 
-    fn session_items(&self, picker: &Picker) -> Vec<Item> {
+    fn session_items(&self, picker: &Picker) -> Vec<PickerItem> {
         let belongs =
             |session: &Summary| session.parent.is_none() && (picker.everywhere || session.directory == self.directory);
         let mut sessions: Vec<_> = self.sessions.iter().filter(|session| belongs(session)).collect();
@@ -87,15 +89,19 @@ impl App {
             let pin = if self.memory.pinned.contains(&session.id) { "pinned  " } else { "" };
             let about = activity(session).and(pin, ACCENT).and(dir.to_string_lossy(), FAINT);
             let about = about.and(format!("{:>9}", age(self.now.saturating_sub(session.updated))), FAINT);
-            Item { label: title(&session.settings).into(), about, action: Action::Open(Box::new(session.clone())) }
+            PickerItem {
+                label: title(&session.settings).into(),
+                about,
+                action: UiAction::Open(Box::new(session.clone())),
+            }
         };
         sessions.into_iter().map(item).collect()
     }
 
     /// Those that are ready come first, then the local model, then those that want a key.
-    fn provider_items(&self) -> Vec<Item> {
+    fn provider_items(&self) -> Vec<PickerItem> {
         let favourites = self.memory.favourite_models.iter();
-        let favourites = favourites.map(|key| item(key.to_string(), "favourite", Action::UseModel(key.clone())));
+        let favourites = favourites.map(|key| item(key.to_string(), "favourite", UiAction::UseModel(key.clone())));
         let mut rows: Vec<_> = self.catalog.iter().flat_map(|it| &it.providers).filter(|row| row.enabled).collect();
         rows.sort_by_key(|row| match (&row.obstacle, &row.auth_mode) {
             (None, _) => u8::from(row.is_launched()),
@@ -104,19 +110,19 @@ impl App {
         });
         let provider = |row: &ProviderRow| {
             let (about, action) = match &row.obstacle {
-                None => (source(row), Action::Pick(List::Models(row.kind.clone()))),
+                None => (source(row), UiAction::Pick(List::Models(row.kind.clone()))),
                 Some(_) if row.auth_mode.is_some() && row.base_url.is_some() => {
-                    (Line::of("paste a key", FAINT), Action::Pick(List::Key(row.kind.clone())))
+                    (Line::of("paste a key", FAINT), UiAction::Pick(List::Key(row.kind.clone())))
                 }
-                Some(_) if row.is_launched() => (Line::of("needs llama.cpp", FAINT), Action::Explain(INSTALL.into())),
-                Some(why) => (Line::of(why, FAINT), Action::Explain(format!("{}: {why}", row.kind))),
+                Some(_) if row.is_launched() => (Line::of("needs llama.cpp", FAINT), UiAction::Explain(INSTALL.into())),
+                Some(why) => (Line::of(why, FAINT), UiAction::Explain(format!("{}: {why}", row.kind))),
             };
-            Item { label: row.kind.clone(), about, action }
+            PickerItem { label: row.kind.clone(), about, action }
         };
         favourites.chain(rows.into_iter().map(provider)).collect()
     }
 
-    fn model_items(&self, provider: &str) -> Vec<Item> {
+    fn model_items(&self, provider: &str) -> Vec<PickerItem> {
         let rows = self.catalog.iter().flat_map(|catalog| &catalog.models).filter(|row| row.provider == provider);
         let keyed = rows.map(|row| (ModelKey { provider: provider.into(), model: row.id.clone() }, row));
         let mut keyed: Vec<_> =
@@ -130,7 +136,7 @@ impl App {
                 None => about,
             };
             let about = about.and(format!("{:>4} context", amount(row.context_window)), FAINT);
-            Item { label: row.id.clone(), about, action: Action::UseModel(key) }
+            PickerItem { label: row.id.clone(), about, action: UiAction::UseModel(key) }
         });
         items.collect()
     }

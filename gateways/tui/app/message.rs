@@ -9,11 +9,11 @@ use tidecode_core::session::{
     Answer, AskId, BlobId, Content, Hit, MessageId, Prompt, Record, Reference, SessionId, Settings, Summary,
 };
 
-use super::facts::{Catalog, DefaultModel, Diff, Memory, Project, ProviderFacts};
-use crate::input::Input;
+use super::facts::{Catalog, DefaultModel, DiffInfo, Memory, ProjectInfo, ProviderFacts};
+use crate::input::TerminalInput;
 
-pub enum Msg {
-    Input(Input),
+pub enum UiMessage {
+    Input(TerminalInput),
     Resized((usize, usize)),
     /// The time that `App::next_wake` named has come.
     Woken,
@@ -26,7 +26,7 @@ pub enum Msg {
     Failed(String),
     Done(String),
 
-    Project(Box<Project>),
+    Project(Box<ProjectInfo>),
     Sessions(Vec<Summary>),
     Hits(String, Vec<Hit>),
     /// The last messages of a session: whether the user wrote each, and its text.
@@ -38,7 +38,7 @@ pub enum Msg {
     ChangedFiles(Vec<String>),
     /// The bytes of each reference that names a text file.
     Sizes(Vec<(Reference, Option<usize>)>),
-    Diffs(&'static str, Vec<Diff>),
+    Diffs(&'static str, Vec<DiffInfo>),
     Printed(BlobId, String),
 
     Created(Result<Box<Summary>, String>),
@@ -57,7 +57,7 @@ pub enum Msg {
     Attached(Content),
 }
 
-pub enum Effect {
+pub enum UiEffect {
     Read(Read),
     Write(Write),
     /// From now on, work in this directory.

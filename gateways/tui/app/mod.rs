@@ -22,15 +22,15 @@ use std::path::PathBuf;
 use tidecode_api::trust::Trust;
 use tidecode_core::session::{AskId, Content, MessageId, Millis, Prompt, SessionId, Settings, Summary};
 
-use crate::input::{CTRL, Code, Input, Key};
+use crate::input::{CTRL, Code, Key, TerminalInput};
 use ask::AskPanel;
 use completion::Completion;
 use draft::Draft;
-use facts::{Agent, Catalog, Config, DefaultModel, Memory, Project, ProviderFacts, SlashCommand};
-pub use message::{Effect, Msg, Read, Write};
+use facts::{AgentInfo, Catalog, ConfigInfo, DefaultModel, Memory, ProjectInfo, ProviderFacts, SlashCommand};
+pub use message::{Read, UiEffect, UiMessage, Write};
 use pager::Pager;
 use picker::{List, Picker};
-use session::Open;
+use session::OpenSession;
 
 pub const SPINNER_FRAME_MS: Millis = 100;
 const TOAST_MS: Millis = 3_000;
@@ -44,12 +44,12 @@ pub struct App {
     /// Columns and rows.
     pub size: (usize, usize),
     pub offline: bool,
-    effects: Vec<Effect>,
+    effects: Vec<UiEffect>,
     starting: Option<Starting>,
 
     pub directory: PathBuf,
-    pub config: Config,
-    agents: Vec<Agent>,
+    pub config: ConfigInfo,
+    agents: Vec<AgentInfo>,
     commands: Vec<SlashCommand>,
     pub memory: Memory,
     /// `None` until the server has said.
@@ -59,7 +59,7 @@ pub struct App {
     pub catalog: Option<Catalog>,
 
     /// `None` until a new session gets its first prompt.
-    pub open: Option<Open>,
+    pub open: Option<OpenSession>,
     /// The open session's, with the changes that are on their way to it.
     pub settings: Settings,
     /// Prompts that wait for their session to be created.
@@ -92,7 +92,7 @@ pub struct App {
 
 /// Input is buffered until the config has loaded, since that sets the key bindings.
 struct Starting {
-    inputs: Vec<Input>,
+    inputs: Vec<TerminalInput>,
     pick: bool,
 }
 
@@ -149,7 +149,7 @@ impl App {
         self.starting.is_some()
     }
 
-    pub fn update(&mut self, msg: Msg, now: Millis) -> Vec<Effect> {
+    pub fn update(&mut self, msg: UiMessage, now: Millis) -> Vec<UiEffect> {
         self.now = now;
         self.toasts.retain(|toast| toast.until > now);
         self.leader_until.take_if(|until| *until <= now);
@@ -160,14 +160,14 @@ impl App {
         std::mem::take(&mut self.effects)
     }
 
-    fn handle(&mut self, msg: Msg) {
+    fn handle(&mut self, msg: UiMessage) {
         match msg {
-            Msg::Input(input) => match (&mut self.starting, input) {
-                (Some(_), Input::Key(Key(CTRL, Code::Char('c' | 'd')))) => self.effects.push(Effect::Quit),
+            UiMessage::Input(input) => match (&mut self.starting, input) {
+                (Some(_), TerminalInput::Key(Key(CTRL, Code::Char('c' | 'd')))) => self.effects.push(UiEffect::Quit),
                 (Some(starting), input) => starting.inputs.push(input),
                 (None, input) => self.input(input),
             },
-            Msg::Resized(size) => {
+            UiMessage::Resized(size) => {
                 let was_hidden = !self.fits_window();
                 self.size = size;
                 if was_hidden {
@@ -177,60 +177,60 @@ impl App {
                     pager.lay_out(size);
                 }
             }
-            Msg::Woken => {}
-            Msg::Online(false) => self.offline = true,
-            Msg::Online(true) => {
+            UiMessage::Woken => {}
+            UiMessage::Online(false) => self.offline = true,
+            UiMessage::Online(true) => {
                 self.offline = false;
                 self.list_sessions();
             }
-            Msg::SessionsChanged => self.list_sessions(),
-            Msg::Records(id, records) => self.apply(&id, &records),
-            Msg::Gone(id) => self.lose(&id),
-            Msg::Failed(text) => self.warn(text),
-            Msg::Done(text) => self.tell(text),
+            UiMessage::SessionsChanged => self.list_sessions(),
+            UiMessage::Records(id, records) => self.apply(&id, &records),
+            UiMessage::Gone(id) => self.lose(&id),
+            UiMessage::Failed(text) => self.warn(text),
+            UiMessage::Done(text) => self.tell(text),
 
-            Msg::Project(project) => self.enter(*project),
-            Msg::Sessions(sessions) => {
+            UiMessage::Project(project) => self.enter(*project),
+            UiMessage::Sessions(sessions) => {
                 self.sessions = sessions;
                 self.keep_selected_session();
             }
-            Msg::Hits(text, hits) => self.with_picker(|picker| picker.hits = (text, hits)),
-            Msg::Preview(id, messages) => self.with_picker(|picker| picker.set_preview(&id, messages)),
-            Msg::DefaultModel(model) => self.learn_default(model),
-            Msg::ProviderFacts(facts) => drop(self.provider_facts.insert(facts.id.clone(), Some(facts))),
-            Msg::Catalog(catalog) => self.catalog = Some(catalog),
-            Msg::Files(query, files) => self.completion.found = (query, files),
-            Msg::ChangedFiles(files) => self.completion.changed = files,
-            Msg::Sizes(sizes) => self.completion.sizes = sizes,
-            Msg::Diffs(title, diffs) => self.show_diffs(title, diffs),
-            Msg::Printed(blob, text) => self.show_printed(&blob, text),
+            UiMessage::Hits(text, hits) => self.with_picker(|picker| picker.hits = (text, hits)),
+            UiMessage::Preview(id, messages) => self.with_picker(|picker| picker.set_preview(&id, messages)),
+            UiMessage::DefaultModel(model) => self.learn_default(model),
+            UiMessage::ProviderFacts(facts) => drop(self.provider_facts.insert(facts.id.clone(), Some(facts))),
+            UiMessage::Catalog(catalog) => self.catalog = Some(catalog),
+            UiMessage::Files(query, files) => self.completion.found = (query, files),
+            UiMessage::ChangedFiles(files) => self.completion.changed = files,
+            UiMessage::Sizes(sizes) => self.completion.sizes = sizes,
+            UiMessage::Diffs(title, diffs) => self.show_diffs(title, diffs),
+            UiMessage::Printed(blob, text) => self.show_printed(&blob, text),
 
-            Msg::Created(created) => self.created(created),
-            Msg::Unsent(content, why) => {
+            UiMessage::Created(created) => self.created(created),
+            UiMessage::Unsent(content, why) => {
                 self.draft.restore(&content);
                 self.warn(why);
             }
-            Msg::TakenBack(content) => self.draft.restore(&content),
-            Msg::Undone(content, warnings) => {
+            UiMessage::TakenBack(content) => self.draft.restore(&content),
+            UiMessage::Undone(content, warnings) => {
                 self.undone(content);
                 for warning in warnings {
                     self.warn(warning);
                 }
             }
-            Msg::Unanswered(id, why) => {
+            UiMessage::Unanswered(id, why) => {
                 self.answered.retain(|answered| *answered != id);
                 self.warn(why);
             }
-            Msg::KeyStored { provider, place } => self.key_stored(provider, &place),
+            UiMessage::KeyStored { provider, place } => self.key_stored(provider, &place),
 
-            Msg::Edited(text) => self.draft.rewrite(text.trim_end()),
-            Msg::Pasted(text) => self.draft.paste(&text),
-            Msg::Attached(image) => self.draft.attach(image),
+            UiMessage::Edited(text) => self.draft.rewrite(text.trim_end()),
+            UiMessage::Pasted(text) => self.draft.paste(&text),
+            UiMessage::Attached(image) => self.draft.attach(image),
         }
     }
 
-    fn enter(&mut self, project: Project) {
-        let Project { directory, config, agents, commands, trust, sessions } = project;
+    fn enter(&mut self, project: ProjectInfo) {
+        let ProjectInfo { directory, config, agents, commands, trust, sessions } = project;
         self.directory = directory;
         self.config = config;
         self.agents = agents;
@@ -269,16 +269,16 @@ impl App {
     }
 
     fn read(&mut self, read: Read) {
-        self.effects.push(Effect::Read(read));
+        self.effects.push(UiEffect::Read(read));
     }
 
     fn write(&mut self, write: Write) {
-        self.effects.push(Effect::Write(write));
+        self.effects.push(UiEffect::Write(write));
     }
 
     fn remember(&mut self, change: impl Fn(&mut Memory) + 'static) {
         change(&mut self.memory);
-        self.effects.push(Effect::Remember(Box::new(change)));
+        self.effects.push(UiEffect::Remember(Box::new(change)));
     }
 
     fn tell(&mut self, text: impl Into<String>) {

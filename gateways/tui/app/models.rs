@@ -5,7 +5,7 @@ use tidecode_core::model::ModelKey;
 use tidecode_core::permission::Mode;
 use tidecode_core::session::{BUILD_AGENT, Settings};
 
-use super::facts::{Agent, DefaultModel, ModelFacts};
+use super::facts::{AgentInfo, DefaultModel, ModelFacts};
 use super::picker::List;
 use super::{App, Read, Write, cycle};
 
@@ -21,7 +21,7 @@ impl App {
         self.settings.agent.as_deref().or(self.config.default_agent.as_deref()).unwrap_or(BUILD_AGENT)
     }
 
-    pub(super) fn primary_agents(&self) -> impl Iterator<Item = &Agent> {
+    pub(super) fn primary_agents(&self) -> impl Iterator<Item = &AgentInfo> {
         self.agents.iter().filter(|agent| !agent.hidden && agent.mode != AgentMode::Subagent)
     }
 

@@ -4,7 +4,7 @@ use tidecode_core::session::BlobId;
 
 use super::draft::edit_field;
 use super::{App, Overlay};
-use crate::input::{CTRL, Code, Input, Key, NONE};
+use crate::input::{CTRL, Code, Key, NONE, TerminalInput};
 use crate::text::Line;
 
 type Source = Box<dyn Fn(usize) -> Vec<Line>>;
@@ -84,20 +84,20 @@ impl App {
         self.overlay = Some(Overlay::Pager(pager));
     }
 
-    pub(super) fn pager_input(&mut self, input: &Input) {
+    pub(super) fn pager_input(&mut self, input: &TerminalInput) {
         let Some(Overlay::Pager(pager)) = &mut self.overlay else { return };
         let page = pager.height.saturating_sub(1).cast_signed();
         let length = pager.lines.len();
         let from = pager.found.unwrap_or(pager.top);
         let key = match input {
-            Input::Wheel(lines) => return pager.scroll(*lines),
-            Input::Key(Key(NONE, Code::Enter | Code::Esc)) if pager.typing => return pager.typing = false,
+            TerminalInput::Wheel(lines) => return pager.scroll(*lines),
+            TerminalInput::Key(Key(NONE, Code::Enter | Code::Esc)) if pager.typing => return pager.typing = false,
             input if pager.typing => {
                 edit_field(&mut pager.query, input);
                 return pager.find(from, 0..length);
             }
-            Input::Paste(_) => return,
-            Input::Key(key) => *key,
+            TerminalInput::Paste(_) => return,
+            TerminalInput::Key(key) => *key,
         };
         match (key, pager.output) {
             (Key(NONE, Code::Esc | Code::Char('q')) | Key(CTRL, Code::Char('c' | 't')), _) => self.overlay = None,

@@ -5,7 +5,7 @@ use tidecode_core::session::{BlobId, Message};
 use tidecode_core::tool::Detail;
 
 use super::commands::COMMANDS;
-use super::facts::Diff;
+use super::facts::DiffInfo;
 use super::{App, Overlay, Read};
 use crate::text::{
     ACCENT, BOLD, FAINT, Line, PLAIN, amount, code_rows, count, diff, marked, paragraphs, strip_escapes,
@@ -37,8 +37,8 @@ fn row(name: &str, width: usize, about: &str, columns: usize) -> Vec<Line> {
     marked(Line::of(name, ACCENT).fit(width), about, PLAIN, columns)
 }
 
-fn diff_lines(diffs: &[Diff], columns: usize) -> Vec<Line> {
-    let heading = |diff: &Diff| diff::heading(&diff.file, diff.additions, diff.deletions).chop(columns);
+fn diff_lines(diffs: &[DiffInfo], columns: usize) -> Vec<Line> {
+    let heading = |diff: &DiffInfo| diff::heading(&diff.file, diff.additions, diff.deletions).chop(columns);
     let mut lines: Vec<_> = diffs.iter().filter(|_| diffs.len() > 1).flat_map(heading).collect();
     for diff in diffs {
         if !lines.is_empty() {
@@ -66,7 +66,7 @@ impl App {
         });
     }
 
-    pub(super) fn show_diffs(&mut self, title: &str, diffs: Vec<Diff>) {
+    pub(super) fn show_diffs(&mut self, title: &str, diffs: Vec<DiffInfo>) {
         if diffs.is_empty() {
             return self.tell(format!("{title}: none"));
         }
@@ -111,7 +111,7 @@ impl App {
             _ => None,
         };
         if let Some(Detail::Edit { files }) = &outcome.detail {
-            let diffs = files.iter().map(|file| Diff {
+            let diffs = files.iter().map(|file| DiffInfo {
                 file: label(&file.path, &self.directory),
                 patch: Some(file.patch.clone()),
                 additions: file.additions,

@@ -6,11 +6,11 @@ use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 use tidecode_core::session::{Hit, SessionId, Settings};
 
-use super::commands::Action;
+use super::commands::UiAction;
 use super::draft::edit_field;
 use super::facts::toggle;
 use super::{App, Overlay, Read, Write, cycle};
-use crate::input::{CTRL, Code, Input, Key, NONE, SHIFT};
+use crate::input::{CTRL, Code, Key, NONE, SHIFT, TerminalInput};
 use crate::text::Line;
 
 pub const VISIBLE_ITEMS_MAX: usize = 8;
@@ -46,10 +46,10 @@ pub struct Picker {
     pub preview: (SessionId, Vec<(bool, String)>),
 }
 
-pub struct Item {
+pub struct PickerItem {
     pub label: String,
     pub about: Line,
-    pub action: Action,
+    pub action: UiAction,
 }
 
 impl Picker {
@@ -110,7 +110,8 @@ impl App {
         else {
             return;
         };
-        let is_selected = |item: &Item| matches!(&item.action, Action::Open(session) if session.id == picker.preview.0);
+        let is_selected =
+            |item: &PickerItem| matches!(&item.action, UiAction::Open(session) if session.id == picker.preview.0);
         if let Some(at) = self.items(picker).iter().position(is_selected) {
             self.with_picker(|picker| picker.selected = at);
         }
@@ -122,7 +123,7 @@ impl App {
         let items = self.items(picker);
         let selected = picker.selected.min(items.len().saturating_sub(1));
         let id = match items.get(selected) {
-            Some(Item { action: Action::Open(session), .. }) => session.id.clone(),
+            Some(PickerItem { action: UiAction::Open(session), .. }) => session.id.clone(),
             _ => SessionId::default(),
         };
         let text = picker.text.clone();
@@ -142,19 +143,21 @@ impl App {
         });
     }
 
-    pub(super) fn picker_input(&mut self, input: &Input) {
+    pub(super) fn picker_input(&mut self, input: &TerminalInput) {
         let Some(Overlay::Picker(mut picker)) = self.overlay.take() else { return };
         let items = self.items(&picker);
         let last = items.len().saturating_sub(1);
         let at = picker.selected.min(last);
         let selected = items.into_iter().nth(at);
         match input {
-            Input::Key(Key(NONE, Code::Esc)) if picker.typing && matches!(picker.list, List::Sessions { .. }) => {
+            TerminalInput::Key(Key(NONE, Code::Esc))
+                if picker.typing && matches!(picker.list, List::Sessions { .. }) =>
+            {
                 picker.text.clear();
                 picker.typing = false;
             }
-            Input::Key(Key(NONE, Code::Esc) | Key(CTRL, Code::Char('c'))) => return self.leave(&picker.list),
-            Input::Key(Key(NONE, Code::Enter)) => match (&picker.list, picker.text.trim(), selected) {
+            TerminalInput::Key(Key(NONE, Code::Esc) | Key(CTRL, Code::Char('c'))) => return self.leave(&picker.list),
+            TerminalInput::Key(Key(NONE, Code::Enter)) => match (&picker.list, picker.text.trim(), selected) {
                 (_, _, Some(item)) => return self.act(item.action),
                 (_, "", None) => {}
                 (List::Key(provider), key, _) => return self.write(Write::StoreKey(provider.clone(), key.into())),
@@ -164,30 +167,30 @@ impl App {
                 }
                 _ => {}
             },
-            Input::Key(Key(NONE, Code::Up) | Key(SHIFT, Code::Tab) | Key(CTRL, Code::Char('p'))) => {
+            TerminalInput::Key(Key(NONE, Code::Up) | Key(SHIFT, Code::Tab) | Key(CTRL, Code::Char('p'))) => {
                 picker.selected = cycle(at, -1, last + 1);
             }
-            Input::Key(Key(NONE, Code::Down | Code::Tab) | Key(CTRL, Code::Char('n'))) => {
+            TerminalInput::Key(Key(NONE, Code::Down | Code::Tab) | Key(CTRL, Code::Char('n'))) => {
                 picker.selected = cycle(at, 1, last + 1);
             }
-            Input::Key(Key(NONE, Code::PageUp)) => picker.selected = at.saturating_sub(VISIBLE_ITEMS_MAX),
-            Input::Key(Key(NONE, Code::PageDown)) => picker.selected = last.min(at + VISIBLE_ITEMS_MAX),
-            Input::Wheel(lines) => picker.selected = last.min(at.saturating_add_signed(lines.signum())),
-            Input::Key(Key(CTRL, Code::Char('f'))) => {
-                if let Some(Item { action: Action::UseModel(key), .. }) = selected {
+            TerminalInput::Key(Key(NONE, Code::PageUp)) => picker.selected = at.saturating_sub(VISIBLE_ITEMS_MAX),
+            TerminalInput::Key(Key(NONE, Code::PageDown)) => picker.selected = last.min(at + VISIBLE_ITEMS_MAX),
+            TerminalInput::Wheel(lines) => picker.selected = last.min(at.saturating_add_signed(lines.signum())),
+            TerminalInput::Key(Key(CTRL, Code::Char('f'))) => {
+                if let Some(PickerItem { action: UiAction::UseModel(key), .. }) = selected {
                     self.remember(move |memory| toggle(&mut memory.favourite_models, key.clone()));
                     picker.selected = 0;
                 }
             }
-            Input::Key(Key(CTRL, Code::Char('k'))) if matches!(picker.list, List::Models(_)) => {
+            TerminalInput::Key(Key(CTRL, Code::Char('k'))) if matches!(picker.list, List::Models(_)) => {
                 let List::Models(provider) = picker.list else { return };
                 return self.pick(List::Key(provider));
             }
-            Input::Key(Key(NONE, Code::Char(character))) if !picker.typing => {
+            TerminalInput::Key(Key(NONE, Code::Char(character))) if !picker.typing => {
                 self.overlay = Some(Overlay::Picker(picker));
                 return self.session_character(*character, selected);
             }
-            Input::Key(_) if !picker.typing => {}
+            TerminalInput::Key(_) if !picker.typing => {}
             _ => {
                 edit_field(&mut picker.text, input);
                 picker.selected = 0;
@@ -199,14 +202,14 @@ impl App {
 
     fn leave(&mut self, list: &List) {
         match list {
-            List::Sessions { at_start: true } => self.act(Action::Quit),
+            List::Sessions { at_start: true } => self.act(UiAction::Quit),
             List::Models(_) | List::Key(_) => self.pick(List::Providers),
-            List::ConfirmDelete(..) => self.act(Action::Sessions),
+            List::ConfirmDelete(..) => self.act(UiAction::Sessions),
             _ => {}
         }
     }
 
-    fn session_character(&mut self, character: char, selected: Option<Item>) {
+    fn session_character(&mut self, character: char, selected: Option<PickerItem>) {
         match (character, selected.map(|item| (item.action, item.label))) {
             ('/', _) => self.with_picker(|picker| picker.search("")),
             ('n', _) => {
@@ -217,9 +220,9 @@ impl App {
                 self.with_picker(|picker| picker.everywhere ^= true);
                 self.list_sessions();
             }
-            ('r', Some((Action::Open(session), _))) => self.pick(List::Title(session.id)),
-            ('d', Some((Action::Open(session), title))) => self.pick(List::ConfirmDelete(session.id, title)),
-            ('p', Some((Action::Open(session), _))) => {
+            ('r', Some((UiAction::Open(session), _))) => self.pick(List::Title(session.id)),
+            ('d', Some((UiAction::Open(session), title))) => self.pick(List::ConfirmDelete(session.id, title)),
+            ('p', Some((UiAction::Open(session), _))) => {
                 self.remember(move |memory| toggle(&mut memory.pinned, session.id.clone()));
                 self.with_picker(|picker| picker.selected = 0);
             }

@@ -3,8 +3,8 @@
 use tidecode_core::session::{Activity, Content, MessageId, Prompt, PromptKind, PromptOptions, SessionId};
 use tidecode_sys::Generate;
 
-use super::commands::{Action, COMMANDS};
-use super::{App, Effect, Focus, Write};
+use super::commands::{COMMANDS, UiAction};
+use super::{App, Focus, UiEffect, Write};
 
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
@@ -47,7 +47,7 @@ impl App {
         if self.state().is_some_and(|state| matches!(state.summary.status, Activity::Retry { .. })) && text.is_empty() {
             self.write(Write::RetryNow);
         } else if self.lacks_model() {
-            self.act(Action::Connect);
+            self.act(UiAction::Connect);
         } else if !self.draft.content().is_empty() {
             let content = self.take_draft();
             self.send(content, kind);
@@ -123,7 +123,7 @@ impl App {
         let extension = text.trim().trim_end_matches(['\'', '"']).rsplit('.').next().unwrap_or_default();
         let is_image = IMAGE_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension));
         if is_image && !text.trim().contains('\n') && !self.draft.typed().starts_with('!') {
-            self.effects.push(Effect::Attach(text));
+            self.effects.push(UiEffect::Attach(text));
         } else {
             self.draft.paste(&text);
         }

@@ -8,9 +8,9 @@ use tidecode_core::session::{
 
 use super::picker::List;
 use super::prompt::{as_typed, with_mark};
-use super::{App, Effect, Overlay, Read, Write, cycle};
+use super::{App, Overlay, Read, UiEffect, Write, cycle};
 
-pub struct Open {
+pub struct OpenSession {
     pub state: State,
     /// When the session last changed before it was opened. Records up to then are history, and ring no bell.
     opened_at: Millis,
@@ -20,14 +20,14 @@ pub struct Open {
     pub removals: u64,
 }
 
-impl Open {
+impl OpenSession {
     pub fn is_loading(&self) -> bool {
         self.state.time < self.opened_at
     }
 
     /// The messages that have not been undone.
     pub fn messages(&self) -> &[Message] {
-        &self.state.messages[..self.state.standing()]
+        &self.state.messages[..self.state.not_undone()]
     }
 
     fn follow_subagents(&mut self) {
@@ -64,12 +64,12 @@ impl App {
             return;
         }
         if summary.directory != self.directory {
-            self.effects.push(Effect::Move(summary.directory));
+            self.effects.push(UiEffect::Move(summary.directory));
             self.read(Read::Project);
         }
         self.settings = summary.settings;
         let state = State::new(summary.id);
-        self.open = Some(Open { state, opened_at: summary.updated, subagents: HashMap::new(), removals: 0 });
+        self.open = Some(OpenSession { state, opened_at: summary.updated, subagents: HashMap::new(), removals: 0 });
     }
 
     /// The agent and the model carry over. The permission mode does not.
@@ -145,7 +145,9 @@ impl App {
             Event::Warning { message } => self.warn(message),
             Event::CompactionFinished { compacted: false, .. } => self.tell("Nothing was compacted"),
             Event::TurnCancelled { .. } => {}
-            event if event.ask().is_some() || (event.ends_turn() && !self.is_busy()) => self.effects.push(Effect::Bell),
+            event if event.ask().is_some() || (event.ends_turn() && !self.is_busy()) => {
+                self.effects.push(UiEffect::Bell)
+            }
             _ => {}
         }
         // A turn without a step has no place in the conversation for its failure.

@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
 use super::requests;
-use crate::app::{Msg, Read, Write};
+use crate::app::{Read, UiMessage, Write};
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
@@ -36,11 +36,11 @@ pub struct Link {
     journals: SelectAll<LocalBoxStream<'static, Batch>>,
     /// Each with the last record that the app was given.
     followed: HashMap<SessionId, (Seq, AbortHandle)>,
-    reading: FuturesUnordered<LocalBoxFuture<'static, (Discriminant<Read>, Option<Msg>)>>,
+    reading: FuturesUnordered<LocalBoxFuture<'static, (Discriminant<Read>, Option<UiMessage>)>>,
     /// For each kind under way, the one to make next.
     next_reads: HashMap<Discriminant<Read>, Option<Read>>,
     writes: VecDeque<Write>,
-    writing: Option<LocalBoxFuture<'static, Option<Msg>>>,
+    writing: Option<LocalBoxFuture<'static, Option<UiMessage>>>,
 }
 
 enum LinkEvent {
@@ -110,7 +110,7 @@ impl Link {
     }
 
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Option<Msg> {
+    pub async fn next(&mut self) -> Option<UiMessage> {
         self.start_writing();
         tokio::select! {
             Some(msg) = OptionFuture::from(self.writing.as_mut()) => {
@@ -145,35 +145,35 @@ impl Link {
     }
 
     /// After an error the records before it are dropped too: the journal is read again from what the app has.
-    fn batch(&mut self, (id, frames): Batch) -> Msg {
+    fn batch(&mut self, (id, frames): Batch) -> UiMessage {
         match frames.into_iter().map(|frame| frame.map(|frame| frame.record)).collect::<Result<Vec<_>, _>>() {
             Ok(records) => {
                 if let (Some((seq, _)), Some(last)) = (self.followed.get_mut(&id), records.last()) {
                     *seq = last.seq;
                 }
-                Msg::Records(id, records)
+                UiMessage::Records(id, records)
             }
-            Err(error) if error.status() == Some(404) => Msg::Gone(id),
+            Err(error) if error.status() == Some(404) => UiMessage::Gone(id),
             // Reconnecting would only fail again.
-            Err(error @ tidecode_client::Error::Damaged(_)) => Msg::Failed(error.to_string()),
+            Err(error @ tidecode_client::Error::Damaged(_)) => UiMessage::Failed(error.to_string()),
             Err(error) => {
                 self.lose();
-                Msg::Failed(error.to_string())
+                UiMessage::Failed(error.to_string())
             }
         }
     }
 
-    fn change(&mut self, change: LinkEvent) -> Option<Msg> {
+    fn change(&mut self, change: LinkEvent) -> Option<UiMessage> {
         match change {
-            LinkEvent::SessionsChanged if std::mem::take(&mut self.is_lost) => Some(Msg::Online(true)),
-            LinkEvent::SessionsChanged => Some(Msg::SessionsChanged),
+            LinkEvent::SessionsChanged if std::mem::take(&mut self.is_lost) => Some(UiMessage::Online(true)),
+            LinkEvent::SessionsChanged => Some(UiMessage::SessionsChanged),
             LinkEvent::Found(Some(client)) => {
                 self.use_client(client);
                 None
             }
             LinkEvent::Lost | LinkEvent::Found(None) => {
                 self.lose();
-                Some(Msg::Online(false))
+                Some(UiMessage::Online(false))
             }
         }
     }

@@ -11,7 +11,7 @@ use tidecode_core::image::{IMAGE_BYTES_MAX, image_type};
 use tidecode_core::session::Content;
 use tidecode_sys::fs;
 
-use crate::app::Msg;
+use crate::app::UiMessage;
 use crate::app::facts::Memory;
 
 /// A missing or damaged file reads as empty.
@@ -47,13 +47,13 @@ pub async fn edit(text: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
-pub fn attach(pasted: String) -> Msg {
+pub fn attach(pasted: String) -> UiMessage {
     let path = path_in(&pasted);
     let Ok((mut file, metadata)) = path.canonicalize().and_then(|real| fs::open(&real)) else {
-        return Msg::Pasted(pasted);
+        return UiMessage::Pasted(pasted);
     };
     if metadata.len() > IMAGE_BYTES_MAX {
-        return Msg::Failed(format!(
+        return UiMessage::Failed(format!(
             "{} is larger than the {} MiB that an image may have",
             path.display(),
             IMAGE_BYTES_MAX >> 20
@@ -61,10 +61,10 @@ pub fn attach(pasted: String) -> Msg {
     }
     let mut bytes = Vec::new();
     let Some(mime) = file.read_to_end(&mut bytes).ok().and_then(|_| image_type(&bytes)) else {
-        return Msg::Pasted(pasted);
+        return UiMessage::Pasted(pasted);
     };
     let filename = path.file_name().map(|name| name.to_string_lossy().into_owned());
-    Msg::Attached(Content::Image { mime: mime.into(), data: BASE64_STANDARD.encode(bytes), filename })
+    UiMessage::Attached(Content::Image { mime: mime.into(), data: BASE64_STANDARD.encode(bytes), filename })
 }
 
 /// Terminals write a dropped file as a URL, in quotes, or with backslashes.

@@ -18,9 +18,9 @@ use tidecode_sys::signal::{self, Listener, Signal};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::app::{App, Effect, Msg};
+use crate::app::{App, UiEffect, UiMessage};
 use crate::view::View;
-use crate::{Exit, Options, Start};
+use crate::{Exit, Start, TuiOptions};
 use link::{Finder, Link};
 use paint::Painter;
 use terminal::Terminal;
@@ -50,8 +50,8 @@ struct Signals {
     resize: Listener,
 }
 
-pub async fn run(options: Options, mut starting: oneshot::Receiver<Result<Start>>, finder: Finder) -> Result<Exit> {
-    let Options { directory, pick, settings, memory } = options;
+pub async fn run(options: TuiOptions, mut starting: oneshot::Receiver<Result<Start>>, finder: Finder) -> Result<Exit> {
+    let TuiOptions { directory, pick, settings, memory } = options;
     let signals = Signals {
         terminate: Signal::Terminate.listen()?,
         hang_up: Signal::Hangup.listen()?,
@@ -68,7 +68,7 @@ pub async fn run(options: Options, mut starting: oneshot::Receiver<Result<Start>
         signals,
         ending: None,
     };
-    driver.tell(Msg::Resized(terminal::size())).await?;
+    driver.tell(UiMessage::Resized(terminal::size())).await?;
     let mut due = Some(Instant::now());
     let mut drawn = Instant::now();
     let signal = loop {
@@ -88,18 +88,18 @@ pub async fn run(options: Options, mut starting: oneshot::Receiver<Result<Start>
             _ = signals.terminate.recv() => break Some(Signal::Terminate),
             _ = signals.hang_up.recv() => break Some(Signal::Hangup),
             _ = signals.interrupt.recv() => break Some(Signal::Interrupt),
-            _ = signals.resize.recv() => (vec![Msg::Resized(terminal::size())], true),
+            _ = signals.resize.recv() => (vec![UiMessage::Resized(terminal::size())], true),
             inputs = terminal.read() => match inputs {
-                Ok(inputs) => (inputs.into_iter().map(Msg::Input).collect(), true),
+                Ok(inputs) => (inputs.into_iter().map(UiMessage::Input).collect(), true),
                 Err(_) => break Some(Signal::Hangup),
             },
             start = &mut starting, if !is_linked => {
                 let Start { client, session } = start??;
                 driver.link = Some(Link::new(client, finder.clone()));
                 driver.app.start(session, settings.clone());
-                (vec![Msg::Woken], false)
+                (vec![UiMessage::Woken], false)
             }
-            () = until(wake) => (vec![Msg::Woken], false),
+            () = until(wake) => (vec![UiMessage::Woken], false),
             () = until(due) => continue,
             msg = async { link.as_mut()?.next().await }, if is_linked => (Vec::from_iter(msg), false),
         };
@@ -128,10 +128,10 @@ impl Driver {
         self.terminal.write(&bytes);
     }
 
-    async fn tell(&mut self, msg: Msg) -> Result<()> {
+    async fn tell(&mut self, msg: UiMessage) -> Result<()> {
         let mut msgs = VecDeque::from([msg]);
         while let Some(msg) = msgs.pop_front() {
-            if let Msg::Failed(why) = &msg
+            if let UiMessage::Failed(why) = &msg
                 && self.app.is_starting()
             {
                 bail!("{why}");
@@ -146,24 +146,26 @@ impl Driver {
         Ok(())
     }
 
-    async fn perform(&mut self, effect: Effect) -> Result<Option<Msg>> {
+    async fn perform(&mut self, effect: UiEffect) -> Result<Option<UiMessage>> {
         match (effect, &mut self.link) {
-            (Effect::Read(read), Some(link)) => link.read(read),
-            (Effect::Write(write), Some(link)) => link.write(write),
-            (Effect::Move(directory), Some(link)) => link.move_to(directory),
+            (UiEffect::Read(read), Some(link)) => link.read(read),
+            (UiEffect::Write(write), Some(link)) => link.write(write),
+            (UiEffect::Move(directory), Some(link)) => link.move_to(directory),
             // The app asks nothing of the server before it has been started.
-            (Effect::Read(_) | Effect::Write(_) | Effect::Move(_), None) => {}
-            (Effect::Bell, _) => self.terminal.write("\x07"),
-            (Effect::Copy(text), _) => self.terminal.write(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))),
-            (Effect::Attach(pasted), _) => return Ok(Some(local::attach(pasted))),
-            (Effect::Remember(change), _) => {
-                let saved = self.memory.as_deref().map_or(Ok(()), |path| local::remember(path, &change));
-                return Ok(saved.err().map(|error| Msg::Failed(format!("{error:#}"))));
+            (UiEffect::Read(_) | UiEffect::Write(_) | UiEffect::Move(_), None) => {}
+            (UiEffect::Bell, _) => self.terminal.write("\x07"),
+            (UiEffect::Copy(text), _) => {
+                self.terminal.write(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text)))
             }
-            (Effect::Edit(text), _) => {
+            (UiEffect::Attach(pasted), _) => return Ok(Some(local::attach(pasted))),
+            (UiEffect::Remember(change), _) => {
+                let saved = self.memory.as_deref().map_or(Ok(()), |path| local::remember(path, &change));
+                return Ok(saved.err().map(|error| UiMessage::Failed(format!("{error:#}"))));
+            }
+            (UiEffect::Edit(text), _) => {
                 self.terminal.leave();
                 let edited = tokio::select! {
-                    edited = local::edit(&text) => edited.map_or_else(|error| Msg::Failed(format!("{error:#}")), Msg::Edited),
+                    edited = local::edit(&text) => edited.map_or_else(|error| UiMessage::Failed(format!("{error:#}")), UiMessage::Edited),
                     _ = self.signals.terminate.recv() => return Ok(self.end(Signal::Terminate)),
                     _ = self.signals.hang_up.recv() => return Ok(self.end(Signal::Hangup)),
                 };
@@ -172,25 +174,25 @@ impl Driver {
                 self.come_back()?;
                 return Ok(Some(edited));
             }
-            (Effect::Suspend, _) => {
+            (UiEffect::Suspend, _) => {
                 self.terminal.leave();
                 let mut resumed = Signal::Continue.listen()?;
                 signal::suspend()?;
                 // Where no shell could resume it, the system does not stop the process at all.
                 let _ = timeout(Duration::from_millis(250), resumed.recv()).await;
                 self.come_back()?;
-                return Ok(Some(Msg::Resized(terminal::size())));
+                return Ok(Some(UiMessage::Resized(terminal::size())));
             }
             // Nothing that a user can do is known to panic, so this is how a test sees what one does to the terminal.
             #[cfg(debug_assertions)]
-            (Effect::Repaint, _) if tidecode_sys::env::var("PANIC_ON_REPAINT").is_some() => panic!("as asked"),
-            (Effect::Repaint, _) => self.painter = Painter::new(),
-            (Effect::Quit, _) => self.ending = Some(None),
+            (UiEffect::Repaint, _) if tidecode_sys::env::var("PANIC_ON_REPAINT").is_some() => panic!("as asked"),
+            (UiEffect::Repaint, _) => self.painter = Painter::new(),
+            (UiEffect::Quit, _) => self.ending = Some(None),
         }
         Ok(None)
     }
 
-    fn end(&mut self, signal: Signal) -> Option<Msg> {
+    fn end(&mut self, signal: Signal) -> Option<UiMessage> {
         self.ending = Some(Some(signal));
         None
     }

@@ -13,7 +13,7 @@ use cursive::{Cursive, CursiveRunner, Printer, Vec2};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::text::{Ink, Style, width};
-use crate::view::{Frame, Pane};
+use crate::view::{Pane, ScreenFrame};
 
 const SCREEN: &str = "screen";
 
@@ -45,7 +45,7 @@ impl Painter {
     }
 
     /// What to write to the terminal, in one piece. Empty if nothing changed.
-    pub fn paint(&mut self, frame: Frame, size: (usize, usize), theme: Option<&str>) -> String {
+    pub fn paint(&mut self, frame: ScreenFrame, size: (usize, usize), theme: Option<&str>) -> String {
         let palette = self.has_colour.then_some(match theme {
             Some("dark") => DARK,
             Some("light") => LIGHT,

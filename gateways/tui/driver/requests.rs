@@ -9,12 +9,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tidecode_api::setup::{KeyStored, ModelList, ProviderList, Role, RoleList, RoleRow};
-use tidecode_client::{Client, Error, SessionFilter, escape};
+use tidecode_client::{Client, Error, ListFilter, escape};
 use tidecode_core::session::{Reference, SessionId, Summary};
 
-use crate::app::facts::{Catalog, DefaultModel, Project};
+use crate::app::facts::{Catalog, DefaultModel, ProjectInfo};
 use crate::app::prompt::as_typed;
-use crate::app::{Msg, Read, Write};
+use crate::app::{Read, UiMessage, Write};
 
 /// Older sessions are found by searching.
 const SESSIONS_MAX: usize = 200;
@@ -27,27 +27,27 @@ struct ServerPaths {
 }
 
 /// Only reads that the user asked for report a failure. For the others, the screen just lacks their data.
-pub async fn read(client: &Client, read: Read) -> Option<Msg> {
+pub async fn read(client: &Client, read: Read) -> Option<UiMessage> {
     let is_wanted =
         matches!(read, Read::Project | Read::Catalog | Read::Diffs(_) | Read::Search(_) | Read::Printed(..));
-    try_read(client, read).await.map_or_else(|error| is_wanted.then(|| Msg::Failed(error.to_string())), Some)
+    try_read(client, read).await.map_or_else(|error| is_wanted.then(|| UiMessage::Failed(error.to_string())), Some)
 }
 
-async fn try_read(client: &Client, read: Read) -> Result<Msg, Error> {
+async fn try_read(client: &Client, read: Read) -> Result<UiMessage, Error> {
     Ok(match read {
         Read::Project => project(client).await?,
-        Read::Sessions { everywhere } => Msg::Sessions(sessions(client, everywhere).await?),
+        Read::Sessions { everywhere } => UiMessage::Sessions(sessions(client, everywhere).await?),
         Read::Search(text) => {
             let hits = client.get(&format!("/session/search?limit={FOUND_MAX}&text={}", escape(&text))).await?;
-            Msg::Hits(text, hits)
+            UiMessage::Hits(text, hits)
         }
         Read::Preview(id) => preview(client, id).await?,
         Read::DefaultModel => default_model(client).await?,
-        Read::ProviderFacts(id) => Msg::ProviderFacts(client.get(&format!("/provider/{}", escape(&id))).await?),
+        Read::ProviderFacts(id) => UiMessage::ProviderFacts(client.get(&format!("/provider/{}", escape(&id))).await?),
         Read::Catalog => catalog(client).await?,
         Read::Files(query) => {
             let files = client.get(&format!("/find/file?limit={FOUND_MAX}&query={}", escape(&query))).await?;
-            Msg::Files(query, files)
+            UiMessage::Files(query, files)
         }
         Read::ChangedFiles => {
             #[derive(Deserialize)]
@@ -56,24 +56,26 @@ async fn try_read(client: &Client, read: Read) -> Result<Msg, Error> {
                 status: String,
             }
             let files: Vec<Changed> = client.get("/file/status").await?;
-            Msg::ChangedFiles(files.into_iter().filter(|file| file.status != "deleted").map(|file| file.path).collect())
+            UiMessage::ChangedFiles(
+                files.into_iter().filter(|file| file.status != "deleted").map(|file| file.path).collect(),
+            )
         }
         Read::Sizes(references) => {
             let sizes = join_all(references.iter().map(|reference| size(client, reference))).await;
-            Msg::Sizes(references.into_iter().zip(sizes).collect())
+            UiMessage::Sizes(references.into_iter().zip(sizes).collect())
         }
         Read::Diffs(Some(id)) => {
-            Msg::Diffs("Changes in this session", client.get(&Client::session_path(&id, "/diff")).await?)
+            UiMessage::Diffs("Changes in this session", client.get(&Client::session_path(&id, "/diff")).await?)
         }
-        Read::Diffs(None) => Msg::Diffs("Changes since the last commit", client.get("/vcs/diff?mode=git").await?),
+        Read::Diffs(None) => UiMessage::Diffs("Changes since the last commit", client.get("/vcs/diff?mode=git").await?),
         Read::Printed(id, blob) => {
             let path = Client::session_path(&id, format_args!("/printed/{}", escape(blob.as_str())));
-            Msg::Printed(blob, String::from_utf8_lossy(&client.download(&path).await?).into_owned())
+            UiMessage::Printed(blob, String::from_utf8_lossy(&client.download(&path).await?).into_owned())
         }
     })
 }
 
-async fn project(client: &Client) -> Result<Msg, Error> {
+async fn project(client: &Client) -> Result<UiMessage, Error> {
     let (ServerPaths { directory }, config, agents, commands, trust, sessions) = try_join!(
         client.get("/path"),
         client.get("/config"),
@@ -82,14 +84,14 @@ async fn project(client: &Client) -> Result<Msg, Error> {
         client.trust(false),
         sessions(client, false),
     )?;
-    Ok(Msg::Project(Box::new(Project { directory, config, agents, commands, trust, sessions })))
+    Ok(UiMessage::Project(Box::new(ProjectInfo { directory, config, agents, commands, trust, sessions })))
 }
 
 async fn sessions(client: &Client, all: bool) -> Result<Vec<Summary>, Error> {
-    client.sessions(&SessionFilter { all, limit: Some(SESSIONS_MAX), ..SessionFilter::default() }).await
+    client.sessions(&ListFilter { all, limit: Some(SESSIONS_MAX), ..ListFilter::default() }).await
 }
 
-async fn preview(client: &Client, id: SessionId) -> Result<Msg, Error> {
+async fn preview(client: &Client, id: SessionId) -> Result<UiMessage, Error> {
     #[derive(Deserialize)]
     struct Message {
         info: Info,
@@ -109,25 +111,25 @@ async fn preview(client: &Client, id: SessionId) -> Result<Msg, Error> {
     let messages = client.get::<Vec<Message>>(&path).await?.into_iter().filter_map(|message| {
         Some((message.info.role == "user", message.parts.into_iter().find(|part| part.r#type == "text")?.text?))
     });
-    Ok(Msg::Preview(id, messages.collect()))
+    Ok(UiMessage::Preview(id, messages.collect()))
 }
 
-impl From<RoleRow> for Msg {
+impl From<RoleRow> for UiMessage {
     fn from(role: RoleRow) -> Self {
         let key = role.resolved_key.and_then(|key| key.parse().ok());
         Self::DefaultModel(DefaultModel { key, chosen: role.selection.is_some() })
     }
 }
 
-async fn default_model(client: &Client) -> Result<Msg, Error> {
+async fn default_model(client: &Client) -> Result<UiMessage, Error> {
     let RoleList { roles } = client.get("/setup/roles").await?;
-    Ok(roles.into_iter().find(|role| role.role == Role::Chat).map_or(Msg::Woken, Msg::from))
+    Ok(roles.into_iter().find(|role| role.role == Role::Chat).map_or(UiMessage::Woken, UiMessage::from))
 }
 
-async fn catalog(client: &Client) -> Result<Msg, Error> {
+async fn catalog(client: &Client) -> Result<UiMessage, Error> {
     let (ProviderList { providers }, ModelList { models }) =
         try_join!(client.get("/setup/providers?probe=true"), client.get("/setup/models"))?;
-    Ok(Msg::Catalog(Catalog { providers, models }))
+    Ok(UiMessage::Catalog(Catalog { providers, models }))
 }
 
 async fn size(client: &Client, reference: &Reference) -> Option<usize> {
@@ -142,35 +144,35 @@ async fn size(client: &Client, reference: &Reference) -> Option<usize> {
     (file.r#type == "text").then(|| file.content.split_inclusive('\n').take(last).skip(first - 1).map(str::len).sum())
 }
 
-pub async fn write(client: &Client, write: Write) -> Option<Msg> {
-    try_write(client, write).await.unwrap_or_else(|error| Some(Msg::Failed(error.to_string())))
+pub async fn write(client: &Client, write: Write) -> Option<UiMessage> {
+    try_write(client, write).await.unwrap_or_else(|error| Some(UiMessage::Failed(error.to_string())))
 }
 
-async fn try_write(client: &Client, write: Write) -> Result<Option<Msg>, Error> {
+async fn try_write(client: &Client, write: Write) -> Result<Option<UiMessage>, Error> {
     Ok(match write {
-        Write::Create(settings) => {
-            Some(Msg::Created(client.create_session(&settings).await.map(Box::new).map_err(|error| error.to_string())))
-        }
+        Write::Create(settings) => Some(UiMessage::Created(
+            client.create_session(&settings).await.map(Box::new).map_err(|error| error.to_string()),
+        )),
         Write::Update(id, change) => client.update(&id, &change).await.map(|_| None)?,
         Write::Delete(id) => Some(match client.delete_session(&id).await?.as_slice() {
-            [] => Msg::Done("Deleted the session".into()),
-            notices => Msg::Failed(format!("Deleted the session, but {}", notices.join("; "))),
+            [] => UiMessage::Done("Deleted the session".into()),
+            notices => UiMessage::Failed(format!("Deleted the session, but {}", notices.join("; "))),
         }),
         Write::Send(id, prompt) => {
             let refusal = client.prompt(&id, &prompt).await.err();
-            refusal.map(|error| Msg::Unsent(as_typed(&prompt), error.to_string()))
+            refusal.map(|error| UiMessage::Unsent(as_typed(&prompt), error.to_string()))
         }
         Write::TakeBack(id, prompt) => {
-            client.withdraw(&id, &prompt.message_id).await.map(|()| Some(Msg::TakenBack(prompt.content)))?
+            client.withdraw(&id, &prompt.message_id).await.map(|()| Some(UiMessage::TakenBack(prompt.content)))?
         }
         Write::Cancel(id, prompt) => client.cancel(&id, &prompt).await.map(|()| None)?,
         Write::Answer(id, answer) => {
-            client.answer(&id, &answer).await.err().map(|error| Msg::Unanswered(id, error.to_string()))
+            client.answer(&id, &answer).await.err().map(|error| UiMessage::Unanswered(id, error.to_string()))
         }
         Write::Undo(id, message, content) => {
-            Some(Msg::Undone(content, client.revert(&id, Some(&message)).await?.warnings().collect()))
+            Some(UiMessage::Undone(content, client.revert(&id, Some(&message)).await?.warnings().collect()))
         }
-        Write::Redo(id) => Some(Msg::Undone(Vec::new(), client.unrevert(&id).await?.warnings().collect())),
+        Write::Redo(id) => Some(UiMessage::Undone(Vec::new(), client.unrevert(&id).await?.warnings().collect())),
         Write::RetryNow => client.post("/provider/retry", &json!({})).await.map(|IgnoredAny| None)?,
         Write::Trust(shown) => {
             // A project whose files do not parse as they would be used is not trusted.
@@ -184,7 +186,7 @@ async fn try_write(client: &Client, write: Write) -> Result<Option<Msg>, Error> 
         Write::StoreKey(provider, key) => {
             let path = format!("/setup/providers/{}/key", escape(&provider));
             let KeyStored { stored_in, .. } = client.put(&path, &json!({ "key": key.expose_secret() })).await?;
-            Some(Msg::KeyStored { provider, place: stored_in.to_string() })
+            Some(UiMessage::KeyStored { provider, place: stored_in.to_string() })
         }
         Write::SaveDefaultModel(key) => {
             Some(client.put::<RoleRow>("/setup/roles/chat", &json!({ "selection": key.to_string() })).await?.into())

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use tidecode_sys::terminal::{self, RawInput};
 use tokio::time::{Instant, timeout_at};
 
-use crate::input::{Decoder, Input};
+use crate::input::{InputDecoder, TerminalInput};
 
 /// Alternate screen, no autowrap, bracketed paste, mouse reporting, and xterm's and kitty's keyboard modes for Shift+Enter.
 const ENTER: &str = "\x1b[?1049h\x1b[?7l\x1b[?2004h\x1b[?1000h\x1b[?1006h\x1b[>4;1m\x1b[>1u";
@@ -17,7 +17,7 @@ const DEFAULT_SIZE: (usize, usize) = (80, 24);
 /// Dropping it, in a panic too, puts everything back.
 pub struct Terminal {
     stdin: RawInput,
-    decoder: Decoder,
+    decoder: InputDecoder,
     last_read: Instant,
 }
 
@@ -27,7 +27,8 @@ pub fn size() -> (usize, usize) {
 
 impl Terminal {
     pub fn enter() -> io::Result<Self> {
-        let mut terminal = Self { stdin: RawInput::open()?, decoder: Decoder::default(), last_read: Instant::now() };
+        let mut terminal =
+            Self { stdin: RawInput::open()?, decoder: InputDecoder::default(), last_read: Instant::now() };
         terminal.resume()?;
         Ok(terminal)
     }
@@ -52,7 +53,7 @@ impl Terminal {
     }
 
     /// Fails once the terminal has closed. Safe to cancel.
-    pub async fn read(&mut self) -> io::Result<Vec<Input>> {
+    pub async fn read(&mut self) -> io::Result<Vec<TerminalInput>> {
         let mut buffer = [0; 4096];
         loop {
             let read = self.stdin.read(&mut buffer);

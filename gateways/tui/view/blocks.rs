@@ -6,7 +6,7 @@ use tidecode_core::session::{Content, FailureKind, Message, Part, PromptKind, Pr
 use super::calls;
 use crate::app::App;
 use crate::app::draft::image_label;
-use crate::app::session::{Open, is_shown};
+use crate::app::session::{OpenSession, is_shown};
 use crate::text::{ACCENT, BAD, BOLD, FAINT, Line, Style, WARN, count, duration, hang, markdown, marked, paragraphs};
 
 /// A longer prompt shows only its start.
@@ -22,7 +22,7 @@ pub fn is_settled(step: &Step, part: usize) -> bool {
 }
 
 /// Each block brings its own blank line above it.
-pub fn render(app: &App, open: &Open, (at, part): (usize, usize), columns: usize) -> Vec<Line> {
+pub fn render(app: &App, open: &OpenSession, (at, part): (usize, usize), columns: usize) -> Vec<Line> {
     let lines = match &open.state.messages[at] {
         // A `!command` is shown by its call alone.
         Message::User(user) if is_shown(user) && user.kind != PromptKind::Shell => prompt(app, user, columns),
@@ -82,7 +82,7 @@ fn thought(app: &App, prose: &Prose, columns: usize) -> Vec<Line> {
     vec![heading.and(latest.map(|line| format!("  {line}")).unwrap_or_default(), style).clip(columns)]
 }
 
-fn ending(open: &Open, at: usize, step: &Step, columns: usize) -> Vec<Line> {
+fn ending(open: &OpenSession, at: usize, step: &Step, columns: usize) -> Vec<Line> {
     let is_last = open.state.messages.get(at + 1).and_then(Message::as_step).is_none();
     let of_turn = open.state.last_failure.as_ref().filter(|(turn, _)| is_last && *turn == step.turn_id);
     match step.failure.as_ref().or(of_turn.map(|(_, failure)| failure)) {

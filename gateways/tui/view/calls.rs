@@ -7,7 +7,7 @@ use tidecode_core::tool::{Detail, FileDiff, Label, Outcome, Status, ToolKind};
 
 use super::spinner;
 use crate::app::App;
-use crate::app::session::Open;
+use crate::app::session::OpenSession;
 use crate::text::{
     ACCENT, BAD, BOLD, FAINT, GOOD, Line, PLAIN, WARN, code_rows, count, diff, duration, hang, strip_escapes,
 };
@@ -21,7 +21,7 @@ const ALL_LINES: (usize, usize) = (usize::MAX, 0);
 const DIFF_LINES_MAX: usize = 24;
 const SUBAGENT_CALLS_SHOWN: usize = 3;
 
-pub fn render(app: &App, open: &Open, call: &Call, columns: usize) -> Vec<Line> {
+pub fn render(app: &App, open: &OpenSession, call: &Call, columns: usize) -> Vec<Line> {
     let inside = columns - 2;
     let body = match (&call.outcome, call.subagent.as_ref().and_then(|id| open.subagents.get(id))) {
         (Some(outcome), _) => outcome_lines(app, call, outcome, inside),

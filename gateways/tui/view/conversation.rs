@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tidecode_core::session::{Message, Part, SessionId};
 
 use super::blocks;
-use crate::app::session::Open;
+use crate::app::session::OpenSession;
 use crate::app::{App, Folds, Scroll};
 use crate::text::Line;
 use crate::text::markdown::StreamingMarkdown;
@@ -46,7 +46,13 @@ enum Version {
 
 impl Conversation {
     /// The lines to show, and whether there are more below.
-    pub fn window(&mut self, app: &App, open: &Open, size: (usize, usize), scroll: &Scroll) -> (Vec<Line>, bool) {
+    pub fn window(
+        &mut self,
+        app: &App,
+        open: &OpenSession,
+        size: (usize, usize),
+        scroll: &Scroll,
+    ) -> (Vec<Line>, bool) {
         let (columns, height) = size;
         let basis = (open.state.id().clone(), open.removals, columns, app.folds);
         if scroll.to_end || (&basis.0, basis.1) != (&self.basis.0, self.basis.1) {
@@ -72,7 +78,7 @@ impl Conversation {
 
 struct Walk<'a> {
     app: &'a App,
-    open: &'a Open,
+    open: &'a OpenSession,
     columns: usize,
     frame: u64,
     cache: &'a mut HashMap<Block, Cached>,

@@ -1,6 +1,6 @@
 //! What floats above the rest: the picker, the pager and toasts.
 
-use super::{Border, Frame, field, first_visible, hints, pointer};
+use super::{Border, ScreenFrame, field, first_visible, hints, pointer};
 use crate::app::App;
 use crate::app::pager::Pager;
 use crate::app::picker::{List, Picker, VISIBLE_ITEMS_MAX};
@@ -39,7 +39,7 @@ fn wording(picker: &Picker) -> (String, &'static str, Keys) {
     }
 }
 
-pub fn picker(app: &App, picker: &Picker, frame: &mut Frame) {
+pub fn picker(app: &App, picker: &Picker, frame: &mut ScreenFrame) {
     let columns = PICKER_COLUMNS_MAX.min(app.size.0);
     let inside = columns - 4;
     let items = app.items(picker);
@@ -89,7 +89,7 @@ fn preview(picker: &Picker) -> Vec<Line> {
     found.into_iter().chain(latest.iter().map(row)).collect()
 }
 
-pub fn pager(app: &App, pager: &Pager, frame: &mut Frame) {
+pub fn pager(app: &App, pager: &Pager, frame: &mut ScreenFrame) {
     let columns = app.size.0;
     let length = pager.lines.len();
     let shown = (pager.top..pager.top + pager.height).map(|at| {
@@ -108,11 +108,11 @@ pub fn pager(app: &App, pager: &Pager, frame: &mut Frame) {
         None if pager.output.is_some() => hints(&[("esc", "closes"), ("/", "search"), ("←→", "other calls")], columns),
         None => hints(&[("esc", "closes"), ("/", "search"), ("↑↓", "scroll")], columns),
     };
-    *frame = Frame::default();
+    *frame = ScreenFrame::default();
     frame.add((0, 0), Border { style: FAINT, title, footer }.around(shown, columns));
 }
 
-pub fn toasts(app: &App, frame: &mut Frame) {
+pub fn toasts(app: &App, frame: &mut ScreenFrame) {
     let mut row = 0;
     for toast in &app.toasts {
         let mut lines = paragraphs(&toast.text, PLAIN, TOAST_COLUMNS_MAX.min(app.size.0) - 4);

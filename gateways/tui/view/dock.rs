@@ -4,7 +4,7 @@ use tidecode_core::session::{Activity, PromptKind, State, typed_text};
 
 use super::{Border, field, first_visible, hints, pointer, spinner};
 use crate::app::App;
-use crate::app::ask::{AskPanel, Choice, Topic};
+use crate::app::ask::{AskPanel, PanelChoice, Topic};
 use crate::app::prompt::as_typed;
 use crate::text::{
     ACCENT, FAINT, GOOD, Line, PLAIN, Style, WARN, amount, count, duration, hang, marked, paragraphs, width,
@@ -204,7 +204,7 @@ fn ask(app: &App, asking: &AskPanel, room: usize) -> (Vec<Line>, Option<usize>) 
     (border.around(lines, columns), cursor)
 }
 
-fn choices(choices: &[Choice], selected: Option<usize>, (columns, height): (usize, usize)) -> Vec<Line> {
+fn choices(choices: &[PanelChoice], selected: Option<usize>, (columns, height): (usize, usize)) -> Vec<Line> {
     let labels = choices.iter().map(|choice| width(&choice.label)).max().unwrap_or(0) + 2;
     let mut lines = Vec::new();
     let mut selected_row = 0;

@@ -14,7 +14,7 @@ use conversation::Conversation;
 const SIDEBAR_COLUMNS_MAX: usize = 34;
 
 #[derive(Default)]
-pub struct Frame {
+pub struct ScreenFrame {
     /// Later ones cover earlier ones.
     pub panes: Vec<Pane>,
     pub cursor: Option<(usize, usize)>,
@@ -33,10 +33,10 @@ pub struct View {
 }
 
 impl View {
-    pub fn frame(&mut self, app: &mut App) -> Frame {
+    pub fn frame(&mut self, app: &mut App) -> ScreenFrame {
         let scroll = std::mem::take(&mut app.scroll);
         let (columns, rows) = app.size;
-        let mut frame = Frame::default();
+        let mut frame = ScreenFrame::default();
         if !app.fits_window() {
             frame.add((0, 0), Line::of("Make the window larger", PLAIN).wrap(columns));
             return frame;
@@ -76,7 +76,7 @@ impl View {
     }
 }
 
-impl Frame {
+impl ScreenFrame {
     fn add(&mut self, at: (usize, usize), lines: Vec<Line>) {
         self.panes.push(Pane { at, lines });
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Effect, Tick};
+use super::{Tick, TurnEffect};
 use crate::permission::Mode;
 use crate::session::{
     Answer, Ask, AskId, BUILD_AGENT, CallId, Event, PLAN_AGENT, Question, QuestionAnswer, Scope, SessionAction,
@@ -78,7 +78,7 @@ impl Tick<'_> {
             (subject, Answer::Reject { reason }) => Outcome::stopped(Detail::Rejected, refusal(&subject, reason)),
             (Subject::Approval(approval), answer) => {
                 if answer == (Answer::Approve { scope: Scope::Always }) {
-                    self.effect(Effect::Remember(approval.always));
+                    self.effect(TurnEffect::Remember(approval.always));
                 }
                 // The denies are checked again, against config as it is now.
                 self.discard_turn_config();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::turn::over_budget;
-use super::{CallUpdate, Effect, FilesUpdate, Tick};
+use super::{CallUpdate, FilesUpdate, Tick, TurnEffect};
 use crate::model::Finish;
 use crate::session::{Call, CallId, Event, Failure, MessageId, Subject, notes};
 use crate::tool::{Class, Detail, Outcome, Progress, ToolKind};
@@ -62,8 +62,10 @@ impl Tick<'_> {
             let pointless =
                 *self.draining && turn_config.tools.get(&call.tool).is_some_and(|tool| tool.class == Class::Delegate);
             if !pointless && self.work.calls.insert(call.id.clone()) {
-                self.sink
-                    .effect(Effect::StartCall { id: call.id.clone(), resources: Arc::clone(&turn_config.resources) });
+                self.sink.effect(TurnEffect::StartCall {
+                    id: call.id.clone(),
+                    resources: Arc::clone(&turn_config.resources),
+                });
             }
         }
         false
@@ -131,7 +133,7 @@ impl Tick<'_> {
         let cut: Vec<_> = cut.map(|call| (call.id.clone(), call.started, call.subagent.clone())).collect();
         for (id, started, subagent) in cut {
             if let Some(session) = subagent {
-                self.effect(Effect::CancelSubagent { session, prompt: MessageId::of_task(&step_id, &id) });
+                self.effect(TurnEffect::CancelSubagent { session, prompt: MessageId::of_task(&step_id, &id) });
             }
             self.complete(id, if started.is_some() { Outcome::cut_short() } else { Outcome::not_run() });
         }

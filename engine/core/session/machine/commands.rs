@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{Effect, PendingRevert, RestoredFiles, Tick};
+use super::{PendingRevert, RestoredFiles, Tick, TurnEffect};
 use crate::Error;
 use crate::session::{
-    Changed, Command, Event, Failure, Message, MessageId, PromptKind, Removal, Settings, changes_of, typed_text,
+    Command, Event, Failure, Message, MessageId, PathChange, PromptKind, Removal, Settings, changes_of, typed_text,
 };
 
 const TITLE_CHARS_MAX: usize = 60;
@@ -37,7 +37,7 @@ impl Tick<'_> {
             Command::Stop { reason } => {
                 self.emit(Event::Warning { message: reason });
                 self.abort();
-                self.effect(Effect::EndJobs);
+                self.effect(TurnEffect::EndJobs);
             }
             Command::Cancel(id) => self.cancel(id),
             Command::Answer(id, answer) => self.answer(&id, answer),
@@ -59,13 +59,14 @@ impl Tick<'_> {
 
     /// Files come first and the event second. After a crash between them, the same command finishes the job.
     fn revert(&mut self, to: Option<MessageId>) {
-        let from = self.state.standing();
-        let until = self.state.standing_before(to.as_ref());
+        let from = self.state.not_undone();
+        let until = self.state.not_undone_before(to.as_ref());
         let between = &self.state.messages[from.min(until)..from.max(until)];
         let changes = changes_of(between.iter().filter_map(Message::as_step));
-        let changes = if until < from { changes.into_iter().rev().map(Changed::reversed).collect() } else { changes };
+        let changes =
+            if until < from { changes.into_iter().rev().map(PathChange::reversed).collect() } else { changes };
         self.work.reverting = Some(PendingRevert { to });
-        self.effect(Effect::RestoreFiles(changes));
+        self.effect(TurnEffect::RestoreFiles(changes));
     }
 
     pub(super) fn restored(&mut self, restored: Result<RestoredFiles, Error>) -> Result<(), Error> {
@@ -74,7 +75,7 @@ impl Tick<'_> {
         for publication in publications {
             self.emit(Event::OutputPublished { publication });
         }
-        let following = self.state.events_for_undo(self.state.standing_before(to.as_ref()));
+        let following = self.state.events_for_undo(self.state.not_undone_before(to.as_ref()));
         self.emit(Event::Reverted { message_id: to, left });
         for event in following {
             self.emit(event);
@@ -89,7 +90,7 @@ impl Tick<'_> {
         if title.is_some() {
             self.emit(Event::SessionUpdated { settings: Settings { title, ..Settings::default() } });
         }
-        if let Some(todos) = self.state.todos_at(self.state.standing()) {
+        if let Some(todos) = self.state.todos_at(self.state.not_undone()) {
             self.emit(Event::TaskPlanUpdated { todos });
         }
     }
@@ -98,14 +99,16 @@ impl Tick<'_> {
     fn ends_redo(&self, command: &Command) -> bool {
         match command {
             Command::Prompt { .. } | Command::Remove(Removal::After(_)) => true,
-            Command::Remove(Removal::One(id)) => self.state.position(id).is_some_and(|at| at >= self.state.standing()),
+            Command::Remove(Removal::One(id)) => {
+                self.state.position(id).is_some_and(|at| at >= self.state.not_undone())
+            }
             _ => false,
         }
     }
 
     fn drop_undone(&mut self) {
         if self.state.summary.revert.is_some() {
-            let undone = &self.state.messages[self.state.standing()..];
+            let undone = &self.state.messages[self.state.not_undone()..];
             self.remove(undone.iter().map(|it| it.id().clone()).collect());
             self.emit(Event::Reverted { message_id: None, left: Vec::new() });
         }

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::model::{ModelKey, StreamEvent, Usage};
 use crate::permission::{Approval, Rule};
 use crate::session::{
-    Answer, Ask, AskId, CallId, Changed, Command, Content, Failure, MessageId, ProcessId, Publication, Record,
+    Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, PathChange, ProcessId, Publication, Record,
     SessionAction, SessionId, SizeLimits, State, Wholes,
 };
 use crate::tool::{Outcome, Progress, Traits};
@@ -35,7 +35,7 @@ impl Identity {
 /// Numbers the machine's requests for work, so that a late answer to one that it gave up is ignored.
 pub type Ticket = u64;
 
-pub enum Input {
+pub enum TurnInput {
     Command(Command),
     /// The answer to `Effect::Prepare`.
     Prepared(Ticket, Result<Box<TurnConfig>, Failure>),
@@ -105,7 +105,7 @@ impl CallUpdate {
 }
 
 #[derive(Debug)]
-pub enum Effect {
+pub enum TurnEffect {
     /// Work out the turn config for this prompt, queued or running, passing over the first `fallback_index` models.
     Prepare {
         ticket: Ticket,
@@ -130,7 +130,7 @@ pub enum Effect {
         resources: Resources,
     },
     /// Make each of these changes whose file is as the change found it.
-    RestoreFiles(Vec<Changed>),
+    RestoreFiles(Vec<PathChange>),
     /// Each executor is to stop its call and report what it has.
     CancelCalls,
     /// Save these rules for the project, in the commit of the answer that chose them.
@@ -155,7 +155,7 @@ pub trait Sink {
     /// `state` is the session just after the record.
     fn record(&mut self, state: &mut State, record: Record);
 
-    fn effect(&mut self, effect: Effect);
+    fn effect(&mut self, effect: TurnEffect);
 }
 
 /// What a turn runs with, such as its tools and its model's client. The machine only keeps it, and hands it back.
@@ -214,7 +214,7 @@ pub struct CompactionRules {
 
 #[derive(Debug, Default)]
 pub struct FilesUpdate {
-    pub changes: Vec<Changed>,
+    pub changes: Vec<PathChange>,
     /// What the call may have done besides, which undo cannot take back.
     pub uncovered: Vec<String>,
     pub publications: Vec<Publication>,

@@ -96,7 +96,7 @@ impl Machine {
     }
 
     /// Only the holder of the session's claim may call this.
-    pub fn handle(&mut self, input: Input, now: Millis, sink: &mut dyn Sink) -> Result<(), Error> {
+    pub fn handle(&mut self, input: TurnInput, now: Millis, sink: &mut dyn Sink) -> Result<(), Error> {
         let mut tick = Tick {
             state: &mut self.state,
             work: &mut self.work,
@@ -107,27 +107,27 @@ impl Machine {
             sink,
         };
         match input {
-            Input::Command(command) => tick.command(command)?,
-            Input::Prepared(ticket, _) | Input::Preparing(ticket, _) if ticket != tick.tickets.prepare => {}
-            Input::Prepared(_, turn_config) => tick.prepared(turn_config),
-            Input::Preparing(..) if tick.work.preparing.is_none() => {}
-            Input::Preparing(_, message) => tick.emit(Event::Warning { message }),
-            Input::Stream(ticket, _) if ticket != tick.tickets.request => {}
-            Input::Stream(_, StreamUpdate::Events(events)) => tick.stream(events),
-            Input::Stream(_, StreamUpdate::Retry { attempt, message, delay }) => {
+            TurnInput::Command(command) => tick.command(command)?,
+            TurnInput::Prepared(ticket, _) | TurnInput::Preparing(ticket, _) if ticket != tick.tickets.prepare => {}
+            TurnInput::Prepared(_, turn_config) => tick.prepared(turn_config),
+            TurnInput::Preparing(..) if tick.work.preparing.is_none() => {}
+            TurnInput::Preparing(_, message) => tick.emit(Event::Warning { message }),
+            TurnInput::Stream(ticket, _) if ticket != tick.tickets.request => {}
+            TurnInput::Stream(_, StreamUpdate::Events(events)) => tick.stream(events),
+            TurnInput::Stream(_, StreamUpdate::Retry { attempt, message, delay }) => {
                 tick.retry(attempt, message, now + delay.as_millis() as Millis);
             }
-            Input::Stream(_, StreamUpdate::Failed(failure)) => tick.request_failed(failure),
-            Input::Restored(restored) => tick.restored(restored)?,
-            Input::Call(id, update) => tick.call_update(&id, update),
-            Input::Warning(message) => tick.emit(Event::Warning { message }),
-            Input::Orphaned(id) => tick.orphaned(id),
-            Input::Recover { draining } => {
+            TurnInput::Stream(_, StreamUpdate::Failed(failure)) => tick.request_failed(failure),
+            TurnInput::Restored(restored) => tick.restored(restored)?,
+            TurnInput::Call(id, update) => tick.call_update(&id, update),
+            TurnInput::Warning(message) => tick.emit(Event::Warning { message }),
+            TurnInput::Orphaned(id) => tick.orphaned(id),
+            TurnInput::Recover { draining } => {
                 *tick.draining |= draining;
                 tick.recover();
             }
-            Input::Drain => *tick.draining = true,
-            Input::Cut => tick.cut(),
+            TurnInput::Drain => *tick.draining = true,
+            TurnInput::Cut => tick.cut(),
         }
         while tick.advance() {}
         Ok(())
@@ -208,7 +208,11 @@ impl Tick<'_> {
     fn prepare(&mut self, prompt: MessageId) {
         self.tickets.prepare += 1;
         self.work.preparing = Some(prompt.clone());
-        self.effect(Effect::Prepare { ticket: self.tickets.prepare, prompt, fallback_index: self.work.fallback_index });
+        self.effect(TurnEffect::Prepare {
+            ticket: self.tickets.prepare,
+            prompt,
+            fallback_index: self.work.fallback_index,
+        });
     }
 
     /// Asks for the next reply or, given a `text`, for a summary of it.
@@ -219,12 +223,12 @@ impl Tick<'_> {
         self.work.request = Some(request);
         let ticket = self.tickets.request;
         self.effect(match text {
-            Some(text) => Effect::Summarise { ticket, resources, text },
-            None => Effect::Request { ticket, resources },
+            Some(text) => TurnEffect::Summarise { ticket, resources, text },
+            None => TurnEffect::Request { ticket, resources },
         });
     }
 
-    fn effect(&mut self, effect: Effect) {
+    fn effect(&mut self, effect: TurnEffect) {
         self.sink.effect(effect);
     }
 

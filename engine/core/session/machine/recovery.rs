@@ -1,7 +1,7 @@
 //! Turns that a crash or a shutdown cut.
 
 use super::calls::is_approved;
-use super::{Effect, Tick};
+use super::{Tick, TurnEffect};
 use crate::session::{Call, Event, Failure, FailureKind, MessageId, Millis, Queued, Seq};
 use crate::tool::Detail;
 
@@ -28,7 +28,7 @@ impl Tick<'_> {
         let parked = decided || !self.state.summary.asks.is_empty();
 
         for process in calls().filter(|call| call.outcome.is_none()).filter_map(|call| call.process.clone()) {
-            self.sink.effect(Effect::EndProcess(process));
+            self.sink.effect(TurnEffect::EndProcess(process));
         }
         if open.is_some_and(|step| step.finish.is_none()) {
             self.state.seq += UNSTORED_EVENTS_MAX;

@@ -8,7 +8,7 @@ use crate::simulator::turn_config;
 #[derive(Default)]
 struct Output {
     records: Vec<Record>,
-    effects: Vec<Effect>,
+    effects: Vec<TurnEffect>,
 }
 
 impl Sink for Output {
@@ -16,7 +16,7 @@ impl Sink for Output {
         self.records.push(record);
     }
 
-    fn effect(&mut self, effect: Effect) {
+    fn effect(&mut self, effect: TurnEffect) {
         self.effects.push(effect);
     }
 }
@@ -27,18 +27,20 @@ fn server(process: &str) -> Machine {
     Machine::new(State::new("ses_1".into()), Identity { process: process.into(), server: true, is_node: false })
 }
 
-fn prompt(id: &str) -> Input {
+fn prompt(id: &str) -> TurnInput {
     let content = vec![Content::Text { text: id.into() }];
     let prompt = Box::new(Prompt { message_id: id.into(), content, options: PromptOptions::default() });
-    Input::Command(Command::Prompt { prompt, process: "old".into(), resumable: true })
+    TurnInput::Command(Command::Prompt { prompt, process: "old".into(), resumable: true })
 }
 
 /// A server dies after `inputs` in turn `first`, with `second` queued, and another comes `later`.
 /// Gives the turn that runs then, and the prompt that the new server starts to work on.
-fn check(inputs: Vec<Input>, later: Millis) -> (Option<String>, Option<String>) {
+fn check(inputs: Vec<TurnInput>, later: Millis) -> (Option<String>, Option<String>) {
     let mut old = server("old");
     let mut journal = Output::default();
-    for input in [prompt("first"), prompt("second"), Input::Prepared(1, Ok(turn_config()))].into_iter().chain(inputs) {
+    for input in
+        [prompt("first"), prompt("second"), TurnInput::Prepared(1, Ok(turn_config()))].into_iter().chain(inputs)
+    {
         old.handle(input, 0, &mut journal).unwrap();
     }
     let mut new = server("new");
@@ -46,9 +48,9 @@ fn check(inputs: Vec<Input>, later: Millis) -> (Option<String>, Option<String>) 
     for record in &journal.records {
         new.follow(record);
     }
-    new.handle(Input::Recover { draining: false }, later, &mut output).unwrap();
+    new.handle(TurnInput::Recover { draining: false }, later, &mut output).unwrap();
     let prepared = output.effects.iter().find_map(|effect| match effect {
-        Effect::Prepare { prompt, .. } => Some(prompt.to_string()),
+        TurnEffect::Prepare { prompt, .. } => Some(prompt.to_string()),
         _ => None,
     });
     (new.state().turn.as_ref().map(|turn| turn.id.to_string()), prepared)
@@ -56,7 +58,7 @@ fn check(inputs: Vec<Input>, later: Millis) -> (Option<String>, Option<String>) 
 
 #[test]
 fn a_cut_step_goes_on_only_within_fifteen_minutes_but_queued_prompts_always() {
-    let cut = || vec![Input::Stream(1, StreamUpdate::Events(vec![StreamEvent::Text("half".into())]))];
+    let cut = || vec![TurnInput::Stream(1, StreamUpdate::Events(vec![StreamEvent::Text("half".into())]))];
     assert_eq!(check(cut(), 14 * MINUTE), (Some("first".into()), Some("first".into())));
     assert_eq!(check(cut(), 15 * MINUTE), (None, Some("second".into())));
 }
@@ -68,7 +70,9 @@ fn an_ask_waits_however_long_the_server_was_away() {
         StreamEvent::Finished { finish: Finish::ToolCalls, usage: Usage::default(), cost: 0.0 },
     ];
     let plan = SessionAction::ProposePlan(Plan { title: "t".into(), plan: "p".into() });
-    let inputs =
-        vec![Input::Stream(1, StreamUpdate::Events(reply)), Input::Call("call".into(), CallUpdate::Action(plan))];
+    let inputs = vec![
+        TurnInput::Stream(1, StreamUpdate::Events(reply)),
+        TurnInput::Call("call".into(), CallUpdate::Action(plan)),
+    ];
     assert_eq!(check(inputs, 10_000 * MINUTE), (Some("first".into()), None));
 }

@@ -1,6 +1,6 @@
 //! The life of a turn: its start, what follows each step, and its end.
 
-use super::{Effect, InFlight, ModelLimits, PendingRequest, Tick, TurnConfig};
+use super::{InFlight, ModelLimits, PendingRequest, Tick, TurnConfig, TurnEffect};
 use crate::model::{Finish, ModelKey, Usage};
 use crate::permission::Mode;
 use crate::session::{
@@ -34,7 +34,7 @@ impl Tick<'_> {
             return true;
         }
         if !self.me.runs(&queued.process, queued.resumable) {
-            self.effect(Effect::HandOver { prompt: id, process: queued.process.clone() });
+            self.effect(TurnEffect::HandOver { prompt: id, process: queued.process.clone() });
         } else if self.work.preparing.is_none() && !*self.draining {
             self.prepare(id);
         }
@@ -244,10 +244,10 @@ impl Tick<'_> {
         }
         self.work.preparing = None;
         if self.work.request.take().is_some() {
-            self.effect(Effect::StopRequest);
+            self.effect(TurnEffect::StopRequest);
         }
         if !self.work.calls.is_empty() {
-            self.effect(Effect::CancelCalls);
+            self.effect(TurnEffect::CancelCalls);
         }
     }
 

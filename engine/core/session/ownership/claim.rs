@@ -1,6 +1,6 @@
 //! Following the journal, and taking and releasing the claim.
 
-use super::{Cause, Effect, Holder, Host, Inbox, InboxEntry, Operation, Ownership, Request, Snapshot, refuse};
+use super::{Cause, Effect, Holder, Host, Inbox, InboxEntry, Operation, Ownership, SessionRequest, Snapshot, refuse};
 use crate::Error;
 use crate::session::machine::{self as turn, Machine};
 use crate::session::{Command, Event, Millis, Record, State};
@@ -14,7 +14,7 @@ impl<C> Ownership<C> {
     /// Reads what is new, takes the claim if the request or abandoned work needs it, and serves the request.
     pub(super) fn catch_up(&mut self, cause: Cause<C>, since: Millis, host: &mut dyn Host<C>) {
         let after = self.state().seq;
-        let is_prompt = matches!(cause, Some((Request::Command(Command::Prompt { .. }), _)));
+        let is_prompt = matches!(cause, Some((SessionRequest::Command(Command::Prompt { .. }), _)));
         if after > 0 && !self.state().is_busy() && is_prompt {
             return self.take_claim(cause, host);
         }
@@ -45,7 +45,7 @@ impl<C> Ownership<C> {
             }
             Ok(None) => self.session_gone(cause, host),
             // The journal cannot be folded, so all that can be done with the session is to delete it.
-            Err(Error::Damaged(_)) if matches!(cause, Some((Request::Delete, _))) => self.serve(cause, host),
+            Err(Error::Damaged(_)) if matches!(cause, Some((SessionRequest::Delete, _))) => self.serve(cause, host),
             Err(error @ Error::Damaged(_)) => {
                 self.inbox.must_retry = false;
                 self.fanout.fail(&error);
@@ -82,7 +82,7 @@ impl<C> Ownership<C> {
         // A dead server's work is left for the next server, unless a user moves on without it.
         let is_left_for_server =
             !self.me.server && (state.is_resumable() || self.inbox.commands().any(is_server_prompt));
-        if let Some((Request::Command(command), _)) = cause {
+        if let Some((SessionRequest::Command(command), _)) = cause {
             let changes_something = state.is_busy() || (!command.is_done(state) && command.check(state).is_ok());
             return changes_something && (command.moves_on() || !is_left_for_server);
         }
@@ -111,14 +111,14 @@ impl<C> Ownership<C> {
                 self.inbox.must_retry = true;
                 // A full disk is no reason to refuse a reader.
                 return match cause {
-                    Some((Request::Command(_), _)) => refuse(cause, error, host),
+                    Some((SessionRequest::Command(_), _)) => refuse(cause, error, host),
                     _ => self.serve(cause, host),
                 };
             }
         };
         if let Holder::ThisProcess(epoch) = self.follow(snapshot, 0) {
             self.claim = Some(epoch);
-            self.feed(turn::Input::Recover { draining: host.is_closing() }, host);
+            self.feed(turn::TurnInput::Recover { draining: host.is_closing() }, host);
             let entries = std::mem::take(&mut self.inbox.waiting);
             self.drain_inbox(entries, host);
         }
@@ -172,7 +172,7 @@ impl<C> Ownership<C> {
         self.inbox = Inbox::default();
         self.outbox.fail(&error, host);
         self.fail_waiters(&error, host);
-        host.perform(self.state(), Effect::Turn(turn::Effect::EndJobs));
+        host.perform(self.state(), Effect::Turn(turn::TurnEffect::EndJobs));
         self.offer_unloading(host);
         refuse(cause, error, host);
     }

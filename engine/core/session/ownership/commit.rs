@@ -20,7 +20,7 @@ pub(super) struct Outbox<C> {
     /// The event of the latest answer that chose rules.
     rules_seq: Seq,
     /// A preparation that waits for that event.
-    pub held: Option<turn::Effect>,
+    pub held: Option<turn::TurnEffect>,
     /// The last event that must be committed before anyone is told of it.
     pub gate: Seq,
     /// The last event that is committed.
@@ -90,7 +90,7 @@ impl<C> Outbox<C> {
 pub(super) struct Recorder<'a, C> {
     pub outbox: &'a mut Outbox<C>,
     pub fanout: &'a mut Fanout,
-    pub effects: &'a mut Vec<turn::Effect>,
+    pub effects: &'a mut Vec<turn::TurnEffect>,
     pub host: &'a mut dyn Host<C>,
 }
 
@@ -119,7 +119,7 @@ impl<C> Sink for Recorder<'_, C> {
         outbox.records.push(record);
     }
 
-    fn effect(&mut self, effect: turn::Effect) {
+    fn effect(&mut self, effect: turn::TurnEffect) {
         self.effects.push(effect);
     }
 }
@@ -176,7 +176,7 @@ impl<C> Ownership<C> {
             host.answer(client, Ok(answer));
         }
         if !self.outbox.has_unsaved_rules()
-            && let Some(effect @ turn::Effect::Prepare { ticket, .. }) = self.outbox.held.take()
+            && let Some(effect @ turn::TurnEffect::Prepare { ticket, .. }) = self.outbox.held.take()
             && self.turn.awaits(ticket)
         {
             host.perform(self.state(), Effect::Turn(effect));

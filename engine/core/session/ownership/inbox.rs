@@ -104,9 +104,9 @@ impl<C> Ownership<C> {
             }
             self.inbox.drained.push(number);
             let unreadable = |cause| {
-                turn::Input::Warning(format!("another process left a command that this one cannot read: {cause}"))
+                turn::TurnInput::Warning(format!("another process left a command that this one cannot read: {cause}"))
             };
-            self.feed(command.map_or_else(unreadable, turn::Input::Command), host);
+            self.feed(command.map_or_else(unreadable, turn::TurnInput::Command), host);
         }
     }
 }

@@ -10,7 +10,7 @@ pub type Epoch = i64;
 
 /// `C` stands for whoever waits for an answer.
 pub enum Input<C> {
-    Request(Request, C),
+    Request(SessionRequest, C),
     /// The database may have new events: up to `seq`, if that is known. On a first load, the events from the time
     /// `since` on are broadcast.
     Wake {
@@ -18,7 +18,7 @@ pub enum Input<C> {
         since: Millis,
     },
     /// For the turn machine, from the work that it started.
-    Turn(turn::Input),
+    Turn(turn::TurnInput),
     /// An executor's update that waits for a go-ahead: with `durable`, until the update is committed.
     Call {
         id: CallId,
@@ -43,7 +43,7 @@ impl<C> Input<C> {
     }
 }
 
-pub enum Request {
+pub enum SessionRequest {
     /// Answered with the last number before the command's events.
     Command(Command),
     Read,
@@ -98,7 +98,7 @@ pub struct InboxEntry {
 
 #[derive(Debug)]
 pub enum Effect {
-    Turn(turn::Effect),
+    Turn(turn::TurnEffect),
     /// Read the inbox and the records after `after`. On a first load, fold those from before the time `since`.
     Load {
         after: Seq,

@@ -63,7 +63,7 @@ enum Operation<C> {
 }
 
 /// The request for which the database is read. `None` is a wake-up.
-type Cause<C> = Option<(Request, C)>;
+type Cause<C> = Option<(SessionRequest, C)>;
 
 impl<C> Ownership<C> {
     pub fn new(id: SessionId, me: Identity, now: Millis) -> Self {
@@ -111,7 +111,7 @@ impl<C> Ownership<C> {
         self.now = now;
         let ends_operation = matches!(
             input,
-            Input::Loaded(_) | Input::Written(_) | Input::Released(_) | Input::Turn(turn::Input::Restored(_))
+            Input::Loaded(_) | Input::Written(_) | Input::Released(_) | Input::Turn(turn::TurnInput::Restored(_))
         );
         if self.awaited.is_some() && !ends_operation {
             return self.deferred.push_back(input);
@@ -145,14 +145,14 @@ impl<C> Ownership<C> {
             (Input::Wake { seq, since }, None) => self.wake(seq, since, host),
             (Input::Turn(input), None) => self.feed(input, host),
             (Input::Call { id, update, durable, client }, None) => {
-                self.feed(turn::Input::Call(id.clone(), update), host);
+                self.feed(turn::TurnInput::Call(id.clone(), update), host);
                 if self.claim.is_some() && self.turn.is_running(&id) {
                     self.answer_after(if durable { self.outbox.gate } else { 0 }, client, 0, host);
                 }
             }
             (Input::Request(request, client), None) => {
                 self.last_used = self.now;
-                if self.claim.is_some() || matches!(request, Request::Drain | Request::Cut) {
+                if self.claim.is_some() || matches!(request, SessionRequest::Drain | SessionRequest::Cut) {
                     self.serve(Some((request, client)), host);
                 } else {
                     self.catch_up(Some((request, client)), Millis::MAX, host);
@@ -187,34 +187,37 @@ impl<C> Ownership<C> {
     fn serve(&mut self, cause: Cause<C>, host: &mut dyn Host<C>) {
         let Some((request, mut client)) = cause else { return };
         match request {
-            Request::Command(command) if self.claim.is_none() => self.post(command, client, host),
-            Request::Command(command) => match host.admit(self.state(), &command) {
-                Ok(()) => self.execute(turn::Input::Command(command), client, host),
+            SessionRequest::Command(command) if self.claim.is_none() => self.post(command, client, host),
+            SessionRequest::Command(command) => match host.admit(self.state(), &command) {
+                Ok(()) => self.execute(turn::TurnInput::Command(command), client, host),
                 Err(error) => host.answer(client, Err(error)),
             },
             // What a reader is shown must not be lost afterwards, streamed text aside.
-            Request::Read => {
+            SessionRequest::Read => {
                 host.show(&mut client, self.state());
                 self.answer_after(self.outbox.gate, client, self.state().seq, host);
             }
-            Request::Wait(prompt) => self.waiters.push((prompt, client)),
-            Request::Watch { after, projection, watcher } => {
+            SessionRequest::Wait(prompt) => self.waiters.push((prompt, client)),
+            SessionRequest::Watch { after, projection, watcher } => {
                 let head = self.state().seq;
                 self.fanout.watch(projection, after.unwrap_or_default().max(head), watcher);
                 // A replay reads the journal, which must then reach the head.
                 let replayed = if after.is_some_and(|after| after < head) { head } else { 0 };
                 self.answer_after(replayed, client, head, host);
             }
-            Request::Delete => self.begin(Operation::Delete(client), Effect::Delete, host),
-            Request::Drain | Request::Cut => {
+            SessionRequest::Delete => self.begin(Operation::Delete(client), Effect::Delete, host),
+            SessionRequest::Drain | SessionRequest::Cut => {
                 self.drainers.push(client);
-                self.feed(if matches!(request, Request::Cut) { turn::Input::Cut } else { turn::Input::Drain }, host);
+                self.feed(
+                    if matches!(request, SessionRequest::Cut) { turn::TurnInput::Cut } else { turn::TurnInput::Drain },
+                    host,
+                );
             }
         }
     }
 
     /// Gives the turn machine an input, and answers once its events are committed.
-    fn execute(&mut self, input: turn::Input, client: C, host: &mut dyn Host<C>) {
+    fn execute(&mut self, input: turn::TurnInput, client: C, host: &mut dyn Host<C>) {
         let before = self.state().seq;
         match self.step(input, host) {
             Err(error) => host.answer(client, Err(error)),
@@ -224,28 +227,28 @@ impl<C> Ownership<C> {
     }
 
     /// For an input that nobody here waits on. A process that posted a command reads the result from the journal.
-    fn feed(&mut self, input: turn::Input, host: &mut dyn Host<C>) {
+    fn feed(&mut self, input: turn::TurnInput, host: &mut dyn Host<C>) {
         if self.claim.is_none() {
             return;
         }
         // A call that the shutdown ended may report before the order to drain comes, and must not count as failed.
-        if matches!(input, turn::Input::Call(_, turn::CallUpdate::Finished(_))) && host.is_closing() {
-            let _ = self.step(turn::Input::Drain, host);
+        if matches!(input, turn::TurnInput::Call(_, turn::CallUpdate::Finished(_))) && host.is_closing() {
+            let _ = self.step(turn::TurnInput::Drain, host);
         }
         let _ = self.step(input, host);
     }
 
-    fn step(&mut self, input: turn::Input, host: &mut dyn Host<C>) -> Result<(), Error> {
+    fn step(&mut self, input: turn::TurnInput, host: &mut dyn Host<C>) -> Result<(), Error> {
         let mut effects = Vec::new();
         let mut recorder = Recorder { outbox: &mut self.outbox, fanout: &mut self.fanout, effects: &mut effects, host };
         self.turn.handle(input, self.now, &mut recorder)?;
         for effect in effects {
             match effect {
-                turn::Effect::Remember(rules) => self.outbox.save_rules(rules),
+                turn::TurnEffect::Remember(rules) => self.outbox.save_rules(rules),
                 // The turn must see the rules that an "always" has just saved.
-                turn::Effect::Prepare { .. } if self.outbox.has_unsaved_rules() => self.outbox.held = Some(effect),
-                turn::Effect::HandOver { prompt, process } if !host.is_alive(&process) => {
-                    self.step(turn::Input::Orphaned(prompt), host)?;
+                turn::TurnEffect::Prepare { .. } if self.outbox.has_unsaved_rules() => self.outbox.held = Some(effect),
+                turn::TurnEffect::HandOver { prompt, process } if !host.is_alive(&process) => {
+                    self.step(turn::TurnInput::Orphaned(prompt), host)?;
                 }
                 effect => host.perform(self.state(), Effect::Turn(effect)),
             }

@@ -16,7 +16,7 @@ use tidecode_workspace::{IgnoreScope, outputs};
 
 use super::api::RemoteSandbox;
 use crate::backend::mounts::private_paths;
-use crate::backend::{Site, blocking};
+use crate::backend::{BackendSettings, blocking};
 
 const HOME: &str = "/home/user";
 pub const WORKSPACE: &str = "/home/user/workspace";
@@ -42,7 +42,7 @@ pub struct MirrorScope {
 
 impl MirrorScope {
     /// Blocks.
-    pub fn new(site: &Site, directory: &Path, readable: ReadFilter) -> Self {
+    pub fn new(site: &BackendSettings, directory: &Path, readable: ReadFilter) -> Self {
         Self { root: site.root.clone(), outputs: directory.join(outputs::DIR), private: private_paths(site), readable }
     }
 

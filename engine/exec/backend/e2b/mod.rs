@@ -14,8 +14,8 @@ use tidecode_core::session::SessionId;
 use tidecode_provider::KeyLookup;
 use tidecode_sys::sync::lock;
 
-use super::{Backend, CommandRequest, Site, Started, blocking, not_run};
-use crate::{Capture, Ending, Output, Run};
+use super::{Backend, BackendSettings, CommandRequest, Started, blocking, not_run};
+use crate::{CallControl, Capture, CommandEnd, CommandOutput};
 use api::{ProcessEvent, RemoteSandbox};
 use mirror::{Mirror, MirrorScope, WORKSPACE};
 
@@ -44,7 +44,7 @@ impl Remotes {
 }
 
 pub struct E2b {
-    pub site: Site,
+    pub site: BackendSettings,
     pub remotes: Remotes,
     pub key: KeyLookup,
 }
@@ -70,7 +70,7 @@ impl E2b {
         (sandbox, mirror): &mut (RemoteSandbox, Mirror),
         request: &CommandRequest,
         timeout: Duration,
-        run: &Run,
+        run: &CallControl,
     ) -> Result<Started, String> {
         let site = self.site.clone();
         let directory = request.directory.clone();
@@ -95,14 +95,14 @@ impl E2b {
             }
         };
         let ending = match run.cancel.run_until_cancelled(tokio::time::timeout(timeout, gather)).await {
-            Some(Ok(code)) => Ending::Exited(code.map_err(|fault| format!("{fault}. No file was brought back."))?),
-            Some(Err(_)) => Ending::TimedOut,
-            None => Ending::Cancelled,
+            Some(Ok(code)) => CommandEnd::Exited(code.map_err(|fault| format!("{fault}. No file was brought back."))?),
+            Some(Err(_)) => CommandEnd::TimedOut,
+            None => CommandEnd::Cancelled,
         };
-        if !matches!(ending, Ending::Exited(_)) {
+        if !matches!(ending, CommandEnd::Exited(_)) {
             sandbox.kill(&process).await;
         }
-        let output = Output::take(&mut stdout, &mut stderr, request.limits);
+        let output = CommandOutput::take(&mut stdout, &mut stderr, request.limits);
         let mut notes = match mirror.pull(sandbox, &scope, &before).await {
             Ok(notes) => notes,
             Err(fault) => {
@@ -130,7 +130,11 @@ impl Backend for E2b {
         Box::pin(async { self.key().await.map(drop) })
     }
 
-    fn start<'a>(&'a self, request: &'a CommandRequest, run: &'a Run) -> LocalBoxFuture<'a, Result<Started, String>> {
+    fn start<'a>(
+        &'a self,
+        request: &'a CommandRequest,
+        run: &'a CallControl,
+    ) -> LocalBoxFuture<'a, Result<Started, String>> {
         Box::pin(async {
             let timeout = request.timeout.ok_or_else(|| not_run("on e2b, no command can run in the background"))?;
             let mut remote = self.open(&request.session).await.map_err(not_run)?;

@@ -12,7 +12,7 @@ use tidecode_store::SessionQuery;
 use tidecode_sys::now;
 
 use super::page::{Page, badge, cell, code, dollars, duration, number, prose, table};
-use crate::api::{ApiError, App, Describe, Operation, Query, Session};
+use crate::api::{Api, ApiError, Describe, Operation, Query, SessionPath};
 use crate::routes::sessions::active;
 use crate::routes::{admin, asks};
 
@@ -20,7 +20,7 @@ const OVERVIEW_ROWS: usize = 20;
 const RECENT_ROWS: usize = 5;
 pub const PAGE_ROWS: usize = 50;
 
-pub async fn overview(app: App) -> Result<Page, ApiError> {
+pub async fn overview(app: Api) -> Result<Page, ApiError> {
     let waiting = asks::waiting(&app, None).await?;
     let status = admin::status_with(&app, &waiting).await?;
     let stats = app.engine.stats();
@@ -129,7 +129,7 @@ fn latencies(stats: &Stats) -> Markup {
     table(["", "Count", "Mean", "Median", "95th percentile", "99th percentile"], all.map(row), "")
 }
 
-pub async fn status(app: App) -> Result<Page, ApiError> {
+pub async fn status(app: Api) -> Result<Page, ApiError> {
     let status = admin::status(app.clone()).await?;
     let stats = app.engine.stats();
     let needs_token = app.options.token.is_some() || app.users.is_some();
@@ -174,7 +174,7 @@ pub struct SessionsPageQuery {
 }
 
 pub async fn sessions(
-    app: App,
+    app: Api,
     Query(SessionsPageQuery { offset, kept }): Query<SessionsPageQuery>,
 ) -> Result<Page, ApiError> {
     let query = SessionQuery { archived: true, limit: Some(PAGE_ROWS + 1), offset, ..SessionQuery::default() };
@@ -220,7 +220,11 @@ impl Describe for Redirect {
     }
 }
 
-pub async fn delete(app: App, Session(id): Session, form: Option<Form<Confirmation>>) -> Result<Redirect, ApiError> {
+pub async fn delete(
+    app: Api,
+    SessionPath(id): SessionPath,
+    form: Option<Form<Confirmation>>,
+) -> Result<Redirect, ApiError> {
     if form.is_none_or(|form| form.confirm != "delete") {
         return Err(ApiError::bad_request("to delete the session, send the form field confirm=delete"));
     }

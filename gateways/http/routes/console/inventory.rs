@@ -6,19 +6,19 @@ use tidecode_actors::provider::Offer;
 use tidecode_extension::plugin;
 
 use super::page::{Page, badge, cell, code, number, prose, table};
-use crate::api::{ApiError, App, Directory, Json, blocking};
+use crate::api::{Api, ApiError, Json, RequestDirectory, blocking};
 use crate::routes::doctor::{self, Check, Verdict};
 
-fn page(directory: &Directory, content: maud::Markup) -> Page {
+fn page(directory: &RequestDirectory, content: maud::Markup) -> Page {
     Page { about: format!("For sessions in {}.", directory.0.display()), content, live: false }
 }
 
-async fn offers(app: &App, Directory(directory): &Directory) -> Result<Vec<Offer>, ApiError> {
+async fn offers(app: &Api, RequestDirectory(directory): &RequestDirectory) -> Result<Vec<Offer>, ApiError> {
     let project = app.engine.project(directory, false).await?;
     Ok(app.engine.providers().offers(&project.config).await?)
 }
 
-pub async fn providers(app: App, directory: Directory) -> Result<Page, ApiError> {
+pub async fn providers(app: Api, directory: RequestDirectory) -> Result<Page, ApiError> {
     let row = |offer: Offer| {
         let state = if offer.obstacle.is_none() { badge("good", "ready") } else { badge("", "unavailable") };
         [
@@ -36,7 +36,7 @@ pub async fn providers(app: App, directory: Directory) -> Result<Page, ApiError>
     ))
 }
 
-pub async fn models(app: App, directory: Directory) -> Result<Page, ApiError> {
+pub async fn models(app: Api, directory: RequestDirectory) -> Result<Page, ApiError> {
     let offers = offers(&app, &directory).await?;
     let rows = offers.iter().filter(|offer| offer.obstacle.is_none()).flat_map(|offer| {
         offer.models.iter().map(|model| {
@@ -48,7 +48,7 @@ pub async fn models(app: App, directory: Directory) -> Result<Page, ApiError> {
     Ok(page(&directory, table(["Model", "Name", "Context", "Output limit"], rows, none)))
 }
 
-pub async fn agents(app: App, directory: Directory) -> Result<Page, ApiError> {
+pub async fn agents(app: Api, directory: RequestDirectory) -> Result<Page, ApiError> {
     let project = app.engine.project(&directory.0, false).await?;
     let rows = project.agents(false).filter(|agent| !agent.hidden).map(|agent| {
         let model = agent.model.as_ref().map_or_else(|| "the session's".into(), ToString::to_string);
@@ -62,7 +62,7 @@ pub async fn agents(app: App, directory: Directory) -> Result<Page, ApiError> {
     Ok(page(&directory, table(["Agent", "Mode", "Model", "Description"], rows, "There are none.")))
 }
 
-pub async fn plugins(app: App, directory: Directory) -> Result<Page, ApiError> {
+pub async fn plugins(app: Api, directory: RequestDirectory) -> Result<Page, ApiError> {
     let project = app.engine.project(&directory.0, false).await?;
     let paths = app.engine.paths().clone();
     let installed = blocking(move || Ok(plugin::installed(&paths))).await?;
@@ -76,8 +76,8 @@ pub async fn plugins(app: App, directory: Directory) -> Result<Page, ApiError> {
     Ok(page(&directory, table(["Plugin", "State", "File"], rows, "There are no plugins.")))
 }
 
-pub async fn doctor(app: App, directory: Directory) -> Page {
-    let Json(checks) = doctor::doctor(app, Directory(directory.0.clone())).await;
+pub async fn doctor(app: Api, directory: RequestDirectory) -> Page {
+    let Json(checks) = doctor::doctor(app, RequestDirectory(directory.0.clone())).await;
     let row = |Check { name, status, detail }| {
         let status = match status {
             Verdict::Ok => badge("good", "ok"),

@@ -5,7 +5,7 @@ use actix_web::http::header::{self, ContentType};
 use actix_web::{HttpRequest, HttpResponse, Responder};
 use maud::{DOCTYPE, Markup, Render, html};
 
-use crate::api::{App, Describe, Operation};
+use crate::api::{Api, Describe, Operation};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; \
     form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
@@ -37,7 +37,7 @@ impl Responder for Page {
 
     fn respond_to(self, request: &HttpRequest) -> HttpResponse {
         let title = LINKS.iter().find(|(path, _)| *path == request.path()).map_or("Console", |(_, title)| title);
-        let is_admin = App::of_caller(request).is_ok_and(|app| app.users.is_some() && app.engine.admin().is_ok());
+        let is_admin = Api::of_caller(request).is_ok_and(|app| app.users.is_some() && app.engine.admin().is_ok());
         let links = LINKS.into_iter().filter(|(path, _)| is_admin || *path != USERS);
         let page = html! {
             (DOCTYPE)

@@ -11,7 +11,7 @@ use tidecode_sys::now;
 
 use super::activity::{PAGE_ROWS, ago};
 use super::page::{Page, badge, cell, code, dollars, table};
-use crate::api::{ApiError, App, Query};
+use crate::api::{Api, ApiError, Query};
 
 const DAY_MS: Millis = 24 * 60 * 60 * 1000;
 
@@ -37,7 +37,7 @@ fn link(user: Option<&UserName>, all: bool) -> String {
     }
 }
 
-pub async fn page(app: App, Query(listing): Query<UsersPageQuery>) -> Result<Page, ApiError> {
+pub async fn page(app: Api, Query(listing): Query<UsersPageQuery>) -> Result<Page, ApiError> {
     let UsersPageQuery { user, all, offset, days, stopped, pruned } = listing;
     let admin = app.engine.admin()?;
     let query =
@@ -136,7 +136,7 @@ pub struct Abort {
     user: Option<UserName>,
 }
 
-pub async fn abort(app: App, form: Option<Form<Abort>>) -> Result<Redirect, ApiError> {
+pub async fn abort(app: Api, form: Option<Form<Abort>>) -> Result<Redirect, ApiError> {
     let admin = app.engine.admin()?;
     let stopped = match form.map(Form::into_inner) {
         Some(Abort { session: Some(id), user: None }) => admin.abort_session(&id).await?,
@@ -155,7 +155,7 @@ pub struct Prune {
     user: Option<UserName>,
 }
 
-pub async fn prune(app: App, form: Option<Form<Prune>>) -> Result<Redirect, ApiError> {
+pub async fn prune(app: Api, form: Option<Form<Prune>>) -> Result<Redirect, ApiError> {
     let missing = || ApiError::bad_request("send the form field before=MILLISECONDS, and perhaps user=NAME");
     let Prune { before, user } = form.ok_or_else(missing)?.into_inner();
     let pruned = app.engine.admin()?.prune(user, before, false).await?;

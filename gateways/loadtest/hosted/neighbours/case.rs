@@ -1,7 +1,7 @@
 //! The kinds of neighbour.
 
 use super::commands;
-use crate::hosted::Database;
+use crate::hosted::DatabaseKind;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Case {
@@ -57,8 +57,8 @@ impl Case {
     }
 
     /// Commands have limits only under self_host.
-    pub fn runs_on(self, database: Database) -> bool {
-        database == Database::Postgres || !matches!(self, Self::Processes | Self::Memory)
+    pub fn runs_on(self, database: DatabaseKind) -> bool {
+        database == DatabaseKind::Postgres || !matches!(self, Self::Processes | Self::Memory)
     }
 
     /// The server's environment.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::hosted::user::User;
+use crate::hosted::user::TestUser;
 
 pub const PROCESS_CAP: (&str, &str) = ("TIDECODE_MAX_USER_PROCESSES", "100");
 pub const MEMORY_CAP: (&str, &str) = ("TIDECODE_MAX_USER_MEMORY_MB", "128");
@@ -16,21 +16,21 @@ const NOTICE_SECONDS: usize = 5;
 /// How long the processes that did start are kept.
 const HOLD: Duration = Duration::from_millis(500);
 
-pub async fn start_processes(user: &User) -> Result<()> {
+pub async fn start_processes(user: &TestUser) -> Result<()> {
     // A shell that cannot fork exits: dash at once, and bash after trying for 15 s, which the sleeps outlast.
     let script =
         format!("for i in $(seq {PROCESSES}); do sleep 20 > /dev/null 2>&1 & done; sleep {NOTICE_SECONDS}; echo $i");
     exceed(user, &format!("sh -c '{script}'"), PROCESSES, HOLD).await
 }
 
-pub async fn fill_memory(user: &User) -> Result<()> {
+pub async fn fill_memory(user: &TestUser) -> Result<()> {
     // There is only one line, so `tail` holds all of it.
     let command = format!("(head -c {MEMORY_BYTES} /dev/zero && sleep {NOTICE_SECONDS}) | tail -n 1 | wc -c");
     exceed(user, &command, MEMORY_BYTES, Duration::ZERO).await
 }
 
 /// `command` prints `wanted` if it got all that it asked for.
-async fn exceed(user: &User, command: &str, wanted: usize, hold: Duration) -> Result<()> {
+async fn exceed(user: &TestUser, command: &str, wanted: usize, hold: Duration) -> Result<()> {
     let session = user.create_session("Neighbour").await?;
     let body = json!({ "command": format!("echo started; {command}") });
     let message: Value = user.post(&format!("/session/{session}/shell"), &body).await?;

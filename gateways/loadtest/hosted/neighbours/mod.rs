@@ -15,7 +15,7 @@ use tokio::time::{sleep, sleep_until};
 pub use case::Case;
 use neighbour::Neighbour;
 
-use super::host::Host;
+use super::host::HostedServer;
 use crate::agent::Api;
 use crate::workload::{Run, turn};
 use crate::{Better, Report, percentile};
@@ -29,7 +29,7 @@ const CALM_CORES: f64 = 0.1;
 const CALM_WINDOW: Duration = Duration::from_millis(250);
 const CALM_WINDOWS_MAX: usize = 60;
 
-pub async fn run(host: &Host, case: Case, rate: usize, duration: Duration, report: &mut Report) -> Result<()> {
+pub async fn run(host: &HostedServer, case: Case, rate: usize, duration: Duration, report: &mut Report) -> Result<()> {
     let neighbour = Neighbour::prepare(host, case).await.context("cannot set the neighbour up")?;
     let user = host.ordinary()?;
     for directory in [&user.directory, &neighbour.user.directory] {
@@ -70,7 +70,7 @@ pub async fn run(host: &Host, case: Case, rate: usize, duration: Duration, repor
 }
 
 struct Ordinary<'a> {
-    host: &'a Host,
+    host: &'a HostedServer,
     run: Run<'a, Api>,
     rate: usize,
 }
@@ -139,13 +139,13 @@ impl PhaseResult {
 
 /// How many cores the server has kept busy since the start.
 struct CpuMeter<'a> {
-    host: &'a Host,
+    host: &'a HostedServer,
     cpu: Duration,
     began: Instant,
 }
 
 impl<'a> CpuMeter<'a> {
-    async fn start(host: &'a Host) -> Result<Self> {
+    async fn start(host: &'a HostedServer) -> Result<Self> {
         Ok(Self { host, cpu: host.cpu().await?, began: Instant::now() })
     }
 
@@ -155,7 +155,7 @@ impl<'a> CpuMeter<'a> {
 }
 
 /// So that work left over from one phase does not slow the next.
-async fn calm_down(host: &Host) -> Result<()> {
+async fn calm_down(host: &HostedServer) -> Result<()> {
     for _ in 0..CALM_WINDOWS_MAX {
         let meter = CpuMeter::start(host).await?;
         sleep(CALM_WINDOW).await;

@@ -13,10 +13,10 @@ use tokio::time::sleep;
 
 use super::{Case, commands, tree};
 use crate::agent::{Overloaded, id_of};
-use crate::hosted::bulk::{self, Files, Filling};
-use crate::hosted::host::{BULK_PROVIDER, Host};
+use crate::hosted::bulk::{self, BulkFiles, Filling};
+use crate::hosted::host::{BULK_PROVIDER, HostedServer};
 use crate::hosted::search;
-use crate::hosted::user::{POLL, User, wait_until};
+use crate::hosted::user::{POLL, TestUser, wait_until};
 use crate::model::{PROVIDER, Reply, Request};
 use crate::workload::script;
 use crate::{Better, Report};
@@ -45,7 +45,7 @@ impl Counter {
 }
 
 pub struct Neighbour {
-    pub user: User,
+    pub user: TestUser,
     case: Case,
     /// The large session of [`Case::Fork`].
     source: String,
@@ -56,7 +56,7 @@ pub struct Neighbour {
 }
 
 impl Neighbour {
-    pub async fn prepare(host: &Host, case: Case) -> Result<Self> {
+    pub async fn prepare(host: &HostedServer, case: Case) -> Result<Self> {
         let user = host.neighbour()?;
         let work = Counter::default();
         let counter = work.clone();
@@ -65,7 +65,7 @@ impl Neighbour {
             Case::Tree => host.bulk_model.set_script(tree::script(host.size, counter, Reply::text("Done."))),
             Case::Reads => {
                 let count = host.size.pick(500, 20);
-                let files = Files::write(&user, count)?;
+                let files = BulkFiles::write(&user, count)?;
                 host.bulk_model.set_script(bulk::compacting(move |_| {
                     let first = counter.add() * count;
                     files.reads(first..first + count)

@@ -11,7 +11,7 @@ use tokio::time::{interval, sleep};
 
 use super::{CpuMeter, PhaseResult};
 use crate::agent::Api;
-use crate::hosted::host::Host;
+use crate::hosted::host::HostedServer;
 use crate::workload::{Run, turn};
 
 const TICK: Duration = Duration::from_millis(5);
@@ -24,7 +24,7 @@ const AT_ONCE_PER_CORE: usize = 4;
 const TURN_COST_MIN: f64 = 0.001;
 
 pub struct PlainLoad<'a> {
-    host: &'a Host,
+    host: &'a HostedServer,
     api: Api,
     target_cores: f64,
     /// Seconds of CPU.
@@ -34,7 +34,7 @@ pub struct PlainLoad<'a> {
 }
 
 impl<'a> PlainLoad<'a> {
-    pub async fn start(host: &'a Host, alone: &PhaseResult, target_cores: f64) -> Result<Self> {
+    pub async fn start(host: &'a HostedServer, alone: &PhaseResult, target_cores: f64) -> Result<Self> {
         let turn_cost = (alone.cores / alone.turns_per_second).max(TURN_COST_MIN);
         let rate = Cell::new((target_cores - alone.cores).max(0.0) / turn_cost);
         Ok(Self { host, api: Api::connect(host.neighbour()?.requests).await?, target_cores, turn_cost, rate })

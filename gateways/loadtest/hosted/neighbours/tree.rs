@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::neighbour::{Counter, PROMPT};
 use crate::hosted::Size;
-use crate::hosted::host::{BULK_PROVIDER, Host};
-use crate::hosted::user::{User, wait_until};
+use crate::hosted::host::{BULK_PROVIDER, HostedServer};
+use crate::hosted::user::{TestUser, wait_until};
 use crate::model::{Reply, Request, Role};
 use crate::{Better, Report};
 
@@ -37,7 +37,7 @@ pub fn script(size: Size, subagents: Counter, ending: Reply) -> impl FnMut(&Requ
 }
 
 /// Aborts a tree as its first level starts to delegate, and counts what it still does after the abort is answered.
-pub async fn measure_abort(host: &Host, report: &mut Report) -> Result<()> {
+pub async fn measure_abort(host: &HostedServer, report: &mut Report) -> Result<()> {
     let user = host.neighbour()?.in_subdirectory("aborted")?;
     let subagents = Counter::default();
     let requests = Counter::default();
@@ -79,7 +79,7 @@ pub async fn measure_abort(host: &Host, report: &mut Report) -> Result<()> {
 }
 
 /// Of the directory's sessions, in milliseconds since the epoch.
-async fn creation_times(user: &User) -> Result<Vec<u64>> {
+async fn creation_times(user: &TestUser) -> Result<Vec<u64>> {
     let mut times = Vec::new();
     for offset in (0..).step_by(LIST_PAGE) {
         let page: Vec<Value> = user.get(&format!("/session?limit={LIST_PAGE}&offset={offset}")).await?;

@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use super::{Chunks, Encoder, Message, Reason, ReplyEnd, halves, items, message, role_of, text_of};
+use super::{Chunks, Encoder, Reason, ReplyEnd, RequestMessage, halves, items, message, role_of, text_of};
 use crate::model::MODEL;
 
 const BETWEEN_MESSAGES: &str = "\n\n* * *\n\n";
 
-pub fn messages(body: &Value) -> Vec<Message> {
+pub fn messages(body: &Value) -> Vec<RequestMessage> {
     let apart = |item: &Value| {
         let role = role_of(item);
         let text = text_of(&item["content"]);
@@ -20,7 +20,7 @@ pub fn messages(body: &Value) -> Vec<Message> {
     items(&body["messages"]).iter().flat_map(apart).collect()
 }
 
-pub struct Stream {
+pub struct ChatStream {
     /// The fields that every chunk repeats.
     common: String,
     ending: ReplyEnd,
@@ -28,7 +28,7 @@ pub struct Stream {
     calls: usize,
 }
 
-impl Stream {
+impl ChatStream {
     pub fn new(request: usize, ending: ReplyEnd) -> Self {
         let common =
             format!(r#""id":"chatcmpl-{request}","object":"chat.completion.chunk","created":1,"model":"{MODEL}""#);
@@ -46,7 +46,7 @@ impl Stream {
     }
 }
 
-impl Encoder for Stream {
+impl Encoder for ChatStream {
     fn text(&mut self, out: &mut Chunks, text: &str) {
         self.delta(out, format_args!(r#"{{"content":{}}}"#, Value::from(text)), "null");
     }

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Chunks, Encoder, Message, Reason, ReplyEnd, SIGNATURE, items, message, role_of, text_of};
+use super::{Chunks, Encoder, Reason, ReplyEnd, RequestMessage, SIGNATURE, items, message, role_of, text_of};
 use crate::model::MODEL;
 
-pub fn messages(body: &Value) -> Vec<Message> {
+pub fn messages(body: &Value) -> Vec<RequestMessage> {
     let turns = items(&body["contents"]).iter().flat_map(|item| {
         let parts = items(&item["parts"]);
         let results = parts.iter().filter_map(|part| part.get("functionResponse"));
@@ -22,13 +22,13 @@ fn result_text(response: &Value) -> String {
     text.map_or_else(|| response.to_string(), str::to_owned)
 }
 
-pub struct Stream {
+pub struct GeminiStream {
     ending: ReplyEnd,
     /// The part that follows a thought carries its signature.
     owes_signature: bool,
 }
 
-impl Stream {
+impl GeminiStream {
     pub fn new(ending: ReplyEnd) -> Self {
         Self { ending, owes_signature: false }
     }
@@ -41,7 +41,7 @@ impl Stream {
     }
 }
 
-impl Encoder for Stream {
+impl Encoder for GeminiStream {
     fn text(&mut self, out: &mut Chunks, text: &str) {
         out.data(self.chunk(json!({ "text": text })));
     }

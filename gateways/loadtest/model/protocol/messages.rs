@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Chunks, Encoder, Message, Reason, ReplyEnd, SIGNATURE, halves, items, message, role_of, text_of};
+use super::{Chunks, Encoder, Reason, ReplyEnd, RequestMessage, SIGNATURE, halves, items, message, role_of, text_of};
 use crate::model::MODEL;
 
-pub fn messages(body: &Value) -> Vec<Message> {
+pub fn messages(body: &Value) -> Vec<RequestMessage> {
     let turns = items(&body["messages"]).iter().flat_map(|item| {
         let results = items(&item["content"]).iter().filter(|block| block["type"] == "tool_result");
         let results = results.filter_map(|block| message("tool", text_of(&block["content"])));
@@ -21,7 +21,7 @@ enum Kind {
     Call,
 }
 
-pub struct Stream {
+pub struct MessagesStream {
     request: usize,
     ending: ReplyEnd,
     started: bool,
@@ -29,7 +29,7 @@ pub struct Stream {
     open: Option<Kind>,
 }
 
-impl Stream {
+impl MessagesStream {
     pub fn new(request: usize, ending: ReplyEnd) -> Self {
         Self { request, ending, started: false, index: 0, open: None }
     }
@@ -70,7 +70,7 @@ impl Stream {
     }
 }
 
-impl Encoder for Stream {
+impl Encoder for MessagesStream {
     fn text(&mut self, out: &mut Chunks, text: &str) {
         if self.open != Some(Kind::Text) {
             self.start(out, Kind::Text, &json!({ "type": "text", "text": "" }));

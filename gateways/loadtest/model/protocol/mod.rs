@@ -10,17 +10,17 @@ use std::fmt::Display;
 use serde_json::Value;
 
 use super::reply::{Reason, ReplyEnd};
-use super::request::{Message, Role, items};
+use super::request::{RequestMessage, Role, items};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protocol {
+pub enum ScriptedProtocol {
     Chat,
     Responses,
     Messages,
     Gemini,
 }
 
-impl Protocol {
+impl ScriptedProtocol {
     pub const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Messages, Self::Gemini];
 
     pub fn name(self) -> &'static str {
@@ -47,7 +47,7 @@ impl Protocol {
         Self::ALL.into_iter().zip(endings).find(|(_, ending)| path.ends_with(ending)).map(|(protocol, _)| protocol)
     }
 
-    pub(super) fn messages(self, body: &Value) -> Vec<Message> {
+    pub(super) fn messages(self, body: &Value) -> Vec<RequestMessage> {
         match self {
             Self::Chat => chat::messages(body),
             Self::Responses => responses::messages(body),
@@ -58,10 +58,10 @@ impl Protocol {
 
     pub(super) fn encoder(self, request: usize, ending: ReplyEnd) -> Box<dyn Encoder> {
         match self {
-            Self::Chat => Box::new(chat::Stream::new(request, ending)),
-            Self::Responses => Box::new(responses::Stream::new(request, ending)),
-            Self::Messages => Box::new(messages::Stream::new(request, ending)),
-            Self::Gemini => Box::new(gemini::Stream::new(ending)),
+            Self::Chat => Box::new(chat::ChatStream::new(request, ending)),
+            Self::Responses => Box::new(responses::ResponsesStream::new(request, ending)),
+            Self::Messages => Box::new(messages::MessagesStream::new(request, ending)),
+            Self::Gemini => Box::new(gemini::GeminiStream::new(ending)),
         }
     }
 }
@@ -117,14 +117,14 @@ fn text_of(content: &Value) -> String {
 }
 
 /// Nothing if there is no text, as in a message that holds only calls. A tool's result may be empty.
-fn message(role: &str, text: String) -> Option<Message> {
+fn message(role: &str, text: String) -> Option<RequestMessage> {
     let role = match role {
         "system" | "developer" => Role::System,
         "assistant" | "model" => Role::Assistant,
         "tool" => Role::Tool,
         _ => Role::User,
     };
-    (role == Role::Tool || !text.is_empty()).then_some(Message { role, text })
+    (role == Role::Tool || !text.is_empty()).then_some(RequestMessage { role, text })
 }
 
 fn role_of(message: &Value) -> &str {

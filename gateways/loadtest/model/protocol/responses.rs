@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Chunks, Encoder, Message, Reason, ReplyEnd, SIGNATURE, halves, items, message, role_of, text_of};
+use super::{Chunks, Encoder, Reason, ReplyEnd, RequestMessage, SIGNATURE, halves, items, message, role_of, text_of};
 use crate::model::MODEL;
 
-pub fn messages(body: &Value) -> Vec<Message> {
+pub fn messages(body: &Value) -> Vec<RequestMessage> {
     let input = items(&body["input"]).iter().filter_map(|item| match item["type"].as_str() {
         Some("function_call_output") => message("tool", text_of(&item["output"])),
         Some("message") | None => message(role_of(item), text_of(&item["content"])),
@@ -20,7 +20,7 @@ enum Kind {
     Reasoning,
 }
 
-pub struct Stream {
+pub struct ResponsesStream {
     request: usize,
     ending: ReplyEnd,
     sequence: usize,
@@ -29,7 +29,7 @@ pub struct Stream {
     output: Vec<Value>,
 }
 
-impl Stream {
+impl ResponsesStream {
     pub fn new(request: usize, ending: ReplyEnd) -> Self {
         Self { request, ending, sequence: 0, open: None, output: Vec::new() }
     }
@@ -110,7 +110,7 @@ impl Stream {
     }
 }
 
-impl Encoder for Stream {
+impl Encoder for ResponsesStream {
     fn text(&mut self, out: &mut Chunks, text: &str) {
         self.append(out, Kind::Text, text);
         self.emit_within(out, json!({ "type": "response.output_text.delta", "content_index": 0, "delta": text }));
