@@ -70,9 +70,9 @@ impl Engine {
 
 /// The changes that are not undone, and those that an undo had to leave.
 fn changes_in_force(state: &State) -> Vec<PathChange> {
-    let (not_undone, undone) = state.messages.split_at(state.not_undone());
+    let (kept, undone) = state.messages.split_at(state.not_undone());
     let not_undone: HashSet<&PathBuf> = state.files.not_undone.iter().collect();
-    let mut changes = changes_of(not_undone.iter().filter_map(Message::as_step));
+    let mut changes = changes_of(kept.iter().filter_map(Message::as_step));
     let undone = changes_of(undone.iter().filter_map(Message::as_step));
     changes.extend(undone.into_iter().filter(|change| not_undone.contains(&change.path)));
     changes
