@@ -1,7 +1,7 @@
 //! `kill -9`, signals and panics: what is kept, and what goes on.
 
 use serde_json::json;
-use tidecode_actors::{Engine, NewSession, ProcessRole as EngineRole};
+use tidecode_actors::{Engine, NewSession, ProcessRole};
 use tidecode_config::Paths;
 use tidecode_core::session::{Content, MessageId, Prompt, PromptOptions};
 use tidecode_sys::Generate;
@@ -170,7 +170,7 @@ fn a_panic_in_one_session_harms_no_other_and_its_turn_goes_on() {
         workspaces: None,
     };
     actix::System::new().block_on(async {
-        let engine = Engine::builder(paths).role(EngineProcessRole::Server).start().await.unwrap();
+        let engine = Engine::builder(paths).role(ProcessRole::Server).start().await.unwrap();
         let mut turns = Vec::new();
         // More sessions than cores, so that some share the arbiter of the one that panics.
         for number in 0..=std::thread::available_parallelism().unwrap().get() {

@@ -219,7 +219,7 @@ impl Hostile {
             permission: self.text(),
             patterns: self.some(Self::text),
             always: self.rules(),
-            grants: self.some(|it| Grant { scope: it.scope(), rules: it.rules() }),
+            grants: self.some(|it| Grant { scope: it.rung(), rules: it.rules() }),
             preview,
         }
     }
@@ -250,7 +250,7 @@ impl Hostile {
             selected_option_ids: it.some(Self::text),
             custom_answer: it.maybe(Self::text),
         };
-        let grant = Scope::Grant(self.scope());
+        let grant = Scope::Grant(self.rung());
         match self.0.u8(..4) {
             0 => Answer::Approve { scope: self.pick([Scope::Once, Scope::Always, grant]) },
             1 => Answer::AcceptPlan { mode: self.maybe(Self::mode) },
