@@ -15,7 +15,7 @@ use actix::{Actor, Addr, Recipient};
 use tidecode_config::Paths;
 use tidecode_core::session::machine::Ticket;
 use tidecode_core::session::{Summary, UserName};
-use tidecode_provider::{Endpoint, KeyError, KeyLookup, KeyStore, Model, RequestBody, Vault};
+use tidecode_provider::{Endpoint, KeyError, KeyLookup, KeyStore, Model, RequestBody, TokenStore, Vault};
 use tidecode_sys::sync::lock;
 
 use launcher::{Launcher, StopAll};
@@ -30,7 +30,8 @@ pub struct Providers(Arc<Shared>);
 
 struct Shared {
     paths: Paths,
-    keys: KeyStore,
+    keys: Arc<KeyStore>,
+    tokens: TokenStore,
     launcher: OnceLock<Addr<Launcher>>,
     limiters: PerEndpoint<Addr<Limiter>, Option<UserName>>,
     lists: PerEndpoint<Arc<tokio::sync::Mutex<resolve::ModelListCache>>>,
@@ -40,9 +41,11 @@ struct Shared {
 impl Providers {
     /// Opens nothing: each part starts when it is first needed.
     pub fn start(paths: &Paths, vault: Option<Vault>) -> Self {
+        let keys = Arc::new(KeyStore::new(&paths.data, vault));
         Self(Arc::new(Shared {
             paths: paths.clone(),
-            keys: KeyStore::new(&paths.data, vault),
+            tokens: TokenStore::new(Arc::clone(&keys)),
+            keys,
             launcher: OnceLock::new(),
             limiters: PerEndpoint::new(),
             lists: PerEndpoint::new(),
@@ -79,6 +82,11 @@ impl Providers {
     pub(crate) fn key_lookup(&self, name: String) -> KeyLookup {
         let shared = Arc::clone(&self.0);
         Arc::new(move || shared.keys.get(&name).map_err(|error| error.to_string()))
+    }
+
+    /// The OAuth tokens in the key store.
+    pub fn tokens(&self) -> &TokenStore {
+        &self.0.tokens
     }
 
     /// Uses the key store, off the arbiter.

@@ -15,8 +15,10 @@ use serde::{Deserialize, Serialize};
 use tidecode_core::key::KeyPlace;
 use tidecode_sys::sync::lock;
 use tidecode_sys::{env, fs};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Vault;
+use crate::key_lock::KeyLock;
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
 const SERVICE: &str = "tidecode";
@@ -84,6 +86,11 @@ impl KeyStore {
             let rule = format!("one word of at most {KEY_BYTES_MAX} ASCII characters");
             return Err(KeyError::Invalid(format!("that is not a key: give the key alone, as {rule}")));
         }
+        self.put(name, key)
+    }
+
+    /// Stores any text, with no check that it looks like a key.
+    pub(crate) fn put(&self, name: &str, key: &str) -> Result<KeyPlace, KeyError> {
         if let Some(vault) = &self.vault {
             return vault.set(name, key).map(|()| KeyPlace::Database);
         }
@@ -96,6 +103,14 @@ impl KeyStore {
         };
         self.replace(name, Some(slot))?;
         Ok(place)
+    }
+
+    /// Waits until no other process or node holds this name's lock.
+    pub(crate) fn lock(&self, name: &str) -> Result<KeyLock, KeyError> {
+        match &self.vault {
+            Some(vault) => vault.lock(name),
+            None => KeyLock::on_file(&self.path.with_extension(format!("{:016x}.lock", xxh3_64(name.as_bytes())))),
+        }
     }
 
     /// Returns whether there was one.
@@ -129,6 +144,8 @@ impl KeyStore {
         let mut fetched = lock(&self.fetched);
         if !fetched.contains_key(account) {
             let key = keyring::Entry::new(SERVICE, account).and_then(|entry| entry.get_password());
+            // Each refresh of a token makes a new account, and the earlier ones are gone.
+            fetched.retain(|old, _| old.rsplit_once('#').is_none_or(|(owner, _)| owner != name));
             fetched.insert(account.clone(), key.map_err(|error| keychain_error("read", name, &error))?.into());
         }
         Ok(fetched[account].clone())

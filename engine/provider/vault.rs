@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tidecode_store::{self as store, Database, settings};
 
 use crate::KeyError;
+use crate::key_lock::KeyLock;
 
 const PREFIX: &str = "key:";
 
@@ -75,6 +76,10 @@ impl Vault {
             .expect("a key is short");
         let stored = BASE64_STANDARD.encode([&nonce[..], &sealed].concat());
         Ok(self.database.with(|connection| settings::put(connection, &format!("{PREFIX}{name}"), &stored))?)
+    }
+
+    pub(crate) fn lock(&self, name: &str) -> Result<KeyLock, KeyError> {
+        KeyLock::in_database(&self.database, name)
     }
 
     /// Returns whether there was one.
