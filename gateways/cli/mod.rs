@@ -3,6 +3,7 @@
 mod about;
 mod acp;
 mod admin;
+mod browser;
 mod chat;
 mod connect;
 mod demo;

@@ -1,18 +1,16 @@
 //! `tidecode web`.
 
 use std::path::PathBuf;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
 use secrecy::{ExposeSecret, SecretString};
 use tidecode_http::WebApp;
-use tidecode_sys::host::BROWSER_LAUNCHER;
-use tidecode_sys::{env, process};
+use tidecode_sys::env;
 
-use super::Global;
-use super::output::notify;
 use super::serve::{Front, Serve};
+use super::{Global, browser};
 
 /// Run the server, and open the web app in a browser
 #[derive(Args)]
@@ -37,14 +35,5 @@ impl Web {
 }
 
 pub fn open_browser(url: &str, ticket: &SecretString) {
-    let mut command = Command::new(std::env::var_os("BROWSER").unwrap_or_else(|| BROWSER_LAUNCHER.into()));
-    command.arg(format!("{url}/?auth_token={}", ticket.expose_secret()));
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    // In a group of its own, the browser outlives a Ctrl-C that is meant for the server.
-    process::detach(&mut command);
-    std::thread::spawn(move || {
-        if !command.status().is_ok_and(|status| status.success()) {
-            notify("no browser could be started; open the address above in one");
-        }
-    });
+    browser::open(&format!("{url}/?auth_token={}", ticket.expose_secret()));
 }
