@@ -1,6 +1,7 @@
 //! Everything that talks to model providers, and the handle to it.
 
 mod batch;
+mod credentials;
 mod launcher;
 mod limiter;
 mod offers;
@@ -33,6 +34,7 @@ struct Shared {
     keys: Arc<KeyStore>,
     tokens: TokenStore,
     launcher: OnceLock<Addr<Launcher>>,
+    clouds: tidecode_provider::CloudAccess,
     limiters: PerEndpoint<Addr<Limiter>, Option<UserName>>,
     lists: PerEndpoint<Arc<tokio::sync::Mutex<resolve::ModelListCache>>>,
     retry_now: Arc<tokio::sync::Notify>,
@@ -47,6 +49,7 @@ impl Providers {
             tokens: TokenStore::new(Arc::clone(&keys)),
             keys,
             launcher: OnceLock::new(),
+            clouds: Default::default(),
             limiters: PerEndpoint::new(),
             lists: PerEndpoint::new(),
             retry_now: Arc::default(),

@@ -81,7 +81,12 @@ impl Providers {
             _ if provider.kind() == ProviderKind::Launched => {
                 launcher::program().err().map(|_| "no llama-server".to_owned())
             }
-            Err(_) if !provider.is_configured() && provider.kind() == ProviderKind::Remote => {
+            _ if provider.cloud().is_some() && key_origin.is_none() => Some("not set up".to_owned()),
+            Err(_)
+                if !provider.is_configured()
+                    && provider.cloud().is_none()
+                    && provider.kind() == ProviderKind::Remote =>
+            {
                 Some("no baseURL".to_owned())
             }
             Err(failure) => Some(failure.message.clone()),
@@ -111,7 +116,11 @@ impl Providers {
             None => self.first_available(config).await.ok()?,
         };
         let provider = Provider::find(config, &key.provider).ok()?;
-        let offer = self.known_offer(provider).await.ok().filter(|offer| offer.obstacle.is_none())?;
+        let offer = self.known_offer(provider).await.ok()?;
+        // Choosing a cloud is all the setting up that it needs.
+        if offer.obstacle.is_some() && !(provider.cloud().is_some() && offer.enabled && offer.address.is_some()) {
+            return None;
+        }
         if key.model.is_empty() {
             key.model = match offer.default_model {
                 Some(model) => model,
@@ -123,7 +132,9 @@ impl Providers {
 
     pub async fn set_key(&self, provider: Provider<'_>, key: SecretString) -> Result<KeyPlace, Error> {
         let name = key_name(provider.id);
-        Ok(self.keys(move |keys| keys.set(&name, &key)).await?)
+        let place = self.keys(move |keys| keys.set(&name, &key)).await?;
+        self.end_sign_in(provider).await?;
+        Ok(place)
     }
 
     /// Takes any id, since a key may outlive its provider's config. Returns whether there was one.

@@ -26,6 +26,8 @@ const MISSES_MAX: u32 = 3;
 const NO_MODEL: &str = "no model is set up. Any one of these gives you one:
   - a key: set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, XAI_API_KEY, OPENROUTER_API_KEY, FIREWORKS_API_KEY
     or TOGETHER_API_KEY, or store one with `tidecode provider set-key PROVIDER`
+  - a sign-in: `tidecode provider login openai` for a ChatGPT plan, or `tidecode provider login openrouter`
+  - a cloud account: `-m amazon-bedrock`, `-m google-vertex` or `-m azure`
   - a running Ollama, llama.cpp, LM Studio or vLLM server, which is found by itself
   - `-m local`, which downloads a small model and runs it with llama.cpp
 To watch a whole turn with no model at all, run `tidecode demo`";
@@ -80,7 +82,7 @@ impl Providers {
             Some(facts) => facts,
             None => look_up(provider, &endpoint, name, self.list(provider.kind(), &endpoint).await)?,
         };
-        Ok(Arc::new(provider.model(facts, endpoint)))
+        self.with_access(provider, provider.model(facts, endpoint)).await.map(Arc::new)
     }
 
     /// A key that starts with no provider is a model's own name, and goes to the first provider that has it.
@@ -154,12 +156,19 @@ impl Providers {
             return Ok(Some(KeyOrigin::Config));
         }
         let stored = self.keys(|keys| keys.names()).await.map_err(|error| setup_failure(error.to_string()))?;
+        if self.is_signed_in(provider).await {
+            return Ok(Some(KeyOrigin::SignIn));
+        }
         let stored = stored.contains(&key_name(provider.id)).then_some(KeyOrigin::Stored);
-        Ok(stored.or_else(|| Some(provider.variable_credential()?.origin)))
+        let key = stored.or_else(|| Some(provider.variable_credential()?.origin));
+        Ok(key.or_else(|| provider.expects_cloud_credentials().then_some(KeyOrigin::Cloud)))
     }
 
     pub(super) async fn endpoint(&self, provider: Provider<'_>) -> Result<Endpoint, Failure> {
         let base = provider.base()?;
+        if self.is_signed_in(provider).await {
+            return provider.plan_endpoint(base, self.tokens());
+        }
         let name = key_name(provider.id);
         let credential = match provider.configured_credential() {
             Some(configured) => Some(configured),

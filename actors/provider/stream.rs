@@ -241,19 +241,28 @@ impl ModelRequest {
 
     async fn connect(&self, client: &Client) -> Result<Response, Fault> {
         let endpoint = &self.model.endpoint;
-        let pieces = futures::stream::iter(self.body.pieces.clone().into_iter().map(Ok::<_, Infallible>));
-        let request = client
-            .post(self.model.url())
-            .headers(endpoint.headers.clone())
-            .header(CONTENT_LENGTH, self.body.bytes())
-            .body(reqwest::Body::wrap_stream(pieces));
-        let response = request.send().await.map_err(|error| Fault::unreachable(error, &endpoint.address()))?;
+        let url = self.model.url();
+        let mut signed = endpoint.sign(&url, &self.body).await?;
+        let mut response = self.post(client, &url, std::mem::take(&mut signed.headers)).await?;
+        if let Some(renewed) = endpoint.sign_again(&url, &self.body, &signed, response.status().as_u16()).await? {
+            response = self.post(client, &url, renewed.headers).await?;
+        }
         if response.status().is_success() {
-            return Ok(response);
+            return Ok(tidecode_provider::as_server_sent_events(response));
         }
         let status = response.status().as_u16();
         let headers = response.headers().clone();
         Err(Fault::answered(status, &headers, &read_some(response, ERROR_BYTES_MAX).await))
+    }
+
+    async fn post(&self, client: &Client, url: &reqwest::Url, headers: HeaderMap) -> Result<Response, Fault> {
+        let pieces = futures::stream::iter(self.body.pieces.clone().into_iter().map(Ok::<_, Infallible>));
+        let request = client
+            .post(url.clone())
+            .headers(headers)
+            .header(CONTENT_LENGTH, self.body.bytes())
+            .body(reqwest::Body::wrap_stream(pieces));
+        request.send().await.map_err(|error| Fault::unreachable(error, &self.model.endpoint.address()))
     }
 
     fn silence(&self) -> Fault {

@@ -2,7 +2,7 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --profile dist --locked --features postgres-tls
+RUN cargo build --profile dist --locked --features postgres-tls,clouds
 
 FROM docker.io/library/debian:bookworm-slim
 # Users' commands can run whatever is installed under /usr, so add their compilers and tools here.

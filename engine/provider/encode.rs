@@ -61,6 +61,7 @@ impl Preamble {
             max_tokens: self.tuning.max_tokens,
         };
         let mut request = model.endpoint.protocol.request(model, self, tuning);
+        model.endpoint.platform.adapt(&mut request);
         // Settings that are unset are left out. Tool schemas lie in an array, and so stay as they are.
         drop_nulls(&mut request);
         let mut head = request.to_string();
@@ -134,6 +135,7 @@ impl RequestEncoder {
         if first && pieces[1].starts_with(b",") {
             pieces[1] = pieces[1].slice(1..);
         }
+        model.endpoint.platform.mark_cache(&mut pieces);
         RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.tools) }
     }
 
@@ -189,5 +191,6 @@ fn shape(model: &Model) -> u64 {
     let mut hasher = DefaultHasher::new();
     (model.output, model.is_output_known).hash(&mut hasher);
     (&model.key, &model.thinking, model.endpoint.protocol, &model.endpoint.base).hash(&mut hasher);
+    model.endpoint.platform.hash(&mut hasher);
     hasher.finish()
 }

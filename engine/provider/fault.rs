@@ -197,6 +197,8 @@ fn classify(status: Option<u16>, after: Option<Duration>, body: &[u8]) -> Fault 
     let (kind, retry) = match code {
         Some(401) => (FailureKind::Auth, false),
         _ if says(BAD_KEY) => (FailureKind::Auth, false),
+        // A ChatGPT plan, or the share of it that the user gave tidecode, is used up.
+        _ if says(&["usage_limit_exceeded"]) => (FailureKind::RateLimited, false),
         Some(402) => (FailureKind::RateLimited, false),
         _ if says(OUT_OF_CREDIT) => (FailureKind::RateLimited, false),
         None | Some(429) if says(NEVER_FITS) => (FailureKind::Overflow, false),

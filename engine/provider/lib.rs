@@ -1,6 +1,8 @@
 //! Model providers: their wire protocols behind one request and one event type.
 
+mod authorizer;
 mod catalog;
+mod cloud;
 mod decode;
 mod download;
 mod encode;
@@ -11,14 +13,18 @@ mod key_lock;
 mod keys;
 mod listing;
 mod model;
+mod platform;
 mod protocol;
 mod setup;
+pub mod sign_in;
 mod sse;
 mod token_store;
 mod tokens;
 mod vault;
 
+pub use authorizer::{Authorizer, SignedHeaders};
 pub use catalog::{ModelInfo, ProviderKind};
+pub use cloud::{Cloud, CloudAccess, as_server_sent_events};
 pub use decode::Decoder;
 pub use download::Weights;
 pub use encode::{Preamble, RequestBody, RequestEncoder, Tuning};
@@ -27,6 +33,7 @@ pub use http::{http_builder, http_client, read_some, root_cause, streaming_clien
 pub use keys::{KeyError, KeyLookup, KeyStore};
 pub use listing::{ListError, list_models};
 pub use model::{Endpoint, Model, Price, Thinking};
+pub use platform::Platform;
 pub use protocol::Protocol;
 pub use setup::{ApiKey, KeyOrigin, Provider, TokenLimits, setup_failure};
 pub use token_store::TokenStore;

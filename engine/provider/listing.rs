@@ -27,6 +27,9 @@ pub struct ListError {
 
 /// The models that can chat, the best to start with first.
 pub async fn list_models(kind: ProviderKind, endpoint: &Endpoint) -> Result<Vec<ModelInfo>, ListError> {
+    if endpoint.platform != crate::Platform::Standard {
+        return Ok(Vec::new());
+    }
     let lister =
         ModelLister { endpoint, timeout: if kind == ProviderKind::Remote { REMOTE_TIMEOUT } else { LOCAL_TIMEOUT } };
     let mut models = match kind {

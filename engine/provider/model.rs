@@ -1,5 +1,6 @@
 //! A model that is ready to be called, and the endpoint that serves it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -8,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use tidecode_core::model::{Effort, ModelKey, Usage};
 
-use crate::Protocol;
+use crate::{Authorizer, Platform, Protocol};
 
 /// Shorter values are placeholders, and hiding them would garble ordinary words.
 const SECRET_BYTES_MIN: usize = 6;
@@ -100,9 +101,12 @@ impl Price {
 pub struct Endpoint {
     pub provider: String,
     pub protocol: Protocol,
+    pub platform: Platform,
     pub base: Url,
     /// Sent with every request, the key among them. All are marked sensitive.
     pub headers: HeaderMap,
+    /// Gives each request its credentials, where they expire.
+    pub authorizer: Option<Arc<Authorizer>>,
     /// What must never be shown: the key, and whatever else in the config may be one.
     pub secrets: Vec<SecretString>,
     /// What to tell a user whose key is refused.
@@ -135,7 +139,8 @@ impl Endpoint {
 
     /// Some providers quote the key in their errors.
     pub fn redact(&self, text: &str) -> String {
-        let secrets = self.secrets.iter().map(ExposeSecret::expose_secret);
+        let tokens = self.authorizer.as_ref().map(|authorizer| authorizer.tokens()).unwrap_or_default();
+        let secrets = self.secrets.iter().chain(&tokens).map(ExposeSecret::expose_secret);
         secrets
             .filter(|secret| secret.len() >= SECRET_BYTES_MIN)
             .fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))

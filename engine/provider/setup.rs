@@ -6,13 +6,14 @@ use std::time::Duration;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
-use tidecode_config::{Config, ProviderConfig};
+use tidecode_config::{Config, ProviderConfig, ProviderOptions};
 use tidecode_core::model::ModelKey;
 use tidecode_core::session::{Failure, FailureKind};
 use tidecode_sys::env;
 
 use crate::catalog::{self, Builtin};
-use crate::{Endpoint, Model, ModelInfo, Price, Protocol, ProviderKind, Thinking};
+use crate::sign_in::{chatgpt, openrouter};
+use crate::{Cloud, Endpoint, Model, ModelInfo, Platform, Price, Protocol, ProviderKind, Thinking, TokenStore};
 
 const IDLE_TIMEOUT_MS: u64 = 300_000;
 const RETRY_DELAY_MS: u64 = 2000;
@@ -27,6 +28,8 @@ const OUTPUT_MAX: u64 = 64_000;
 pub struct Provider<'a> {
     pub id: &'a str,
     pub enabled: bool,
+    /// Whether config chooses one of its models.
+    is_chosen: bool,
     builtin: Option<&'static Builtin>,
     config: Option<&'a ProviderConfig>,
 }
@@ -42,6 +45,10 @@ pub enum KeyOrigin {
     Config,
     Stored,
     Variable(String),
+    /// No key, but the tokens of `tidecode provider login`.
+    SignIn,
+    /// No key, but whatever the cloud's own tools have set up. That is looked for only when a request needs it.
+    Cloud,
 }
 
 /// A model's limits, with the gaps filled.
@@ -83,8 +90,10 @@ impl<'a> Provider<'a> {
 
     fn new(config: &'a Config, id: &'a str) -> Self {
         let names = |ids: &[String]| ids.iter().any(|other| other == id);
+        let mut chosen = config.model.iter().chain(&config.small_model).chain(&config.fallback_models);
         Self {
             id,
+            is_chosen: chosen.any(|key| key.provider == id),
             enabled: !names(&config.disabled_providers) && config.enabled_providers.as_deref().is_none_or(names),
             builtin: catalog::builtins().iter().find(|builtin| builtin.id == id),
             config: config.provider.get(id),
@@ -135,12 +144,28 @@ impl<'a> Provider<'a> {
         })
     }
 
-    fn configured_base(&self) -> Option<&'a str> {
+    pub fn cloud(&self) -> Option<Cloud> {
+        Cloud::of(self.id, self.config.and_then(|config| config.npm.as_deref()))
+    }
+
+    /// Whether it is a cloud that config mentions, and so one whose own credentials the user is taken to have.
+    pub fn expects_cloud_credentials(&self) -> bool {
+        self.cloud().is_some() && (self.is_configured() || self.is_chosen)
+    }
+
+    pub(crate) fn options(&self) -> Option<&'a ProviderOptions> {
+        Some(&self.config?.options)
+    }
+
+    pub(crate) fn configured_base(&self) -> Option<&'a str> {
         self.config?.options.base_url.as_deref()
     }
 
     /// Where it is. A provider that config names by its `npm` package alone is at that maker's address.
     pub fn base(&self) -> Result<Url, Failure> {
+        if let (Some(cloud), None) = (self.cloud(), self.configured_base()) {
+            return cloud.default_base(self);
+        }
         let id = self.id;
         let protocol = self.protocol();
         let by_package = || catalog::builtins().iter().find(|it| protocol != Protocol::Chat && it.protocol == protocol);
@@ -169,16 +194,36 @@ impl<'a> Provider<'a> {
     }
 
     pub fn endpoint(&self, base: Url, credential: Option<&ApiKey>) -> Result<Endpoint, Failure> {
+        let has_headers = self.options().is_some_and(|options| !options.headers.is_empty());
+        if credential.is_none() && self.needs_key() && !has_headers && self.cloud().is_none() {
+            return Err(Failure::new(FailureKind::Auth, format!("{} has no key. {}", self.id, self.key_advice(None))));
+        }
+        self.endpoint_with(base, credential)
+    }
+
+    /// The endpoint for a user who has signed in with ChatGPT.
+    pub fn plan_endpoint(&self, base: Url, tokens: &TokenStore) -> Result<Endpoint, Failure> {
+        Ok(Endpoint {
+            protocol: Protocol::Responses,
+            platform: Platform::ChatGptPlan,
+            authorizer: Some(chatgpt::authorizer(tokens)),
+            key_advice: chatgpt::ADVICE.to_owned(),
+            ..self.endpoint_with(base, None)?
+        })
+    }
+
+    fn endpoint_with(&self, base: Url, credential: Option<&ApiKey>) -> Result<Endpoint, Failure> {
         let id = self.id;
-        let options = self.config.map(|config| &config.options);
+        let options = self.options();
         let key_advice = self.key_advice(credential.map(|credential| &credential.origin));
         let own_headers = options.into_iter().flat_map(|options| &options.headers);
-        if credential.is_none() && self.needs_key() && own_headers.clone().next().is_none() {
-            return Err(Failure::new(FailureKind::Auth, format!("{id} has no key. {key_advice}")));
-        }
         let key = credential.map(|credential| credential.key.expose_secret().trim());
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        for (name, value) in self.protocol().headers(key) {
+        let (platform, key_headers) = match self.cloud() {
+            Some(cloud) => (Platform::Cloud, Vec::from_iter(key.map(|key| cloud.key_header(key)))),
+            None => (Platform::Standard, self.protocol().headers(key)),
+        };
+        for (name, value) in key_headers {
             let bad = || Failure::new(FailureKind::Auth, format!("{id}'s key is not one line of text. {key_advice}"));
             headers.insert(name, sensitive(&value).ok_or_else(bad)?);
         }
@@ -194,7 +239,9 @@ impl<'a> Provider<'a> {
         Ok(Endpoint {
             provider: id.to_owned(),
             protocol: self.protocol(),
+            platform,
             headers,
+            authorizer: None,
             secrets,
             key_advice,
             idle_timeout: millis(options.and_then(|own| own.idle_timeout_ms).filter(|&ms| ms > 0), IDLE_TIMEOUT_MS),
@@ -213,8 +260,11 @@ impl<'a> Provider<'a> {
             ),
             (Some(KeyOrigin::Stored), _) => format!("Replace the stored key with {command}"),
             (Some(KeyOrigin::Variable(name)), _) => format!("The key came from {name}: correct it, or run {command}"),
-            (None, Some(name)) => format!("Set {name}, or run {command}"),
-            (None, None) => format!("Store a key with {command}"),
+            (None, Some(name)) if [chatgpt::PROVIDER, openrouter::PROVIDER].contains(&self.id) => {
+                format!("Set {name}, or run {command}, or sign in with `tidecode provider login {}`", self.id)
+            }
+            (_, Some(name)) => format!("Set {name}, or run {command}"),
+            (_, None) => format!("Store a key with {command}"),
         }
     }
 
@@ -223,7 +273,7 @@ impl<'a> Provider<'a> {
         let configured = self.config.map(|config| &config.models).filter(|models| !models.is_empty());
         let builtin = self.builtin.filter(|builtin| builtin.kind == self.kind()).and_then(|own| own.chat.as_deref());
         match configured {
-            Some(models) if !self.needs_key() => models.keys().next().map(String::as_str),
+            Some(models) if !self.needs_key() || self.cloud().is_some() => models.keys().next().map(String::as_str),
             _ => builtin,
         }
     }

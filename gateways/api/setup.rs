@@ -18,7 +18,7 @@ pub struct ProviderRow {
     /// `api_key`, or null for a provider that has none and needs none.
     pub auth_mode: Option<String>,
     pub base_url: Option<String>,
-    /// `config`, `stored`, or the name of a variable.
+    /// `config`, `stored`, `sign-in`, `cloud`, or the name of a variable.
     pub credential_source: Option<String>,
     /// Why it cannot be used now.
     pub obstacle: Option<String>,

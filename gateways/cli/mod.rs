@@ -27,6 +27,7 @@ mod scripted;
 mod serve;
 mod sessions;
 mod settings;
+mod sign_in;
 mod trust;
 mod tui;
 mod users;

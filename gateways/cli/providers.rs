@@ -13,6 +13,7 @@ use tidecode_config::Paths;
 use tidecode_provider::KeyStore;
 
 use super::output::{OutputArgs, columns};
+use super::sign_in::SignInArgs;
 use super::{BadUsage, Global, connect, waiting};
 
 /// More than any key, so that the server can say what is wrong with one that is too long.
@@ -45,6 +46,14 @@ enum Action {
         #[command(flatten)]
         key: KeyInput,
     },
+
+    /// Sign in with a browser, instead of storing a key
+    #[command(after_help = "Example:\n  tidecode provider login openai")]
+    Login(SignInArgs),
+
+    /// Forget a sign-in
+    #[command(after_help = "Example:\n  tidecode provider logout openai")]
+    Logout(SignInArgs),
 
     /// Remove a provider's stored key
     #[command(after_help = "Example:\n  tidecode provider remove-key anthropic")]
@@ -115,6 +124,8 @@ impl ProviderCommand {
                 };
                 self.output.print(&stored, || format!("Stored the {} key in {place}.{caveat}", row.kind))
             }
+            Action::Login(sign_in) => sign_in.login(global, self.output).await,
+            Action::Logout(sign_in) => sign_in.logout(global, self.output).await,
             Action::RemoveKey { kind } => {
                 let removed: KeyRemoved = connect(global).await?.delete(&path(&kind)).await?;
                 let kind = &removed.kind;

@@ -79,6 +79,11 @@ fn environment(root: &Path, home: &Path, dead_url: &str) -> BTreeMap<String, OsS
     for server in ["OLLAMA", "VLLM", "LMSTUDIO", "LLAMACPP"] {
         set(&format!("TIDECODE_{server}_HOST"), &dead_url);
     }
+    // No cloud's metadata service is ever asked for credentials.
+    set("AWS_EC2_METADATA_DISABLED", &"true");
+    set("GCE_METADATA_HOST", &dead_url.trim_start_matches("http://"));
+    set("AZURE_POD_IDENTITY_AUTHORITY_HOST", &dead_url);
+    set("TIDECODE_SIGN_IN_URL", &dead_url);
     set("DBUS_SESSION_BUS_ADDRESS", &format!("unix:path={}/no-bus", root.display()));
     set("GIT_CEILING_DIRECTORIES", &root);
     env

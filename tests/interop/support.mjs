@@ -69,6 +69,11 @@ export async function sandbox(t, config = {}) {
   for (const name of ["OLLAMA", "VLLM", "LMSTUDIO", "LLAMACPP"]) {
     env[`TIDECODE_${name}_HOST`] = new URL(reach.provider.mock.options.baseURL).origin;
   }
+  // Nor is any cloud's metadata service asked for credentials.
+  const { host, origin } = new URL(reach.provider.mock.options.baseURL);
+  env.AWS_EC2_METADATA_DISABLED = "true";
+  env.GCE_METADATA_HOST = host;
+  env.AZURE_POD_IDENTITY_AUTHORITY_HOST = origin;
   const tell = async (line) => {
     scripted.stdin.write(`${JSON.stringify(line)}\n`);
     return JSON.parse(await answer());

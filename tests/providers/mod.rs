@@ -1,5 +1,6 @@
 //! Model providers: their protocols, their failures, their keys, and conversations that outgrow the context.
 
+mod clouds;
 mod compaction;
 mod decoding;
 mod discovery;
@@ -10,6 +11,7 @@ mod limiter;
 mod local;
 mod recordings;
 mod setup;
+mod sign_in;
 mod socks;
 mod turns;
 

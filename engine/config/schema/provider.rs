@@ -31,6 +31,14 @@ pub struct ProviderOptions {
     pub max_concurrent: Option<usize>,
     pub idle_timeout_ms: Option<u64>,
     pub retry_delay_ms: Option<u64>,
+    /// Amazon Bedrock's.
+    pub region: Option<String>,
+    pub profile: Option<String>,
+    /// Google Vertex's.
+    pub project: Option<String>,
+    pub location: Option<String>,
+    /// Azure OpenAI's.
+    pub resource_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -115,6 +115,9 @@ impl Model {
     /// Where its requests go.
     pub fn url(&self) -> Url {
         let endpoint = &self.endpoint;
+        if let Some(url) = endpoint.platform.url(self) {
+            return url;
+        }
         match endpoint.protocol {
             Protocol::Chat => endpoint.url("chat/completions"),
             Protocol::Messages => endpoint.url("messages"),

@@ -116,7 +116,7 @@ impl Provider {
     fn of(offer: &Offer) -> Self {
         let source = match offer.key_origin {
             Some(KeyOrigin::Variable(_)) => Source::Env,
-            Some(KeyOrigin::Stored) => Source::Api,
+            Some(KeyOrigin::Stored | KeyOrigin::SignIn) => Source::Api,
             _ if offer.configured => Source::Config,
             _ => Source::Custom,
         };

@@ -148,6 +148,8 @@ fn source(offer: &Offer) -> Option<String> {
         KeyOrigin::Config => "config".to_owned(),
         KeyOrigin::Stored => "stored".to_owned(),
         KeyOrigin::Variable(name) => name.clone(),
+        KeyOrigin::SignIn => "sign-in".to_owned(),
+        KeyOrigin::Cloud => "cloud".to_owned(),
     })
 }
 
