@@ -102,8 +102,9 @@ impl Providers {
         done.unwrap_or_else(|error| Err(KeyError::Storage(format!("the key store failed: {error}"))))
     }
 
-    /// Stops the model servers that were started here.
+    /// Stops the model servers that were started here, once no token is being refreshed.
     pub async fn shutdown(&self) {
+        self.0.tokens.shutdown().await;
         if let Some(launcher) = self.0.launcher.get() {
             // An actor that is gone has taken its servers with it.
             let _ = launcher.send(StopAll).await;

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use secrecy::{ExposeSecret, SecretString};
 use tidecode_core::key::KeyPlace;
@@ -14,6 +14,9 @@ use tokio::time::timeout;
 
 use crate::tokens::TOKEN_TIMEOUT;
 use crate::{KeyError, KeyStore, TokenError, TokenSet};
+
+/// How long a process that is ending waits for the refreshes that it has started.
+const SHUTDOWN_WAIT: Duration = Duration::from_secs(10);
 
 /// The tasks of this process wait for each other here, so that only one of them holds a thread for the lock.
 /// It has the last refresh that failed, whose error goes to all who were waiting for it.
@@ -86,6 +89,12 @@ impl TokenStore {
         // A task of its own, so that a cancelled caller cannot lose the only copy of a new refresh token.
         let task = tokio::spawn(async move { store.refresh(&name, refused.as_ref(), asked_at, refresh).await });
         task.await.unwrap_or_else(|_| Err(TokenError::Unavailable("the refresh was interrupted".into())))
+    }
+
+    /// Lets refreshes that are under way store their result, since the server has already retired the old token.
+    pub async fn shutdown(&self) {
+        let queues: Vec<_> = lock(&self.queues).values().cloned().collect();
+        let _ = timeout(SHUTDOWN_WAIT, futures::future::join_all(queues.iter().map(|queue| queue.lock()))).await;
     }
 
     async fn refresh<F: Future<Output = Result<TokenSet, TokenError>>>(

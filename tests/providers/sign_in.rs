@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -12,11 +13,12 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tidecode_provider::{KeyStore, TokenSet, TokenStore, Vault};
 use tidecode_store::Database;
+use tidecode_store::postgres::PostgresUrl;
 use url::Url;
 
 use crate::support::{
-    Gate, Output, Process, Reply, Request, Sandbox, ScriptedModel, Server, assert_contains, bash, http, wait_for,
-    wait_until,
+    Gate, Output, Postgres, Process, Reply, Request, Sandbox, ScriptedModel, Server, Signal, assert_contains, bash,
+    http, wait_for, wait_until,
 };
 
 const TOKEN_PATH: &str = "/api/accounts/oauth/token";
@@ -213,6 +215,23 @@ fn a_hundred_sessions_in_two_processes_refresh_an_expired_token_once() {
 }
 
 #[test]
+fn a_run_that_is_interrupted_during_a_refresh_still_stores_the_new_token() {
+    let sandbox = signed_in(|_| Reply::text("ok"));
+    expire(&sandbox);
+    let gate = Gate::new();
+    let slow = Reply::hold(&gate).then(Reply::pause(Duration::from_secs(1)));
+    sandbox.model.route(TOKEN_PATH, slow.then(Reply::raw([tokens(2).to_string()])));
+    let mut run = sandbox.spawn(&["run", "Hi"]);
+    run.close_stdin();
+    wait_until("a refresh", || !refreshes(&sandbox).is_empty());
+    run.signal(Signal::INT);
+    gate.open();
+    run.wait();
+    assert_eq!(bearer_of_a_run(&sandbox), "access-2");
+    assert_eq!(refreshes(&sandbox), ["refresh-1"]);
+}
+
+#[test]
 fn a_token_that_is_refused_before_its_time_is_refreshed_and_the_request_sent_again() {
     let sandbox = signed_in(|request| match request.header("authorization") {
         Some("Bearer access-1") => Reply::error(401, "token revoked"),
@@ -316,18 +335,21 @@ fn openrouter_issues_a_key_for_the_browser_s_code_or_a_pasted_one() {
     assert_eq!(bearer_of_a_run(&sandbox), "none");
 }
 
-/// No sign-in of a provider is stored in a database, but those of MCP servers are.
 #[test]
-fn nodes_that_keep_tokens_in_their_database_refresh_once_even_if_the_first_caller_leaves() {
-    let data = tempfile::tempdir().unwrap();
-    let database = Arc::new(Database::open(data.path()).unwrap().0);
-    let vault = || Vault::new(Arc::clone(&database), Some(&"the nodes' secret".into()));
-    let nodes = [(); 2].map(|()| TokenStore::new(Arc::new(KeyStore::new(data.path(), Some(vault())))));
+#[ignore = "needs PostgreSQL"]
+fn self_host_nodes_refresh_a_token_once_even_if_the_first_caller_leaves() {
+    let postgres = Postgres::shared();
+    let nodes = ["one", "other"].map(|node| {
+        let url = PostgresUrl::new(&postgres.url.as_str().into(), node).unwrap();
+        let vault = Vault::new(Arc::new(Database::open_postgres(url).unwrap().0), Some(&"the nodes' secret".into()));
+        TokenStore::new(Arc::new(KeyStore::new(Path::new("/no-files"), Some(vault))))
+    });
     let count = Arc::new(AtomicUsize::new(0));
     let (release, released) = tokio::sync::watch::channel(false);
     let started = Arc::new(tokio::sync::Notify::new());
     let refresh = {
-        let (count, started) = (Arc::clone(&count), Arc::clone(&started));
+        let count = Arc::clone(&count);
+        let started = Arc::clone(&started);
         move |_| async move {
             count.fetch_add(1, Ordering::SeqCst);
             started.notify_one();

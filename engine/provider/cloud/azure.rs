@@ -28,15 +28,18 @@ pub(super) fn route(endpoint: &mut Endpoint) -> Account {
     let path = endpoint.base.path().trim_end_matches('/');
     // One deployment's own address is of the older API, which has only Chat Completions there.
     let is_deployment = path.contains("/deployments/");
-    endpoint.protocol = if is_deployment { Protocol::Chat } else { Protocol::Responses };
+    if is_deployment {
+        endpoint.protocol = Protocol::Chat;
+    }
     if path.is_empty() {
         endpoint.base = endpoint.url("openai/v1");
     } else if path.ends_with("/openai") && endpoint.base.query().is_none() {
         endpoint.base = endpoint.url("v1");
     }
-    let scope = if endpoint.is_at(".azure.us") {
+    let host = endpoint.base.host_str().unwrap_or_default();
+    let scope = if host.ends_with(".azure.us") {
         "https://cognitiveservices.azure.us/.default"
-    } else if endpoint.is_at(".azure.cn") {
+    } else if host.ends_with(".azure.cn") {
         "https://cognitiveservices.azure.cn/.default"
     } else if is_deployment {
         "https://cognitiveservices.azure.com/.default"

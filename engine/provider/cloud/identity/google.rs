@@ -1,5 +1,7 @@
 //! Google's Application Default Credentials.
 
+use std::error::Error;
+
 use google_cloud_auth::credentials::{Builder, CacheableResource, Credentials};
 use reqwest::header::AUTHORIZATION;
 use tidecode_core::session::Millis;
@@ -30,9 +32,13 @@ impl DefaultCredentials {
             None => find().await?,
         };
         let headers = credentials.headers(http::Extensions::new()).await.map_err(|error| {
+            // The outer errors only repeat whether to try again.
+            let causes = std::iter::successors(Some(&error as &dyn Error), |&cause| cause.source());
+            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+            let message = format!("neither a login nor the machine's service account gave a token ({cause})");
             // On a machine with no credentials at all, the absent metadata service counts as transient too.
             let is_passing = error.is_transient() && self.has_worked;
-            if is_passing { TokenError::Unavailable(explain(&error)) } else { TokenError::Refused(explain(&error)) }
+            if is_passing { TokenError::Unavailable(message) } else { TokenError::Refused(message) }
         })?;
         let CacheableResource::New { data: headers, .. } = headers else {
             return Err(TokenError::Refused("Google's library gave no token".into()));
