@@ -68,7 +68,8 @@ fn a_retry_replaces_a_cut_reply_that_is_still_on_the_screen() {
         terminal.screen().contents()
     };
     let screen = screen_after(format!("cut\t{}\n\n", "潮".repeat(40)));
-    assert!(screen.starts_with("above\ntidecode: ") && screen.ends_with("whole"), "{screen}");
+    let lines: Vec<_> = screen.lines().map(|line| line.split(' ').next().unwrap()).collect();
+    assert_eq!(lines, ["above", "session:", "tidecode:", "whole"]);
     assert_contains(&screen_after("cut\n".repeat(20)), "the reply above was cut off");
 }
 
