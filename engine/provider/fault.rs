@@ -107,7 +107,11 @@ impl Fault {
             return if is_unusable { Self::new(FailureKind::Setup, false, what) } else { Self::broken(what) };
         }
         if cause.contains("certificate") {
-            let fix = "Install the system's CA certificates, or name your own in SSL_CERT_FILE";
+            let fix = match &cause {
+                cause if cause.contains("not valid for name") => "Put a name that the certificate has in the baseURL",
+                cause if cause.contains("expired") => "Renew the certificate, or correct this machine's clock",
+                _ => "Install the system's CA certificates, or name the server's or its CA's in SSL_CERT_FILE",
+            };
             return Self::new(FailureKind::Setup, false, format!("cannot be trusted at {address}: {cause}. {fix}"));
         }
         Self::broken(format!(

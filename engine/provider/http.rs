@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder, Response, Url, redirect};
+use reqwest::{Client, ClientBuilder, Response, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -55,15 +55,9 @@ fn build(url: Option<&Url>, adjust: fn(ClientBuilder) -> ClientBuilder) -> (Clie
     trusting.map_or_else(|| (rootless(), false), |client| (client, true))
 }
 
-/// The start of any client: reqwest cannot build one until TLS has its cryptography.
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
+/// The start of any client of the engine's.
 pub fn http_builder() -> ClientBuilder {
-    // An error only says that it is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder()
-        .user_agent(concat!("tidecode/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
+    tidecode_tls::client_builder().connect_timeout(CONNECT_TIMEOUT)
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -53,7 +53,7 @@ impl Client {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
 
-        let mut http = http_builder().connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(POOL_IDLE_MAX);
+        let mut http = tidecode_tls::client_builder().connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(POOL_IDLE_MAX);
         if is_local {
             http = http.no_proxy();
         }
@@ -136,14 +136,4 @@ impl Client {
         let body = self.body(request).await?;
         Ok(json::parse(if body.is_empty() { b"null" } else { &body })?)
     }
-}
-
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
-fn http_builder() -> reqwest::ClientBuilder {
-    // An error only says that it is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder()
-        .user_agent(concat!("tidecode/", env!("CARGO_PKG_VERSION")))
-        // A redirect could take the token elsewhere.
-        .redirect(reqwest::redirect::Policy::none())
 }
