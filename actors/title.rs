@@ -55,6 +55,7 @@ impl Handler<Streamed> for Titler {
         for event in events {
             match event {
                 StreamEvent::Text(text) if self.text.len() < PROMPT_BYTES_MAX => self.text += &text,
+                StreamEvent::Discard => self.text.clear(),
                 StreamEvent::Finished { usage, cost, .. } => {
                     let sessions = self.sessions.clone();
                     let id = self.session.clone();

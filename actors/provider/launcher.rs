@@ -12,7 +12,8 @@ use secrecy::{ExposeSecret, SecretString};
 use tidecode_core::session::Failure;
 use tidecode_exec::{OutputLimits, Running};
 use tidecode_provider::{
-    ApiKey, KeyOrigin, Model, ModelInfo, Provider, ProviderKind, Weights, http_client, setup_failure,
+    AGENT_CONTEXT, ApiKey, KeyOrigin, LOAD_TIMEOUT, Model, ModelInfo, Provider, ProviderKind, Weights, http_client,
+    setup_failure,
 };
 use tidecode_sys::process::ProcessCommand;
 use tokio::sync::watch;
@@ -22,13 +23,12 @@ use tokio_util::sync::CancellationToken;
 use super::{ModelUser, Providers};
 
 const PROGRAM: &str = "llama-server";
-const INSTALL: &str = "provider local needs llama.cpp's llama-server, which is not on the PATH. Install it with \
-    `brew install llama.cpp`, or unpack a build from https://github.com/ggml-org/llama.cpp/releases";
+/// The two ways to start the same server: as a program of its own, or as a command of llama.cpp's combined program.
+const COMMANDS: [(&str, &[&str]); 2] = [(PROGRAM, &[]), ("llama", &["serve"])];
+const INSTALL: &str = "provider local needs llama.cpp, and neither llama-server nor llama is on the PATH. Install it \
+    with `brew install llama.cpp`, or unpack a build from https://github.com/ggml-org/llama.cpp/releases";
 /// A model and a small one beside it. Each takes gigabytes, so a third replaces the one used longest ago.
 const SERVERS_MAX: usize = 2;
-/// The server cuts this down to what the model was trained for.
-const CONTEXT_TOKENS: u64 = 32_768;
-const LOAD_TIMEOUT: Duration = Duration::from_secs(600);
 const HEALTH_POLL: Duration = Duration::from_millis(50);
 const LOG_LIMITS: OutputLimits = OutputLimits { lines: 200, bytes: 32 << 10 };
 const LOG_LINES_SHOWN: usize = 6;
@@ -70,10 +70,15 @@ impl Providers {
     }
 }
 
-pub(super) fn program() -> Result<PathBuf, String> {
+/// The program that starts a server, and its first arguments.
+pub(super) fn program() -> Result<Vec<OsString>, String> {
     let dirs = std::env::var_os("PATH").unwrap_or_default();
-    let mut paths = std::env::split_paths(&dirs).filter(|dir| dir.is_absolute()).map(|dir| dir.join(PROGRAM));
-    paths.find(|path| path.is_file()).ok_or_else(|| INSTALL.to_owned())
+    let found = COMMANDS.iter().find_map(|(name, arguments)| {
+        let mut paths = std::env::split_paths(&dirs).filter(|dir| dir.is_absolute()).map(|dir| dir.join(name));
+        let path = paths.find(|path| path.is_file())?;
+        Some([path.into()].into_iter().chain(arguments.iter().map(OsString::from)).collect())
+    });
+    found.ok_or_else(|| INSTALL.to_owned())
 }
 
 pub(super) struct Launcher {
@@ -178,7 +183,7 @@ impl LlamaServer {
         let program = program()?;
         let file = self.launch.weights.fetch(store, &|progress| self.report(progress)).await?;
         self.report(format!("loading {}", file.display()));
-        let failed = |error: io::Error| format!("cannot start {}: {error}", program.display());
+        let failed = |error: io::Error| format!("cannot start {}: {error}", program[0].display());
         let port =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|free| free.local_addr()).map_err(failed)?.port();
         // Other users of this machine, and web pages, can reach a port on loopback.
@@ -202,12 +207,12 @@ impl LlamaServer {
     }
 
     /// The user's own `LLAMA_ARG_*` variables reach the server, and win over the defaults here.
-    fn command(&self, program: &Path, file: &Path, port: u16, key: &SecretString) -> io::Result<ProcessCommand> {
+    fn command(&self, program: &[OsString], file: &Path, port: u16, key: &SecretString) -> io::Result<ProcessCommand> {
         let flags = ["--host", "127.0.0.1", "--port", &port.to_string(), "--jinja", "--model"].map(OsString::from);
-        let argv = [program.into()].into_iter().chain(flags).chain([std::path::absolute(file)?.into()]);
+        let argv = program.iter().cloned().chain(flags).chain([std::path::absolute(file)?.into()]);
         let command = ProcessCommand::new(argv, std::env::current_dir()?, &[]);
         let mut command = command.with_env([("LLAMA_API_KEY", key.expose_secret())]);
-        for (name, default) in [("LLAMA_ARG_CTX_SIZE", CONTEXT_TOKENS), ("LLAMA_ARG_N_PARALLEL", 1)] {
+        for (name, default) in [("LLAMA_ARG_CTX_SIZE", AGENT_CONTEXT), ("LLAMA_ARG_N_PARALLEL", 1)] {
             command.env.entry(name.into()).or_insert_with(|| default.to_string().into());
         }
         Ok(command.with_env(self.launch.context.map(|tokens| ("LLAMA_ARG_CTX_SIZE", tokens.to_string()))))

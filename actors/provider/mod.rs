@@ -1,11 +1,15 @@
 //! Everything that talks to model providers, and the handle to it.
 
 mod batch;
+mod failures;
 mod launcher;
 mod limiter;
+mod live_test;
+mod local;
 mod offers;
 mod resolve;
 mod stream;
+mod whole_reply;
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -20,7 +24,7 @@ use tidecode_sys::sync::lock;
 
 use launcher::{Launcher, StopAll};
 use limiter::Limiter;
-pub use offers::{Offer, OfferedModel};
+pub use offers::{Offer, OfferedModel, Trouble};
 pub use resolve::ModelUser;
 use stream::LimiterQueue;
 pub use stream::{StreamGuard, Streamed};
@@ -34,6 +38,8 @@ struct Shared {
     launcher: OnceLock<Addr<Launcher>>,
     limiters: PerEndpoint<Addr<Limiter>, Option<UserName>>,
     lists: PerEndpoint<Arc<tokio::sync::Mutex<resolve::ModelListCache>>>,
+    contexts: PerEndpoint<local::LearntContext, String>,
+    failures: Arc<failures::FailureLog>,
     retry_now: Arc<tokio::sync::Notify>,
 }
 
@@ -46,6 +52,8 @@ impl Providers {
             launcher: OnceLock::new(),
             limiters: PerEndpoint::new(),
             lists: PerEndpoint::new(),
+            contexts: PerEndpoint::new(),
+            failures: Arc::new(failures::FailureLog::new(&paths.data)),
             retry_now: Arc::default(),
         }))
     }
@@ -67,8 +75,17 @@ impl Providers {
             Some(user) => vec![queue(Some(user), session.id.as_str()), queue(None, user.as_str())],
             None => vec![queue(None, session.id.as_str())],
         };
-        stream::ModelRequest { model, body, recipient, ticket, queues, retry_now: Arc::clone(&self.0.retry_now) }
-            .start()
+        let failures = Arc::clone(&self.0.failures);
+        stream::ModelRequest {
+            model,
+            body,
+            recipient,
+            ticket,
+            queues,
+            failures,
+            retry_now: Arc::clone(&self.0.retry_now),
+        }
+        .start()
     }
 
     /// Ends the pause of every request that waits to be sent again, unless its provider asked for the pause with a 429.
@@ -106,6 +123,10 @@ struct PerEndpoint<T, K = ()>(Mutex<HashMap<(String, reqwest::Url, K), T>>);
 impl<T: Clone, K: Eq + Hash> PerEndpoint<T, K> {
     fn new() -> Self {
         Self(Mutex::default())
+    }
+
+    fn has(&self, provider: &str) -> bool {
+        lock(&self.0).keys().any(|(own, ..)| own == provider)
     }
 
     fn get(&self, endpoint: &Endpoint, key: K, make: impl FnOnce() -> T) -> T {

@@ -5,7 +5,10 @@ use secrecy::SecretString;
 use tidecode_config::Config;
 use tidecode_core::key::KeyPlace;
 use tidecode_core::model::ModelKey;
-use tidecode_provider::{Endpoint, KeyOrigin, ModelInfo, Protocol, Provider, ProviderKind, Thinking, TokenLimits};
+use tidecode_core::session::FailureKind;
+use tidecode_provider::{
+    Endpoint, KeyOrigin, ListError, ModelInfo, Protocol, Provider, ProviderKind, Thinking, TokenLimits,
+};
 
 use super::resolve::key_name;
 use super::{Providers, launcher};
@@ -24,10 +27,46 @@ pub struct Offer {
     pub key_origin: Option<KeyOrigin>,
     /// Why no turn could use it now.
     pub obstacle: Option<String>,
-    /// Why its address took no connection. Its models stay on offer, since that may pass.
-    pub unreachable: Option<String>,
+    /// It has refused or failed. Its models stay on offer, since that may pass.
+    pub trouble: Option<Trouble>,
     pub default_model: Option<String>,
     pub models: Vec<OfferedModel>,
+}
+
+pub struct Trouble {
+    pub cause: String,
+    pub is_key_refused: bool,
+}
+
+impl Offer {
+    /// `None` means that it is ready.
+    pub fn why_not_ready(&self) -> Option<&str> {
+        self.obstacle.as_deref().or(self.trouble.as_ref().map(|trouble| trouble.cause.as_str()))
+    }
+}
+
+impl Trouble {
+    fn of_list(endpoint: &Endpoint, error: &ListError) -> Self {
+        let cause = &error.cause;
+        let cause = match error.status {
+            _ if error.is_refusal => return Self::of_request(endpoint, FailureKind::Auth),
+            None => format!("it cannot be reached: {cause}; check its baseURL and the network"),
+            Some(_) => format!("it lists no models: {cause}. Try `tidecode provider test {}`", endpoint.provider),
+        };
+        Self { cause, is_key_refused: false }
+    }
+
+    fn of_request(endpoint: &Endpoint, kind: FailureKind) -> Self {
+        let retry = format!("`tidecode provider test {}`", endpoint.provider);
+        let cause = match kind {
+            FailureKind::Auth => format!("it refused access. {}", endpoint.key_advice),
+            FailureKind::RateLimited => {
+                format!("its last request met a limit. Check the account's credit, then try {retry}")
+            }
+            _ => format!("its last request failed. Try {retry}"),
+        };
+        Self { cause, is_key_refused: kind == FailureKind::Auth }
+    }
 }
 
 pub struct OfferedModel {
@@ -53,23 +92,54 @@ impl Providers {
         if offer.obstacle.is_some() || provider.kind() == ProviderKind::Launched {
             return Ok(offer);
         }
-        let listed = match self.endpoint(provider).await {
-            Ok(endpoint) => self.list(provider.kind(), &endpoint).await,
+        let endpoint = match self.locate(provider).await {
+            Ok(endpoint) => endpoint,
             Err(failure) => return Ok(Offer { obstacle: Some(failure.message), ..offer }),
         };
+        let listed = self.list(provider.kind(), &endpoint).await;
+        let offer =
+            Offer { address: Some(endpoint.address()), trouble: self.trouble(provider, &endpoint).await, ..offer };
         Ok(match listed {
+            Ok(listed) if listed.is_empty() && offer.models.is_empty() => {
+                Offer { obstacle: Some("has no models".into()), ..offer }
+            }
             Ok(listed) => Offer {
                 default_model: offer.default_model.or_else(|| Some(listed.first()?.id.clone())),
                 models: models(provider, &listed),
                 ..offer
             },
+            Err(unlisted) if unlisted.is_refusal && offer.models.is_empty() => {
+                Offer { obstacle: Some(Trouble::of_list(&endpoint, &unlisted).cause), ..offer }
+            }
             Err(_) if provider.kind().is_discovered() => Offer { obstacle: Some("not running".into()), ..offer },
             // Many endpoints serve models without listing them.
-            Err(unlisted) if !offer.models.is_empty() || provider.needs_key() => {
-                Offer { unreachable: unlisted.absent.then_some(unlisted.cause), ..offer }
-            }
+            Err(_) if !offer.models.is_empty() || provider.needs_key() => offer,
             Err(unlisted) => Offer { obstacle: Some(format!("lists no models: {}", unlisted.cause)), ..offer },
         })
+    }
+
+    /// What went wrong when the provider was last asked for its list, or else with its last request.
+    async fn trouble(&self, provider: Provider<'_>, endpoint: &Endpoint) -> Option<Trouble> {
+        if let Some(miss) = self.list_miss(endpoint).await.filter(ListError::is_failure) {
+            return Some(Trouble::of_list(endpoint, &miss));
+        }
+        let kind = self.0.failures.last(endpoint).await?;
+        // A local server that answers again has been restarted.
+        let is_over = kind == FailureKind::Transient && provider.kind().is_discovered();
+        (!is_over).then(|| Trouble::of_request(endpoint, kind))
+    }
+
+    /// Like [`Self::known_offer`], with what has gone wrong so far. Only a provider that was used has its key read.
+    pub async fn remembered_offer(&self, provider: Provider<'_>) -> Result<Offer, Error> {
+        let mut offer = self.known_offer(provider).await?;
+        if offer.obstacle.is_none()
+            && provider.kind() == ProviderKind::Remote
+            && (self.0.lists.has(provider.id) || self.0.failures.has_any(provider.id).await)
+            && let Ok(endpoint) = self.endpoint(provider).await
+        {
+            offer.trouble = self.trouble(provider, &endpoint).await;
+        }
+        Ok(offer)
     }
 
     /// As far as can be told with no request and no keychain.
@@ -79,7 +149,7 @@ impl Providers {
         let obstacle = match &base {
             _ if !provider.enabled => Some("disabled in the config".to_owned()),
             _ if provider.kind() == ProviderKind::Launched => {
-                launcher::program().err().map(|_| "no llama-server".to_owned())
+                launcher::program().err().map(|_| "no llama.cpp".to_owned())
             }
             Err(_) if !provider.is_configured() && provider.kind() == ProviderKind::Remote => {
                 Some("no baseURL".to_owned())
@@ -98,7 +168,7 @@ impl Providers {
             needs_key: provider.needs_key(),
             key_origin,
             obstacle,
-            unreachable: None,
+            trouble: None,
             default_model: provider.default_model().map(str::to_owned),
             models: models(provider, &[]),
         })

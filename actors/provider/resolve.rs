@@ -15,6 +15,7 @@ use tidecode_provider::{
 };
 
 use super::Providers;
+use super::local::not_running;
 
 const LOCAL_LIST_AGE_MAX: Duration = Duration::from_secs(30);
 const REMOTE_LIST_AGE_MAX: Duration = Duration::from_secs(600);
@@ -39,6 +40,8 @@ pub(super) struct ModelListCache {
     /// Another key may see other models.
     asked_with: HeaderMap,
     misses: u32,
+    /// Why the last question got no list, even while an older list stands in.
+    miss: Option<ListError>,
 }
 
 /// Who wants a model.
@@ -74,12 +77,15 @@ impl Providers {
         if let (ProviderKind::Launched, Some(name)) = (provider.kind(), name) {
             return self.launch(caller, provider, name).await.map(Arc::new);
         }
-        let endpoint = self.endpoint(provider).await?;
+        let endpoint = self.locate(provider).await?;
         let known = name.map(|name| provider.facts(name, &[])).filter(|facts| facts.context.is_some());
         let facts = match known {
             Some(facts) => facts,
             None => look_up(provider, &endpoint, name, self.list(provider.kind(), &endpoint).await)?,
         };
+        if provider.kind().is_discovered() {
+            return self.served_model(caller, provider, facts, endpoint).await.map(Arc::new);
+        }
         Ok(Arc::new(provider.model(facts, endpoint)))
     }
 
@@ -102,7 +108,7 @@ impl Providers {
             return Ok(at(provider));
         }
         let probes = usable.iter().map(async |provider| {
-            let listed = self.list(provider.kind(), &self.endpoint(*provider).await.ok()?).await.ok()?;
+            let listed = self.list(provider.kind(), &self.locate(*provider).await.ok()?).await.ok()?;
             is_in(&listed).then(|| at(provider))
         });
         let mut answers: FuturesOrdered<_> = probes.collect();
@@ -136,7 +142,7 @@ impl Providers {
             }
         }
         let probes = providers.iter().filter(|provider| !provider.needs_key()).map(async |provider| {
-            let listed = self.list(provider.kind(), &self.endpoint(*provider).await.ok()?).await.ok()?;
+            let listed = self.list(provider.kind(), &self.locate(*provider).await.ok()?).await.ok()?;
             Some(key(provider, &listed.first()?.id))
         });
         let mut answers: FuturesOrdered<_> = probes.collect();
@@ -183,6 +189,7 @@ impl Providers {
         }
         let fresh = list_models(kind, endpoint).await.map(Arc::from);
         list.misses = if fresh.is_ok() { 0 } else { list.misses.saturating_add(1) };
+        list.miss = fresh.as_ref().err().cloned();
         let age_max = match &fresh {
             Ok(_) if kind == ProviderKind::Remote => REMOTE_LIST_AGE_MAX,
             Err(ListError { absent: true, .. }) => ABSENCE_AGE_MAX,
@@ -195,6 +202,13 @@ impl Providers {
         list.answer = Some((listed.clone(), Instant::now() + age_max));
         list.asked_with = endpoint.headers.clone();
         listed
+    }
+
+    /// Why the provider did not list its models when it was last asked.
+    pub(super) async fn list_miss(&self, endpoint: &Endpoint) -> Option<ListError> {
+        let list = self.0.lists.get(endpoint, (), Arc::default);
+        let list = list.lock().await;
+        list.miss.clone().filter(|_| list.asked_with == endpoint.headers)
     }
 }
 
@@ -216,9 +230,8 @@ fn look_up(provider: Provider, endpoint: &Endpoint, name: Option<&str>, listed: 
     let id = provider.id;
     let address = endpoint.address();
     match (name, listed) {
-        (_, Err(ListError { absent: true, cause })) if provider.kind().is_discovered() => {
-            let fix = format!("Start it, or say where it is in TIDECODE_{}_HOST", id.to_uppercase());
-            Err(Failure::new(FailureKind::Transient, format!("{id} is not running at {address}: {cause}. {fix}")))
+        (_, Err(ListError { absent: true, cause, .. })) if provider.kind().is_discovered() => {
+            Err(not_running(provider, &cause))
         }
         (Some(name), listed) => Ok(provider.facts(name, listed.as_deref().unwrap_or_default())),
         (None, Ok(listed)) if !listed.is_empty() => Ok(provider.facts(&listed[0].id, &listed)),

@@ -20,6 +20,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::batch::{EventBatch, Timing};
+use super::failures::FailureLog;
 use super::limiter::{Acquire, Admission, Limiter, Permit, Refusal, RequestOutcome};
 
 const ERROR_BYTES_MAX: usize = 64 << 10;
@@ -71,6 +72,7 @@ pub(super) struct ModelRequest {
     pub ticket: Ticket,
     /// Each must admit it in turn.
     pub queues: Vec<LimiterQueue>,
+    pub failures: Arc<FailureLog>,
     pub retry_now: Arc<tokio::sync::Notify>,
 }
 
@@ -85,6 +87,7 @@ impl ModelRequest {
         StreamGuard(ProviderStream::create(|context| {
             let run = async move {
                 if let Err(failure) = self.run().await {
+                    self.failures.record(&self.model.endpoint, failure.kind).await;
                     self.tell(StreamUpdate::Failed(failure)).await;
                 }
             };
@@ -171,7 +174,10 @@ impl ModelRequest {
         *response.headers_mut() = HeaderMap::new();
         let mut batch = EventBatch::default();
         match self.read(&mut response, &mut batch).await {
-            Ok(is_open) => Ok((batch.take(), is_open.then_some(response))),
+            Ok(is_open) => {
+                self.failures.clear(&self.model.endpoint).await;
+                Ok((batch.take(), is_open.then_some(response)))
+            }
             Err(fault) => {
                 self.pass_on(&mut batch).await;
                 Err(fault)
@@ -182,7 +188,7 @@ impl ModelRequest {
     /// Passes the reply on, but for its last events. Says whether the body goes on after them.
     async fn read(&self, response: &mut Response, batch: &mut EventBatch) -> Result<bool, Fault> {
         let idle_timeout = self.model.endpoint.idle_timeout;
-        let mut decoder = Decoder::new(self.model.endpoint.protocol, self.model.price.clone());
+        let mut decoder = Decoder::for_model(&self.model);
         let mut spelling = CallSpelling::new(Arc::clone(&self.body.tools));
         let mut idle = pin!(sleep(idle_timeout));
         let mut due = pin!(sleep(idle_timeout));

@@ -9,6 +9,7 @@ pub mod lenient_json;
 pub mod model;
 pub mod path;
 pub mod permission;
+pub mod provider_test;
 pub mod reveal;
 pub mod session;
 pub mod tool;

@@ -115,6 +115,8 @@ pub enum StreamEvent {
         arguments: String,
         thought_signature: Option<Value>,
     },
+    /// Takes back the text so far, which has proved to be reasoning and follows as that.
+    Discard,
     /// Always last, and only when the reply really is whole. The cost is in US dollars.
     Finished {
         finish: Finish,

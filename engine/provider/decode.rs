@@ -7,7 +7,8 @@ use tidecode_core::model::{Finish, StreamEvent, Usage};
 
 use crate::protocol::Reader;
 use crate::sse::SseParser;
-use crate::{Fault, Price, Protocol};
+use crate::think_tags::ThinkTags;
+use crate::{Fault, Model, Price, Protocol};
 
 /// Text, reasoning and arguments together: many times what any model may write.
 const REPLY_BYTES_MAX: usize = 32 << 20;
@@ -19,19 +20,31 @@ pub struct Decoder {
     mender: StreamMender,
     draft: Draft,
     price: Option<Price>,
+    /// For the protocols that open models are served in.
+    think_tags: Option<ThinkTags>,
+    /// The context's size, where a reply that fills it is reported like one that reached its limit.
+    context: Option<u64>,
     finished: bool,
 }
 
 impl Decoder {
     pub fn new(protocol: Protocol, price: Option<Price>) -> Self {
         Self {
-            events: SseParser::default(),
+            events: if protocol == Protocol::Ollama { SseParser::json_lines() } else { SseParser::default() },
             reader: protocol.reader(),
             mender: StreamMender::default(),
             draft: Draft::default(),
             price,
+            think_tags: matches!(protocol, Protocol::Chat | Protocol::Ollama).then(ThinkTags::default),
+            context: None,
             finished: false,
         }
+    }
+
+    pub fn for_model(model: &Model) -> Self {
+        let protocol = model.endpoint.protocol;
+        let context = (protocol == Protocol::Ollama).then_some(model.context);
+        Self { context, ..Self::new(protocol, model.price.clone()) }
     }
 
     /// The events that these bytes complete. After a fault, the whole reply is void.
@@ -40,7 +53,7 @@ impl Decoder {
         if self.draft.ended {
             self.finish();
         }
-        Ok(std::mem::take(&mut self.draft.events))
+        self.take_events()
     }
 
     /// The last events, once no more bytes will come. A fault unless the reply is whole.
@@ -54,7 +67,7 @@ impl Decoder {
             }
             _ => return Err(Fault::not_a_stream(&self.events.stray)),
         }
-        Ok(std::mem::take(&mut self.draft.events))
+        self.take_events()
     }
 
     /// Whether the model has said why it stopped, so that at most its counts are still to come.
@@ -69,6 +82,18 @@ impl Decoder {
     /// Grows when the model gets further, and not for keep-alives.
     pub fn progress(&self) -> usize {
         self.draft.progress
+    }
+
+    fn take_events(&mut self) -> Result<Vec<StreamEvent>, Fault> {
+        let is_full = self.context.is_some_and(|context| self.draft.usage.total_tokens() >= context);
+        if is_full && self.draft.finish == Some(Finish::Length) {
+            return Err(Fault::overflow("ran out of context in the middle of the reply"));
+        }
+        let events = std::mem::take(&mut self.draft.events);
+        Ok(match &mut self.think_tags {
+            Some(think_tags) => think_tags.filter(events),
+            None => events,
+        })
     }
 
     fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {

@@ -7,17 +7,19 @@ use std::time::{Duration, Instant};
 
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, header, redirect};
 use ring::digest::{Context, SHA256};
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tidecode_config::Paths;
 use tokio::io::AsyncWriteExt;
 
 use crate::http::client_for;
-use crate::{read_some, root_cause};
+use crate::{hub_home, read_some, root_cause};
 
 const DEFAULT_QUANTIZATION: &str = "Q4_K_M";
 /// Stands for what was taken from a repository that lacks the default.
 const FALLBACK: &str = "fallback";
 const LIST_BYTES_MAX: usize = 4 << 20;
+const LIST_PAGES_MAX: usize = 100;
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 const REPORT_EVERY: Duration = Duration::from_secs(2);
 const LOCK_POLL: Duration = Duration::from_millis(500);
@@ -29,7 +31,7 @@ pub enum Weights {
 }
 
 /// A file as the hub lists it.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct HubFile {
     path: String,
     #[serde(default)]
@@ -37,7 +39,7 @@ struct HubFile {
     lfs: Option<Lfs>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Lfs {
     /// The SHA-256 of the content.
     oid: String,
@@ -79,17 +81,21 @@ impl Weights {
                 return Ok(file);
             }
         }
-        let hub = HuggingFace::new(name)?;
+        let hub = HuggingFace::new(name).await?;
         let files = choose(hub.list().await?, quantization).map_err(|cause| format!("{name} {cause}"))?;
         tokio::fs::create_dir_all(&dir).await.map_err(disk)?;
         let _lock = lock(&dir, report).await.map_err(disk)?;
-        for file in &files {
-            hub.download(file, &dir, report).await?;
+        let cached = cached_copy(name, &files).await;
+        if cached.is_none() {
+            for file in &files {
+                hub.download(file, &dir, report).await?;
+            }
         }
+        let first = cached.unwrap_or_else(|| files[0].name().to_owned());
         let is_default = files[0].path.to_uppercase().contains(DEFAULT_QUANTIZATION);
         let chosen = quantization.unwrap_or(if is_default { DEFAULT_QUANTIZATION } else { FALLBACK });
-        tokio::fs::write(record(chosen), files[0].name()).await.map_err(disk)?;
-        Ok(dir.join(files[0].name()))
+        tokio::fs::write(record(chosen), &first).await.map_err(disk)?;
+        Ok(dir.join(first))
     }
 }
 
@@ -136,6 +142,32 @@ fn choose(mut files: Vec<HubFile>, quantization: Option<&str>) -> Result<Vec<Hub
     Ok(files)
 }
 
+/// The absolute path of the first file, if Hugging Face's own tools have downloaded them all.
+async fn cached_copy(repository: &str, files: &[HubFile]) -> Option<String> {
+    let repository = repository.to_owned();
+    let files = files.to_vec();
+    let search = move || {
+        let has = |snapshot: &Path, file: &HubFile| {
+            let path = snapshot.join(&file.path);
+            path.metadata().is_ok_and(|found| found.len() == file.size)
+                && file.lfs.as_ref().is_some_and(|lfs| sha256(&path).is_ok_and(|hash| hash == lfs.oid))
+        };
+        let snapshots = hub_home::snapshots(&repository);
+        let snapshot = snapshots.iter().find(|snapshot| files.iter().all(|file| has(snapshot, file)))?;
+        snapshot.join(&files[0].path).into_os_string().into_string().ok()
+    };
+    tokio::task::spawn_blocking(search).await.ok()?
+}
+
+/// The query of the page that the `Link` header calls the next. Its host is ignored: the token goes to no other, and
+/// a mirror passes on the hub's own links.
+fn next_query(response: &Response) -> Option<String> {
+    let mut links = response.headers().get(header::LINK)?.to_str().ok()?.split('<');
+    let (target, _) =
+        links.find_map(|link| link.split_once('>').filter(|(_, about)| about.contains("rel=\"next\"")))?;
+    Some(target.split_once('?')?.1.to_owned())
+}
+
 /// Keeps two processes from writing one file.
 async fn lock(dir: &Path, report: &dyn Fn(String)) -> io::Result<File> {
     let file = tokio::fs::File::create(dir.join("download.lock")).await?.into_std().await;
@@ -153,37 +185,51 @@ struct HuggingFace<'a> {
     repository: &'a str,
     address: String,
     client: Client,
+    token: Option<SecretString>,
 }
 
 impl<'a> HuggingFace<'a> {
-    fn new(repository: &'a str) -> Result<Self, String> {
+    async fn new(repository: &'a str) -> Result<Self, String> {
         let address = std::env::var("HF_ENDPOINT").ok().filter(|address| !address.is_empty());
         let address = address.as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/').to_owned();
         let url = Url::parse(&address).map_err(|_| "HF_ENDPOINT is not a URL")?;
         // Files come from another host, which is not sent the token.
         let client =
             client_for(Some(&url), |builder| builder.redirect(redirect::Policy::default()).read_timeout(READ_TIMEOUT));
-        Ok(Self { repository, address, client })
+        Ok(Self { repository, address, client, token: hub_home::token().await })
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, String> {
-        let token = std::env::var("HF_TOKEN").ok().filter(|token| !token.is_empty());
-        let request = token.into_iter().fold(request, RequestBuilder::bearer_auth);
+        let request = self.token.iter().map(ExposeSecret::expose_secret).fold(request, RequestBuilder::bearer_auth);
         let name = self.repository;
         let response =
             request.send().await.map_err(|error| format!("cannot download {name}: {}", root_cause(error)))?;
         match response.status() {
             status if status.is_success() => Ok(response),
             status => Err(format!(
-                "Hugging Face answered {status} for {name}. Check the name; a private or gated repository needs HF_TOKEN"
+                "Hugging Face answered {status} for {name}. Check the name; a private or gated repository needs \
+                 HF_TOKEN or `hf auth login`"
             )),
         }
     }
 
     async fn list(&self) -> Result<Vec<HubFile>, String> {
-        let url = format!("{}/api/models/{}/tree/main?recursive=true", self.address, self.repository);
-        let list = read_some(self.send(self.client.get(url)).await?, LIST_BYTES_MAX).await;
-        serde_json::from_slice(&list).map_err(|error| format!("cannot read the files of {}: {error}", self.repository))
+        let name = self.repository;
+        let mut files = Vec::new();
+        let mut query = "recursive=true".to_owned();
+        for _ in 0..LIST_PAGES_MAX {
+            let url = format!("{}/api/models/{name}/tree/main?{query}", self.address);
+            let response = self.send(self.client.get(url)).await?;
+            let next = next_query(&response);
+            let page: Vec<HubFile> = serde_json::from_slice(&read_some(response, LIST_BYTES_MAX).await)
+                .map_err(|error| format!("cannot read the files of {name}: {error}"))?;
+            files.extend(page.into_iter().filter(|file| file.path.ends_with(".gguf")));
+            let Some(next) = next else { return Ok(files) };
+            query = next;
+        }
+        Err(format!(
+            "{name} lists more than {LIST_PAGES_MAX} pages of files. Download one, and name it as local/FILE.gguf"
+        ))
     }
 
     /// Goes on from where an earlier try stopped. The file gets its name only once it is whole.

@@ -141,11 +141,12 @@ impl RequestEncoder {
         let protocol = model.endpoint.protocol;
         let messages = match entry {
             ModelMessage::User { content, images } => {
-                let pieces = pieces(content, images);
+                let pieces = pieces(content, images && model.takes_images);
                 self.has_images |= pieces.iter().any(Piece::is_image);
                 Vec::from_iter(protocol.user(&pieces))
             }
             ModelMessage::Reply { model: author, parts, masked, images } => {
+                let images = images && model.takes_images;
                 let reply = PastReply::new(parts, ReplyView { own: *author == model.key, masked, images }, protocol);
                 self.has_images |= reply.calls().any(|call| call.images.iter().any(Piece::is_image));
                 protocol.reply(&reply)
@@ -189,5 +190,6 @@ fn shape(model: &Model) -> u64 {
     let mut hasher = DefaultHasher::new();
     (model.output, model.is_output_known).hash(&mut hasher);
     (&model.key, &model.thinking, model.endpoint.protocol, &model.endpoint.base).hash(&mut hasher);
+    (model.context, model.takes_images).hash(&mut hasher);
     hasher.finish()
 }

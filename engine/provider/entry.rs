@@ -78,7 +78,7 @@ impl<'a> PastReply<'a> {
             }),
             Part::Call(call) => Some(Block::Call(SettledCall::new(call, view, protocol))),
         });
-        Self { own: view.own, blocks: blocks.collect() }
+        Self { own: view.own, blocks: blocks.flat_map(crate::think_tags::restore).collect() }
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &SettledCall<'a>> {

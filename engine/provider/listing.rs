@@ -2,27 +2,43 @@
 
 use std::time::Duration;
 
-use futures::future::{join, join_all};
-use reqwest::{RequestBuilder, Url};
-use serde_json::{Value, json};
+use reqwest::{RequestBuilder, Response, Url};
+use serde_json::Value;
+use tidecode_core::session::FailureKind;
 
-use crate::{Endpoint, ModelInfo, Price, Protocol, ProviderKind, http_client, read_some, root_cause};
+use crate::local::list_ollama;
+use crate::{Endpoint, Fault, ModelInfo, Price, Protocol, ProviderKind, http_client, read_some, root_cause};
 
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(2);
 const REMOTE_TIMEOUT: Duration = Duration::from_secs(5);
 const LIST_BYTES_MAX: usize = 16 << 20;
-/// Ollama loads a model with this context unless told otherwise, whatever the model could take.
-const OLLAMA_CONTEXT: u64 = 4096;
+const ERROR_BYTES_MAX: usize = 64 << 10;
+const QUOTE_CHARS_MAX: usize = 300;
 /// Words in the names of models that do not chat, for lists that say no more.
 const NOT_CHAT: &[&str] =
     &["embed", "rerank", "whisper", "tts", "transcribe", "dall-e", "moderation", "-image", "realtime", "sora"];
 
 /// Why there is no list.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ListError {
     /// Nothing listens there.
     pub absent: bool,
+    /// `None` if no answer came.
+    pub status: Option<u16>,
+    /// It does not accept the key.
+    pub is_refusal: bool,
     pub cause: String,
+}
+
+impl ListError {
+    fn unreadable(cause: &str) -> Self {
+        Self { status: Some(200), cause: cause.into(), ..Self::default() }
+    }
+
+    /// Whether a turn would be likely to fail too. Many endpoints serve models without listing them.
+    pub fn is_failure(&self) -> bool {
+        self.is_refusal || matches!(self.status, None | Some(402 | 403 | 408 | 429 | 500 | 502..))
+    }
 }
 
 /// The models that can chat, the best to start with first.
@@ -30,7 +46,7 @@ pub async fn list_models(kind: ProviderKind, endpoint: &Endpoint) -> Result<Vec<
     let lister =
         ModelLister { endpoint, timeout: if kind == ProviderKind::Remote { REMOTE_TIMEOUT } else { LOCAL_TIMEOUT } };
     let mut models = match kind {
-        ProviderKind::Ollama => lister.ollama().await?,
+        ProviderKind::Ollama => list_ollama(&lister).await?,
         ProviderKind::LmStudio => lister.lm_studio().await?,
         ProviderKind::Remote | ProviderKind::Vllm | ProviderKind::LlamaCpp | ProviderKind::Launched => {
             lister.standard(kind).await?
@@ -43,9 +59,9 @@ pub async fn list_models(kind: ProviderKind, endpoint: &Endpoint) -> Result<Vec<
     Ok(models)
 }
 
-struct ModelLister<'a> {
-    endpoint: &'a Endpoint,
-    timeout: Duration,
+pub(crate) struct ModelLister<'a> {
+    pub endpoint: &'a Endpoint,
+    pub timeout: Duration,
 }
 
 impl ModelLister<'_> {
@@ -54,26 +70,22 @@ impl ModelLister<'_> {
         match self.endpoint.protocol {
             Protocol::Messages => drop(url.query_pairs_mut().append_pair("limit", "1000")),
             Protocol::Gemini => drop(url.query_pairs_mut().append_pair("pageSize", "1000")),
-            Protocol::Chat | Protocol::Responses => {}
+            Protocol::Chat | Protocol::Responses | Protocol::Ollama => {}
         }
         let list = self.get(url).await?;
         let entries = [&list["data"], &list["models"], &list].into_iter().find_map(Value::as_array);
-        let entries =
-            entries.ok_or_else(|| ListError { absent: false, cause: "its answer is no list of models".into() })?;
+        let entries = entries.ok_or_else(|| ListError::unreadable("its answer is no list of models"))?;
         let mut models: Vec<_> = entries.iter().filter(|entry| chats(entry)).map(facts).collect();
         let llama_cpp = matches!(kind, ProviderKind::LlamaCpp | ProviderKind::Launched)
             || entries.iter().any(|entry| entry["owned_by"] == "llamacpp");
         if let ([only], true) = (&mut models[..], llama_cpp) {
-            let props = self.get(self.beside("props")).await.unwrap_or_default();
-            only.context = tokens(&[&props["default_generation_settings"]["n_ctx"]]).or(only.context);
-            only.tools = props["chat_template_caps"]["supports_tools"].as_bool();
+            llama_cpp_props(&self.get_beside("props").await.unwrap_or_default(), only);
         }
         Ok(models)
     }
 
     async fn lm_studio(&self) -> Result<Vec<ModelInfo>, ListError> {
-        let Ok(Value::Array(mut entries)) =
-            self.get(self.beside("api/v0/models")).await.map(|list| list["data"].clone())
+        let Ok(Value::Array(mut entries)) = self.get_beside("api/v0/models").await.map(|list| list["data"].clone())
         else {
             return self.standard(ProviderKind::LmStudio).await;
         };
@@ -81,58 +93,60 @@ impl ModelLister<'_> {
         Ok(entries.iter().filter(|entry| chats(entry)).map(facts).collect())
     }
 
-    async fn ollama(&self) -> Result<Vec<ModelInfo>, ListError> {
-        let (tags, running) = join(self.get(self.beside("api/tags")), self.get(self.beside("api/ps"))).await;
-        let tags = tags?;
-        let running = running.unwrap_or_default();
-        let loaded = |name: &str| items(&running["models"]).find(|model| model["name"] == name);
-        let mut names: Vec<_> = items(&tags["models"]).filter_map(|model| model["name"].as_str()).collect();
-        names.sort_by_key(|name| loaded(name).is_none());
-        let models = join_all(names.into_iter().map(async |name| {
-            let url = self.beside("api/show");
-            let shown = self.ask(http_client(&url).post(url).json(&json!({"model": name}))).await.unwrap_or_default();
-            let can = |what: &str| shown["capabilities"].as_array().map(|all| all.iter().any(|one| one == what));
-            let set = shown["parameters"].as_str().unwrap_or_default().lines();
-            let set = set.filter_map(|line| line.trim().strip_prefix("num_ctx")).find_map(|n| n.trim().parse().ok());
-            let context = loaded(name).and_then(|model| tokens(&[&model["context_length"]])).or(set);
-            (can("completion") != Some(false)).then(|| ModelInfo {
-                id: name.to_owned(),
-                context: context.or(Some(OLLAMA_CONTEXT)),
-                tools: can("tools"),
-                ..ModelInfo::default()
-            })
-        }));
-        Ok(models.await.into_iter().flatten().collect())
+    pub async fn get_beside(&self, path: &str) -> Result<Value, ListError> {
+        self.get(self.endpoint.beside(path)).await
     }
 
-    /// A server's own routes lie beside `/v1`, not under it.
-    fn beside(&self, path: &str) -> Url {
-        let mut url = self.endpoint.base.clone();
-        url.set_path(&format!("{}/{path}", self.endpoint.base.path().trim_end_matches('/').trim_end_matches("/v1")));
-        url
+    pub async fn post(&self, url: Url, body: &Value) -> Result<Value, ListError> {
+        self.ask(http_client(&url).post(url).json(body)).await
     }
 
-    async fn get(&self, url: Url) -> Result<Value, ListError> {
+    pub async fn get(&self, url: Url) -> Result<Value, ListError> {
         self.ask(http_client(&url).get(url)).await
     }
 
     async fn ask(&self, request: RequestBuilder) -> Result<Value, ListError> {
         let sent = request.headers(self.endpoint.headers.clone()).timeout(self.timeout).send().await;
-        let response = sent.map_err(|error| ListError { absent: error.is_connect(), cause: root_cause(error) })?;
-        let unlisted = |cause| ListError { absent: false, cause };
+        let response = sent.map_err(|error| ListError {
+            absent: error.is_connect(),
+            cause: root_cause(error),
+            ..ListError::default()
+        })?;
         if !response.status().is_success() {
-            return Err(unlisted(format!("it answered {}", response.status())));
+            return Err(self.error_of(response).await);
         }
         serde_json::from_slice(&read_some(response, LIST_BYTES_MAX).await)
-            .map_err(|_| unlisted("its answer is not JSON".into()))
+            .map_err(|_| ListError::unreadable("its answer is not JSON"))
+    }
+
+    async fn error_of(&self, response: Response) -> ListError {
+        let status = response.status();
+        let headers = response.headers().clone();
+        let body = read_some(response, ERROR_BYTES_MAX).await;
+        // A 403 may be for a key that can call models, but not list them.
+        let is_refusal = status != 403 && Fault::answered(status.as_u16(), &headers, &body).kind == FailureKind::Auth;
+        let mut cause = format!("it answered {status}");
+        // Ollama's form. Hosted providers are not quoted, since they may repeat a part of the key.
+        if let Some(said) = serde_json::from_slice::<Value>(&body).unwrap_or_default()["error"].as_str()
+            && self.endpoint.protocol == Protocol::Ollama
+        {
+            cause += ": ";
+            cause.extend(self.endpoint.redact(said).replace(char::is_control, " ").chars().take(QUOTE_CHARS_MAX));
+        }
+        ListError { absent: false, status: Some(status.as_u16()), is_refusal, cause }
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn llama_cpp_props(props: &Value, facts: &mut ModelInfo) {
+    facts.context = tokens(&[&props["default_generation_settings"]["n_ctx"]]).or(facts.context);
+    facts.tools = props["chat_template_caps"]["supports_tools"].as_bool();
+}
+
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn tokens(places: &[&Value]) -> Option<u64> {
+pub(crate) fn tokens(places: &[&Value]) -> Option<u64> {
     places.iter().filter_map(|place| place.as_u64()).find(|&tokens| tokens > 0)
 }
 

@@ -23,6 +23,8 @@ pub struct Model {
     /// Whether a remote host is known to allow `output`. Requests then ask for it, because some hosts' defaults are
     /// tiny. Local servers need no limit, and vLLM refuses one that does not fit beside the prompt.
     pub is_output_known: bool,
+    /// False for a model whose server would drop an image without a word. A note then stands in for it.
+    pub takes_images: bool,
     /// What the user should know before relying on this model.
     pub warning: Option<String>,
     /// Without one, a reply costs what the provider says it did, or else nothing.

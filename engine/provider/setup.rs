@@ -16,6 +16,8 @@ use crate::{Endpoint, Model, ModelInfo, Price, Protocol, ProviderKind, Thinking}
 
 const IDLE_TIMEOUT_MS: u64 = 300_000;
 const RETRY_DELAY_MS: u64 = 2000;
+/// llama.cpp's default port, and the one that older versions and its container images use.
+const LLAMA_CPP_BASES: [&str; 2] = ["http://127.0.0.1:9931/v1", "http://127.0.0.1:8080/v1"];
 /// What is assumed of a model that nobody describes.
 const REMOTE_CONTEXT: u64 = 128_000;
 const LOCAL_CONTEXT: u64 = 8192;
@@ -100,6 +102,7 @@ impl<'a> Provider<'a> {
     pub fn kind(&self) -> ProviderKind {
         match self.builtin.map(|builtin| builtin.kind) {
             Some(ProviderKind::Launched) if self.configured_base().is_some() => ProviderKind::Remote,
+            None if self.protocol() == Protocol::Ollama => ProviderKind::Ollama,
             kind => kind.unwrap_or_default(),
         }
     }
@@ -110,6 +113,10 @@ impl<'a> Provider<'a> {
 
     pub fn protocol(&self) -> Protocol {
         let package = self.config.and_then(|config| config.npm.as_deref());
+        // Whatever package the config names: Ollama's copies of other protocols cut a long conversation short.
+        if self.builtin.is_some_and(|builtin| builtin.kind == ProviderKind::Ollama) {
+            return Protocol::Ollama;
+        }
         package.map(Protocol::from_package).or(self.builtin.map(|builtin| builtin.protocol)).unwrap_or_default()
     }
 
@@ -135,7 +142,7 @@ impl<'a> Provider<'a> {
         })
     }
 
-    fn configured_base(&self) -> Option<&'a str> {
+    pub fn configured_base(&self) -> Option<&'a str> {
         self.config?.options.base_url.as_deref()
     }
 
@@ -146,7 +153,8 @@ impl<'a> Provider<'a> {
         let by_package = || catalog::builtins().iter().find(|it| protocol != Protocol::Chat && it.protocol == protocol);
         let default = self.builtin.or_else(by_package).and_then(|builtin| builtin.base.as_deref());
         if let (Some((name, host)), Some(default)) = (self.moved_to(), default) {
-            return host_url(&host, default).ok_or_else(|| setup_failure(format!("{name} is not a host or a URL")));
+            let host = host.split(',').next().unwrap_or_default();
+            return host_url(host, default).ok_or_else(|| setup_failure(format!("{name} is not a host or a URL")));
         }
         let Some(base) = self.configured_base().or(default) else {
             return Err(setup_failure(format!("{id} has no address: set provider.{id}.options.baseURL in the config")));
@@ -154,6 +162,23 @@ impl<'a> Provider<'a> {
         Url::parse(base.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
             setup_failure(format!("provider.{id}.options.baseURL is not a URL that starts with http:// or https://"))
         })
+    }
+
+    /// Every address at which a local server is looked for, the likeliest first.
+    pub fn bases(&self) -> Result<Vec<Url>, Failure> {
+        let first = self.base()?;
+        let (Some(default), None) = (self.builtin.and_then(|it| it.base.as_deref()), self.configured_base()) else {
+            return Ok(vec![first]);
+        };
+        let defaults = if self.kind() == ProviderKind::LlamaCpp { &LLAMA_CPP_BASES[..] } else { &[default] };
+        let Some((name, hosts)) = self.moved_to() else {
+            return Ok(defaults.iter().filter_map(|base| Url::parse(base).ok()).collect());
+        };
+        let urls = hosts.split(',').flat_map(|host| defaults.iter().map(move |default| host_url(host, default)));
+        let urls: Option<Vec<_>> = urls.collect();
+        let mut urls = urls.ok_or_else(|| setup_failure(format!("{name} is not a list of hosts or URLs")))?;
+        urls.dedup();
+        Ok(urls)
     }
 
     /// The variable that moves a local server, and its value.
@@ -311,7 +336,7 @@ impl<'a> Provider<'a> {
         // A model on the user's own machine is free, which is a price.
         let price = facts.price.or_else(|| (self.kind() != ProviderKind::Remote).then(Price::default));
         let is_output_known = self.kind() == ProviderKind::Remote && facts.output.is_some();
-        Model { key, context, output, is_output_known, warning, price, thinking, endpoint }
+        Model { key, context, output, is_output_known, takes_images: true, warning, price, thinking, endpoint }
     }
 }
 

@@ -11,6 +11,8 @@ pub(crate) struct SseParser {
     line: Vec<u8>,
     data: Vec<u8>,
     after_cr: bool,
+    /// Each line is an event, with no field name before it. Ollama streams this way.
+    is_json_lines: bool,
     /// Lines that are no part of an event: often an error in plain JSON, or a web page.
     pub stray: Vec<u8>,
 }
@@ -18,6 +20,10 @@ pub(crate) struct SseParser {
 type EventHandler<'a> = dyn FnMut(&[u8]) -> Result<(), Fault> + 'a;
 
 impl SseParser {
+    pub fn json_lines() -> Self {
+        Self { is_json_lines: true, ..Self::default() }
+    }
+
     /// Hands over the data of each event that `bytes` completes.
     pub fn feed(&mut self, mut bytes: &[u8], handle: &mut EventHandler) -> Result<(), Fault> {
         while let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) {
@@ -42,7 +48,9 @@ impl SseParser {
 
     fn take_line(&mut self, line: &[u8], handle: &mut EventHandler) -> Result<(), Fault> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        if let Some(data) = line.strip_prefix(b"data:") {
+        if self.is_json_lines && line.starts_with(b"{") {
+            handle(line)?;
+        } else if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend_from_slice(data);
             self.data.push(b'\n');
         } else if line.is_empty() {

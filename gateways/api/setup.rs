@@ -20,9 +20,22 @@ pub struct ProviderRow {
     pub base_url: Option<String>,
     /// `config`, `stored`, or the name of a variable.
     pub credential_source: Option<String>,
-    /// Why it cannot be used now.
+    /// Why it is not ready: it lacks something, or has refused or failed.
     pub obstacle: Option<String>,
+    /// It has only failed, which may pass, so its models can still be chosen.
+    #[serde(default)]
+    pub may_recover: bool,
+    #[serde(default)]
+    pub is_key_refused: bool,
     pub model_count: usize,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProviderTestRequest {
+    /// Null is the chosen model if it is this provider's, or else the provider's default.
+    #[serde(default)]
+    pub model: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -20,6 +20,7 @@ mod models;
 mod output;
 mod outputs;
 mod print;
+mod provider_test;
 mod providers;
 mod run;
 mod scripted;

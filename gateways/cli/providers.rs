@@ -10,6 +10,7 @@ use serde_json::json;
 use tidecode_api::setup::{KeyRemoved, KeyStored, ProviderList, ProviderRow};
 use tidecode_client::escape;
 use tidecode_config::Paths;
+use tidecode_core::model::ModelKey;
 use tidecode_provider::KeyStore;
 
 use super::output::{OutputArgs, columns};
@@ -34,6 +35,14 @@ enum Action {
     /// List every provider, and whether it has a key
     #[command(after_help = "Example:\n  tidecode provider list --output-format json")]
     List,
+
+    /// Make a few cheap live requests, and say what worked
+    #[command(after_help = "Example:\n  tidecode provider test anthropic\n  tidecode provider test ollama/qwen3:8b")]
+    Test {
+        /// A provider, or provider/model
+        #[arg(value_name = "PROVIDER")]
+        key: ModelKey,
+    },
 
     /// Store a provider's key, from stdin or a variable
     #[command(after_help = "Example:\n  tidecode provider set-key anthropic --from-env ANTHROPIC_KEY")]
@@ -102,6 +111,7 @@ impl ProviderCommand {
                 let list: ProviderList = connect(global).await?.get("/setup/providers").await?;
                 self.output.print(&list, || columns(list.providers.iter().map(cells)))
             }
+            Action::Test { key } => super::provider_test::run(global, self.output, key).await,
             Action::SetKey { kind, key } => {
                 let key = key.read()?;
                 let stored: KeyStored =
@@ -154,7 +164,12 @@ impl ProvidersCommand {
         let list: ProviderList = waiting("asking the providers", client.get("/setup/providers?probe=true")).await?;
         let cells = |row: &ProviderRow| {
             let ready = || format!("ready, {} model{}", row.model_count, if row.model_count == 1 { "" } else { "s" });
-            [row.kind.clone(), row.obstacle.clone().unwrap_or_else(ready), row.base_url.clone().unwrap_or_default()]
+            // A failure's cause is a whole sentence, so it comes last.
+            let (state, cause) = match row.obstacle.clone() {
+                Some(cause) if row.may_recover || row.is_key_refused => ("failed".to_owned(), cause),
+                obstacle => (obstacle.unwrap_or_else(ready), String::new()),
+            };
+            [row.kind.clone(), state, row.base_url.clone().unwrap_or_default(), cause]
         };
         self.output.print(&list, || columns(list.providers.iter().map(cells)))
     }

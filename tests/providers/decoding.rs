@@ -39,6 +39,7 @@ fn check_calls(fragments: Value, expected: &[[&str; 3]]) {
 /// The words "café" with no end, and then what ends the reply.
 fn unfinished(protocol: Protocol) -> (String, String) {
     let (text, end) = match protocol {
+        Protocol::Ollama => unreachable!("it sends no server-sent events"),
         Protocol::Chat => (delta(json!({"content": "café"})), finish("stop")),
         Protocol::Messages => (
             json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "café"}}),

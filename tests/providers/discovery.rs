@@ -36,15 +36,24 @@ fn with_no_model_anywhere_the_ways_to_get_one_are_named() {
 
 #[test]
 fn ollama_is_found_with_the_context_it_really_uses() {
+    let check = |sandbox: &Sandbox, name: &str, context: u64| {
+        let reply = json!({"message": {"content": "ok"}, "done": true});
+        sandbox.model.route("/api/chat", Reply::json(reply));
+        assert_eq!(sandbox.run(&["run", "Hi"]).success(), "ok\n");
+        let request = sandbox.model.other_requests().pop().unwrap();
+        assert_eq!((&request.json()["model"], &request.json()["options"]["num_ctx"]), (&json!(name), &json!(context)));
+        let listed = &sandbox.run(&["models", "ollama", "--output-format", "json"]).json()["models"][0];
+        assert_eq!((&listed["id"], &listed["context_window"]), (&json!(name), &json!(context)));
+    };
     let tags = ("/api/tags", json!({"models": [{"name": "idle:latest"}, {"name": "qwen3:8b"}]}));
-    let running = ("/api/ps", json!({"models": [{"name": "qwen3:8b", "context_length": 16_384}]}));
+    let running = ("/api/ps", json!({"models": [{"name": "qwen3:8b", "context_length": 65_536}]}));
     let shown =
         ("/api/show", json!({"parameters": "stop  \"x\"\nnum_ctx    12000", "capabilities": ["completion", "tools"]}));
-    check(&local("OLLAMA", &[tags.clone(), running, shown.clone()]), "ollama::qwen3:8b", 16_384);
-    check(&local("OLLAMA", &[tags.clone(), shown]), "ollama::idle:latest", 12_000);
+    check(&local("OLLAMA", &[tags.clone(), running]), "qwen3:8b", 65_536);
+    check(&local("OLLAMA", &[tags.clone(), shown]), "idle:latest", 12_000);
     let mut sandbox = local("OLLAMA", &[tags]);
     let url = sandbox.model.url();
-    check(sandbox.remove_env("TIDECODE_OLLAMA_HOST").set_env("OLLAMA_HOST", url), "ollama::idle:latest", 4096);
+    check(sandbox.remove_env("TIDECODE_OLLAMA_HOST").set_env("OLLAMA_HOST", url), "idle:latest", 32_768);
 }
 
 #[test]

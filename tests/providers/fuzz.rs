@@ -23,6 +23,7 @@ fn sample(protocol: Protocol) -> Vec<Value> {
         Protocol::Messages => "messages",
         Protocol::Responses => "responses",
         Protocol::Gemini => "models/a:streamGenerateContent",
+        Protocol::Ollama => unreachable!("it sends no server-sent events"),
     };
     let stream = http().post(format!("{}/{path}", model.base_url())).send().unwrap().text().unwrap();
     stream.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("data: ")?).ok()).collect()

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
+use super::stand_in::{Answer, StandIn};
 use crate::support::{DEADLINE, Reply, Sandbox, assert_contains, is_running, wait_for, wait_until};
 
 const FILE: &str = "/acme/tiny-GGUF/resolve/main/tiny-Q4_K_M.gguf";
@@ -50,6 +51,52 @@ fn a_repository_is_downloaded_once_with_progress() {
     assert_contains(first.failure(), "hello world");
     assert_contains(run().failure(), "hello world");
     assert_eq!(sandbox.model.other_requests().len(), 3);
+}
+
+#[test]
+fn llama_cpp_s_combined_program_serves_too() {
+    let mut sandbox = with_program(r#"echo "arguments: $*"; exit 1"#);
+    let programs = sandbox.root.join("bin");
+    fs::rename(programs.join("llama-server"), programs.join("llama")).unwrap();
+    sandbox.set_env("PATH", programs).write("tiny.gguf", "");
+    assert_contains(
+        sandbox.run(&["run", "-m", "local/tiny.gguf", "Hi"]).failure(),
+        "arguments: serve --host 127.0.0.1",
+    );
+}
+
+#[test]
+fn every_page_of_a_list_is_read_with_the_token_of_the_hub_s_own_login() {
+    let mut sandbox = with_program(SHOW_MODEL);
+    let next = format!("link: <{}{TREE}?cursor=2>; rel=\"next\"\r\n", sandbox.dead_url);
+    let hub = StandIn::start(move |asked| match asked.path.split_once('?') {
+        Some((_, "cursor=2")) => Answer::new(200, json!([{"path": "tiny-Q4_K_M.gguf", "size": 11}])),
+        Some(_) => Answer { headers: next.clone(), ..Answer::new(200, json!([{"path": "tiny-F16.gguf", "size": 99}])) },
+        None => Answer::new(200, "hello world"),
+    });
+    sandbox.write(sandbox.home.join(".cache/huggingface/token"), "hf_saved\n");
+    sandbox.set_env("HF_ENDPOINT", hub.url());
+    assert_contains(sandbox.run(&["run", "-m", "local/acme/tiny-GGUF", "Hi"]).failure(), "hello world");
+    sandbox.set_env("HF_TOKEN", "hf_variable").run(&["run", "-m", "local/acme/tiny-GGUF:Q2_K", "Hi"]).failure();
+    let tokens: Vec<_> = hub.asked().into_iter().filter_map(|asked| asked.authorization).collect();
+    assert_eq!(tokens, [&["Bearer hf_saved"; 3][..], &["Bearer hf_variable"; 2]].concat());
+}
+
+#[test]
+fn a_sound_copy_in_the_hub_s_own_cache_spares_the_download() {
+    for (content, downloads) in [("hello world", 0), ("hello w0rld", 1)] {
+        let sandbox = with_program(SHOW_MODEL);
+        sandbox.model.route(FILE, Reply::status(200, "hello world"));
+        let snapshot = sandbox.home.join(".cache/huggingface/hub/models--acme--tiny-GGUF/snapshots/abc");
+        let copy = sandbox.write(snapshot.join("tiny-Q4_K_M.gguf"), content);
+        let run = || {
+            assert_contains(sandbox.run(&["run", "-m", "local/acme/tiny-GGUF", "Hi"]).failure(), "hello world");
+            sandbox.model.other_requests().iter().filter(|request| request.path == FILE).count()
+        };
+        assert_eq!([run(), run()], [downloads; 2]);
+        fs::remove_file(copy).unwrap();
+        assert_eq!(run(), 1);
+    }
 }
 
 #[test]

@@ -8,9 +8,14 @@ mod faults;
 mod fuzz;
 mod limiter;
 mod local;
+mod local_servers;
+mod markup;
+mod ollama;
+mod readiness;
 mod recordings;
 mod setup;
 mod socks;
+mod stand_in;
 mod turns;
 
 use serde_json::{Value, json};
@@ -66,6 +71,7 @@ fn decode<'a>(protocol: Protocol, reads: impl IntoIterator<Item = &'a [u8]>) -> 
                 reply.calls[index][2] = arguments;
                 reply.thought_signatures.extend(thought_signature);
             }
+            StreamEvent::Discard => reply.text.clear(),
             StreamEvent::Finished { finish, usage, cost } => {
                 (reply.finish, reply.usage, reply.cost) = (Some(finish), usage, cost)
             }

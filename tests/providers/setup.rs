@@ -55,6 +55,8 @@ fn a_stored_key_comes_between_the_config_s_and_the_variable_s() {
 #[test]
 fn storing_a_key_makes_its_models_available() {
     let mut sandbox = Sandbox::bare();
+    let dead = sandbox.dead_url.clone();
+    sandbox.set_env("HTTPS_PROXY", dead);
     sandbox.remove_env("TIDECODE_KEYCHAIN_MOCK").set_env("MY_KEY", KEY);
     let available =
         || row(&json(&sandbox, &["model", "list"])["models"], "key", "openai::gpt-5.6-sol")["available"].clone();
@@ -78,7 +80,7 @@ fn storing_a_key_makes_its_models_available() {
     );
     assert_contains(sandbox.run(&["model", "roles"]).success(), "automatic  resolves to openai::gpt-5.6-sol");
     assert_contains(sandbox.run(&["models", "openai"]).success(), "openai/gpt-5.4-nano");
-    assert_contains(sandbox.run(&["providers"]).success(), "ready, 6 models");
+    assert_contains(sandbox.run(&["providers"]).success(), "it cannot be reached");
 
     assert_eq!(json(&sandbox, &["provider", "remove-key", "openai"])["has_credential"], false);
     assert_eq!(available(), false);

@@ -28,12 +28,13 @@ const ALWAYS_FOR_ADMINS: [&str; 20] = [
     "PUT /setup/settings/exec/keys/{provider}",
 ];
 
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "DELETE /auth/{provider}",
     "DELETE /setup/providers/{provider}/key",
     "DELETE /setup/settings/web-search/keys/{provider}",
     "PATCH /config",
     "PATCH /global/config",
+    "POST /setup/providers/{provider}/test",
     "PUT /auth/{provider}",
     "PUT /setup/providers/{provider}/key",
     "PUT /setup/roles/{role}",

@@ -34,6 +34,16 @@ fn a_pasted_key_leads_to_a_first_answer_and_is_never_shown() {
 }
 
 #[test]
+fn a_provider_that_refused_asks_for_a_key_and_one_that_failed_can_still_be_chosen() {
+    let cases = [(401, "refused: paste a key", "API key for mock"), (503, "failed when", "❯ scripted")];
+    for (status, state, next) in cases {
+        let sandbox = echo();
+        sandbox.model.route("/v1/models", Reply::error(status, "no"));
+        open(&sandbox).enter("/connect").sees(state).send("mock").sees("❯ mock").send(ENTER).sees(next);
+    }
+}
+
+#[test]
 fn a_running_server_is_found_and_named() {
     let mut sandbox = unconfigured();
     sandbox.model.route("/v1/models", Reply::json(json!({ "data": [{ "id": "scripted" }] })));

@@ -8,6 +8,8 @@ pub const SHELL: &str = "(The user ran this command in the shell.)";
 pub const REPEATING: &str =
     "You have repeated the same calls with the same results. Try something else, or say what is in the way.";
 pub const EMPTY_REPLY: &str = "Your reply was empty. Go on with the work or, if it is done, say what you did.";
+pub const WRITTEN_CALL: &str = "Your reply holds a tool call as plain text, so nothing was run. Make the call in the \
+exact form given with your tools. If you only meant to show it, say so in words.";
 pub const SUMMARY_LEAD: &str = "The earlier conversation no longer fits. This is a summary of it:";
 pub const REQUEST_LEAD: &str = "The request that you are working on:";
 pub const MOVED_LEAD: &str =

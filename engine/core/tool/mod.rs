@@ -9,6 +9,7 @@ mod seen;
 pub mod server;
 mod spec;
 mod spelling;
+mod written;
 
 pub use arguments::{repair_arguments, unfenced};
 pub use foreign::{foreign_name, is_valid_name};
@@ -18,3 +19,4 @@ pub use parameters::{Parameters, agreed, invalid, parse_arguments};
 pub use seen::{ALL_LINES, Knowledge, Lines, SeenFiles, hash, hash_text};
 pub use spec::{Class, Spec, Traits};
 pub use spelling::{CallSpelling, find};
+pub use written::is_written_call;

@@ -1,8 +1,9 @@
-//! The four wire protocols. Each module writes requests and reads replies.
+//! The wire protocols. Each module writes requests and reads replies.
 
 pub(super) mod chat;
 mod gemini;
 mod messages;
+pub(super) mod ollama;
 mod responses;
 
 use reqwest::Url;
@@ -25,6 +26,7 @@ pub enum Protocol {
     /// OpenAI's Responses.
     Responses,
     Gemini,
+    Ollama,
 }
 
 pub(crate) trait Reader: Send {
@@ -43,7 +45,7 @@ pub(crate) trait Reader: Send {
 impl Protocol {
     /// Config names a protocol by the npm package that speaks it.
     pub fn from_package(package: &str) -> Self {
-        let all = [Self::Messages, Self::Responses, Self::Gemini];
+        let all = [Self::Messages, Self::Responses, Self::Gemini, Self::Ollama];
         all.into_iter().find(|protocol| protocol.package() == package).unwrap_or_default()
     }
 
@@ -53,13 +55,14 @@ impl Protocol {
             Self::Messages => "@ai-sdk/anthropic",
             Self::Responses => "@ai-sdk/openai",
             Self::Gemini => "@ai-sdk/google",
+            Self::Ollama => "ollama-ai-provider-v2",
         }
     }
 
     /// The headers that every request needs.
     pub(super) fn headers(self, key: Option<&str>) -> Vec<(&'static str, String)> {
         let key = key.map(|key| match self {
-            Self::Chat | Self::Responses => ("authorization", format!("Bearer {key}")),
+            Self::Chat | Self::Responses | Self::Ollama => ("authorization", format!("Bearer {key}")),
             Self::Messages => ("x-api-key", key.to_owned()),
             Self::Gemini => ("x-goog-api-key", key.to_owned()),
         });
@@ -73,6 +76,7 @@ impl Protocol {
             Self::Messages => Box::<messages::MessagesReader>::default(),
             Self::Responses => Box::<responses::ResponsesReader>::default(),
             Self::Gemini => Box::<gemini::GeminiReader>::default(),
+            Self::Ollama => Box::new(ollama::OllamaReader),
         }
     }
 
@@ -83,6 +87,7 @@ impl Protocol {
             Self::Messages => messages::request(model, preamble, tuning),
             Self::Responses => responses::request(model, preamble, tuning),
             Self::Gemini => gemini::request(model, preamble, tuning),
+            Self::Ollama => ollama::request(model, preamble, tuning),
         }
     }
 
@@ -92,6 +97,7 @@ impl Protocol {
             Self::Messages => messages::user(pieces),
             Self::Responses => responses::user(pieces),
             Self::Gemini => gemini::user(pieces),
+            Self::Ollama => ollama::user(pieces),
         })
     }
 
@@ -105,6 +111,7 @@ impl Protocol {
             Self::Messages => return messages::reply(reply),
             Self::Responses => responses::reply(reply),
             Self::Gemini => gemini::reply(reply),
+            Self::Ollama => ollama::reply(reply),
         };
         messages.extend(self.user(&reply.images()));
         messages
@@ -119,6 +126,7 @@ impl Model {
             Protocol::Chat => endpoint.url("chat/completions"),
             Protocol::Messages => endpoint.url("messages"),
             Protocol::Responses => endpoint.url("responses"),
+            Protocol::Ollama => endpoint.beside("api/chat"),
             Protocol::Gemini => {
                 let name = self.key.model.trim_start_matches("models/");
                 let mut url = endpoint.url(&format!("models/{name}:streamGenerateContent"));

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use tidecode_actors::Error;
-use tidecode_actors::provider::Offer;
 use tidecode_config::ExecProvider;
 use tidecode_extension::{Project, plugin};
 use tidecode_store::{self as store, Connection, sqlite};
@@ -138,26 +137,23 @@ async fn check_models(app: &Api, project: &Project) -> Vec<Check> {
         Ok(offers) => offers,
         Err(cause) => return vec![Check::new("providers", Err(cause))],
     };
-    let ready = offers.iter().filter(|offer| fault(offer).is_none());
+    let ready = offers.iter().filter(|offer| offer.why_not_ready().is_none());
     let mut checks =
         vec![Check::list("providers", ready.map(|offer| format!("{} ({} model(s))", offer.id, offer.models.len())))];
-    let wanted = offers.iter().filter(|offer| offer.configured && offer.enabled || offer.unreachable.is_some());
-    checks
-        .extend(wanted.filter_map(|offer| Some(Check::warn("providers", format!("{}: {}", offer.id, fault(offer)?)))));
+    let wanted = offers.iter().filter(|offer| offer.configured && offer.enabled || offer.trouble.is_some());
+    checks.extend(
+        wanted.filter_map(|offer| Some(Check::warn("providers", format!("{}: {}", offer.id, offer.why_not_ready()?)))),
+    );
 
     let chosen = app.options.model.as_ref().or(project.config.model.as_ref());
     let key = providers.would_use(&project.config, chosen).await.or(chosen.cloned());
     checks.push(match key.map(|key| (offers.iter().find(|offer| offer.id.eq_ignore_ascii_case(&key.provider)), key)) {
         None => Check::warn("model", "none is set up: start a local model server, or run `tidecode provider set-key`"),
         Some((None, key)) => Check::new("model", Err(format!("{key}: there is no such provider"))),
-        Some((Some(offer), key)) => {
-            Check::new("model", fault(offer).map_or(Ok(key.to_string()), |fault| Err(format!("{key}: {fault}"))))
-        }
+        Some((Some(offer), key)) => Check::new(
+            "model",
+            offer.why_not_ready().map_or(Ok(key.to_string()), |fault| Err(format!("{key}: {fault}"))),
+        ),
     });
     checks
-}
-
-fn fault(offer: &Offer) -> Option<String> {
-    let unreachable = |cause| format!("it cannot be reached: {cause}; check its baseURL and the network");
-    offer.obstacle.clone().or_else(|| offer.unreachable.as_ref().map(unreachable))
 }

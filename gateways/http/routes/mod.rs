@@ -16,6 +16,7 @@ mod outputs;
 mod plugins;
 mod project;
 mod prompts;
+mod provider_test;
 mod providers;
 mod sessions;
 mod settings;

@@ -13,6 +13,7 @@ use tidecode_config::Config;
 use tidecode_core::model::ModelKey;
 use tidecode_provider::{KeyOrigin, Provider};
 
+use super::provider_test;
 use super::providers::{find, forget_key};
 use super::settings::NewKey;
 use crate::api::{Api, ApiError, ApiResult, Body, Json, Query, RequestDirectory, Routes};
@@ -22,6 +23,7 @@ pub fn routes(api: &mut Routes) {
     api.get("/setup/providers", providers, "List the providers, and where each one's key comes from");
     api.put("/setup/providers/{provider}/key", set_key, "Store a provider's key, and say where it went");
     api.delete("/setup/providers/{provider}/key", remove_key, "Remove a provider's stored key");
+    api.post("/setup/providers/{provider}/test", provider_test::test, "Make a few live requests, and say what worked");
     api.get("/setup/models", models, "List the models, usable or not");
     api.get("/setup/roles", roles, "Get the model of each role");
     api.put("/setup/roles/{role}", select, "Save a role's model for all projects");
@@ -44,7 +46,7 @@ async fn providers(
     let offers = if query.probe {
         providers.offers(config).await?
     } else {
-        try_join_all(Provider::all(config).into_iter().map(|provider| providers.known_offer(provider))).await?
+        try_join_all(Provider::all(config).into_iter().map(|provider| providers.remembered_offer(provider))).await?
     };
     Ok(Json(ProviderList { providers: offers.iter().map(provider_row).collect() }))
 }
@@ -159,7 +161,9 @@ fn provider_row(offer: &Offer) -> ProviderRow {
         auth_mode: (offer.needs_key || offer.key_origin.is_some()).then(|| "api_key".to_owned()),
         base_url: offer.address.clone(),
         credential_source: source(offer),
-        obstacle: offer.obstacle.clone(),
+        obstacle: offer.why_not_ready().map(str::to_owned),
+        may_recover: offer.obstacle.is_none() && offer.trouble.as_ref().is_some_and(|trouble| !trouble.is_key_refused),
+        is_key_refused: offer.trouble.as_ref().is_some_and(|trouble| trouble.is_key_refused),
         model_count: offer.models.len(),
     }
 }

@@ -12,7 +12,7 @@ use super::session::title;
 use crate::text::{ACCENT, FAINT, GOOD, Line, WARN, age, amount};
 
 const INSTALL: &str = "The local model runs on llama.cpp. Install it, as with `brew install llama.cpp`, so that \
-llama-server is on the PATH. Then choose it again.";
+llama-server or llama is on the PATH. Then choose it again.";
 
 fn item(label: impl Into<String>, about: impl AsRef<str>, action: UiAction) -> PickerItem {
     PickerItem { label: label.into(), about: Line::of(about, FAINT), action }
@@ -111,6 +111,12 @@ impl App {
         let provider = |row: &ProviderRow| {
             let (about, action) = match &row.obstacle {
                 None => (source(row), UiAction::Pick(List::Models(row.kind.clone()))),
+                Some(_) if row.may_recover => {
+                    (Line::of("failed when last tried", WARN), UiAction::Pick(List::Models(row.kind.clone())))
+                }
+                Some(_) if row.is_key_refused => {
+                    (Line::of("refused: paste a key", WARN), UiAction::Pick(List::Key(row.kind.clone())))
+                }
                 Some(_) if row.auth_mode.is_some() && row.base_url.is_some() => {
                     (Line::of("paste a key", FAINT), UiAction::Pick(List::Key(row.kind.clone())))
                 }

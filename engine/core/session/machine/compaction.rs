@@ -166,6 +166,7 @@ impl Tick<'_> {
         let Some(PendingRequest::Summary(pending)) = &mut self.work.request else { return };
         match event {
             StreamEvent::Text(text) if pending.text.len() < SUMMARY_BYTES_MAX => pending.text += &text,
+            StreamEvent::Discard => pending.text.clear(),
             StreamEvent::Finished { finish, usage, cost } => {
                 let Some(PendingRequest::Summary(mut pending)) = self.work.request.take() else { return };
                 let finish = if pending.text.len() < SUMMARY_BYTES_MAX { finish } else { Finish::Length };

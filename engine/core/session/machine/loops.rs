@@ -1,12 +1,13 @@
-//! Noticing a model that goes round in circles, or says nothing.
+//! Noticing a model that goes round in circles, says nothing, or writes its calls as text.
 
 use super::Tick;
 use crate::session::{Call, Event, Failure, FailureKind, Message, Step, notes};
-use crate::tool::{Class, Status};
+use crate::tool::{Class, Status, is_written_call};
 
 const CYCLE_STEPS_MAX: usize = 4;
 const FAILING_STEPS_MAX: usize = 10;
 const EMPTY_REPLIES_MAX: usize = 3;
+const WRITTEN_CALLS_MAX: usize = 3;
 
 impl Tick<'_> {
     /// Before a request, looks back from the step that has just finished. True if that stops the turn.
@@ -69,6 +70,31 @@ impl Tick<'_> {
         }
         self.emit(Event::Warning { message: "the model's reply was empty, so it is asked again".to_owned() });
         self.emit(Event::NoteAdded { message_id: self.message_id(), text: notes::EMPTY_REPLY.to_owned() });
+    }
+
+    /// Whether the step made no call, but has one in its text.
+    pub(super) fn wrote_call(&self, step: &Step) -> bool {
+        let Some(tools) = self.work.turn_config.as_ref().map(|turn_config| &turn_config.tools) else { return false };
+        let is_tool = |name: &str| tools.keys().any(|tool| tool.eq_ignore_ascii_case(name));
+        !tools.is_empty() && step.calls().next().is_none() && is_written_call(&step.text(), is_tool)
+    }
+
+    pub(super) fn retry_written_call(&mut self) {
+        let Some(turn) = &self.state.turn else { return };
+        let replies = self.state.steps().rev().filter(|step| step.finish.is_some() && !step.is_empty());
+        let written = replies.take_while(|step| step.turn_id == turn.id && self.wrote_call(step)).count();
+        if written >= WRITTEN_CALLS_MAX {
+            let message = format!(
+                "{} wrote a tool call as text {written} times in a row, and none was run. Its server does not parse \
+                 this model's calls: turn on its parser (llama.cpp: --jinja; vLLM: --enable-auto-tool-choice \
+                 --tool-call-parser), or use another model",
+                turn.model
+            );
+            return self.stop(Failure::new(FailureKind::Provider, message));
+        }
+        let message = "the model wrote a tool call as text, so nothing was run and it is asked again".to_owned();
+        self.emit(Event::Warning { message });
+        self.emit(Event::NoteAdded { message_id: self.message_id(), text: notes::WRITTEN_CALL.to_owned() });
     }
 }
 

@@ -44,6 +44,7 @@ impl Tick<'_> {
                 let Some(call) = self.state.step().and_then(|step| step.calls().nth(index)) else { return };
                 Event::ToolCallArgsDelta { call_id: call.id.clone(), arguments, thought_signature }
             }
+            StreamEvent::Discard => return self.discard_reply(),
             StreamEvent::Finished { finish, usage, cost } => {
                 self.work.request = None;
                 self.work.tried = Remedies::default();
@@ -146,6 +147,6 @@ fn weight(event: &StreamEvent) -> usize {
         StreamEvent::Text(text) | StreamEvent::Reasoning(text) => text.len(),
         StreamEvent::CallReady { arguments, .. } => arguments.len(),
         StreamEvent::CallStarted { .. } | StreamEvent::ThoughtSignature(_) => REPLY_BYTES_MAX / REPLY_CALLS_MAX,
-        StreamEvent::Finished { .. } => 0,
+        StreamEvent::Discard | StreamEvent::Finished { .. } => 0,
     }
 }

@@ -122,6 +122,7 @@ impl Tick<'_> {
             )),
             _ if !answered || self.next_steer().is_some() || self.was_steered() => return false,
             _ if step.is_empty() => self.retry_empty_reply(),
+            _ if self.wrote_call(step) => self.retry_written_call(),
             _ => self.end(Event::TurnCompleted { usage, cost }),
         }
         true

@@ -20,13 +20,14 @@ async fn offers(app: &Api, RequestDirectory(directory): &RequestDirectory) -> Re
 
 pub async fn providers(app: Api, directory: RequestDirectory) -> Result<Page, ApiError> {
     let row = |offer: Offer| {
-        let state = if offer.obstacle.is_none() { badge("good", "ready") } else { badge("", "unavailable") };
+        let fault = offer.why_not_ready().map(str::to_owned);
+        let state = if fault.is_none() { badge("good", "ready") } else { badge("", "unavailable") };
         [
             cell(offer.name),
             code(offer.id),
             state,
             cell(offer.models.len()),
-            prose(offer.obstacle.or(offer.address).unwrap_or_default()),
+            prose(fault.or(offer.address).unwrap_or_default()),
         ]
     };
     let rows = offers(&app, &directory).await?.into_iter().map(row);
