@@ -2,6 +2,7 @@
 
 mod extend;
 mod files;
+mod questions;
 mod rights;
 mod subagent;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
+use futures::channel::mpsc;
 use tidecode_config::Paths;
 use tidecode_core::permission::{Intent, Need, ReadFilter, Verdict};
 use tidecode_core::session::machine::CallUpdate;
@@ -17,7 +19,7 @@ use tidecode_core::session::{
     Answer, CallId, Failure, FailureKind, MessageId, PublishedFile, SessionId, State, Subject,
 };
 use tidecode_core::tool::{Class, Detail, Outcome, Preview};
-use tidecode_exec::CallControl;
+use tidecode_exec::{Asker, CallControl};
 use tidecode_extension::DirInstructions;
 use tidecode_tools::{self as tools, Job, Prepared};
 use tidecode_workspace::Snapshots;
@@ -72,7 +74,14 @@ pub struct CallContext {
 }
 
 /// Dropping it cancels the call.
-pub struct CallGuard(Addr<ToolExecutor>);
+pub struct CallGuard(Addr<ToolExecutor>, mpsc::Sender<Answer>);
+
+impl CallGuard {
+    pub fn answer(&mut self, answer: Answer) {
+        // A call has one ask open at a time, so this fails only if the call has ended.
+        let _ = self.1.try_send(answer);
+    }
+}
 
 impl Drop for CallGuard {
     fn drop(&mut self) {
@@ -168,14 +177,15 @@ impl CallContext {
 
     pub fn start(self, step: &Span) -> CallGuard {
         let span = tracing::info_span!(parent: step, "call", tool = self.tool, id = %self.call);
-        CallGuard(ToolExecutor::create(|context| {
+        let (answer, answers) = mpsc::channel(1);
+        let executor = ToolExecutor::create(|context| {
             let session = self.session.clone();
             let call = self.call.clone();
             let cancel = self.cancel.clone();
             let executor = ToolExecutor { session, call, cancel, final_update: None };
             let work = async move {
                 let started = Instant::now();
-                let final_update = self.execute().await.unwrap_or_else(finished);
+                let final_update = self.execute(answers).await.unwrap_or_else(finished);
                 let ms = started.elapsed().as_millis();
                 match &final_update {
                     CallUpdate::Finished(outcome) => tracing::info!(ms, status = ?outcome.status, "call finished"),
@@ -188,11 +198,12 @@ impl CallContext {
                 context.stop();
             }));
             executor
-        }))
+        });
+        CallGuard(executor, answer)
     }
 
     /// An error is the outcome of a call that did not get to run.
-    async fn execute(mut self) -> Result<CallUpdate, Outcome> {
+    async fn execute(mut self, answers: mpsc::Receiver<Answer>) -> Result<CallUpdate, Outcome> {
         if self.stop_turn_if_directory_is_gone() {
             return Err(Outcome::not_run());
         }
@@ -220,7 +231,10 @@ impl CallContext {
         let mut outcome = match job {
             Job::Delegate(task) => self.delegate(task, reservation).await?,
             Job::Session(action) => return Ok(CallUpdate::Action(action)),
-            Job::Async(job) => job(self.begin_run(class, readable.clone(), env).await?).await,
+            Job::Async(job) => {
+                let run = self.begin_run(class, readable.clone(), env).await?;
+                self.with_questions(answers, |asker| job(CallControl { asker, ..run })).await
+            }
             Job::Blocking(job) => {
                 let run = self.begin_run(class, readable.clone(), env).await?;
                 tokio::task::spawn_blocking(|| job(run)).await.map_err(|_| crashed())?
@@ -298,7 +312,13 @@ impl CallContext {
         let session = self.session.clone();
         let call = self.call.clone();
         let report = move |progress| session.do_send(WorkReport::of_call(&call, CallUpdate::Progress(progress)));
-        Ok(CallControl { cancel: self.cancel.clone(), readable, report: Box::new(report), env })
+        Ok(CallControl {
+            cancel: self.cancel.clone(),
+            readable,
+            report: Box::new(report),
+            env,
+            asker: Asker::default(),
+        })
     }
 
     async fn report_and_wait(&self, update: CallUpdate, durable: bool) -> Result<(), Outcome> {

@@ -77,6 +77,11 @@ impl ActorHost<'_> {
                     work.calls.insert(id, call.start(self.runtime.trace.step_span()));
                 }
             }
+            TurnEffect::AnswerCall { id, answer } => {
+                if let Some(call) = work.calls.get_mut(&id) {
+                    call.answer(answer);
+                }
+            }
             TurnEffect::CancelCalls => work.calls.clear(),
             TurnEffect::RestoreFiles(changes) => {
                 let restore = Restore::new(services, state, changes);

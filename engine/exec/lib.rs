@@ -10,5 +10,5 @@ mod running;
 pub use capture::{Capture, OutputLimits};
 pub use companion::Companion;
 pub use jobs::{JobPoll, Jobs};
-pub use run::CallControl;
+pub use run::{Asker, CallControl};
 pub use running::{CommandEnd, CommandOutput, Running};

@@ -75,6 +75,9 @@ impl Tick<'_> {
         let planner = self.state.turn.as_ref().is_some_and(|turn| turn.agent == PLAN_AGENT);
         self.record_answer(id, answer.clone());
         let outcome = match (ask.subject, answer) {
+            (Subject::Questions(_), answer) if self.work.calls.contains(&ask.call_id) => {
+                return self.effect(TurnEffect::AnswerCall { id: ask.call_id, answer });
+            }
             (subject, Answer::Reject { reason }) => Outcome::stopped(Detail::Rejected, refusal(&subject, reason)),
             (Subject::Approval(approval), answer) => {
                 if answer == (Answer::Approve { scope: Scope::Always }) {

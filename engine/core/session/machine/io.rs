@@ -10,8 +10,8 @@ use crate::Error;
 use crate::model::{ModelKey, StreamEvent, Usage};
 use crate::permission::{Approval, Rule};
 use crate::session::{
-    Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, PathChange, ProcessId, Publication, Record,
-    SessionAction, SessionId, SizeLimits, State, Wholes,
+    Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, PathChange, ProcessId, Publication, Question,
+    Record, SessionAction, SessionId, SizeLimits, State, Wholes,
 };
 use crate::tool::{Outcome, Progress, Traits};
 
@@ -86,6 +86,10 @@ pub enum CallUpdate {
     Ask(Box<Approval>),
     Action(SessionAction),
     Progress(Progress),
+    /// The call goes on running while these wait, and gets their answer by `TurnEffect::AnswerCall`.
+    Questions(Vec<Question>),
+    /// The call waits for no answer any more.
+    CloseQuestions,
     SubagentStarted(SessionId),
     /// Every ask that waits in the subagent now.
     SubagentAsks(Vec<Ask>),
@@ -128,6 +132,11 @@ pub enum TurnEffect {
     StartCall {
         id: CallId,
         resources: Resources,
+    },
+    /// Hand a running call the answer to its questions.
+    AnswerCall {
+        id: CallId,
+        answer: Answer,
     },
     /// Make each of these changes whose file is as the change found it.
     RestoreFiles(Vec<PathChange>),

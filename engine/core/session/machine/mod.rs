@@ -158,11 +158,14 @@ impl Machine {
     /// Whether the turn takes up a slot. One that waits on asks or subagents does not.
     pub fn is_active(&self) -> bool {
         let class = |tool| Some(&self.work.turn_config.as_ref()?.tools.get(tool)?.class);
-        let delegated = |id| {
+        let waits = |id| {
             let call = self.state.step().and_then(|step| step.call(id));
-            call.is_some_and(|call| call.subagent.is_some() || class(&call.tool) == Some(&Class::Delegate))
+            call.is_some_and(|call| {
+                let is_asking = call.ask.is_some() && call.answer.is_none();
+                is_asking || call.subagent.is_some() || class(&call.tool) == Some(&Class::Delegate)
+            })
         };
-        self.work.preparing.is_some() || self.work.request.is_some() || !self.work.calls.iter().all(delegated)
+        self.work.preparing.is_some() || self.work.request.is_some() || !self.work.calls.iter().all(waits)
     }
 
     /// Whether the claim is still needed.

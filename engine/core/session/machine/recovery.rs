@@ -2,7 +2,7 @@
 
 use super::calls::is_approved;
 use super::{Tick, TurnEffect};
-use crate::session::{Call, Event, Failure, FailureKind, MessageId, Millis, Queued, Seq};
+use crate::session::{Call, CallId, Event, Failure, FailureKind, MessageId, Millis, Queued, Seq};
 use crate::tool::Detail;
 
 /// Watchers never get further ahead of the journal than this, so after a crash these numbers are skipped.
@@ -25,7 +25,10 @@ impl Tick<'_> {
         let open = self.state.step().filter(|step| step.ended.is_none());
         let calls = || open.into_iter().flat_map(|step| step.calls());
         let decided = calls().any(|call| is_approved(call) && call.started.is_none());
-        let parked = decided || !self.state.summary.asks.is_empty();
+        // The questions of a call that was running end with it.
+        let is_cut =
+            |id: &CallId| calls().any(|call| call.id == *id && call.started.is_some() && call.subagent.is_none());
+        let parked = decided || self.state.summary.asks.iter().any(|(_, ask)| !is_cut(&ask.call_id));
 
         for process in calls().filter(|call| call.outcome.is_none()).filter_map(|call| call.process.clone()) {
             self.sink.effect(TurnEffect::EndProcess(process));
