@@ -175,7 +175,7 @@ impl Builder {
             trees: Trees::default(),
         };
         let parts = EngineParts {
-            mcp: Arc::new(Mcp::start(&paths.data, Arc::clone(&plugins), sessions.clone())?),
+            mcp: Arc::new(Mcp::start(&paths.data, Arc::clone(&plugins), sessions.clone(), providers.tokens().clone())?),
             backends: Arc::new(Backends {
                 paths: paths.clone(),
                 providers: providers.clone(),

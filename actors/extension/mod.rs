@@ -22,6 +22,7 @@ impl Engine {
             return Ok(prompt);
         }
         let project = self.project(&self.summary(session).await?.directory, prompt.options.trust).await?;
+        self.expand_mcp_prompt(&project, session, &mut prompt).await?;
         blocking(move || project.expand(&mut prompt).map(|()| prompt)).await?.map_err(Error::Invalid)
     }
 }

@@ -1,22 +1,22 @@
 //! The actor that keeps one server connected, and publishes its state.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, WeakAddr, WrapFuture};
+use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
 use rmcp::{Peer, RoleClient};
 use tidecode_core::tool::server::Health;
-use tokio::sync::{Notify, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::launch::{McpLaunch, Transport};
+use super::cache::ListingCache;
+use super::inbound::Inbound;
 use super::listing::ToolListing;
-use super::pool::Pool;
+use super::oauth::{Authorizer, SignInNeeded};
+use super::request::ServerHandle;
 use super::tool::ServerTools;
-use super::wire;
+use super::wire::{self, ConnectionFault};
 
 /// The pause before a reconnect doubles from this.
 const RETRY_FIRST: Duration = Duration::from_millis(250);
@@ -29,18 +29,19 @@ pub struct LinkState {
     pub health: Health,
     /// Why the last connection ended.
     pub diagnostic: Option<String>,
+    /// Set if it ended for want of a sign-in.
+    pub refusal: Option<SignInNeeded>,
     /// While it is initializing, those that it had in an earlier run.
     pub tools: Option<Arc<ServerTools>>,
     pub peer: Option<Peer<RoleClient>>,
 }
 
 pub struct McpConnection {
-    launch: Arc<McpLaunch>,
-    pool: WeakAddr<Pool>,
-    /// Where its tools are remembered between runs.
-    cache: Option<PathBuf>,
+    server: ServerHandle,
+    cache: Option<ListingCache>,
+    authorizer: Option<Authorizer>,
     status: watch::Sender<LinkState>,
-    relist: Arc<Notify>,
+    inbound: Arc<Inbound>,
     stop: CancellationToken,
     is_running: bool,
     retries: u32,
@@ -66,22 +67,15 @@ struct ToolsListed(Peer<RoleClient>, ToolListing);
 
 impl McpConnection {
     pub fn new(
-        launch: Arc<McpLaunch>,
-        pool: WeakAddr<Pool>,
-        cache_dir: &Path,
+        server: ServerHandle,
+        cache: Option<ListingCache>,
+        authorizer: Option<Authorizer>,
+        inbound: Arc<Inbound>,
         status: watch::Sender<LinkState>,
     ) -> Self {
-        // Without the secrets, which change while the tools stay.
-        let mut hasher = DefaultHasher::new();
-        match &launch.transport {
-            Transport::Stdio { argv, cwd, .. } => (argv, cwd).hash(&mut hasher),
-            Transport::Http { url, .. } => url.hash(&mut hasher),
-        }
-        let cache = launch.owner.is_none().then(|| cache_dir.join(format!("{:016x}.json", hasher.finish())));
-        let relist = Arc::default();
         let stop = CancellationToken::new();
         let changed = Instant::now();
-        Self { launch, pool, cache, status, relist, stop, is_running: false, retries: 0, changed }
+        Self { server, cache, authorizer, status, inbound, stop, is_running: false, retries: 0, changed }
     }
 
     fn connect(&mut self, context: &mut Context<Self>) {
@@ -95,26 +89,27 @@ impl McpConnection {
             }
             failed
         });
-        let launch = Arc::clone(&self.launch);
-        let relist = Arc::clone(&self.relist);
+        let launch = Arc::clone(&self.server.launch);
+        let inbound = Arc::clone(&self.inbound);
+        let authorizer = self.authorizer.clone();
         let stop = self.stop.clone();
         let me = context.address();
         let listed = move |peer: &Peer<RoleClient>, tools| me.do_send(ToolsListed(peer.clone(), tools));
-        let serving = async move { wire::run_connection(&launch, relist, stop, listed).await };
-        context.spawn(serving.into_actor(self).map(|reason, this, context| this.ended(reason, context)));
+        let serving = async move { wire::run_connection(&launch, inbound, authorizer, stop, listed).await };
+        context.spawn(serving.into_actor(self).map(|fault, this, context| this.ended(fault, context)));
     }
 
-    fn ended(&mut self, reason: String, context: &mut Context<Self>) {
+    fn ended(&mut self, ConnectionFault { reason, refusal }: ConnectionFault, context: &mut Context<Self>) {
         if self.stop.is_cancelled() {
             return context.stop();
         }
-        tracing::warn!("MCP server {}: {reason}", self.launch.name);
+        tracing::warn!("MCP server {}: {reason}", self.server.launch.name);
         let was_healthy = self.status.borrow().health == Health::Healthy;
         if was_healthy && self.changed.elapsed() > SETTLED {
             self.retries = 0;
         }
         // A server that never worked is not tried over and over: its config is the likely fault.
-        let retry = (was_healthy || self.retries > 0) && self.retries < RETRIES_MAX;
+        let retry = (was_healthy || self.retries > 0) && self.retries < RETRIES_MAX && refusal.is_none();
         if retry {
             context.run_later(RETRY_FIRST * 2u32.pow(self.retries), Self::connect);
             self.retries += 1;
@@ -123,11 +118,11 @@ impl McpConnection {
         self.changed = Instant::now();
         let tools = self.status.borrow().tools.clone().filter(|_| retry);
         let health = if retry { Health::Reconnecting } else { Health::Degraded };
-        self.status.send_replace(LinkState { health, diagnostic: Some(reason), tools, peer: None });
+        self.status.send_replace(LinkState { health, diagnostic: Some(reason), refusal, tools, peer: None });
     }
 
     fn wrap(&self, listing: ToolListing) -> Arc<ServerTools> {
-        Arc::new(ServerTools::new(listing, &self.launch, &self.pool))
+        Arc::new(ServerTools::new(listing, self.server.clone()))
     }
 }
 
@@ -137,7 +132,7 @@ impl Actor for McpConnection {
     fn started(&mut self, context: &mut Context<Self>) {
         self.connect(context);
         let Some(cache) = self.cache.clone() else { return };
-        let recall = tokio::task::spawn_blocking(move || serde_json::from_slice(&std::fs::read(cache).ok()?).ok());
+        let recall = tokio::task::spawn_blocking(move || cache.read());
         context.spawn(recall.into_actor(self).map(|tools, this, _| {
             if let Ok(Some(tools)) = tools
                 && this.status.borrow().health == Health::Initializing
@@ -155,18 +150,19 @@ impl Handler<ToolsListed> for McpConnection {
         if !self.is_running {
             return;
         }
-        // The cache only saves a wait: one that is missing or cut short is ignored.
         if let Some((cache, json)) = self.cache.clone().zip(serde_json::to_vec(&tools).ok()) {
-            tokio::task::spawn_blocking(move || {
-                cache.parent().map(std::fs::create_dir);
-                std::fs::write(cache, json)
-            });
+            tokio::task::spawn_blocking(move || cache.write(&json));
         }
         if self.status.borrow().health != Health::Healthy {
             self.changed = Instant::now();
         }
         let tools = Some(self.wrap(tools));
-        self.status.send_replace(LinkState { health: Health::Healthy, diagnostic: None, tools, peer: Some(peer) });
+        self.status.send_replace(LinkState {
+            health: Health::Healthy,
+            tools,
+            peer: Some(peer),
+            ..LinkState::default()
+        });
     }
 }
 
@@ -179,7 +175,7 @@ impl Handler<Nudge> for McpConnection {
             Nudge::TurnStarts | Nudge::CallWaits => self.connect(context),
             Nudge::CallFailed => {
                 if self.status.send_if_modified(|status| status.peer.take().is_some()) {
-                    self.relist.notify_one();
+                    self.inbound.relist.notify_one();
                 }
             }
             Nudge::Close if self.is_running => self.stop.cancel(),

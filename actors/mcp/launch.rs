@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use reqwest::Url;
-use tidecode_config::{CommandLine, GatewayConfig, McpConfig};
+use ring::digest::{SHA256, digest};
+use tidecode_config::{CommandLine, GatewayConfig, McpConfig, McpOAuthSetting};
 use tidecode_core::session::SessionId;
 use tidecode_extension::redact_arguments;
 use tidecode_permission::simple_words;
@@ -23,7 +25,7 @@ pub struct McpLaunch {
     pub owner: Option<SessionId>,
     /// The project that its process runs for, unless all projects share one.
     pub project: Option<PathBuf>,
-    /// The directory of the user that its process counts for.
+    /// The directory of its user. Users share no connection, so that no question of a server reaches the wrong one.
     pub user: Option<PathBuf>,
     /// For each request, the handshake included.
     pub timeout: Duration,
@@ -33,7 +35,7 @@ pub struct McpLaunch {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Transport {
     Stdio { argv: Vec<String>, cwd: PathBuf, env: BTreeMap<String, String>, hidden_env: Vec<String> },
-    Http { url: Url, headers: BTreeMap<String, String> },
+    Http { url: Url, headers: BTreeMap<String, String>, uses_oauth: bool },
 }
 
 /// What a launch takes from its project.
@@ -63,12 +65,19 @@ impl McpLaunch {
         let is_program = matches!(transport, Transport::Stdio { .. });
         let is_shared = context.dir == context.root && config.cwd.as_ref().is_some_and(|cwd| cwd.is_absolute());
         let project = (is_program && !is_shared).then(|| context.root.to_owned());
-        let user = context.user.filter(|_| is_program).map(Path::to_owned);
+        let user = context.user.map(Path::to_owned);
         Ok(Self { name: name.into(), owner: None, project, user, timeout, transport })
     }
 
     pub fn is_program(&self) -> bool {
         matches!(self.transport, Transport::Stdio { .. })
+    }
+
+    /// Of its sign-in, in the key store. It covers the address, so that no project's server of the same name gets it.
+    pub fn token_name(&self) -> Option<String> {
+        let Transport::Http { url, uses_oauth: true, .. } = &self.transport else { return None };
+        let address = digest(&SHA256, url.as_str().as_bytes());
+        Some(format!("mcp/{}@{}", self.name, BASE64_URL_SAFE_NO_PAD.encode(&address.as_ref()[..18])))
     }
 
     /// `text`, which the server or a library wrote, without the secrets that the server was given.
@@ -80,7 +89,7 @@ impl McpLaunch {
                 let hidden = argv.iter().zip(shown).filter(|(word, shown)| *word != shown).map(|(word, _)| word);
                 env.values().chain(hidden).map(String::as_str).collect()
             }
-            Transport::Http { url, headers } => {
+            Transport::Http { url, headers, .. } => {
                 let tokens = headers.values().filter_map(|value| value.rsplit(' ').next());
                 tokens.chain([url.as_str()]).chain(url.query()).chain(url.password()).collect()
             }
@@ -93,8 +102,12 @@ impl McpLaunch {
 pub fn redact(text: &str, secrets: &[&str]) -> String {
     let variables = std::env::vars_os().filter(|(name, value)| is_secret_variable(name, value));
     let values: Vec<String> = variables.filter_map(|(_, value)| value.into_string().ok()).collect();
-    let secrets = secrets.iter().copied().chain(values.iter().map(String::as_str));
+    hide(text, secrets.iter().copied().chain(values.iter().map(String::as_str)))
+}
+
+pub fn hide<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
     secrets
+        .into_iter()
         .filter(|secret| secret.len() >= SECRET_BYTES_MIN)
         .fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
 }
@@ -131,7 +144,8 @@ fn http(url: &str, config: &McpConfig, token_env: Option<&str>) -> Result<Transp
     if let Some(name) = token_env {
         headers.insert("authorization".into(), format!("Bearer {}", variable(name)?.trim()));
     }
-    Ok(Transport::Http { url: url.ok_or("its url is not an http or https address")?, headers })
+    let uses_oauth = !headers.contains_key("authorization") && config.oauth != Some(McpOAuthSetting::Enabled(false));
+    Ok(Transport::Http { url: url.ok_or("its url is not an http or https address")?, headers, uses_oauth })
 }
 
 fn variable(name: &str) -> Result<String, String> {

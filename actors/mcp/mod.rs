@@ -1,11 +1,22 @@
 //! The MCP client: which servers a project has, and the connections to them that its sessions share.
 
+mod cache;
 mod connection;
+mod content;
+mod elicitation;
+mod form;
+mod handshake;
+mod http;
+mod inbound;
 mod launch;
 mod lenient;
 mod listing;
 mod manage;
+mod oauth;
 mod pool;
+mod prompts;
+mod request;
+mod resources;
 mod tool;
 mod wire;
 
@@ -20,6 +31,7 @@ use tidecode_core::session::SessionId;
 use tidecode_core::tool::server::Health;
 use tidecode_exec::OutputLimits;
 use tidecode_extension::Project;
+use tidecode_provider::TokenStore;
 use tidecode_sys::env;
 use tidecode_sys::sync::lock;
 use tidecode_tools::{Tool, Toolbox};
@@ -32,7 +44,9 @@ use connection::LinkState;
 use launch::{LaunchContext, McpLaunch};
 pub use launch::{TIMEOUT_DEFAULT_MS, redact};
 pub use manage::ServerStatus;
+pub use oauth::{McpAuthorization, McpLoginPage};
 use pool::{Close, CloseIdle, Directories, McpLink, OpenConnection, Pool};
+pub use prompts::McpCommand;
 use tool::ServerTools;
 
 const PROCESSES_MAX: usize = 256;
@@ -44,6 +58,7 @@ pub(crate) struct Mcp {
     pool: Addr<Pool>,
     plugins: Arc<Plugins>,
     sessions: Sessions,
+    tokens: TokenStore,
     /// Those of the file that `MCP_CONFIG` names.
     from_file: Servers,
     by_session: Mutex<HashMap<SessionId, Servers>>,
@@ -88,17 +103,44 @@ impl Tools {
 
 impl Mcp {
     /// Starts no server.
-    pub fn start(data: &Path, plugins: Arc<Plugins>, sessions: Sessions) -> Result<Self, Error> {
+    pub fn start(data: &Path, plugins: Arc<Plugins>, sessions: Sessions, tokens: TokenStore) -> Result<Self, Error> {
         let from_file = env::var("MCP_CONFIG").map(|path| config::read_mcp_file(path.as_ref())).transpose()?;
-        let pool =
-            Pool::new(data.join("mcp-tools"), Capacity::from_env("MCP", PROCESSES_MAX, USER_PROCESSES_MAX)?).start();
-        Ok(Self { pool, plugins, sessions, from_file: from_file.unwrap_or_default(), by_session: Mutex::default() })
+        let capacity = Capacity::from_env("MCP", PROCESSES_MAX, USER_PROCESSES_MAX)?;
+        let pool = Pool::new(data.join("mcp-tools"), capacity, tokens.clone()).start();
+        Ok(Self {
+            pool,
+            plugins,
+            sessions,
+            tokens,
+            from_file: from_file.unwrap_or_default(),
+            by_session: Mutex::default(),
+        })
     }
 
     /// Stops the servers that match, and waits until they have gone.
     async fn close(&self, matches: impl Fn(&McpLaunch) -> bool + Send + 'static) {
         // A pool that is gone has taken its servers with it.
         let _ = self.pool.send(Close(Box::new(matches))).await;
+    }
+
+    /// A server may tie its session to the account, so a connection does not outlast its sign-in.
+    async fn close_signed_in(&self, token_name: String) {
+        self.close(move |launch| launch.token_name().as_ref() == Some(&token_name)).await;
+    }
+
+    /// The server's connection. One that lacked a sign-in starts afresh once any process has stored one.
+    async fn open(&self, launch: Arc<McpLaunch>) -> Result<Arc<McpLink>, String> {
+        let open = async || self.pool.send(OpenConnection(Arc::clone(&launch))).await.map_err(|e| e.to_string())?;
+        let link = open().await?;
+        let refused_at = link.status.borrow().refusal.as_ref().map(|refusal| refusal.at);
+        if let Some((refused_at, name)) = refused_at.zip(launch.token_name())
+            && self.tokens.get(&name).await.ok().flatten().is_some_and(|tokens| tokens.issued_at > refused_at)
+        {
+            let stale = Arc::clone(&launch);
+            self.close(move |launch| *launch == *stale).await;
+            return open().await;
+        }
+        Ok(link)
     }
 
     /// The projects that have processes of their own.
@@ -136,8 +178,7 @@ impl Mcp {
         if server.config.enabled == Some(false) {
             return LinkState { health: Health::Disabled, ..LinkState::default() };
         }
-        let open =
-            async { self.pool.send(OpenConnection(server.launch(project)?.into())).await.map_err(|e| e.to_string())? };
+        let open = async { self.open(server.launch(project)?.into()).await };
         match open.await {
             Ok(link) => wait(&link).await,
             Err(reason) => LinkState { health: Health::Degraded, diagnostic: Some(reason), ..LinkState::default() },
@@ -219,15 +260,10 @@ impl Mcp {
         Ok(servers)
     }
 
-    /// The tools for one turn. Each server that has none to give adds a warning.
-    pub async fn tools(
-        &self,
-        project: &Arc<Project>,
-        session: &SessionId,
-        warnings: &mut Vec<String>,
-    ) -> Result<Tools, Error> {
+    /// The project's servers, and those of the session or the nearest one above it.
+    async fn servers_for(&self, project: &Arc<Project>, session: Option<&SessionId>) -> Result<Vec<McpServer>, Error> {
         let mut servers = self.servers(project).await?;
-        let mut next = Some(session.clone()).filter(|_| !self.by_session().is_empty());
+        let mut next = session.cloned().filter(|_| !self.by_session().is_empty());
         while let Some(session) = next.take() {
             let own = self.by_session().get(&session).cloned();
             match own {
@@ -235,6 +271,17 @@ impl Mcp {
                 None => next = self.sessions.summary(&session).await?.parent,
             }
         }
+        Ok(servers)
+    }
+
+    /// The tools for one turn. Each server that has none to give adds a warning.
+    pub async fn tools(
+        &self,
+        project: &Arc<Project>,
+        session: &SessionId,
+        warnings: &mut Vec<String>,
+    ) -> Result<Tools, Error> {
+        let servers = self.servers_for(project, Some(session)).await?;
         let statuses = join_all(servers.iter().map(|server| self.status_for_turn(project, server))).await;
         let mut tools = Tools::default();
         for (McpServer { name, .. }, status) in servers.iter().zip(statuses) {

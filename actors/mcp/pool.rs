@@ -8,11 +8,16 @@ use std::time::Duration;
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, ResponseFuture};
 use futures::future::join_all;
 use tidecode_core::tool::server::Health;
+use tidecode_provider::TokenStore;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
+use super::cache::ListingCache;
 use super::connection::{LinkState, McpConnection, Nudge};
+use super::inbound::Inbound;
 use super::launch::McpLaunch;
+use super::oauth::Authorizer;
+use super::request::ServerHandle;
 use crate::companions::{Capacity, Occupant};
 
 /// A server that no turn has wanted for this long is stopped. The next turn starts it again.
@@ -25,6 +30,7 @@ const KNOWN_WAIT: Duration = Duration::from_millis(100);
 pub struct Pool {
     cache_dir: PathBuf,
     capacity: Capacity,
+    tokens: TokenStore,
     links: HashMap<Arc<McpLaunch>, PoolEntry>,
 }
 
@@ -51,6 +57,7 @@ impl PoolEntry {
 pub struct McpLink {
     pub connection: Addr<McpConnection>,
     pub status: watch::Receiver<LinkState>,
+    pub inbound: Arc<Inbound>,
     opened: Instant,
 }
 
@@ -62,8 +69,12 @@ impl McpLink {
 
     /// Like `settled`, but sooner if its tools are known already.
     pub async fn offered(&self) -> LinkState {
+        self.offered_within(START_WAIT).await
+    }
+
+    pub async fn offered_within(&self, wait: Duration) -> LinkState {
         self.until(KNOWN_WAIT, |_| false).await;
-        self.until(START_WAIT, |status| status.tools.is_some()).await
+        self.until(wait, |status| status.tools.is_some()).await
     }
 
     /// Like `settled`, but limited only by the server's own timeout.
@@ -81,8 +92,8 @@ impl McpLink {
 }
 
 impl Pool {
-    pub fn new(cache_dir: PathBuf, capacity: Capacity) -> Self {
-        Self { cache_dir, capacity, links: HashMap::new() }
+    pub fn new(cache_dir: PathBuf, capacity: Capacity, tokens: TokenStore) -> Self {
+        Self { cache_dir, capacity, tokens, links: HashMap::new() }
     }
 
     fn close_idle(&mut self, matches: impl Fn(&McpLaunch, &PoolEntry) -> bool) {
@@ -132,10 +143,16 @@ impl Handler<OpenConnection> for Pool {
         self.links.remove(&launch);
         let evicted = self.make_room(&launch)?.map(PoolEntry::close);
         let (sender, status) = watch::channel(LinkState::default());
-        let connection =
-            McpConnection::new(Arc::clone(&launch), context.address().downgrade(), &self.cache_dir, sender);
+        let inbound = Arc::default();
+        let connection = McpConnection::new(
+            ServerHandle { launch: Arc::clone(&launch), pool: context.address().downgrade() },
+            ListingCache::of(&launch, &self.cache_dir),
+            Authorizer::of(&launch, &self.tokens),
+            Arc::clone(&inbound),
+            sender,
+        );
         let mailbox = Context::new();
-        let link = Arc::new(McpLink { connection: mailbox.address(), status, opened: Instant::now() });
+        let link = Arc::new(McpLink { connection: mailbox.address(), status, inbound, opened: Instant::now() });
         actix::spawn(async move {
             if let Some(gone) = evicted {
                 gone.await;

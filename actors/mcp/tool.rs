@@ -2,46 +2,37 @@
 
 use std::sync::Arc;
 
-use actix::WeakAddr;
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ContentBlock, RequestId,
-    ResourceContents, ServerResult,
-};
-use rmcp::service::PeerRequestOptions;
-use rmcp::{Peer, RoleClient, ServiceError};
-use serde_json::{Map, Value};
-use tidecode_core::image::IMAGE_BYTES_MAX;
+use serde_json::{Map, Value, json};
 use tidecode_core::permission::{Intent, Permission};
-use tidecode_core::session::Content;
-use tidecode_core::tool::server::Health;
-use tidecode_core::tool::{Class, Outcome, Spec, Status};
-use tidecode_exec::OutputLimits;
+use tidecode_core::tool::{Class, Detail, Outcome, Spec, Status, add_note};
+use tidecode_exec::{CallControl, OutputLimits};
 use tidecode_tools::{Context, Job, Prepared, Tool, Toolbox};
 
-use super::connection::Nudge;
-use super::launch::McpLaunch;
+use super::content::ContentParts;
+use super::elicitation::Audience;
 use super::listing::ToolListing;
-use super::pool::{McpLink, OpenConnection, Pool};
-use super::wire::explain;
+use super::prompts::PromptEntry;
+use super::request::ServerHandle;
+use super::resources;
 
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-
+const MISFIT_MAX: OutputLimits = OutputLimits { lines: 6, bytes: 500 };
 /// Instructions are in every request, so a server gets only this much room.
 const INSTRUCTIONS_MAX: OutputLimits = OutputLimits { lines: 200, bytes: 8 * 1024 };
 
 pub struct ServerTools {
-    server: String,
+    pub server: ServerHandle,
     instructions: Option<String>,
     pub tools: Vec<McpTool>,
+    pub prompts: Vec<PromptEntry>,
 }
 
 impl ServerTools {
-    pub fn new(listing: ToolListing, launch: &Arc<McpLaunch>, pool: &WeakAddr<Pool>) -> Self {
-        Self {
-            server: launch.name.clone(),
-            instructions: listing.instructions.filter(|text| !text.trim().is_empty()),
-            tools: listing.tools.into_iter().map(|tool| McpTool::new(tool, launch, pool)).collect(),
-        }
+    pub fn new(listing: ToolListing, server: ServerHandle) -> Self {
+        let reader = listing.has_resources.then(|| resources::definition(&listing.tools));
+        let own = listing.tools.into_iter().map(|tool| McpTool::new(tool, Purpose::Call, &server));
+        let tools = own.chain(reader.map(|tool| McpTool::new(tool, Purpose::Resources, &server))).collect();
+        let instructions = listing.instructions.filter(|text| !text.trim().is_empty());
+        Self { server, instructions, tools, prompts: listing.prompts }
     }
 
     pub fn instructions(&self, toolbox: &Toolbox) -> Option<String> {
@@ -51,7 +42,7 @@ impl ServerTools {
             bytes: INSTRUCTIONS_MAX.bytes.min(toolbox.environment().limits().bytes / 4),
             ..INSTRUCTIONS_MAX
         };
-        Some(format!("\n\nThe MCP server {} says of its tools:\n{}", self.server, limits.clip(text.trim())))
+        Some(format!("\n\nThe MCP server {} says of its tools:\n{}", self.server.launch.name, limits.clip(text.trim())))
     }
 }
 
@@ -61,20 +52,28 @@ struct Inner {
     spec: Spec,
     /// The name that the server knows it by.
     own_name: String,
-    launch: Arc<McpLaunch>,
-    pool: WeakAddr<Pool>,
+    output_schema: Option<Arc<Map<String, Value>>>,
+    purpose: Purpose,
+    server: ServerHandle,
+}
+
+enum Purpose {
+    /// It is a tool of the server's own.
+    Call,
+    Resources,
 }
 
 impl McpTool {
-    fn new(tool: rmcp::model::Tool, launch: &Arc<McpLaunch>, pool: &WeakAddr<Pool>) -> Self {
+    fn new(tool: rmcp::model::Tool, purpose: Purpose, server: &ServerHandle) -> Self {
         let description = tool.description.map(String::from).unwrap_or_default();
         let spec = Spec::foreign(
             Permission::Mcp,
-            [&launch.name, &tool.name],
+            [&server.launch.name, &tool.name],
             description,
             Arc::unwrap_or_clone(tool.input_schema),
         );
-        Self(Arc::new(Inner { spec, own_name: tool.name.into(), launch: Arc::clone(launch), pool: pool.clone() }))
+        let output_schema = tool.output_schema;
+        Self(Arc::new(Inner { spec, own_name: tool.name.into(), output_schema, purpose, server: server.clone() }))
     }
 
     pub fn offer(&self, limits: OutputLimits) -> Arc<dyn Tool> {
@@ -102,80 +101,63 @@ impl Tool for Offered {
         let limits = self.limits;
         let name = &self.tool.spec.name;
         let object = tool.spec.original_arguments(&arguments)?;
-        let job = Job::until_cancelled(format!("{}: {}", tool.launch.name, tool.own_name), async move {
-            let wait = tool.launch.timeout;
-            let result = tokio::time::timeout(wait, tool.call(object)).await;
-            match result.unwrap_or_else(|_| Err(format!("it did not answer within {} ms", wait.as_millis()))) {
-                Ok(result) => Ok(outcome(result, limits)),
-                Err(cause) => {
-                    Err(limits.clip(&format!("MCP server {}: {}", tool.launch.name, tool.launch.redact(&cause))))
-                }
-            }
-        });
+        let job = Job::future(async move |control| tool.run(object, limits, control).await);
         Ok(Prepared { intent: Intent::of_use(name, Permission::Mcp, name.clone(), arguments), job })
     }
 }
 
 impl Inner {
-    /// Never repeats a call: the first may have had its effect.
-    async fn call(&self, arguments: Map<String, Value>) -> Result<CallToolResult, String> {
-        let pool = self.pool.upgrade().ok_or("tidecode is shutting down")?;
-        let link = pool.send(OpenConnection(Arc::clone(&self.launch))).await.map_err(|error| error.to_string())??;
-        let peer = connected(&link).await?;
-        let request = CallToolRequest::new(CallToolRequestParams::new(self.own_name.clone()).with_arguments(arguments));
-        let answer = async {
-            let sent = peer.send_cancellable_request(request.into(), PeerRequestOptions::no_options()).await?;
-            let mut pending = CancelOnDrop { peer, id: Some(sent.id.clone()) };
-            let answer = sent.await_response().await;
-            pending.id = None;
-            answer
+    async fn run(&self, arguments: Map<String, Value>, limits: OutputLimits, control: CallControl) -> Outcome {
+        let cancel = control.cancel.clone();
+        let mut audience = Audience::of(control);
+        let mut outcome = match cancel.run_until_cancelled(self.call(arguments, limits, &mut audience)).await {
+            Some(result) => result.unwrap_or_else(|cause| Outcome::failed(limits.clip(&cause))),
+            None => Outcome::stopped(Detail::Interrupted, "[interrupted]"),
         };
-        match answer.await {
-            Ok(ServerResult::CallToolResult(result)) => Ok(result),
-            Ok(_) => Err("its answer is not a tool's result".into()),
-            Err(error) => {
-                // Also after an orderly error: that is how some servers say that they have forgotten the session.
-                let _ = link.connection.send(Nudge::CallFailed).await;
-                Err(match error {
-                    ServiceError::McpError(error) => error.message.into(),
-                    _ => format!(
-                        "the connection broke during the call, which may have had its effect ({})",
-                        explain(&error)
-                    ),
-                })
-            }
+        if let Some(reason) = audience.unanswered {
+            add_note(&mut outcome.output, format_args!("the server's question to the user got no answer: {reason}"));
         }
+        Outcome { title: format!("{}: {}", self.server.launch.name, self.own_name), ..outcome }
+    }
+
+    async fn call(
+        &self,
+        arguments: Map<String, Value>,
+        limits: OutputLimits,
+        audience: &mut Audience,
+    ) -> Result<Outcome, String> {
+        if let Purpose::Resources = self.purpose {
+            return resources::call(&self.server, arguments, limits, audience).await;
+        }
+        let params = json!({ "name": self.own_name, "arguments": arguments });
+        let mut result = self.server.request("tools/call", params, audience).await?;
+        if !["content", "structuredContent", "isError"].iter().any(|key| result.get(key).is_some()) {
+            return Err(format!("MCP server {}: its answer is not a tool's result", self.server.launch.name));
+        }
+        let mut outcome = outcome(&result, limits);
+        let structured = result["structuredContent"].take();
+        if let Some(schema) = self.output_schema.clone()
+            && outcome.status == Status::Completed
+            && !structured.is_null()
+            && let Ok(Some(misfit)) = tokio::task::spawn_blocking(move || misfit(&schema, &structured)).await
+        {
+            add_note(&mut outcome.output, format_args!("the data does not fit the tool's outputSchema: {misfit}"));
+        }
+        Ok(outcome)
     }
 }
 
-async fn connected(link: &McpLink) -> Result<Peer<RoleClient>, String> {
-    let mut status = link.status.clone();
-    let mut waited = false;
-    loop {
-        let now = status.borrow_and_update().clone();
-        match now.peer.filter(|peer| !peer.is_transport_closed()) {
-            Some(peer) => return Ok(peer),
-            None if waited && now.health == Health::Degraded => return Err(now.diagnostic.unwrap_or_default()),
-            None => link.connection.do_send(Nudge::CallWaits),
-        }
-        status.changed().await.map_err(|_| "it was stopped")?;
-        waited = true;
-    }
-}
-
-/// Tells the server when nobody waits for a request any more.
-struct CancelOnDrop {
-    peer: Peer<RoleClient>,
-    id: Option<RequestId>,
-}
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
-            let peer = self.peer.clone();
-            runtime.spawn(async move { peer.notify_cancelled(CancelledNotificationParam::new(Some(id), None)).await });
-        }
-    }
+/// How the data breaks the schema. A schema that cannot be compiled says nothing.
+fn misfit(schema: &Map<String, Value>, data: &Value) -> Option<String> {
+    const ADDRESS: &str = "urn:tidecode:output";
+    let mut compiler = boon::Compiler::new();
+    // With no scheme registered, a `$ref` can open no file.
+    compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+    compiler.add_resource(ADDRESS, schema.clone().into()).ok()?;
+    let mut schemas = boon::Schemas::new();
+    let index = compiler.compile(ADDRESS, &mut schemas).ok()?;
+    let causes = schemas.validate(data, index).err()?.causes;
+    Some(MISFIT_MAX.clip(&causes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")))
 }
 
 /// Whether the texts already say all that the structured content does, as servers are advised to have them do.
@@ -190,30 +172,15 @@ fn is_repeated(structured: &Value, texts: &[String]) -> bool {
         || bare.and_then(Value::as_array).is_some_and(is_itemised)
 }
 
-fn outcome(result: CallToolResult, limits: OutputLimits) -> Outcome {
-    let mut texts = Vec::new();
-    let mut images = Vec::new();
-    for block in result.content {
-        texts.push(match block {
-            ContentBlock::Text(text) => text.text,
-            ContentBlock::Image(image)
-                if IMAGE_TYPES.contains(&&*image.mime_type) && image.data.len() as u64 / 4 * 3 <= IMAGE_BYTES_MAX =>
-            {
-                let note = format!("[{}]", image.mime_type);
-                images.push(Content::Image { mime: image.mime_type, data: image.data, filename: None });
-                note
-            }
-            ContentBlock::ResourceLink(link) => format!("[resource {}: {}]", link.name, link.uri),
-            ContentBlock::Resource(embedded) => match embedded.resource {
-                ResourceContents::TextResourceContents { uri, text, .. } => format!("[resource {uri}]\n{text}"),
-                _ => "[a binary resource, which cannot be shown]".into(),
-            },
-            _ => "[audio, or an image that cannot be shown]".into(),
-        });
+fn outcome(result: &Value, limits: OutputLimits) -> Outcome {
+    let mut parts = ContentParts::default();
+    for block in result["content"].as_array().into_iter().flatten() {
+        parts.add_block(block);
     }
-    let structured = result.structured_content.filter(|value| !is_repeated(value, &texts));
-    texts.extend(structured.map(|value| value.to_string()));
+    let ContentParts { mut texts, images } = parts;
+    let structured = result.get("structuredContent").filter(|value| !value.is_null() && !is_repeated(value, &texts));
+    texts.extend(structured.map(Value::to_string));
     let output = if texts.is_empty() { "[no output]".into() } else { limits.clip(&texts.join("\n")) };
-    let status = if result.is_error == Some(true) { Status::Failed } else { Status::Completed };
+    let status = if result["isError"] == true { Status::Failed } else { Status::Completed };
     Outcome { status, images, ..Outcome::completed(output) }
 }

@@ -16,7 +16,7 @@ const TOTAL_BYTES_MAX: usize = 16 << 20;
 
 /// Whether the value is sent to a service to sign in.
 pub fn is_credential(key: &str) -> bool {
-    key.ends_with(".apiKey") || key.contains(".headers.")
+    [".apiKey", ".client_secret", ".clientSecret"].iter().any(|end| key.ends_with(end)) || key.contains(".headers.")
 }
 
 fn may_be_credential(key: &str) -> bool {

@@ -41,7 +41,7 @@ pub fn streaming_client(url: &str) -> Rc<Client> {
     })
 }
 
-pub(crate) fn client_for(url: Option<&Url>, adjust: fn(ClientBuilder) -> ClientBuilder) -> Client {
+pub fn client_for(url: Option<&Url>, adjust: fn(ClientBuilder) -> ClientBuilder) -> Client {
     build(url, adjust).0
 }
 

@@ -23,7 +23,7 @@ pub use decode::Decoder;
 pub use download::Weights;
 pub use encode::{Preamble, RequestBody, RequestEncoder, Tuning};
 pub use fault::{Fault, RETRIES_MAX};
-pub use http::{http_builder, http_client, read_some, root_cause, streaming_client};
+pub use http::{client_for, http_builder, http_client, read_some, root_cause, streaming_client};
 pub use keys::{KeyError, KeyLookup, KeyStore};
 pub use listing::{ListError, list_models};
 pub use model::{Endpoint, Model, Price, Thinking};

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use agent_client_protocol::v1::schema::{
     AvailableCommandsUpdate, ConfigOptionUpdate, Cost, CurrentModeUpdate, SessionNotification, SessionUpdate,
     StopReason, UsageUpdate,
 };
 use futures::StreamExt;
+use tidecode_actors::mcp::McpCommand;
 use tidecode_actors::{Deltas, Error};
 use tidecode_core::model::ModelKey;
 use tidecode_core::session::{Answer, Ask, AskId, Message, MessageId, Seq, Settings, State};
@@ -17,6 +19,24 @@ use crate::asks::{Asking, Unanswered};
 use crate::dialect::{self, AcpItem, AcpProjection, EditorEvent, Spent, TurnEnding, wire_id};
 use crate::session::AcpSession;
 use crate::{error, history, options};
+
+/// Nothing waits for the prompts of MCP servers, so a slow one gets this long to start.
+const MCP_START_WAIT: Duration = Duration::from_secs(30);
+
+fn offer_commands(session: &AcpSession, prompts: Vec<McpCommand>) {
+    let commands = SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(session.menu.commands(prompts)));
+    // This fails only on a connection that is ending.
+    let _ = session.client.link.send_notification(SessionNotification::new(wire_id(&session.id), commands));
+}
+
+async fn offer_mcp_prompts(session: Rc<AcpSession>) {
+    let listing = session.engine.mcp_commands(&session.menu.project.directory, Some(&session.id), MCP_START_WAIT);
+    if let Some(Ok(prompts)) = session.unfollowed.run_until_cancelled(listing).await
+        && !prompts.is_empty()
+    {
+        offer_commands(&session, prompts);
+    }
+}
 
 pub struct Follower {
     session: Rc<AcpSession>,
@@ -62,9 +82,8 @@ impl Follower {
     /// For once the response that opens the session is given: an editor ignores what comes before.
     pub fn start(mut self) {
         let session = Rc::clone(&self.session);
-        let commands = SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(session.menu.commands()));
-        // This fails only on a connection that is ending.
-        let _ = session.client.link.send_notification(SessionNotification::new(wire_id(&session.id), commands));
+        offer_commands(&session, Vec::new());
+        actix::spawn(offer_mcp_prompts(Rc::clone(&session)));
         actix::spawn(async move {
             let _unfollowed = session.unfollowed.drop_guard_ref();
             if let Some(error) = session.unfollowed.run_until_cancelled(self.follow()).await {

@@ -11,6 +11,7 @@ use agent_client_protocol::v1::schema::{
 };
 use futures::future::join_all;
 use tidecode_actors::Engine;
+use tidecode_actors::mcp::McpCommand;
 use tidecode_config::Config;
 use tidecode_core::agent::AgentMode;
 use tidecode_core::model::{Effort, ModelKey};
@@ -152,7 +153,7 @@ impl Menu {
         Ok(change)
     }
 
-    pub fn commands(&self) -> Vec<AvailableCommand> {
+    pub fn commands(&self, prompts: Vec<McpCommand>) -> Vec<AvailableCommand> {
         let commands = self.project.commands().map(|it| (&it.name, it.options.description.clone().unwrap_or_default()));
         let skills = self.project.skills().map(|skill| (&skill.name, skill.description.clone()));
         let what_to_keep = AvailableCommandInput::Unstructured(UnstructuredCommandInput::new("what to keep"));
@@ -162,6 +163,12 @@ impl Menu {
             if offered.iter().all(|command| command.name != *name) {
                 let input = AvailableCommandInput::Unstructured(UnstructuredCommandInput::new("arguments"));
                 offered.push(AvailableCommand::new(name, description).input(input));
+            }
+        }
+        for McpCommand { name, description, arguments } in prompts {
+            if offered.iter().all(|command| command.name != name) {
+                let input = AvailableCommandInput::Unstructured(UnstructuredCommandInput::new(arguments.join(" ")));
+                offered.push(AvailableCommand::new(name, description).input((!arguments.is_empty()).then_some(input)));
             }
         }
         offered

@@ -3,18 +3,25 @@
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{ArgGroup, Args, Subcommand};
-use tidecode_api::mcp::{ServerList, ServerRow};
-use tidecode_client::escape;
+use secrecy::ExposeSecret;
+use tidecode_api::mcp::{
+    McpLoginCode, McpLoginFinished, McpLoginRequest, McpLoginSettings, McpLoginStarted, McpLogout, ServerList,
+    ServerRow,
+};
+use tidecode_client::{Client, escape};
 use tidecode_config::McpDefinition;
+use tidecode_core::key::KeyPlace;
+use tidecode_core::tool::server::Health;
 
+use super::browser::LoopbackCallback;
 use super::output::{OutputArgs, columns, notify};
 use super::{Global, connect, waiting};
 
 const ROUTE: &str = "/setup/mcp-servers";
 
-/// List, add and remove MCP servers
+/// List, add, remove and sign in to MCP servers
 #[derive(Args)]
 #[command(after_help = "Example:\n  tidecode mcp-server list")]
 pub struct McpServer {
@@ -38,6 +45,24 @@ enum Action {
     /// Remove a server that `add` saved
     #[command(after_help = "Example:\n  tidecode mcp-server remove docs")]
     Remove {
+        /// A name from `tidecode mcp-server list`
+        name: String,
+    },
+
+    /// Sign in to a server in a browser, by OAuth
+    #[command(after_help = "Example:\n  tidecode mcp-server login issues")]
+    Login {
+        /// A name from `tidecode mcp-server list`
+        name: String,
+
+        /// Ask for this scope too; repeat for more
+        #[arg(long = "scope", value_name = "SCOPE")]
+        scopes: Vec<String>,
+    },
+
+    /// Forget the sign-in to a server
+    #[command(after_help = "Example:\n  tidecode mcp-server logout issues")]
+    Logout {
         /// A name from `tidecode mcp-server list`
         name: String,
     },
@@ -106,12 +131,49 @@ impl McpServer {
             Action::Remove { name } => {
                 (client.delete(&format!("{ROUTE}/{}", escape(&name))).await?, format!("Removed {name}.\n"))
             }
+            Action::Login { name, scopes } => {
+                let finished = login(&client, &name, scopes).await?;
+                let signed_in = || format!("Signed in to {name}.\n{}", columns([cells(&finished.server)]));
+                let code = self.output.print(&finished, signed_in)?;
+                return Ok(if finished.server.health == Health::Degraded { ExitCode::FAILURE } else { code });
+            }
+            Action::Logout { name } => {
+                let logout: McpLogout = client.delete(&login_route(&name)).await?;
+                let done = if logout.was_signed_in { "Signed out of" } else { "There was no sign-in to" };
+                return self.output.print(&logout, || format!("{done} {name}.\n"));
+            }
         };
         if list.servers.is_empty() && notice.is_empty() {
             notify("there is no MCP server; `tidecode mcp-server add` adds one");
         }
         self.output.print(&list, || notice + &columns(list.servers.iter().map(cells)))
     }
+}
+
+fn login_route(name: &str) -> String {
+    format!("{ROUTE}/{}/login", escape(name))
+}
+
+/// The browser's part runs here, and the rest where the engine is, so this also signs an attached server in.
+async fn login(client: &Client, name: &str, scopes: Vec<String>) -> Result<McpLoginFinished> {
+    let route = login_route(name);
+    let McpLoginSettings { callback_port } = client.get(&route).await?;
+    let callback = LoopbackCallback::bind(callback_port.unwrap_or(0), "/callback").await?;
+    if let Some(port) =
+        callback_port.filter(|port| *port != 0 && callback.redirect_uri().port_or_known_default() != Some(*port))
+    {
+        bail!("port {port}, the oauth.callback_port of {name}, is taken; end the program that has it");
+    }
+    let request = McpLoginRequest { redirect_uri: callback.redirect_uri().to_string(), scopes };
+    let McpLoginStarted { url, state } = waiting("connecting to the MCP server", client.post(&route, &request)).await?;
+    let mut returned = callback.authorize(&url.parse()?, Some(&state)).await?;
+    let code =
+        McpLoginCode { code: returned.code.expose_secret().into(), state, iss: returned.parameters.remove("iss") };
+    let finished: McpLoginFinished = waiting("signing in", client.put(&route, &code)).await?;
+    if let KeyPlace::File { path } = &finished.stored {
+        notify(&format!("there is no keychain, so the tokens are in {}, which only you can read", path.display()));
+    }
+    Ok(finished)
 }
 
 impl Add {

@@ -24,9 +24,32 @@ pub struct McpConfig {
     pub gateway_endpoint: Option<String>,
     pub bearer_token_env: Option<String>,
     pub headers: BTreeMap<String, String>,
+    pub oauth: Option<McpOAuthSetting>,
     pub enabled: Option<bool>,
     /// For one request, in milliseconds.
     pub timeout: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(untagged, expecting = "expected false, or an object with keys such as client_id and callback_port")]
+pub enum McpOAuthSetting {
+    Enabled(bool),
+    Client(McpOAuthConfig),
+}
+
+/// For a server whose sign-in needs more than it announces. The aliases are other programs' spellings.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct McpOAuthConfig {
+    #[serde(alias = "clientId")]
+    pub client_id: Option<String>,
+    #[serde(alias = "clientSecret")]
+    pub client_secret: Option<String>,
+    /// The address of a client ID metadata document.
+    pub client_metadata_url: Option<String>,
+    pub scope: Option<String>,
+    #[serde(alias = "callbackPort")]
+    pub callback_port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

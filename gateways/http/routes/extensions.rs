@@ -1,10 +1,12 @@
 //! Agents, skills and slash commands.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use tidecode_actors::mcp::McpCommand;
 use tidecode_core::agent::AgentMode;
 use tidecode_core::model::ModelKey;
 use tidecode_core::permission::Rule;
@@ -13,13 +15,13 @@ use tidecode_extension as extension;
 use tidecode_sys::Generate;
 
 use super::prompts::{Answered, run_turn};
-use crate::api::{Api, ApiError, ApiResult, Body, Json, RequestDirectory, Routes, SessionPath, blocking};
+use crate::api::{Api, ApiError, ApiResult, Body, Json, Query, RequestDirectory, Routes, SessionPath, blocking};
 use crate::wire::session::{ModelFields, ModelInput};
 
 pub fn routes(api: &mut Routes) {
     api.get("/agent", agents, "List the agents");
     api.get("/skill", skills, "List the skills");
-    api.get("/command", commands, "List the slash commands, skills included");
+    api.get("/command", commands, "List the slash commands, skills and MCP prompts included");
     api.post("/session/{id}/command", command, "Run a slash command, and wait for its turn's last message");
     api.post("/session/{id}/init", init, "Run /init, which writes AGENTS.md");
 }
@@ -86,7 +88,7 @@ async fn skills(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiR
 struct Command {
     name: String,
     description: String,
-    /// `command` or `skill`.
+    /// `command`, `skill` or `mcp`.
     source: &'static str,
     template: String,
     /// The placeholders in the template.
@@ -106,7 +108,20 @@ impl From<&extension::SlashCommand> for Command {
     }
 }
 
-async fn commands(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<Command>> {
+/// A menu is waiting, so the prompts of a slower server are left for the next request.
+const MCP_START_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(Deserialize, JsonSchema)]
+struct CommandQuery {
+    /// `false` leaves out the prompts of MCP servers, and so starts none.
+    mcp: Option<bool>,
+}
+
+async fn commands(
+    app: Api,
+    RequestDirectory(directory): RequestDirectory,
+    Query(query): Query<CommandQuery>,
+) -> ApiResult<Vec<Command>> {
     let project = app.engine.project(&directory, false).await?;
     let list = move || {
         let mut commands: Vec<_> = project.commands().map(Command::from).collect();
@@ -129,7 +144,26 @@ async fn commands(app: Api, RequestDirectory(directory): RequestDirectory) -> Ap
         }
         Ok(commands)
     };
-    Ok(Json(blocking(list).await?))
+    let mut commands = blocking(list).await?;
+    if query.mcp != Some(false) {
+        for McpCommand { name, description, arguments: hints } in
+            app.engine.mcp_commands(&directory, None, MCP_START_WAIT).await?
+        {
+            if commands.iter().all(|command| command.name != name) {
+                let template = String::new();
+                commands.push(Command {
+                    name,
+                    description,
+                    source: "mcp",
+                    template,
+                    hints,
+                    agent: None,
+                    subtask: None,
+                });
+            }
+        }
+    }
+    Ok(Json(commands))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -145,7 +179,9 @@ struct CommandInput {
 async fn command(app: Api, SessionPath(id): SessionPath, Body(input): Body<CommandInput>) -> Answered {
     let name = input.command.strip_prefix('/').unwrap_or(&input.command);
     let project = app.engine.project(&app.engine.summary(&id).await?.directory, false).await?;
-    project.require_command(name).map_err(ApiError::bad_request)?;
+    if !app.engine.is_mcp_command(&project, &id, name).await? {
+        project.require_command(name).map_err(ApiError::bad_request)?;
+    }
     let model = input.model.map(ModelInput::key).transpose()?;
     let text = format!("/{name} {}", input.arguments.unwrap_or_default());
     run_turn(&app, &id, prompt(&text, input.message_id, input.agent, model)).await

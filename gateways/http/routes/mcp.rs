@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use actix_web::web::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
-use tidecode_actors::mcp::{McpServer, ServerStatus, Source, TIMEOUT_DEFAULT_MS, redact};
-use tidecode_api::mcp::{ServerList, ServerRow};
+use tidecode_actors::mcp::{McpAuthorization, McpServer, ServerStatus, Source, TIMEOUT_DEFAULT_MS, redact};
+use tidecode_api::mcp::{
+    McpLoginCode, McpLoginFinished, McpLoginRequest, McpLoginSettings, McpLoginStarted, McpLogout, ServerList,
+    ServerRow,
+};
 use tidecode_config::{CommandLine, McpDefinition};
 use tidecode_core::tool::server::Health;
 use tidecode_extension::redact_arguments;
@@ -20,6 +23,10 @@ pub fn routes(api: &mut Routes) {
     api.get("/setup/mcp-servers", list, "List MCP servers with their definitions");
     api.post("/setup/mcp-servers", add, "Connect to an MCP server and save it");
     api.delete("/setup/mcp-servers/{name}", remove, "Remove a saved MCP server");
+    api.get("/setup/mcp-servers/{name}/login", login_settings, "What a sign-in to an MCP server needs");
+    api.post("/setup/mcp-servers/{name}/login", start_login, "Start signing in to an MCP server");
+    api.put("/setup/mcp-servers/{name}/login", finish_login, "Finish signing in to an MCP server");
+    api.delete("/setup/mcp-servers/{name}/login", logout, "Forget the sign-in to an MCP server");
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -102,4 +109,33 @@ async fn add(app: Api, directory: RequestDirectory, Body(definition): Body<McpDe
 async fn remove(app: Api, directory: RequestDirectory, name: Path<String>) -> ApiResult<ServerList> {
     app.engine.remove_mcp_server(&directory.0, &name).await?;
     list(app, directory).await
+}
+
+async fn login_settings(app: Api, directory: RequestDirectory, name: Path<String>) -> ApiResult<McpLoginSettings> {
+    Ok(Json(McpLoginSettings { callback_port: app.engine.mcp_callback_port(&directory.0, &name).await? }))
+}
+
+async fn start_login(
+    app: Api,
+    directory: RequestDirectory,
+    name: Path<String>,
+    Body(request): Body<McpLoginRequest>,
+) -> ApiResult<McpLoginStarted> {
+    let page = app.engine.start_mcp_login(&directory.0, &name, &request.redirect_uri, request.scopes).await?;
+    Ok(Json(McpLoginStarted { url: page.url, state: page.state }))
+}
+
+async fn finish_login(
+    app: Api,
+    directory: RequestDirectory,
+    name: Path<String>,
+    Body(McpLoginCode { code, state, iss }): Body<McpLoginCode>,
+) -> ApiResult<McpLoginFinished> {
+    let authorization = McpAuthorization { code: code.into(), state, issuer: iss };
+    let stored = app.engine.finish_mcp_login(&directory.0, &name, authorization).await?;
+    Ok(Json(McpLoginFinished { stored, server: server_row(app.engine.mcp_status(&directory.0, &name).await?) }))
+}
+
+async fn logout(app: Api, directory: RequestDirectory, name: Path<String>) -> ApiResult<McpLogout> {
+    Ok(Json(McpLogout { was_signed_in: app.engine.forget_mcp_login(&directory.0, &name).await? }))
 }

@@ -49,6 +49,9 @@ impl App {
             let before = std::mem::replace(&mut self.completion.word, word.to_owned());
             self.completion.selected = 0;
             self.completion.dismissed = false;
+            if self.completion.word.starts_with('/') {
+                self.read(Read::Commands);
+            }
             if let Some(query) = self.completion.word.strip_prefix('@') {
                 self.read(Read::Files(query.to_owned()));
                 if !before.starts_with('@') {

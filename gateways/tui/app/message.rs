@@ -9,7 +9,7 @@ use tidecode_core::session::{
     Answer, AskId, BlobId, Content, Hit, MessageId, Prompt, Record, Reference, SessionId, Settings, Summary,
 };
 
-use super::facts::{Catalog, DefaultModel, DiffInfo, Memory, ProjectInfo, ProviderFacts};
+use super::facts::{Catalog, DefaultModel, DiffInfo, Memory, ProjectInfo, ProviderFacts, SlashCommand};
 use crate::input::TerminalInput;
 
 pub enum UiMessage {
@@ -27,6 +27,7 @@ pub enum UiMessage {
     Done(String),
 
     Project(Box<ProjectInfo>),
+    Commands(Vec<SlashCommand>),
     Sessions(Vec<Summary>),
     Hits(String, Vec<Hit>),
     /// The last messages of a session: whether the user wrote each, and its text.
@@ -78,6 +79,8 @@ pub enum UiEffect {
 /// One request of each kind is in flight at a time. Of those queued behind it, only the latest is sent.
 pub enum Read {
     Project,
+    /// With the prompts of MCP servers, which this starts.
+    Commands,
     Sessions {
         everywhere: bool,
     },

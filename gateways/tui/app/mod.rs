@@ -194,6 +194,7 @@ impl App {
                 self.sessions = sessions;
                 self.keep_selected_session();
             }
+            UiMessage::Commands(commands) => self.commands = commands,
             UiMessage::Hits(text, hits) => self.with_picker(|picker| picker.hits = (text, hits)),
             UiMessage::Preview(id, messages) => self.with_picker(|picker| picker.set_preview(&id, messages)),
             UiMessage::DefaultModel(model) => self.learn_default(model),

@@ -82,6 +82,9 @@ pub fn best_first<T>(query: &str, items: impl Iterator<Item = T>, text: impl Fn(
 
 impl App {
     pub(super) fn pick(&mut self, list: List) {
+        if matches!(list, List::Palette) {
+            self.read(Read::Commands);
+        }
         let lists_sessions = matches!(list, List::Sessions { .. });
         self.overlay = Some(Overlay::Picker(Picker {
             list,

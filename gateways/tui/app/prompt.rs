@@ -34,8 +34,8 @@ impl App {
             self.draft.rewrite("");
             return self.act_with(command.action.clone(), argument.trim());
         }
-        // A path may start a prompt, but a lone word behind a slash is a mistyped command.
-        let is_word = !name.is_empty() && argument.trim().is_empty() && !name.contains(['/', '.']);
+        // A path or an MCP server's prompt may start one, but a lone word behind a slash is a mistyped command.
+        let is_word = !name.is_empty() && argument.trim().is_empty() && !name.contains(['/', '.', ':']);
         if is_word && self.commands.iter().all(|command| command.name != name) {
             return self.warn(format!("There is no command /{name}; ctrl+p lists them"));
         }

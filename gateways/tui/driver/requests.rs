@@ -36,6 +36,7 @@ pub async fn read(client: &Client, read: Read) -> Option<UiMessage> {
 async fn try_read(client: &Client, read: Read) -> Result<UiMessage, Error> {
     Ok(match read {
         Read::Project => project(client).await?,
+        Read::Commands => UiMessage::Commands(client.get("/command").await?),
         Read::Sessions { everywhere } => UiMessage::Sessions(sessions(client, everywhere).await?),
         Read::Search(text) => {
             let hits = client.get(&format!("/session/search?limit={FOUND_MAX}&text={}", escape(&text))).await?;
@@ -80,7 +81,7 @@ async fn project(client: &Client) -> Result<UiMessage, Error> {
         client.get("/path"),
         client.get("/config"),
         client.get("/agent"),
-        client.get("/command"),
+        client.get("/command?mcp=false"),
         client.trust(false),
         sessions(client, false),
     )?;

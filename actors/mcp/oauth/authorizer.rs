@@ -1,0 +1,106 @@
+//! Sends a server's requests with its stored token, and says what to do when that is not enough.
+
+use std::{fmt, io};
+
+use reqwest::{RequestBuilder, Response, StatusCode};
+use rmcp::transport::streamable_http_client::StreamableHttpError;
+use secrecy::{ExposeSecret, SecretString};
+use tidecode_core::session::Millis;
+use tidecode_provider::{TokenError, TokenSet, TokenStore};
+
+use super::challenge::BearerChallenge;
+use super::client::refresh;
+use crate::mcp::launch::McpLaunch;
+
+type Error = StreamableHttpError<reqwest::Error>;
+
+#[derive(Clone)]
+pub struct Authorizer {
+    tokens: TokenStore,
+    token_name: String,
+    server: String,
+    /// An editor named the server, so the command line does not know it.
+    is_unsaved: bool,
+}
+
+/// The server has refused a request, which therefore had no effect.
+#[derive(Clone, Debug)]
+pub struct SignInNeeded {
+    message: String,
+    pub challenge: BearerChallenge,
+    pub at: Millis,
+}
+
+impl fmt::Display for SignInNeeded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for SignInNeeded {}
+
+impl Authorizer {
+    pub fn of(launch: &McpLaunch, tokens: &TokenStore) -> Option<Self> {
+        let token_name = launch.token_name()?;
+        Some(Self {
+            tokens: tokens.clone(),
+            token_name,
+            server: launch.name.clone(),
+            is_unsaved: launch.owner.is_some(),
+        })
+    }
+
+    /// The response, and the token that it was given for. The token is read each time, so that a sign-in, a refresh
+    /// or a logout in another process counts at once.
+    pub async fn send(&self, request: RequestBuilder) -> Result<(Response, Option<SecretString>), Error> {
+        let again = request.try_clone();
+        // Without a usable token it is sent all the same: the server may need none.
+        let mut token = self.token(None).await;
+        let mut response = with_token(request, &token).send().await?;
+        if response.status() == StatusCode::UNAUTHORIZED
+            && let (Some(again), Ok(Some(refused))) = (again, token.clone())
+        {
+            token = self.token(Some(&refused)).await;
+            if let Ok(Some(_)) = token {
+                response = with_token(again, &token).send().await?;
+            }
+        }
+        let challenge = BearerChallenge::of(response.headers());
+        let lacks_scope = challenge.error.as_deref() == Some("insufficient_scope");
+        let message = match (response.status(), token) {
+            (StatusCode::FORBIDDEN, _) if lacks_scope => {
+                self.advice("it needs more rights", challenge.scope.as_deref())
+            }
+            (StatusCode::UNAUTHORIZED, Ok(None)) => self.advice("it needs a sign-in", None),
+            (StatusCode::UNAUTHORIZED, Ok(Some(_))) => self.advice("it refuses the sign-in", None),
+            (StatusCode::UNAUTHORIZED, Err(TokenError::Refused(cause))) => {
+                self.advice(&format!("the sign-in has ended ({cause})"), None)
+            }
+            (StatusCode::UNAUTHORIZED, Err(cause)) => {
+                return Err(io::Error::other(format!("the sign-in cannot be used just now: {cause}")).into());
+            }
+            (_, token) => return Ok((response, token.ok().flatten())),
+        };
+        Err(io::Error::other(SignInNeeded { message, challenge, at: tidecode_sys::now() }).into())
+    }
+
+    async fn token(&self, refused: Option<&SecretString>) -> Result<Option<SecretString>, TokenError> {
+        Ok(self.tokens.fresh(&self.token_name, refused, refresh).await?.map(|tokens: TokenSet| tokens.access))
+    }
+
+    fn advice(&self, problem: &str, scope: Option<&str>) -> String {
+        // The server wrote the scopes, and the user will paste them into a shell.
+        let is_plain = |scope: &&str| scope.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:/@".contains(c));
+        let scopes = scope.into_iter().flat_map(str::split_whitespace).filter(is_plain);
+        let flags: String = scopes.map(|scope| format!(" --scope={scope}")).collect();
+        let first = if self.is_unsaved { "save it under this name with `tidecode mcp-server add`, and " } else { "" };
+        format!("{problem}; in a terminal, {first}run `tidecode mcp-server login {}{flags}`", self.server)
+    }
+}
+
+fn with_token(request: RequestBuilder, token: &Result<Option<SecretString>, TokenError>) -> RequestBuilder {
+    match token {
+        Ok(Some(token)) => request.bearer_auth(token.expose_secret()),
+        _ => request,
+    }
+}
