@@ -5,6 +5,7 @@ mod asks;
 mod bindings;
 mod conversation;
 mod failures;
+mod mcp;
 mod prompt;
 mod screens;
 mod sessions;

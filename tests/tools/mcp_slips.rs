@@ -153,3 +153,19 @@ fn a_result_with_a_lone_surrogate_arrives_over_http_too() {
     }
     assert_contains(&agent.call("mcp__a__find", json!({ "form": "refusal" })), "closed for the tide");
 }
+
+#[test]
+fn data_that_breaks_the_output_schema_is_passed_on_with_a_note() {
+    let mut list = one_tool();
+    list["tools"][0]["outputSchema"] = json!({ "type": "object", "properties": { "rows": { "type": "integer" } } });
+    let agent = canned(list);
+    let call = |rows: Value| {
+        agent.write("result.json", json!({ "content": [], "structuredContent": { "rows": rows } }).to_string());
+        agent.call("mcp__a__find", json!({}))
+    };
+    assert_eq!(call(json!(3)), r#"{"rows":3}"#);
+    assert_contains(
+        &call(json!("many")),
+        "{\"rows\":\"many\"}\n[the data does not fit the tool's outputSchema: at '/rows'",
+    );
+}

@@ -4,6 +4,7 @@ mod arguments;
 mod characters;
 mod editing;
 mod mcp_client;
+mod mcp_offers;
 mod mcp_server;
 mod mcp_setup;
 mod mcp_slips;
