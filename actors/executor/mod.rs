@@ -226,6 +226,9 @@ impl CallContext {
                 tokio::task::spawn_blocking(|| job(run)).await.map_err(|_| crashed())?
             }
         };
+        if !outcome.images.is_empty() {
+            outcome = tokio::task::spawn_blocking(|| with_fitting_images(outcome)).await.map_err(|_| crashed())?;
+        }
         self.hooks_after(&mut outcome).await;
         self.keep_whole(&mut outcome).await;
         self.add_instructions(&mut outcome, &readable);
@@ -311,4 +314,11 @@ impl CallContext {
     fn report(&self, update: CallUpdate) {
         self.session.do_send(WorkReport::of_call(&self.call, update));
     }
+}
+
+fn with_fitting_images(mut outcome: Outcome) -> Outcome {
+    for note in outcome.images.iter_mut().filter_map(tidecode_workspace::images::fit) {
+        tidecode_core::tool::add_note(&mut outcome.output, note);
+    }
+    outcome
 }

@@ -40,6 +40,7 @@ struct Shared {
 impl Providers {
     /// Opens nothing: each part starts when it is first needed.
     pub fn start(paths: &Paths, vault: Option<Vault>) -> Self {
+        tidecode_provider::use_refreshed_catalog(&paths.data);
         Self(Arc::new(Shared {
             paths: paths.clone(),
             keys: KeyStore::new(&paths.data, vault),
@@ -74,6 +75,12 @@ impl Providers {
     /// Ends the pause of every request that waits to be sent again, unless its provider asked for the pause with a 429.
     pub fn retry_now(&self) {
         self.0.retry_now.notify_waiters();
+    }
+
+    /// Far cheaper than an offer, which reads all of the provider's models from the catalog.
+    pub async fn has_key(&self, provider: tidecode_provider::Provider<'_>) -> Result<bool, crate::Error> {
+        let origin = self.key_origin(provider).await.map_err(|failure| crate::Error::Unavailable(failure.message))?;
+        Ok(origin.is_some())
     }
 
     pub(crate) fn key_lookup(&self, name: String) -> KeyLookup {

@@ -24,8 +24,8 @@ const ABSENCE_AGE_MAX: Duration = Duration::from_secs(1);
 const MISSES_MAX: u32 = 3;
 
 const NO_MODEL: &str = "no model is set up. Any one of these gives you one:
-  - a key: set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, XAI_API_KEY, OPENROUTER_API_KEY, FIREWORKS_API_KEY
-    or TOGETHER_API_KEY, or store one with `tidecode provider set-key PROVIDER`
+  - a key: set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, XAI_API_KEY, OPENROUTER_API_KEY or DEEPSEEK_API_KEY,
+    or store one with `tidecode provider set-key PROVIDER`; `tidecode providers` lists over twenty
   - a running Ollama, llama.cpp, LM Studio or vLLM server, which is found by itself
   - `-m local`, which downloads a small model and runs it with llama.cpp
 To watch a whole turn with no model at all, run `tidecode demo`";

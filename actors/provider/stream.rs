@@ -27,6 +27,8 @@ const ERROR_BYTES_MAX: usize = 64 << 10;
 const COUNTS_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to wait for the end of the body once the reply is whole.
 const TAIL_TIMEOUT: Duration = Duration::from_secs(2);
+/// While a provider pings, a reply may make no progress for this many idle timeouts.
+const PINGED_TIMEOUTS_MAX: u32 = 6;
 /// How many batches may be on their way to the session.
 const UNANSWERED_MAX: usize = 8;
 
@@ -186,6 +188,7 @@ impl ModelRequest {
         let mut spelling = CallSpelling::new(Arc::clone(&self.body.tools));
         let mut idle = pin!(sleep(idle_timeout));
         let mut due = pin!(sleep(idle_timeout));
+        let mut last_progress = Instant::now();
         loop {
             let read = tokio::select! {
                 biased;
@@ -201,6 +204,7 @@ impl ModelRequest {
             let now = Instant::now();
             let before = decoder.progress();
             let was_whole = decoder.is_whole();
+            let pings = decoder.pings();
             let (mut events, is_open) = match read {
                 // The bytes are dropped here: the connection reuses its buffer once nothing points into it.
                 Ok(Some(bytes)) => (decoder.feed(&bytes)?, true),
@@ -222,6 +226,9 @@ impl ModelRequest {
             if decoder.progress() > before || decoder.is_whole() != was_whole {
                 let timeout = if decoder.is_whole() { idle_timeout.min(COUNTS_TIMEOUT) } else { idle_timeout };
                 idle.as_mut().reset(now + timeout);
+                last_progress = now;
+            } else if decoder.pings() > pings && !decoder.is_whole() {
+                idle.as_mut().reset((now + idle_timeout).min(last_progress + idle_timeout * PINGED_TIMEOUTS_MAX));
             }
         }
     }

@@ -17,7 +17,7 @@ use tidecode_core::session::{
 use tidecode_core::tool::{self, Detail, Outcome};
 use tidecode_exec::Jobs;
 use tidecode_extension::{Agent, Project};
-use tidecode_provider::{Model, Preamble, RequestBody, RequestEncoder, Tuning};
+use tidecode_provider::{Model, Preamble, Quirk, RequestBody, RequestEncoder, Tuning};
 use tidecode_tools::Tool;
 use tokio_util::sync::CancellationToken;
 
@@ -180,6 +180,7 @@ impl Preparer {
             agent: agent.name.clone(),
             context: model.as_ref().map_or(u64::MAX, |model| model.context),
             effort: options.effort.or(settings.effort).or(config.effort),
+            begin_patch: model.as_ref().is_some_and(|model| model.has(Quirk::BeginPatch)),
             system: options.system,
             switches: options.tools,
             safe_mode: options.safe_mode,

@@ -35,6 +35,8 @@ pub(super) struct ToolSetKey {
     pub agent: String,
     pub context: u64,
     pub effort: Option<Effort>,
+    /// The model was trained on the `*** Begin Patch` form.
+    pub begin_patch: bool,
     pub system: Option<String>,
     pub switches: BTreeMap<String, bool>,
     pub safe_mode: bool,
@@ -74,6 +76,9 @@ impl ToolSet {
             jail: project.jail.clone(),
             small_context: cache_key.context <= SMALL_CONTEXT_TOKENS,
         });
+        if cache_key.begin_patch {
+            toolbox.ask_for_begin_patch();
+        }
         for tool in tools::ask::tools().into_iter().chain(project.skill_tool()) {
             toolbox.add(tool);
         }
@@ -97,6 +102,7 @@ impl ToolSet {
             temperature: agent.temperature.or(config.temperature),
             top_p: agent.top_p.or(config.top_p),
             max_tokens: config.max_tokens,
+            reasons: true,
         };
         let traits = |tool: &Arc<dyn Tool>| {
             (tool.spec().name.clone(), Traits { class: tool.class(), label: tool.spec().label.clone() })

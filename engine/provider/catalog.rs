@@ -1,15 +1,27 @@
 //! What tidecode knows of providers and models without asking them.
 
+mod family;
+mod import;
+mod quirk;
+mod refresh;
+mod table;
+
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use tidecode_core::model::Effort;
 
-use crate::{Price, Protocol, Thinking};
+use crate::{Price, Protocol};
+pub(crate) use family::{Family, host_quirks};
+pub use quirk::Quirk;
+pub use refresh::{CatalogUpdate, refresh_catalog};
+pub(crate) use table::ModelTable;
+pub use table::use_refreshed_catalog;
 
 #[derive(Deserialize)]
 struct Catalog {
     providers: Vec<Builtin>,
-    families: Vec<Family>,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,6 +35,7 @@ pub(crate) struct Builtin {
     pub env: Vec<String>,
     /// The model that it picks by itself.
     pub chat: Option<String>,
+    /// Corrections and additions to the generated table.
     pub models: Vec<ModelInfo>,
 }
 
@@ -48,10 +61,16 @@ impl ProviderKind {
 }
 
 /// What the catalog, the config or a provider's own list says of a model.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModelInfo {
     pub id: String,
+    /// Only where one provider serves several protocols.
+    pub protocol: Option<Protocol>,
+    /// The levels of reasoning that it takes at this provider, lowest first. Empty if it does not reason.
+    pub efforts: Option<Vec<Effort>>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub quirks: BTreeSet<Quirk>,
     pub name: Option<String>,
     pub context: Option<u64>,
     pub output: Option<u64>,
@@ -66,6 +85,9 @@ impl ModelInfo {
         let other = other.cloned().unwrap_or_default();
         Self {
             id: self.id,
+            protocol: self.protocol.or(other.protocol),
+            efforts: self.efforts.or(other.efforts),
+            quirks: &self.quirks | &other.quirks,
             name: self.name.or(other.name),
             context: self.context.or(other.context),
             output: self.output.or(other.output),
@@ -75,22 +97,9 @@ impl ModelInfo {
     }
 }
 
-#[derive(Deserialize)]
-struct Family {
-    prefixes: Vec<String>,
-    thinking: Thinking,
-}
-
 static CATALOG: LazyLock<Catalog> =
     LazyLock::new(|| serde_json::from_str(include_str!("catalog.json")).expect("the catalog is valid"));
 
 pub(crate) fn builtins() -> &'static [Builtin] {
     &CATALOG.providers
-}
-
-/// By the first family that the model's name fits, so that a model newer than the catalog gets its family's settings.
-pub(crate) fn thinking(model: &str) -> Thinking {
-    let name = model.rsplit('/').next().unwrap_or(model).to_lowercase();
-    let family = CATALOG.families.iter().find(|family| family.prefixes.iter().any(|prefix| name.starts_with(prefix)));
-    family.map(|family| family.thinking.clone()).unwrap_or_default()
 }

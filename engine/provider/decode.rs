@@ -71,6 +71,11 @@ impl Decoder {
         self.draft.progress
     }
 
+    /// How many events have said that the model is still at work. A comment, which any proxy may add, is not one.
+    pub fn pings(&self) -> usize {
+        self.draft.pings
+    }
+
     fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let Self { events, reader, mender, draft, .. } = self;
         let read = events.feed(bytes, &mut |data| match data {
@@ -127,6 +132,7 @@ pub(crate) fn too_large() -> Fault {
 pub(crate) struct Draft {
     events: Vec<StreamEvent>,
     progress: usize,
+    pub pings: usize,
     pub calls: Vec<DraftCall>,
     /// Set once the model has said why it stopped. Only counts may follow.
     pub finish: Option<Finish>,

@@ -12,7 +12,7 @@ use tidecode_sys::sync::lock;
 
 use crate::entry::{PastReply, Piece, ReplyView, pieces};
 use crate::protocol::chat;
-use crate::{Model, Protocol};
+use crate::{Model, Protocol, Quirk};
 
 /// History is kept in blocks of about this size, which requests share. Only the unfinished one is copied.
 const BLOCK_BYTES: usize = 32 << 10;
@@ -23,6 +23,24 @@ pub struct Tuning {
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub max_tokens: Option<u64>,
+    /// Whether to ask for reasoning, and for its text, even if no effort is set.
+    pub reasons: bool,
+}
+
+impl Tuning {
+    /// Cut down to what `model` takes. `reasons` then says whether the request asks for reasoning.
+    fn for_model(self, model: &Model) -> Self {
+        let thinking = &model.thinking;
+        let temperature = self.temperature.filter(|_| !thinking.fixed_sampling);
+        let top_p = self.top_p.filter(|_| !thinking.fixed_sampling);
+        // These protocols refuse sampling settings beside reasoning, and what the user has set wins over a default.
+        let is_exclusive = matches!(model.endpoint.protocol, Protocol::Messages | Protocol::Responses);
+        let is_ruled_out = is_exclusive && temperature.or(top_p).is_some();
+        let by_default = self.reasons && thinking.is_known && !is_ruled_out;
+        let effort = self.effort.or(thinking.default.filter(|_| by_default)).and_then(|it| thinking.nearest(it));
+        let reasons = effort.map_or(by_default, |effort| effort != Effort::None);
+        Self { effort, temperature, top_p, reasons, ..self }
+    }
 }
 
 /// All of a request but its messages. Sessions share one, and with it its encoding.
@@ -54,13 +72,7 @@ impl Preamble {
         if let Some((_, head)) = heads.iter().find(|(known, _)| *known == shape) {
             return head.clone();
         }
-        let tuning = Tuning {
-            effort: self.tuning.effort.and_then(|effort| model.thinking.nearest(effort)),
-            temperature: self.tuning.temperature.filter(|_| !model.thinking.fixed_sampling),
-            top_p: self.tuning.top_p.filter(|_| !model.thinking.fixed_sampling),
-            max_tokens: self.tuning.max_tokens,
-        };
-        let mut request = model.endpoint.protocol.request(model, self, tuning);
+        let mut request = model.endpoint.protocol.request(model, self, self.tuning.for_model(model));
         // Settings that are unset are left out. Tool schemas lie in an array, and so stay as they are.
         drop_nulls(&mut request);
         let mut head = request.to_string();
@@ -139,14 +151,16 @@ impl RequestEncoder {
 
     fn append(&mut self, model: &Model, entry: ModelMessage) {
         let protocol = model.endpoint.protocol;
+        let takes_images = !model.has(Quirk::TextOnly);
         let messages = match entry {
             ModelMessage::User { content, images } => {
-                let pieces = pieces(content, images);
+                let pieces = pieces(content, images && takes_images);
                 self.has_images |= pieces.iter().any(Piece::is_image);
                 Vec::from_iter(protocol.user(&pieces))
             }
             ModelMessage::Reply { model: author, parts, masked, images } => {
-                let reply = PastReply::new(parts, ReplyView { own: *author == model.key, masked, images }, protocol);
+                let view = ReplyView { own: *author == model.key, masked, images: images && takes_images };
+                let reply = PastReply::new(parts, view, model);
                 self.has_images |= reply.calls().any(|call| call.images.iter().any(Piece::is_image));
                 protocol.reply(&reply)
             }
@@ -187,7 +201,7 @@ fn write(bytes: &mut Vec<u8>, message: &Value) {
 /// A hash of everything about a model that a request's bytes depend on.
 fn shape(model: &Model) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (model.output, model.is_output_known).hash(&mut hasher);
+    (model.output, model.is_output_known, &model.quirks).hash(&mut hasher);
     (&model.key, &model.thinking, model.endpoint.protocol, &model.endpoint.base).hash(&mut hasher);
     hasher.finish()
 }

@@ -6,11 +6,12 @@ use serde_json::Value;
 use tidecode_core::session::{Call, Content, Part};
 use tidecode_core::tool::{Detail, Status};
 
-use crate::Protocol;
+use crate::{Model, Protocol, Quirk};
 
 /// The least that any protocol allows.
 const CALL_ID_BYTES_MAX: usize = 40;
 const TOOL_NAME_BYTES_MAX: usize = 64;
+const SHORT_CALL_ID_BYTES: usize = 9;
 
 const IMAGE_NOTE: &str = "[An image was here. It is left out because the model could not take it.]";
 const MASK_NOTE: &str = "[Old result, left out to save space. The call was made, and its effects stand.]";
@@ -48,6 +49,8 @@ pub(crate) struct ReplyView {
 
 /// An earlier reply, cut down to what this model may be sent. Another model's has no reasoning and no signatures.
 pub(crate) struct PastReply<'a> {
+    /// The model that it is sent to.
+    pub reader: &'a Model,
     pub own: bool,
     pub blocks: Vec<Block<'a>>,
 }
@@ -69,16 +72,16 @@ pub(crate) struct SettledCall<'a> {
 }
 
 impl<'a> PastReply<'a> {
-    pub fn new(parts: &'a [Part], view: ReplyView, protocol: Protocol) -> Self {
+    pub fn new(parts: &'a [Part], view: ReplyView, reader: &'a Model) -> Self {
         let blocks = parts.iter().filter_map(|part| match part {
             Part::Text(prose) => (!prose.text.trim().is_empty()).then_some(Block::Text(&prose.text)),
             Part::Reasoning(prose) => view.own.then(|| Block::Reasoning {
                 text: &prose.text,
                 thought_signature: prose.thought_signature.as_ref().unwrap_or(&Value::Null),
             }),
-            Part::Call(call) => Some(Block::Call(SettledCall::new(call, view, protocol))),
+            Part::Call(call) => Some(Block::Call(SettledCall::new(call, view, reader))),
         });
-        Self { own: view.own, blocks: blocks.collect() }
+        Self { reader, own: view.own, blocks: blocks.collect() }
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &SettledCall<'a>> {
@@ -105,7 +108,7 @@ impl<'a> PastReply<'a> {
 }
 
 impl<'a> SettledCall<'a> {
-    fn new(call: &'a Call, view: ReplyView, protocol: Protocol) -> Self {
+    fn new(call: &'a Call, view: ReplyView, reader: &Model) -> Self {
         let outcome = call.outcome.as_ref();
         let output = outcome.map(|outcome| outcome.output.as_str()).filter(|output| !output.trim().is_empty());
         let output = output.unwrap_or("(no output)");
@@ -115,12 +118,9 @@ impl<'a> SettledCall<'a> {
         let failed = outcome.is_none_or(|outcome| outcome.status == Status::Failed);
         let mask_note = if failed { FAILED_MASK_NOTE } else { MASK_NOTE };
         let is_masked = view.masked && !is_refused && output.len() > mask_note.len();
-        let id = call.id.as_str();
         let tool = call.tool.as_str();
-        // A model knows its own ids best: some expect their own pattern back.
-        let keep_id = is_plain(id, CALL_ID_BYTES_MAX) || (view.own && protocol != Protocol::Messages);
         Self {
-            id: if keep_id { id.into() } else { substitute("call", id) },
+            id: call_id(call.id.as_str(), view, reader),
             tool: if is_plain(tool, TOOL_NAME_BYTES_MAX) { tool.into() } else { substitute("unknown", tool) },
             arguments: &call.arguments,
             thought_signature: call.thought_signature.as_ref().filter(|_| view.own).unwrap_or(&Value::Null),
@@ -133,6 +133,23 @@ impl<'a> SettledCall<'a> {
     pub fn input(&self) -> Value {
         serde_json::from_str(self.arguments).unwrap_or_else(|_| Value::Object(serde_json::Map::new()))
     }
+}
+
+/// The id itself if `reader` takes it, or else one made from it, which is the same in every request.
+fn call_id<'a>(id: &'a str, view: ReplyView, reader: &Model) -> Cow<'a, str> {
+    if reader.has(Quirk::ShortCallIds) {
+        let is_short = id.len() == SHORT_CALL_ID_BYTES && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        return if is_short { id.into() } else { short_id(id).into() };
+    }
+    // A model knows its own ids best: some expect their own pattern back.
+    let is_kept = is_plain(id, CALL_ID_BYTES_MAX) || (view.own && reader.endpoint.protocol != Protocol::Messages);
+    if is_kept { id.into() } else { substitute("call", id) }
+}
+
+/// The id's hash in base 36.
+fn short_id(id: &str) -> String {
+    let hashes = std::iter::successors(Some(xxhash_rust::xxh3::xxh3_64(id.as_bytes())), |rest| Some(rest / 36));
+    hashes.take(SHORT_CALL_ID_BYTES).filter_map(|rest| char::from_digit((rest % 36) as u32, 36)).collect()
 }
 
 /// Whether every protocol takes this as a name or an id.

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 use serde_json::Value;
+use tidecode_core::model::ModelKey;
 use tidecode_core::session::{Failure, FailureKind};
 
 use crate::http::causes;
@@ -34,11 +35,22 @@ const OVERFLOW: &[&str] = &[
     "exceeded model token limit",
     "reduce the length of the messages",
     "request_too_large",
+    "range of input length",
+    "exceeds max length",
+    "maximum allowed input length",
+    "model_max_prompt_tokens_exceeded",
+    "prompt token count",
 ];
 /// How OpenAI says that one request has more tokens than the rate limit allows in a minute.
 const NEVER_FITS: &[&str] = &["request too large"];
 const OUT_OF_CREDIT: &[&str] =
     &["insufficient_quota", "usage_limit_reached", "billing_error", "credit balance", "insufficient balance"];
+/// Z.ai's code for a plan whose quota is spent.
+const QUOTA_SPENT_CODE: &str = "1308";
+/// How hosts refuse a request that lacks one of their quirks.
+const WRONG_FAMILY: &[&str] = &["reasoning_content", "tool call id"];
+/// OpenAI gives summaries of some models' reasoning only to organizations that it has verified.
+const NO_SUMMARY: &str = "verified to generate reasoning summaries";
 /// Rate limits that no short wait lifts.
 const LONG_LIMIT: &[&str] = &["perday", "per day", "per-day", "daily", "weekly", "monthly", " days"];
 /// Google and xAI refuse a key with status 400.
@@ -170,11 +182,26 @@ impl Fault {
             (FailureKind::RateLimited, _) if !self.retry => {
                 ". Check the account's credit and limits, or choose another model".into()
             }
+            (FailureKind::Provider, _) => quirk_advice(&what, model).unwrap_or_default(),
             _ => String::new(),
         };
         let message = format!("{} {}{fix}", endpoint.provider, what.trim_end_matches('.'));
         Failure { kind, message, status: self.status }
     }
+}
+
+/// The config that mends a refusal, where the provider's words point to a quirk.
+fn quirk_advice(what: &str, model: &Model) -> Option<String> {
+    let what = what.to_lowercase();
+    let ModelKey { provider, model } = &model.key;
+    if what.contains(NO_SUMMARY) {
+        return Some(format!(". To go without them, set provider.{provider}.quirks.no_reasoning_summary to true"));
+    }
+    WRONG_FAMILY.iter().any(|phrase| what.contains(phrase)).then(|| {
+        format!(
+            ". Say which model this is in provider.{provider}.models.{model}.family, such as `deepseek` or `mistral`"
+        )
+    })
 }
 
 /// The object that describes the error, wherever this provider puts it.
@@ -198,7 +225,7 @@ fn classify(status: Option<u16>, after: Option<Duration>, body: &[u8]) -> Fault 
         Some(401) => (FailureKind::Auth, false),
         _ if says(BAD_KEY) => (FailureKind::Auth, false),
         Some(402) => (FailureKind::RateLimited, false),
-        _ if says(OUT_OF_CREDIT) => (FailureKind::RateLimited, false),
+        _ if says(OUT_OF_CREDIT) || error["code"] == QUOTA_SPENT_CODE => (FailureKind::RateLimited, false),
         None | Some(429) if says(NEVER_FITS) => (FailureKind::Overflow, false),
         Some(429) => (FailureKind::RateLimited, !says(LONG_LIMIT)),
         Some(413) => (FailureKind::Overflow, false),

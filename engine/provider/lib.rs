@@ -15,7 +15,7 @@ mod setup;
 mod sse;
 mod vault;
 
-pub use catalog::{ModelInfo, ProviderKind};
+pub use catalog::{CatalogUpdate, ModelInfo, ProviderKind, Quirk, refresh_catalog, use_refreshed_catalog};
 pub use decode::Decoder;
 pub use download::Weights;
 pub use encode::{Preamble, RequestBody, RequestEncoder, Tuning};

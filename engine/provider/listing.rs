@@ -174,6 +174,7 @@ fn facts(entry: &Value) -> ModelInfo {
         ]),
         price: price(&entry["pricing"]),
         tools: entry["supports_tools"].as_bool().or(tools),
+        ..ModelInfo::default()
     }
 }
 

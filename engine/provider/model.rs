@@ -1,5 +1,6 @@
 //! A model that is ready to be called, and the endpoint that serves it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -8,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use tidecode_core::model::{Effort, ModelKey, Usage};
 
-use crate::Protocol;
+use crate::{Protocol, Quirk};
 
 /// Shorter values are placeholders, and hiding them would garble ordinary words.
 const SECRET_BYTES_MIN: usize = 6;
@@ -28,10 +29,15 @@ pub struct Model {
     /// Without one, a reply costs what the provider says it did, or else nothing.
     pub price: Option<Price>,
     pub thinking: Thinking,
+    pub quirks: BTreeSet<Quirk>,
     pub endpoint: Endpoint,
 }
 
 impl Model {
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
+    }
+
     /// Whether the cost of its replies is known: by its price, or because its provider states it.
     pub fn has_cost(&self) -> bool {
         self.price.is_some() || ["openrouter", "xai"].contains(&self.key.provider.as_str())
@@ -49,6 +55,12 @@ pub struct Thinking {
     /// It refuses a temperature, as most reasoning models do.
     #[serde(default)]
     pub fixed_sampling: bool,
+    /// It is known to reason, and how to ask it to. Any other model is asked only if the user sets an effort.
+    #[serde(skip)]
+    pub is_known: bool,
+    /// The effort to ask for when none is set, because it would not reason otherwise.
+    #[serde(default)]
+    pub default: Option<Effort>,
 }
 
 impl Default for Thinking {
@@ -57,6 +69,8 @@ impl Default for Thinking {
             efforts: vec![Effort::None, Effort::Low, Effort::Medium, Effort::High],
             budget: false,
             fixed_sampling: false,
+            is_known: false,
+            default: None,
         }
     }
 }
@@ -127,10 +141,6 @@ impl Endpoint {
     /// A base without its password or query, either of which may hold a key.
     pub fn shown(base: &Url) -> String {
         format!("{}{}", base.origin().ascii_serialization(), base.path().trim_end_matches('/'))
-    }
-
-    pub fn is_at(&self, host: &str) -> bool {
-        self.base.host_str().is_some_and(|own| own.ends_with(host))
     }
 
     /// Some providers quote the key in their errors.

@@ -1,6 +1,7 @@
 //! A provider as the catalog, the config and the environment describe it together.
 
-use std::collections::HashSet;
+mod models;
+
 use std::time::Duration;
 
 use reqwest::Url;
@@ -12,7 +13,8 @@ use tidecode_core::session::{Failure, FailureKind};
 use tidecode_sys::env;
 
 use crate::catalog::{self, Builtin};
-use crate::{Endpoint, Model, ModelInfo, Price, Protocol, ProviderKind, Thinking};
+use crate::protocol::AZURE_PACKAGE;
+use crate::{Endpoint, Model, ModelInfo, Price, Protocol, ProviderKind, Quirk};
 
 const IDLE_TIMEOUT_MS: u64 = 300_000;
 const RETRY_DELAY_MS: u64 = 2000;
@@ -110,6 +112,10 @@ impl<'a> Provider<'a> {
 
     pub fn protocol(&self) -> Protocol {
         let package = self.config.and_then(|config| config.npm.as_deref());
+        // Azure's older addresses name a deployment, and have no Responses under them.
+        if package == Some(AZURE_PACKAGE) && self.configured_base().is_some_and(|base| base.contains("/deployments/")) {
+            return Protocol::Chat;
+        }
         package.map(Protocol::from_package).or(self.builtin.map(|builtin| builtin.protocol)).unwrap_or_default()
     }
 
@@ -143,7 +149,9 @@ impl<'a> Provider<'a> {
     pub fn base(&self) -> Result<Url, Failure> {
         let id = self.id;
         let protocol = self.protocol();
-        let by_package = || catalog::builtins().iter().find(|it| protocol != Protocol::Chat && it.protocol == protocol);
+        let package = self.config.and_then(|config| config.npm.as_deref());
+        let is_makers = protocol != Protocol::Chat && package == Some(protocol.package());
+        let by_package = || catalog::builtins().iter().find(|it| is_makers && it.protocol == protocol);
         let default = self.builtin.or_else(by_package).and_then(|builtin| builtin.base.as_deref());
         if let (Some((name, host)), Some(default)) = (self.moved_to(), default) {
             return host_url(&host, default).ok_or_else(|| setup_failure(format!("{name} is not a host or a URL")));
@@ -228,37 +236,6 @@ impl<'a> Provider<'a> {
         }
     }
 
-    /// The known model that another program means by `name`: its id, or a family such as `sonnet`.
-    /// Of a family it is the `current` model, or else the newest.
-    pub fn model_called(&self, name: &str, current: &str) -> Option<String> {
-        let family = format!("claude-{}-", name.to_ascii_lowercase());
-        if current.contains(&family) {
-            return Some(current.to_owned());
-        }
-        let ids = self.models(&[]).into_iter().map(|facts| facts.id);
-        ids.filter(|id| id == name || id.contains(&family)).max()
-    }
-
-    /// Config first, then the catalog, then what the provider `listed`.
-    pub fn facts(&self, model: &str, listed: &[ModelInfo]) -> ModelInfo {
-        let own = self.config.and_then(|config| config.models.get(model)).cloned().unwrap_or_default();
-        let configured = ModelInfo {
-            id: model.to_owned(),
-            name: own.name,
-            context: own.limit.context.filter(|&tokens| tokens > 0),
-            output: own.limit.output.filter(|&tokens| tokens > 0),
-            price: own.cost.map(|cost| Price {
-                input: cost.input,
-                output: cost.output,
-                cache_read: cost.cache_read,
-                cache_write: cost.cache_write,
-                above: None,
-            }),
-            tools: None,
-        };
-        configured.or(self.catalog().iter().find(|known| known.id == model)).or(self.among(model, listed))
-    }
-
     /// The entry of a provider's list that answers to this name.
     pub fn among<'l>(&self, model: &str, listed: &'l [ModelInfo]) -> Option<&'l ModelInfo> {
         listed.iter().find(|facts| facts.id == model).or_else(|| match (self.kind(), listed) {
@@ -267,19 +244,6 @@ impl<'a> Provider<'a> {
             (ProviderKind::LlamaCpp | ProviderKind::Launched, [only]) => Some(only),
             _ => None,
         })
-    }
-
-    fn catalog(&self) -> &'static [ModelInfo] {
-        self.builtin.map_or(&[], |builtin| &builtin.models)
-    }
-
-    /// Every model that any source names.
-    pub fn models(&self, listed: &[ModelInfo]) -> Vec<ModelInfo> {
-        let configured = self.config.into_iter().flat_map(|config| config.models.keys());
-        let ids = configured.chain(self.catalog().iter().chain(listed).map(|facts| &facts.id));
-        let mut seen = HashSet::new();
-        let ids = ids.map(String::as_str).chain(self.default_model()).filter(|id| seen.insert(*id));
-        ids.map(|id| self.facts(id, listed)).collect()
     }
 
     pub fn limits(&self, facts: &ModelInfo) -> TokenLimits {
@@ -293,11 +257,10 @@ impl<'a> Provider<'a> {
         }
     }
 
-    pub fn thinking(&self, facts: &ModelInfo) -> Thinking {
-        catalog::thinking(&facts.id)
-    }
-
-    pub fn model(&self, facts: ModelInfo, endpoint: Endpoint) -> Model {
+    pub fn model(&self, facts: ModelInfo, mut endpoint: Endpoint) -> Model {
+        endpoint.protocol = self.own_protocol(&facts).unwrap_or(endpoint.protocol);
+        let quirks = self.quirks(&facts);
+        let unknown_name = self.unknown_name(&facts.id);
         let TokenLimits { context, output } = self.limits(&facts);
         let thinking = self.thinking(&facts);
         let key = ModelKey { provider: self.id.to_owned(), model: facts.id };
@@ -310,8 +273,10 @@ impl<'a> Provider<'a> {
         });
         // A model on the user's own machine is free, which is a price.
         let price = facts.price.or_else(|| (self.kind() != ProviderKind::Remote).then(Price::default));
-        let is_output_known = self.kind() == ProviderKind::Remote && facts.output.is_some();
-        Model { key, context, output, is_output_known, warning, price, thinking, endpoint }
+        let has_limit = facts.output.is_some() || quirks.contains(&Quirk::SmallDefaultOutput);
+        let is_output_known = self.kind() == ProviderKind::Remote && has_limit;
+        let warning = warning.or(unknown_name);
+        Model { key, context, output, is_output_known, warning, price, thinking, quirks, endpoint }
     }
 }
 

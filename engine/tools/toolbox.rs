@@ -63,6 +63,11 @@ impl Toolbox {
         toolbox
     }
 
+    /// Describes `apply_patch` in the `*** Begin Patch` form. It takes both forms either way.
+    pub fn ask_for_begin_patch(&mut self) {
+        self.define(&patch::BEGIN_PATCH);
+    }
+
     fn define(&mut self, definition: &Definition) {
         let Definition { name, summary, advice, aliases, permission, ref label, parameters, class, prepare } =
             *definition;

@@ -1,13 +1,12 @@
 //! Taking in a file that a user attaches, and presenting it to the model.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
 use tidecode_core::image::image_type;
 use tidecode_core::session::{Attachment, AttachmentId, Blobs, Content};
 use tidecode_sys::Generate;
 
-use crate::as_text;
 use crate::outputs::{media_type, text_type};
+use crate::{as_text, images};
 
 pub const BYTES_MAX: usize = 16 << 20;
 const SIDE_PIXELS_MAX: usize = 8_000;
@@ -35,7 +34,7 @@ pub fn ingest(filename: &str, bytes: Vec<u8>, blobs: &mut Blobs) -> Result<Attac
 /// A file that comes inside a prompt. The bytes say what it is: a provider refuses an image whose stated type is wrong.
 pub fn inline(bytes: &[u8], filename: Option<String>) -> Result<Content, String> {
     if let Some(mime) = image_type(bytes) {
-        return Ok(Content::Image { mime: mime.to_owned(), data: BASE64_STANDARD.encode(bytes), filename });
+        return Ok(images::content(mime, bytes, filename));
     }
     let name = filename.as_deref().unwrap_or("the attachment");
     let text = as_text(bytes).ok_or_else(|| format!("{name} is neither UTF-8 text nor a PNG, JPEG, WebP or GIF image"));
@@ -139,6 +138,5 @@ pub fn document_note(Attachment { id, filename, mime, size, .. }: &Attachment) -
 }
 
 pub fn image(attachment: &Attachment, bytes: &[u8]) -> Content {
-    let Attachment { filename, mime, .. } = attachment.clone();
-    Content::Image { mime, data: BASE64_STANDARD.encode(bytes), filename: Some(filename) }
+    images::content(&attachment.mime, bytes, Some(attachment.filename.clone()))
 }

@@ -7,6 +7,7 @@ pub mod file;
 mod find;
 mod git;
 mod ignore;
+pub mod images;
 mod listing;
 pub mod outputs;
 mod repository;

@@ -36,12 +36,13 @@ pub const MODES: [(Mode, &str, &str, &str); 4] = [
     (Mode::Plan, "plan", "Plan", "Only reads, until a plan is accepted"),
 ];
 
-const EFFORTS: [(Effort, &str, &str); 6] = [
+const EFFORTS: [(Effort, &str, &str); 7] = [
     (Effort::None, "none", "None"),
     (Effort::Minimal, "minimal", "Minimal"),
     (Effort::Low, "low", "Low"),
     (Effort::Medium, "medium", "Medium"),
     (Effort::High, "high", "High"),
+    (Effort::XHigh, "xhigh", "Extra high"),
     (Effort::Max, "max", "Max"),
 ];
 
@@ -74,7 +75,13 @@ impl Menu {
             Ok(offer) => offer,
             Err(_) => providers.known_offer(provider).await,
         };
-        let offers = join_all(Provider::all(config).into_iter().map(offer)).await;
+        let mut usable = Vec::new();
+        for provider in Provider::all(config) {
+            if !provider.needs_key() || providers.has_key(provider).await.unwrap_or(false) {
+                usable.push(provider);
+            }
+        }
+        let offers = join_all(usable.into_iter().map(offer)).await;
         let mut models = Vec::new();
         for offer in offers.iter().flatten().filter(|offer| offer.obstacle.is_none()) {
             models.extend(offer.models.iter().map(|model| {

@@ -2,18 +2,20 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::{Args, Subcommand};
 use tidecode_api::setup::{ModelList, ModelRow, Role, RoleList, RoleRow, Selection};
 use tidecode_client::escape;
+use tidecode_config::Paths;
 use tidecode_core::model::ModelKey;
+use tidecode_provider::{CatalogUpdate, refresh_catalog};
 
 use super::output::{OutputArgs, columns, notify};
 use super::{BadUsage, Global, connect, waiting};
 
 /// List models, and choose the default ones
 #[derive(Args)]
-#[command(after_help = "Example:\n  tidecode model select anthropic/claude-opus-5")]
+#[command(after_help = "Example:\n  tidecode model select anthropic/claude-opus-5-6")]
 pub struct ModelCommand {
     #[command(subcommand)]
     action: Action,
@@ -90,12 +92,19 @@ pub struct Models {
     /// Only this provider's
     provider: Option<String>,
 
+    /// Download the latest limits and prices of all providers' models, in place of listing any
+    #[arg(long, conflicts_with = "provider")]
+    refresh: bool,
+
     #[command(flatten)]
     output: OutputArgs,
 }
 
 impl Models {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
+        if self.refresh {
+            return self.refresh(global).await;
+        }
         let query = self.provider.as_ref().map(|id| format!("?provider={}", escape(id))).unwrap_or_default();
         let mut list = models(global, &query).await?;
         list.models.retain(|row| row.available);
@@ -107,5 +116,23 @@ impl Models {
             [format!("{}/{}", row.provider, row.id), format!("{} tokens", row.context_window), tools.to_owned()]
         };
         self.output.print(&list, || columns(list.models.iter().map(cells)))
+    }
+
+    async fn refresh(self, global: &Global) -> Result<ExitCode> {
+        if global.server.is_some() {
+            return Err(BadUsage::error(
+                "--refresh writes to this machine's data directory: run it where the server runs",
+            ));
+        }
+        let paths = Paths::from_env()?;
+        paths.create_data()?;
+        let refreshed = waiting("downloading the catalog", refresh_catalog(&paths.data)).await;
+        let update = refreshed.map_err(|cause| anyhow!("the catalog is unchanged: {cause}"))?;
+        self.output.print(&update, || {
+            let CatalogUpdate { source, generated, providers, models, is_newer } = &update;
+            let day = generated.split('T').next().unwrap_or_default();
+            let state = if *is_newer { "The catalog now has" } else { "The built-in catalog is as new as these" };
+            format!("{state} {models} models of {providers} providers, from {source} of {day}.")
+        })
     }
 }

@@ -225,7 +225,7 @@ fn effort_is_mapped_to_what_each_model_takes() {
             json!({"type": "enabled", "budget_tokens": 8192}),
         ),
         ("anthropic", "claude-haiku-4-5", Effort::None, "/thinking", Value::Null),
-        ("openai", "gpt-5.6-sol", Effort::Max, "/reasoning", json!({"effort": "xhigh", "summary": "auto"})),
+        ("openai", "gpt-5.6-sol", Effort::Max, "/reasoning", json!({"effort": "max", "summary": "auto"})),
         ("openai", "gpt-5.6-sol", Effort::None, "/reasoning", json!({"effort": "none"})),
         ("openai", "gpt-4o", Effort::High, "/reasoning", Value::Null),
         ("openai", "gpt-4o", Effort::High, "/include", Value::Null),
@@ -258,7 +258,7 @@ fn effort_is_mapped_to_what_each_model_takes() {
 
 #[test]
 fn a_temperature_goes_only_to_models_that_take_one() {
-    let tuning = Tuning { temperature: Some(0.5), ..Tuning::default() };
+    let tuning = Tuning { temperature: Some(0.5), reasons: true, ..Tuning::default() };
     let sent = |name| check(&model_of(&Config::default(), "anthropic", name), tuning, &[])["temperature"].clone();
     assert_eq!((sent("claude-haiku-4-5"), sent("claude-opus-5")), (json!(0.5), Value::Null));
 }

@@ -124,3 +124,19 @@ fn a_failure_holds_no_key_and_no_control_character() {
     assert_eq!(failure(&fault, false).message, expected);
     assert!(!format!("{:?}", model(Protocol::Chat, "m")).contains(KEY));
 }
+
+#[test]
+fn more_hosts_words_for_a_long_request_and_a_spent_quota() {
+    for message in [
+        "Range of input length should be [1, 129024]",
+        "Prompt exceeds max length",
+        "Input length 140000 exceeds the maximum allowed input length of 131040 tokens",
+        "prompt token count of 140000 exceeds the limit of 128000",
+    ] {
+        check(400, json!({"message": message}), FailureKind::Overflow, false);
+    }
+    check(429, json!({"code": "1308", "message": "Usage limit reached for 5 hour"}), FailureKind::RateLimited, false);
+    let unverified =
+        json!({"error": {"message": "Your organization must be verified to generate reasoning summaries."}});
+    assert!(failure(&answer(400, &[], &unverified), false).message.contains("quirks.no_reasoning_summary"));
+}

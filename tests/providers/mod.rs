@@ -1,16 +1,21 @@
 //! Model providers: their protocols, their failures, their keys, and conversations that outgrow the context.
 
+mod catalog;
 mod compaction;
 mod decoding;
 mod discovery;
 mod encoding;
 mod faults;
 mod fuzz;
+mod images;
 mod limiter;
 mod local;
+mod quirks;
 mod recordings;
+mod sdk_types;
 mod setup;
 mod socks;
+mod stand_ins;
 mod turns;
 
 use serde_json::{Value, json};

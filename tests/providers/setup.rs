@@ -67,7 +67,7 @@ fn storing_a_key_makes_its_models_available() {
     let stored = json(&sandbox, &["provider", "set-key", "openai", "--from-env", "MY_KEY"]);
     assert_eq!(
         (&stored["kind"], &stored["has_credential"], &stored["models"][0]["id"]),
-        (&json!("openai"), &json!(true), &json!("gpt-5.6-sol"))
+        (&json!("openai"), &json!(true), &json!("gpt-6.2-sol"))
     );
     assert_eq!(available(), true);
     let listed = sandbox.run(&["provider", "list"]);
@@ -76,9 +76,9 @@ fn storing_a_key_makes_its_models_available() {
         line.split_whitespace().eq(["openai", "enabled", "credential:", "stored", "https://api.openai.com/v1"]),
         "{line}"
     );
-    assert_contains(sandbox.run(&["model", "roles"]).success(), "automatic  resolves to openai::gpt-5.6-sol");
+    assert_contains(sandbox.run(&["model", "roles"]).success(), "automatic  resolves to openai::gpt-6.2-sol");
     assert_contains(sandbox.run(&["models", "openai"]).success(), "openai/gpt-5.4-nano");
-    assert_contains(sandbox.run(&["providers"]).success(), "ready, 6 models");
+    assert_contains(sandbox.run(&["providers"]).success(), "ready, 39 models");
 
     assert_eq!(json(&sandbox, &["provider", "remove-key", "openai"])["has_credential"], false);
     assert_eq!(available(), false);
@@ -135,7 +135,7 @@ fn a_selected_model_is_used_until_it_is_set_to_auto() {
     for role in ["chat", "utility"] {
         assert_eq!(json(&sandbox, &["model", "select", "auto", "--role", role])["selection"], Value::Null);
     }
-    assert_eq!(model_used(), "claude-opus-5");
+    assert_eq!(model_used(), "claude-opus-5-6");
 }
 
 #[test]
@@ -162,11 +162,11 @@ fn the_routes_list_providers_and_their_models() {
     let sandbox = Sandbox::replies([]);
     let server = sandbox.configure(json!({"disabled_providers": ["local"]})).serve();
     let all = server.get("/provider");
-    assert_eq!((&all["connected"], &all["default"]["anthropic"]), (&json!(["mock"]), &json!("claude-opus-5")));
+    assert_eq!((&all["connected"], &all["default"]["anthropic"]), (&json!(["mock"]), &json!("claude-opus-5-6")));
     let opus = &row(&all["all"], "id", "anthropic")["models"]["claude-opus-5"];
     assert_eq!(opus["cost"], json!({"input": 5.0, "output": 25.0, "cache": {"read": 0.5, "write": 6.25}}));
     assert_eq!(server.get("/provider/anthropic/model/claude-opus-5"), *opus);
-    assert_eq!(server.get("/provider/anthropic/model")[0], *opus);
+    assert_eq!(row(&server.get("/provider/anthropic/model"), "id", "claude-opus-5"), opus);
     assert_eq!(
         server.get("/config/providers"),
         json!({"providers": [server.get("/provider/mock")], "default": {"mock": "scripted"}})

@@ -124,7 +124,15 @@ impl Hostile {
     }
 
     fn effort(&mut self) -> Effort {
-        self.pick([Effort::None, Effort::Minimal, Effort::Low, Effort::Medium, Effort::High, Effort::Max])
+        self.pick([
+            Effort::None,
+            Effort::Minimal,
+            Effort::Low,
+            Effort::Medium,
+            Effort::High,
+            Effort::XHigh,
+            Effort::Max,
+        ])
     }
 
     fn rules(&mut self) -> Vec<Rule> {

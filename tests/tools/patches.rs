@@ -69,3 +69,18 @@ fn the_begin_patch_form_is_applied() {
     assert_eq!(fs::metadata(agent.path("b.py")).unwrap().permissions().mode() & 0o777, 0o750);
     assert!(!agent.path("a.py").exists() && !agent.path("old").exists());
 }
+
+#[test]
+fn in_the_begin_patch_form_a_hunk_goes_to_its_first_fit_or_to_the_end_of_the_file() {
+    let agent = Agent::new();
+    let check = |hunks: &str, after: &str| {
+        agent.write("f", "x\na\nx\n");
+        let result = apply(&agent, &format!("*** Begin Patch\n*** Update File: f\n{hunks}*** End Patch"));
+        assert_eq!(agent.read("f"), after, "{result}");
+        result
+    };
+    assert_contains(&check("@@\n-x\n+y\n", "y\na\nx\n"), "went to the first, at line 1");
+    check("@@\n-x\n+y\n@@\n-x\n+z\n", "y\na\nz\n");
+    check("@@\n-x\n+y\n*** End of File\n", "x\na\ny\n");
+    check("@@ a\n+y\n*** End of File\n", "x\na\nx\ny\n");
+}

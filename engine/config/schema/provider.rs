@@ -17,6 +17,8 @@ pub struct ProviderConfig {
     pub env: Vec<String>,
     pub options: ProviderOptions,
     pub models: BTreeMap<String, ModelConfig>,
+    /// Turns quirks on or off for all its models, by their names in the catalog.
+    pub quirks: BTreeMap<String, bool>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -37,6 +39,8 @@ pub struct ProviderOptions {
 #[serde(default)]
 pub struct ModelConfig {
     pub name: Option<String>,
+    /// The model, or the family of models, that a deployment of any name really is.
+    pub family: Option<String>,
     pub limit: ModelLimit,
     pub cost: Option<ModelCost>,
 }

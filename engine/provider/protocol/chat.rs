@@ -3,42 +3,62 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tidecode_core::model::{Finish, Usage};
+use tidecode_core::model::{Effort, Finish, Usage};
 
-use super::{Reader, charged, data_url, gemini, list, openai_effort, system};
+use super::{Reader, charged, data_url, gemini, list, system};
 use crate::decode::{CALLS_MAX, Draft, count, parse, too_large};
 use crate::entry::{Block, PastReply, Piece};
-use crate::{Fault, Model, Preamble, Tuning};
+use crate::{Fault, Model, Preamble, Quirk, Tuning};
 
 /// Stands where two of the user's messages were joined.
 const BETWEEN_MESSAGES: &str = "\n\n* * *\n\n";
-/// Mistral's models, which take no message of the user's right after a tool's result.
-const STRICT_FAMILIES: [&str; 5] = ["mistral", "ministral", "magistral", "devstral", "codestral"];
+const REASONING_CONTENT: &str = "reasoning_content";
 
 pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
     let tools = preamble.tools.iter().map(|tool| {
         let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
         json!({"type": "function", "function": function})
     });
-    let endpoint = &model.endpoint;
-    let openrouter = endpoint.provider == "openrouter" || endpoint.is_at("openrouter.ai");
-    // OpenAI's reasoning models refuse the older name, and many other servers know no other.
-    let openai = endpoint.is_at("api.openai.com") || endpoint.is_at(".azure.com");
-    let effort = tuning.effort.map(openai_effort);
+    let tools = list(tools);
     let max_tokens = tuning.max_tokens.or(model.is_output_known.then_some(model.output));
+    // OpenAI's reasoning models refuse the older name, and many other servers know no other.
+    let limit_name = if model.has(Quirk::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" };
+    // Whether reasoning is to be on or off, where the request says either.
+    let switch = (tuning.reasons || tuning.effort.is_some()).then_some(tuning.reasons);
+    let switch_for = |quirk| switch.filter(|_| model.has(quirk));
+    let has_switch = Quirk::SWITCHES.iter().any(|&quirk| model.has(quirk));
+    let level = tuning.effort.filter(|_| !model.has(Quirk::NoEffortLevels));
+    let reasoning = match level {
+        Some(effort) if model.has(Quirk::ReasoningObject) => Some(json!({"effort": effort})),
+        _ => switch_for(Quirk::ReasoningObject).or(switch_for(Quirk::ReasoningSwitch)).map(|on| json!({"enabled": on})),
+    };
+    let level = level.filter(|&effort| !model.has(Quirk::ReasoningObject) && (effort != Effort::None || !has_switch));
+    let thinking = switch_for(Quirk::ThinkingSwitch).map(|is_on| {
+        let clears = (is_on && model.has(Quirk::PreservedThinking)).then_some(false);
+        json!({"type": if is_on { "enabled" } else { "disabled" }, "clear_thinking": clears})
+    });
+    let is_cached = model.has(Quirk::ReasoningObject) && model.key.model.starts_with("anthropic/");
+    let marker = is_cached.then(|| json!({"type": "ephemeral"}));
+    // A marker of its own lets all sessions share the cache of the tools and the system prompt.
+    let system = system(preamble).map(|text| match &marker {
+        Some(marker) => json!([{"type": "text", "text": text, "cache_control": marker}]),
+        None => text.into(),
+    });
     json!({
         "model": model.key.model,
         "stream": true,
-        "stream_options": {"include_usage": true},
+        "stream_options": (!model.has(Quirk::NoStreamOptions)).then(|| json!({"include_usage": true})),
         "temperature": tuning.temperature,
         "top_p": tuning.top_p,
-        "max_tokens": max_tokens.filter(|_| !openai),
-        "max_completion_tokens": max_tokens.filter(|_| openai),
-        "reasoning_effort": effort.filter(|_| !openrouter),
-        "reasoning": effort.filter(|_| openrouter).map(|effort| json!({"effort": effort})),
-        "cache_control": (openrouter && model.key.model.starts_with("anthropic/")).then(|| json!({"type": "ephemeral"})),
-        "tools": list(tools),
-        "messages": Vec::from_iter(system(preamble).map(|text| json!({"role": "system", "content": text}))),
+        limit_name: max_tokens,
+        "reasoning_effort": level,
+        "reasoning": reasoning,
+        "thinking": thinking,
+        "enable_thinking": switch_for(Quirk::EnableThinking),
+        "cache_control": marker,
+        "tool_stream": (tools.is_some() && model.has(Quirk::ToolStream)).then_some(true),
+        "tools": tools,
+        "messages": Vec::from_iter(system.map(|content| json!({"role": "system", "content": content}))),
     })
 }
 
@@ -74,15 +94,13 @@ pub fn join(earlier: &mut Value, mut later: Value) {
 
 /// What has to stand between a tool's result and a message of the user's, if anything.
 pub fn filler_reply(model: &Model) -> Option<Value> {
-    let name = model.key.model.to_ascii_lowercase();
-    let is_strict = STRICT_FAMILIES.iter().any(|family| name.contains(family));
-    is_strict.then(|| json!({"role": "assistant", "content": "Noted."}))
+    model.has(Quirk::AlternatingTurns).then(|| json!({"role": "assistant", "content": "Noted."}))
 }
 
 pub fn reply(reply: &PastReply) -> Vec<Value> {
     let mut content = String::new();
     let mut reasoning = String::new();
-    let mut field = "reasoning_content";
+    let mut field = REASONING_CONTENT;
     let mut details = Vec::new();
     let mut calls = Vec::new();
     for block in &reply.blocks {
@@ -105,13 +123,26 @@ pub fn reply(reply: &PastReply) -> Vec<Value> {
             }
         }
     }
-    let mut message = json!({"role": "assistant", "content": Some(content).filter(|text| !text.is_empty())});
-    // Reasoning matters to the model only on its way to a call, and some servers refuse it elsewhere.
+    let model = reply.reader;
+    let content = Some(content).filter(|text| !text.is_empty());
+    let mut message = json!({"role": "assistant", "content": content});
+    let is_always_wanted = model.has(Quirk::ReasoningOnEveryReply);
+    let is_refused =
+        |field: &str| field.is_empty() || (field == REASONING_CONTENT && model.has(Quirk::NoReasoningContent));
+    // OpenRouter takes the reasoning from its details, and passes the field on as it is.
+    if is_always_wanted && !is_refused(REASONING_CONTENT) && (reasoning.is_empty() || !details.is_empty()) {
+        message[REASONING_CONTENT] = "".into();
+    }
+    if !reasoning.is_empty() && model.has(Quirk::ThinkingChunks) {
+        let part = |text| json!({"type": "text", "text": text});
+        let thinking = json!({"type": "thinking", "thinking": [part(reasoning)]});
+        message["content"] = [thinking].into_iter().chain(content.map(part)).collect();
+    } else if !reasoning.is_empty() && !is_refused(field) && (is_always_wanted || !calls.is_empty()) {
+        // Most models need their reasoning only on the way to a call, and some servers refuse it elsewhere.
+        message[field] = reasoning.into();
+    }
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
-        if !reasoning.is_empty() && !field.is_empty() {
-            message[field] = reasoning.into();
-        }
     }
     if !details.is_empty() {
         message["reasoning_details"] = details.into();

@@ -8,28 +8,29 @@ use tidecode_core::model::{Effort, Finish, Usage};
 
 use super::{Reader, budget, list, system};
 use crate::decode::{Draft, parse};
-use crate::entry::{Block, PastReply, Piece};
-use crate::{Fault, Model, Preamble, Tuning};
+use crate::entry::{Block, PastReply, Piece, SettledCall};
+use crate::{Fault, Model, Preamble, Quirk, Tuning};
 
 const SIGNATURE: &str = "thoughtSignature";
 /// Gemini 3 refuses a step whose first call has no signature. This is Google's stand-in for another model's calls.
 const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
-    let functions = preamble.tools.iter().map(
-        |tool| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}),
-    );
-    let thinking = tuning.effort.map(|effort| {
-        let level = match effort {
-            Effort::None | Effort::Minimal => "MINIMAL",
-            Effort::Low => "LOW",
-            Effort::Medium => "MEDIUM",
-            Effort::High | Effort::Max => "HIGH",
-        };
+    let functions = preamble.tools.iter().map(|tool| {
+        json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": schema(&tool.parameters)})
+    });
+    let level = tuning.effort.map(|effort| match effort {
+        Effort::None | Effort::Minimal => "MINIMAL",
+        Effort::Low => "LOW",
+        Effort::Medium => "MEDIUM",
+        Effort::High => "HIGH",
+        Effort::XHigh | Effort::Max => "XHIGH",
+    });
+    let thinking = (tuning.reasons || tuning.effort.is_some()).then(|| {
         json!({
-            "includeThoughts": effort != Effort::None,
-            "thinkingBudget": model.thinking.budget.then(|| budget(effort)),
-            "thinkingLevel": (!model.thinking.budget).then_some(level),
+            "includeThoughts": tuning.reasons,
+            "thinkingBudget": tuning.effort.filter(|_| model.thinking.budget).map(budget),
+            "thinkingLevel": level.filter(|_| !model.thinking.budget),
         })
     });
     json!({
@@ -45,12 +46,37 @@ pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
     })
 }
 
-pub fn user(pieces: &[Piece]) -> Value {
-    let parts = pieces.iter().map(|piece| match piece {
+/// Gemini ignores `const`, but keeps to an `enum` of one string or number.
+fn schema(original: &Value) -> Value {
+    let fields = match original {
+        Value::Object(fields) => fields,
+        Value::Array(schemas) => return schemas.iter().map(schema).collect(),
+        other => return other.clone(),
+    };
+    let rewrite = |(keyword, value): (&String, &Value)| match (keyword.as_str(), value) {
+        ("const", Value::String(_) | Value::Number(_)) if !fields.contains_key("enum") => {
+            ("enum".to_owned(), json!([value]))
+        }
+        // These hold data, not schemas.
+        ("const" | "enum" | "default" | "examples", _) => (keyword.clone(), value.clone()),
+        // These hold schemas under names, which are not keywords.
+        ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
+            (keyword.clone(), named.iter().map(|(name, inner)| (name.clone(), schema(inner))).collect())
+        }
+        _ => (keyword.clone(), schema(value)),
+    };
+    fields.iter().map(rewrite).collect()
+}
+
+fn part(piece: &Piece) -> Value {
+    match piece {
         Piece::Text(text) => json!({"text": text}),
         Piece::Image { mime, data } => json!({"inlineData": {"mimeType": mime, "data": data}}),
-    });
-    json!({"role": "user", "parts": Value::from_iter(parts)})
+    }
+}
+
+pub fn user(pieces: &[Piece]) -> Value {
+    json!({"role": "user", "parts": Value::from_iter(pieces.iter().map(part))})
 }
 
 pub fn reply(reply: &PastReply) -> Vec<Value> {
@@ -77,13 +103,27 @@ pub fn reply(reply: &PastReply) -> Vec<Value> {
             }
         }
     }
-    let results = reply.calls().map(|call| {
-        let response = if call.failed { json!({"error": call.output}) } else { json!({"output": call.output}) };
-        json!({"functionResponse": {"id": call.id, "name": call.tool, "response": response}})
-    });
+    let results = reply.calls().map(|call| result(reply.reader, call));
     let mut contents = vec![json!({"role": "model", "parts": parts})];
     contents.extend(list(results).map(|results| json!({"role": "user", "parts": results})));
     contents
+}
+
+fn result(model: &Model, call: &SettledCall) -> Value {
+    let inside = if model.has(Quirk::ImagesInResults) { &call.images[..] } else { &[] };
+    // A result's parts may be only media, so the notes that stand in for images join its text.
+    let mut text = call.output.to_owned();
+    for piece in inside {
+        if let Piece::Text(note) = piece {
+            text.extend(["\n", note]);
+        }
+    }
+    let response = if call.failed { json!({"error": text}) } else { json!({"output": text}) };
+    let mut result = json!({"id": call.id, "name": call.tool, "response": response});
+    if let Some(images) = list(inside.iter().filter(|piece| piece.is_image()).map(part)) {
+        result["parts"] = images.into();
+    }
+    json!({"functionResponse": result})
 }
 
 #[derive(Deserialize)]

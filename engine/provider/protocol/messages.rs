@@ -7,29 +7,39 @@ use tidecode_core::model::{Effort, Finish};
 use super::{Reader, budget, list, system};
 use crate::decode::{Draft, parse};
 use crate::entry::{Block, PastReply, Piece};
-use crate::{Fault, Model, Preamble, Tuning};
+use crate::{Fault, Model, Preamble, Quirk, Tuning};
 
 const BUDGET_TOKENS_MIN: u64 = 1024;
 
 pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
-    let tools = preamble
-        .tools
-        .iter()
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
+    let tools = preamble.tools.iter().map(|tool| {
+        let mut wire = json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
+        // Otherwise a long argument comes all at once, after minutes of silence.
+        if model.has(Quirk::EagerToolInput) {
+            wire["eager_input_streaming"] = true.into();
+        }
+        wire
+    });
     let max_tokens = tuning.max_tokens.unwrap_or(model.output);
-    let effort = tuning.effort.filter(|&effort| effort != Effort::None);
-    let (thinking, level) = match effort {
+    let is_plain = model.has(Quirk::PlainMessages);
+    let (thinking, level) = match tuning.effort {
+        // Claude with a budget reasons only when asked. The others may do so unless told not to.
+        Some(Effort::None) => ((is_plain || !model.thinking.budget).then(|| json!({"type": "disabled"})), None),
         Some(effort) if model.thinking.budget => {
             // Thinking counts towards `max_tokens`, and must leave room for the answer.
             let tokens = Some(budget(effort).min(max_tokens / 2)).filter(|&tokens| tokens >= BUDGET_TOKENS_MIN);
             (tokens.map(|tokens| json!({"type": "enabled", "budget_tokens": tokens})), None)
         }
-        Some(effort) => (Some(json!({"type": "adaptive", "display": "summarized"})), Some(json!({"effort": effort}))),
-        None => (None, None),
+        effort if tuning.reasons => {
+            let thinking = json!({"type": "adaptive", "display": (!is_plain).then_some("summarized")});
+            (Some(thinking), effort.map(|effort| json!({"effort": effort.max(Effort::Low)})))
+        }
+        _ => (None, None),
     };
+    let thinks = tuning.reasons && thinking.is_some();
     // Sampling settings are refused beside thinking, and beside each other.
-    let temperature = tuning.temperature.filter(|_| thinking.is_none());
-    let top_p = tuning.top_p.filter(|_| thinking.is_none() && temperature.is_none());
+    let temperature = tuning.temperature.filter(|_| !thinks);
+    let top_p = tuning.top_p.filter(|_| !thinks && temperature.is_none());
     // One marker caches the tools and the system prompt for all sessions. The top-level one follows the
     // conversation's end by itself, so no earlier byte has to change.
     let marker = json!({"type": "ephemeral"});
@@ -41,7 +51,7 @@ pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
         "top_p": top_p,
         "thinking": thinking,
         "output_config": level,
-        "cache_control": marker,
+        "cache_control": (!is_plain).then_some(&marker),
         "tools": list(tools),
         "system": system(preamble).map(|text| json!([{"type": "text", "text": text, "cache_control": marker}])),
         "messages": [],
@@ -105,6 +115,7 @@ struct Delta {
     signature: Option<String>,
     partial_json: Option<String>,
     stop_reason: Option<String>,
+    stop_details: Option<Box<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -144,7 +155,10 @@ impl Reader for MessagesReader {
             ("content_block_delta", _, Some(delta)) => self.delta(event.index, delta, draft),
             ("content_block_start", Some(start), _) => self.start(event.index, *start, draft),
             ("content_block_stop", ..) => self.stop(event.index, draft),
-            ("message_delta", _, Some(Delta { stop_reason: Some(reason), .. })) => {
+            ("message_delta", _, Some(Delta { stop_reason: Some(reason), stop_details, .. })) => {
+                if let Some(details) = stop_details.filter(|_| reason == "refusal") {
+                    explain_refusal(&details, draft);
+                }
                 draft.finish = Some(match reason.as_str() {
                     "model_context_window_exceeded" => return Err(Fault::overflow("ran out of context")),
                     "schema_enforcement_failed" => {
@@ -155,6 +169,7 @@ impl Reader for MessagesReader {
                     _ => Finish::Stop,
                 });
             }
+            ("ping", ..) => draft.pings += 1,
             ("message_stop", ..) => draft.ended = true,
             ("error" | "", ..) => return Err(Fault::in_stream(data)),
             _ => {}
@@ -203,6 +218,14 @@ impl MessagesReader {
         {
             draft.arguments(*place, &input.to_string());
         }
+    }
+}
+
+/// Shown as the reply's last text, which is where OpenAI's protocols put the words of a refusal.
+fn explain_refusal(details: &Value, draft: &mut Draft) {
+    let said: Vec<_> = ["category", "explanation"].iter().filter_map(|field| details[field].as_str()).collect();
+    if !said.is_empty() {
+        draft.text(format!("\n\n[Refused: {}]", said.join(": ")));
     }
 }
 

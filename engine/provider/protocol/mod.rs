@@ -1,6 +1,7 @@
 //! The four wire protocols. Each module writes requests and reads replies.
 
 pub(super) mod chat;
+mod freeform;
 mod gemini;
 mod messages;
 mod responses;
@@ -12,7 +13,10 @@ use tidecode_core::model::Effort;
 
 use crate::decode::Draft;
 use crate::entry::{PastReply, Piece};
-use crate::{Fault, Model, Preamble, Tuning};
+use crate::{Fault, Model, Preamble, Quirk, Tuning};
+
+/// It means Responses: in Chat Completions, current GPT models refuse tools beside reasoning.
+pub(crate) const AZURE_PACKAGE: &str = "@ai-sdk/azure";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,6 +47,9 @@ pub(crate) trait Reader: Send {
 impl Protocol {
     /// Config names a protocol by the npm package that speaks it.
     pub fn from_package(package: &str) -> Self {
+        if package == AZURE_PACKAGE {
+            return Self::Responses;
+        }
         let all = [Self::Messages, Self::Responses, Self::Gemini];
         all.into_iter().find(|protocol| protocol.package() == package).unwrap_or_default()
     }
@@ -106,7 +113,11 @@ impl Protocol {
             Self::Responses => responses::reply(reply),
             Self::Gemini => gemini::reply(reply),
         };
-        messages.extend(self.user(&reply.images()));
+        let has_sent_images =
+            matches!(self, Self::Responses | Self::Gemini) && reply.reader.has(Quirk::ImagesInResults);
+        if !has_sent_images {
+            messages.extend(self.user(&reply.images()));
+        }
         messages
     }
 }
@@ -142,18 +153,6 @@ fn data_url(mime: &str, data: &str) -> String {
     format!("data:{mime};base64,{data}")
 }
 
-/// OpenAI's name for an effort.
-fn openai_effort(effort: Effort) -> &'static str {
-    match effort {
-        Effort::None => "none",
-        Effort::Minimal => "minimal",
-        Effort::Low => "low",
-        Effort::Medium => "medium",
-        Effort::High => "high",
-        Effort::Max => "xhigh",
-    }
-}
-
 /// Tokens of thinking, for models that take a number. The range is one that Claude and Gemini both allow.
 fn budget(effort: Effort) -> u64 {
     match effort {
@@ -162,7 +161,7 @@ fn budget(effort: Effort) -> u64 {
         Effort::Low => 2048,
         Effort::Medium => 8192,
         Effort::High => 16_384,
-        Effort::Max => 24_576,
+        Effort::XHigh | Effort::Max => 24_576,
     }
 }
 

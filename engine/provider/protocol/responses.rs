@@ -2,26 +2,31 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tidecode_core::model::{Effort, Finish, Usage};
+use tidecode_core::model::{Finish, Usage};
 
-use super::{Reader, charged, data_url, list, openai_effort, system};
+use super::{Reader, charged, data_url, freeform, list, system};
 use crate::decode::{Draft, count, parse};
-use crate::entry::{Block, PastReply, Piece};
-use crate::{Fault, Model, Preamble, Tuning};
+use crate::entry::{Block, PastReply, Piece, SettledCall};
+use crate::{Fault, Model, Preamble, Quirk, Tuning};
 
 pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
-    // Tools are strict unless they say otherwise, which would make every optional argument required.
     let tools = preamble.tools.iter().map(|tool| {
+        if freeform::applies(model, &tool.name) {
+            return freeform::declaration(tool);
+        }
+        // Tools are strict unless they say otherwise, which would make every optional argument required.
         json!({"type": "function", "name": tool.name, "description": tool.description,
                "parameters": tool.parameters, "strict": false})
     });
-    let thinks = tuning.effort.is_some_and(|effort| effort != Effort::None);
+    let thinks = tuning.reasons;
+    let summary = (thinks && !model.has(Quirk::NoReasoningSummary)).then_some("auto");
+    let reasoning = json!({"effort": tuning.effort, "summary": summary});
     json!({
         "model": model.key.model,
         "stream": true,
         "store": false,
         "include": (!model.thinking.efforts.is_empty()).then_some(["reasoning.encrypted_content"]),
-        "reasoning": tuning.effort.map(|effort| json!({"effort": openai_effort(effort), "summary": thinks.then_some("auto")})),
+        "reasoning": (tuning.effort.is_some() || summary.is_some()).then_some(reasoning),
         "temperature": tuning.temperature.filter(|_| !thinks),
         "top_p": tuning.top_p.filter(|_| !thinks),
         "max_output_tokens": tuning.max_tokens,
@@ -30,14 +35,17 @@ pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
     })
 }
 
-pub fn user(pieces: &[Piece]) -> Value {
-    let content = pieces.iter().map(|piece| match piece {
+fn part(piece: &Piece) -> Value {
+    match piece {
         Piece::Text(text) => json!({"type": "input_text", "text": text}),
         Piece::Image { mime, data } => {
             json!({"type": "input_image", "image_url": data_url(mime, data), "detail": "auto"})
         }
-    });
-    json!({"role": "user", "content": Value::from_iter(content)})
+    }
+}
+
+pub fn user(pieces: &[Piece]) -> Value {
+    json!({"role": "user", "content": Value::from_iter(pieces.iter().map(part))})
 }
 
 pub fn reply(reply: &PastReply) -> Vec<Value> {
@@ -52,14 +60,23 @@ pub fn reply(reply: &PastReply) -> Vec<Value> {
                 }
                 items.extend(reasoning(text, thought_signature).filter(|_| at < reply.spoken().len()));
             }
+            Block::Call(call) if freeform::applies(reply.reader, &call.tool) => items.push(freeform::call(call)),
             Block::Call(call) => items.push(
                 json!({"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": call.arguments}),
             ),
         }
     }
-    let results =
-        reply.calls().map(|call| json!({"type": "function_call_output", "call_id": call.id, "output": call.output}));
-    items.into_iter().chain(results).collect()
+    items.into_iter().chain(reply.calls().map(|call| result(reply.reader, call))).collect()
+}
+
+fn result(model: &Model, call: &SettledCall) -> Value {
+    let kind = if freeform::applies(model, &call.tool) { "custom_tool_call_output" } else { "function_call_output" };
+    let output = if model.has(Quirk::ImagesInResults) && !call.images.is_empty() {
+        [Piece::Text(call.output)].iter().chain(&call.images).map(part).collect()
+    } else {
+        Value::from(call.output)
+    };
+    json!({"type": kind, "call_id": call.id, "output": output})
 }
 
 fn reasoning(text: &str, thought_signature: &Value) -> Option<Value> {
@@ -92,6 +109,9 @@ struct Item {
     call_id: Option<String>,
     name: Option<String>,
     arguments: Option<String>,
+    /// What a custom tool has in place of arguments.
+    input: Option<String>,
+    status: Option<String>,
     encrypted_content: Option<String>,
     /// Whether a message is a remark on the way or the answer. The model wants it back.
     phase: Option<String>,
@@ -132,7 +152,9 @@ impl Reader for ResponsesReader {
                     draft.arguments(place, &delta);
                 }
             }
-            ("output_item.added", Some(item)) if item.kind == "function_call" => {
+            ("custom_tool_call_input.delta", _) => draft.advance(delta.len()),
+            ("keepalive", _) => draft.pings += 1,
+            ("output_item.added", Some(item)) if item.is_call() => {
                 self.calls.push((output_index, start_call(&item, draft)));
             }
             ("output_item.added", _) => draft.advance(1),
@@ -151,18 +173,33 @@ impl Reader for ResponsesReader {
     }
 }
 
+impl Item {
+    fn is_call(&self) -> bool {
+        self.kind == "function_call" || self.is_custom_call()
+    }
+
+    fn is_custom_call(&self) -> bool {
+        self.kind == "custom_tool_call"
+    }
+}
+
 fn start_call(item: &Item, draft: &mut Draft) -> usize {
-    draft.start_call(item.call_id.clone().unwrap_or_default(), item.name.clone().unwrap_or_default())
+    let place = draft.start_call(item.call_id.clone().unwrap_or_default(), item.name.clone().unwrap_or_default());
+    if item.is_custom_call() {
+        draft.arguments(place, freeform::UNFINISHED);
+    }
+    place
 }
 
 impl ResponsesReader {
     /// A finished item is the truth, and some servers send nothing else.
     fn done(&mut self, output_index: Option<u64>, item: Item, draft: &mut Draft) {
         match item.kind.as_str() {
-            "function_call" => {
+            _ if item.is_call() => {
                 let open = self.calls.iter().position(|(index, _)| *index == output_index);
                 let place = open.map_or_else(|| start_call(&item, draft), |at| self.calls.remove(at).1);
-                if let Some(arguments) = item.arguments.filter(|arguments| !arguments.is_empty()) {
+                let custom = item.input.and_then(|input| freeform::arguments(&input, item.status.as_deref()));
+                if let Some(arguments) = custom.or(item.arguments).filter(|arguments| !arguments.is_empty()) {
                     draft.calls[place].arguments.clear();
                     draft.arguments(place, &arguments);
                 }

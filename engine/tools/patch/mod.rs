@@ -19,16 +19,33 @@ use crate::{Context, Environment, Prepared};
 use parse::{FilePatch, Hunk, LineKind};
 
 pub(crate) const PATCH: Definition = Definition {
-    name: "apply_patch",
+    name: NAME,
     summary: "Apply a unified diff to one or more files: all or none.",
     advice: "Use `--- a/PATH`, `+++ b/PATH` and `@@` hunks with context; /dev/null creates or deletes.",
     aliases: &[],
     permission: Permission::Edit,
-    label: Label::new(ToolKind::Edit, "Apply a patch", ["Patch", "Patched"], ""),
+    label: LABEL,
     parameters: Parameters::of::<Arguments>,
     class: Class::Effect,
     prepare,
 };
+
+/// The same tool, for models that were trained on the other form.
+pub(crate) const BEGIN_PATCH: Definition = Definition {
+    summary: "Edit, add, move or delete files with a patch from `*** Begin Patch` to `*** End Patch`: all or none.",
+    advice: "Prefer it for every edit. Start each file with `*** Update File: PATH`, `*** Add File: PATH` or \
+             `*** Delete File: PATH`, and each hunk with `@@`. Give three lines of context.",
+    name: NAME,
+    aliases: &[],
+    permission: Permission::Edit,
+    label: LABEL,
+    parameters: Parameters::of::<Arguments>,
+    class: Class::Effect,
+    prepare,
+};
+
+const NAME: &str = "apply_patch";
+const LABEL: Label = Label::new(ToolKind::Edit, "Apply a patch", ["Patch", "Patched"], "");
 
 #[derive(Deserialize, JsonSchema)]
 #[schemars(extend("remarks" = ["description"]))]
@@ -154,7 +171,10 @@ fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec<u8>
             notes.push(format!("loose match: at hunk {number} the file has other characters that look alike"));
             locate(&old, next, hunk, &mut drift, looks_alike)
         });
-        let start = start.map_err(|cause| format!("hunk {number} {cause}."))?;
+        let Place { start, is_first_of_several } = start.map_err(|cause| format!("hunk {number} {cause}."))?;
+        if is_first_of_several {
+            notes.push(format!("hunk {number} fits in several places, and went to the first, at line {}", start + 1));
+        }
         for line in &old[next..start] {
             push(line, b"");
         }
@@ -182,14 +202,21 @@ fn looks_alike(found: &[u8], wanted: &str) -> bool {
     str::from_utf8(found).is_ok_and(|found| is_equal(fold(found).as_bytes(), &fold(wanted)))
 }
 
+struct Place {
+    /// The index of the hunk's first line.
+    start: usize,
+    is_first_of_several: bool,
+}
+
 /// Where in `old`, from line index `first` on, the hunk belongs: where it says, or else the one place that it fits.
+/// The `*** Begin Patch` form has no line numbers, and means the first place.
 fn locate(
     old: &[&[u8]],
     mut first: usize,
     hunk: &Hunk,
     drift: &mut isize,
     is_same: fn(&[u8], &str) -> bool,
-) -> Result<usize, &'static str> {
+) -> Result<Place, &'static str> {
     let wanted: Vec<&str> =
         hunk.lines.iter().filter(|line| line.kind != LineKind::Added).map(|line| line.text).collect();
     if let Some(anchor) = hunk.anchor {
@@ -198,7 +225,8 @@ fn locate(
     }
     if wanted.is_empty() {
         let after = hunk.line.map(|line| line.saturating_add_signed(*drift)).or(hunk.anchor.map(|_| first + 1));
-        return Ok(after.unwrap_or(old.len()).clamp(first, old.len()));
+        let start = after.filter(|_| !hunk.ends_file).unwrap_or(old.len()).clamp(first, old.len());
+        return Ok(Place { start, is_first_of_several: false });
     }
     let fits = |&start: &usize| {
         let found = old.get(start..).and_then(|rest| rest.get(..wanted.len()));
@@ -206,17 +234,20 @@ fn locate(
             && found.is_some_and(|found| found.iter().zip(&wanted).all(|(found, wanted)| is_same(found, wanted)))
     };
     let stated = hunk.line.map(|line| line.saturating_sub(1));
-    let start = match stated.map(|stated| stated.saturating_add_signed(*drift)).filter(fits) {
+    let at_end = old.len().checked_sub(wanted.len()).filter(|_| hunk.ends_file);
+    let mut is_first_of_several = false;
+    let start = match at_end.or(stated.map(|stated| stated.saturating_add_signed(*drift))).filter(fits) {
         Some(start) => start,
         None => {
             let mut places = (first..old.len()).filter(fits);
             let start = places.next().ok_or("does not match the file. Read it, and keep the hunks in order")?;
-            if hunk.anchor.is_none() && places.next().is_some() {
+            is_first_of_several = hunk.anchor.is_none() && places.next().is_some();
+            if is_first_of_several && (!hunk.takes_first_fit || hunk.ends_file) {
                 return Err("fits in several places. Add context lines");
             }
             start
         }
     };
     *drift = stated.map_or(*drift, |stated| start.wrapping_sub(stated).cast_signed());
-    Ok(start)
+    Ok(Place { start, is_first_of_several })
 }

@@ -10,6 +10,8 @@ pub struct FilePatch<'a> {
     pub to: Option<&'a str>,
     pub mode: Option<u32>,
     pub hunks: Vec<Hunk<'a>>,
+    /// It starts with `*** Update File:`.
+    is_begin_patch: bool,
 }
 
 #[derive(Default)]
@@ -18,6 +20,10 @@ pub struct Hunk<'a> {
     pub line: Option<usize>,
     /// Text of a line that comes before it.
     pub anchor: Option<&'a str>,
+    /// It is in the `*** Begin Patch` form, where the order of hunks says which place is meant.
+    pub takes_first_fit: bool,
+    /// `*** End of File` follows it.
+    pub ends_file: bool,
     pub lines: Vec<HunkLine<'a>>,
 }
 
@@ -52,7 +58,7 @@ pub fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>, String> {
             let rest = to.or(from).and_then(|name| names.trim_end_matches('"').strip_suffix(name));
             let completes = count == files.len() && rest.is_some_and(|rest| rest.ends_with(['/', ' ', '"']));
             let mode = files.pop_if(|file| completes && file.hunks.is_empty()).and_then(|file| file.mode);
-            files.push(FilePatch { from, to, mode, hunks: Vec::new() });
+            files.push(FilePatch { from, to, mode, ..FilePatch::default() });
             at += 1;
         } else if let Some(names) = named("diff --git ") {
             let (from, to) = names.strip_prefix("a/").and_then(|names| names.split_once(" b/")).unzip();
@@ -63,7 +69,11 @@ pub fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>, String> {
         } else if let Some(name) = named("*** Delete File:") {
             files.push(FilePatch { from: Some(name), ..FilePatch::default() });
         } else if let Some(name) = named("*** Update File:") {
-            files.push(FilePatch { from: Some(name), to: Some(name), ..FilePatch::default() });
+            files.push(FilePatch { from: Some(name), to: Some(name), is_begin_patch: true, ..FilePatch::default() });
+        } else if line.trim_end() == "*** End of File" {
+            if let Some(hunk) = files.last_mut().and_then(|file| file.hunks.last_mut()) {
+                hunk.ends_file = true;
+            }
         } else if let Some(file) = files.last_mut()
             && !SKIPPED.iter().any(|prefix| line.starts_with(prefix))
         {
@@ -98,6 +108,10 @@ fn header_pair<'a>(lines: &[&'a str]) -> Option<(Option<&'a str>, Option<&'a str
 }
 
 impl<'a> FilePatch<'a> {
+    fn new_hunk(&self) -> Hunk<'a> {
+        Hunk { takes_first_fit: self.is_begin_patch, ..Hunk::default() }
+    }
+
     /// Takes a line that follows this file's header.
     fn take(&mut self, line: &'a str) -> Result<(), &'static str> {
         let named = |prefix| line.strip_prefix(prefix).map(|rest: &'a str| rest.trim().trim_matches('"'));
@@ -110,7 +124,7 @@ impl<'a> FilePatch<'a> {
         if let Some(header) = named("@@") {
             let start = header.strip_prefix('-').and_then(|rest| rest.split([',', ' ']).next()?.parse().ok());
             let anchor = Some(header.trim_matches(['@', ' '])).filter(|text| text.contains(char::is_alphabetic));
-            self.hunks.push(Hunk { line: start, anchor: anchor.filter(|_| start.is_none()), lines: Vec::new() });
+            self.hunks.push(Hunk { line: start, anchor: anchor.filter(|_| start.is_none()), ..self.new_hunk() });
         } else if let Some(name) = named("*** Move to:").or(named("rename to ")) {
             self.to = Some(name);
         } else if let Some(name) = named("rename from ") {
@@ -132,7 +146,7 @@ impl<'a> FilePatch<'a> {
                 Some(_) => return Err("does not start with a space, `+`, `-` or `@@`"),
             };
             if self.hunks.is_empty() {
-                self.hunks.push(Hunk::default());
+                self.hunks.push(self.new_hunk());
             }
             let last = self.hunks.len() - 1;
             self.hunks[last].lines.push(HunkLine { kind, text: line.get(1..).unwrap_or_default(), newline: true });

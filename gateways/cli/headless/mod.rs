@@ -62,7 +62,7 @@ pub struct Shared {
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
 
-    /// How hard the model should think: none, minimal, low, medium, high or max
+    /// How hard the model should think: none, minimal, low, medium, high, xhigh or max
     #[arg(long, value_name = "LEVEL", value_parser = named::<Effort>)]
     effort: Option<Effort>,
 

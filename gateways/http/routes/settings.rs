@@ -34,7 +34,7 @@ async fn show(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiRes
     let config = &app.engine.project(&directory, false).await?.config;
     let mut has_api_key = false;
     for provider in Provider::all(config) {
-        has_api_key |= app.engine.providers().known_offer(provider).await?.key_origin.is_some();
+        has_api_key |= app.engine.providers().has_key(provider).await?;
     }
     let [model, small_model] = [&config.model, &config.small_model].map(|key| key.as_ref().map(ToString::to_string));
     let web_search = search(&app, &config.web_search).await?;

@@ -132,6 +132,10 @@ impl Connection {
                     encoder.call(out, &format!("call_{index}_{calls}"), &name, &arguments);
                     calls += 1;
                 }
+                Step::FreeformCall { name, input } => {
+                    encoder.freeform_call(out, &format!("call_{index}_{calls}"), &name, &input);
+                    calls += 1;
+                }
                 Step::Generated { count, interval, make } => {
                     let mut ticks = tokio::time::interval(interval.max(Duration::from_nanos(1)));
                     for delta in 0..count {

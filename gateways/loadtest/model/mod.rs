@@ -7,6 +7,7 @@ mod connection;
 mod protocol;
 mod reply;
 mod request;
+mod stand_in;
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -23,6 +24,7 @@ use tokio::sync::oneshot;
 pub use protocol::{SIGNATURE, ScriptedProtocol};
 pub use reply::{Gate, Reply};
 pub use request::{Request, RequestMessage, Role};
+pub use stand_in::StandIn;
 
 /// The provider and the model that [`ScriptedModel::config`] defines.
 pub const PROVIDER: &str = "mock";

@@ -23,6 +23,7 @@ pub(super) enum Step {
     Generated { count: usize, interval: Duration, make: Arc<dyn Fn(usize) -> String + Send + Sync> },
     Reasoning(String),
     Call { name: String, arguments: String },
+    FreeformCall { name: String, input: String },
     Raw(Bytes),
     Pause(Duration),
     Hold(Gate),
@@ -92,6 +93,16 @@ impl Reply {
     /// A tool call whose arguments need not be JSON.
     pub fn raw_call(name: &str, arguments: impl Into<String>) -> Self {
         Self::of([Step::Call { name: name.to_owned(), arguments: arguments.into() }])
+    }
+
+    /// A call to a custom tool of Responses, which takes free text.
+    pub fn freeform_call(name: &str, input: impl Into<String>) -> Self {
+        Self::of([Step::FreeformCall { name: name.to_owned(), input: input.into() }])
+    }
+
+    /// The event by which Messages says that the model is still at work.
+    pub fn ping() -> Self {
+        Self::of([Step::Raw(Bytes::from_static(b"event: ping\ndata: {\"type\":\"ping\"}\n\n"))])
     }
 
     /// These exact bytes as the whole stream, one write and one HTTP chunk for each piece.

@@ -71,6 +71,9 @@ pub(super) trait Encoder: Send {
     fn text(&mut self, out: &mut Chunks, text: &str);
     fn reasoning(&mut self, out: &mut Chunks, text: &str);
     fn call(&mut self, out: &mut Chunks, id: &str, name: &str, arguments: &str);
+    fn freeform_call(&mut self, out: &mut Chunks, id: &str, name: &str, input: &str) {
+        self.call(out, id, name, input);
+    }
     fn overloaded(&mut self, out: &mut Chunks);
     fn finish(&mut self, out: &mut Chunks, reason: Reason);
 }

@@ -7,7 +7,7 @@ use crate::model::MODEL;
 
 pub fn messages(body: &Value) -> Vec<RequestMessage> {
     let input = items(&body["input"]).iter().filter_map(|item| match item["type"].as_str() {
-        Some("function_call_output") => message("tool", text_of(&item["output"])),
+        Some("function_call_output" | "custom_tool_call_output") => message("tool", text_of(&item["output"])),
         Some("message") | None => message(role_of(item), text_of(&item["content"])),
         Some(_) => None,
     });
@@ -133,6 +133,16 @@ impl Encoder for ResponsesStream {
         }
         self.emit_within(out, json!({ "type": "response.function_call_arguments.done", "arguments": arguments }));
         self.complete(out, item("completed", arguments));
+    }
+
+    fn freeform_call(&mut self, out: &mut Chunks, id: &str, name: &str, input: &str) {
+        let item = |input| json!({ "type": "custom_tool_call", "call_id": id, "name": name, "input": input });
+        self.close(out);
+        self.add(out, item(""));
+        for half in halves(input) {
+            self.emit_within(out, json!({ "type": "response.custom_tool_call_input.delta", "delta": half }));
+        }
+        self.complete(out, item(input));
     }
 
     fn overloaded(&mut self, out: &mut Chunks) {
