@@ -56,6 +56,8 @@ fn a_stored_key_comes_between_the_config_s_and_the_variable_s() {
 fn storing_a_key_makes_its_models_available() {
     let mut sandbox = Sandbox::bare();
     sandbox.remove_env("TIDECODE_KEYCHAIN_MOCK").set_env("MY_KEY", KEY);
+    let dead = sandbox.dead_url.clone();
+    sandbox.set_env("HTTPS_PROXY", dead);
     let available =
         || row(&json(&sandbox, &["model", "list"])["models"], "key", "openai::gpt-5.6-sol")["available"].clone();
     assert_eq!(available(), false);
