@@ -143,6 +143,10 @@ impl Endpoint {
         format!("{}{}", base.origin().ascii_serialization(), base.path().trim_end_matches('/'))
     }
 
+    pub fn is_at(&self, host: &str) -> bool {
+        self.base.host_str().is_some_and(|own| own.ends_with(host))
+    }
+
     /// Some providers quote the key in their errors.
     pub fn redact(&self, text: &str) -> String {
         let secrets = self.secrets.iter().map(ExposeSecret::expose_secret);

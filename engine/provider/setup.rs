@@ -257,12 +257,11 @@ impl<'a> Provider<'a> {
         }
     }
 
-    pub fn model(&self, facts: ModelInfo, mut endpoint: Endpoint) -> Model {
-        endpoint.protocol = self.own_protocol(&facts).unwrap_or(endpoint.protocol);
+    pub fn model(&self, facts: ModelInfo, endpoint: Endpoint) -> Model {
         let quirks = self.quirks(&facts);
         let unknown_name = self.unknown_name(&facts.id);
         let TokenLimits { context, output } = self.limits(&facts);
-        let thinking = self.thinking(&facts);
+        let thinking = self.thinking_in(endpoint.protocol, &facts);
         let key = ModelKey { provider: self.id.to_owned(), model: facts.id };
         let warning = (facts.tools == Some(false)).then(|| match self.kind() {
             ProviderKind::LlamaCpp | ProviderKind::Launched => format!(

@@ -35,7 +35,10 @@ const CASES: &[(&str, &str, Option<&str>)] = &[
 fn requests_have_the_types_that_the_makers_declare() {
     let mut source = String::from("import type * as Request from \"../requests.js\";\n");
     for (case, (kind, key, effort)) in CASES.iter().enumerate() {
-        let requests = eventful_session(key, &ScriptedModel::new(busy_model()), json!({"effort": effort}));
+        // The scripted model reasons in Chat Completions, as OpenAI's own models do not.
+        let like_openai = json!({"quirks": {"no_reasoning_content": true, "max_completion_tokens": true}});
+        let config = json!({"effort": effort, "provider": {"openai_compatible": like_openai}});
+        let requests = eventful_session(key, &ScriptedModel::new(busy_model()), config);
         for request in &requests {
             let name = format!("request_{case}_{}", request.index);
             writeln!(source, "// {key}\nexport const {name}: Request.{kind} = {};", request.json()).unwrap();
@@ -44,8 +47,7 @@ fn requests_have_the_types_that_the_makers_declare() {
         let body = requests[1].json().to_string();
         let wrong =
             [body.replacen('{', "{\"surplus\":1,", 1), body.replacen("\"role\":", "\"surplus\":1,\"role\":", 1)];
-        // Cerebras allows any field in a message.
-        for (place, body) in wrong.iter().enumerate().take(if *kind == "Cerebras" { 1 } else { 2 }) {
+        for (place, body) in wrong.iter().enumerate() {
             writeln!(source, "// @ts-expect-error\nexport const wrong_{case}_{place}: Request.{kind} = {body};")
                 .unwrap();
         }

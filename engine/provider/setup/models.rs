@@ -101,16 +101,14 @@ impl<'a> Provider<'a> {
         named.or_else(|| Family::of(model))
     }
 
-    /// The protocol of a model whose provider serves several, unless config chooses one for all.
-    pub fn own_protocol(&self, facts: &ModelInfo) -> Option<Protocol> {
-        facts.protocol.filter(|_| self.config.is_none_or(|config| config.npm.is_none()))
-    }
-
     /// Those of the model, its family and its host. Config has the last word.
     pub(super) fn quirks(&self, facts: &ModelInfo) -> BTreeSet<Quirk> {
         let mut quirks = facts.quirks.clone();
         quirks.extend(self.family(&facts.id).into_iter().flat_map(|family| &family.quirks));
-        quirks.extend(host_quirks(self.id, self.base().ok().as_ref()));
+        // At its usual address, a built-in provider is known by its id.
+        let has_own_base = self.builtin.is_none() || self.configured_base().is_some();
+        let base = has_own_base.then(|| self.base().ok()).flatten();
+        quirks.extend(host_quirks(self.id, base.as_ref()));
         for (name, &is_on) in self.config.into_iter().flat_map(|config| &config.quirks) {
             match Quirk::named(name) {
                 Some(quirk) if is_on => quirks.insert(quirk),
@@ -121,10 +119,14 @@ impl<'a> Provider<'a> {
         quirks
     }
 
+    /// For lists. A turn goes by the protocol of its endpoint.
     pub fn thinking(&self, facts: &ModelInfo) -> Thinking {
+        self.thinking_in(facts.protocol.unwrap_or(self.protocol()), facts)
+    }
+
+    pub(super) fn thinking_in(&self, protocol: Protocol, facts: &ModelInfo) -> Thinking {
         let family = self.family(&facts.id);
         let of_family = family.and_then(|family| family.thinking.as_ref());
-        let protocol = self.own_protocol(facts).unwrap_or(self.protocol());
         let quirks = self.quirks(facts);
         let mut thinking = of_family.cloned().unwrap_or_default();
         if let Some(efforts) = &facts.efforts {
@@ -133,7 +135,8 @@ impl<'a> Provider<'a> {
         thinking.budget |= quirks.contains(&Quirk::ThinkingBudget);
 
         let has_switch = Quirk::SWITCHES.iter().any(|switch| quirks.contains(switch));
-        let is_in_table = facts.efforts.is_some() && (facts.protocol.is_some() || self.speaks_as_built_in());
+        let table_protocol = facts.protocol.or(self.builtin.map(|builtin| builtin.protocol));
+        let is_in_table = facts.efforts.is_some() && table_protocol == Some(protocol);
         // In Chat Completions each host has its own way to ask, and some refuse the usual one.
         let family_says_how = match protocol {
             Protocol::Chat => has_switch,
@@ -150,10 +153,6 @@ impl<'a> Provider<'a> {
             thinking.default = thinking.default.or(Some(Effort::Medium));
         }
         thinking
-    }
-
-    fn speaks_as_built_in(&self) -> bool {
-        self.builtin.is_some_and(|builtin| builtin.protocol == self.protocol())
     }
 
     /// A warning about a family or a quirk that config names, and the catalog does not have.

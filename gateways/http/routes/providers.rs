@@ -147,7 +147,7 @@ impl Model {
             api: ModelApi {
                 id: id.clone(),
                 url: offer.address.clone().unwrap_or_default(),
-                npm: offer.protocol.package(),
+                npm: model.facts.protocol.unwrap_or(offer.protocol).package(),
             },
             limit: ModelLimit { context: model.limits.context, output: model.limits.output },
             cost: ModelCost { input: price.input, output: price.output, cache },

@@ -18,6 +18,8 @@ fn item(label: impl Into<String>, about: impl AsRef<str>, action: UiAction) -> P
     PickerItem { label: label.into(), about: Line::of(about, FAINT), action }
 }
 
+const LAST_ROW_IN_SIGHT: usize = super::picker::VISIBLE_ITEMS_MAX - 1;
+
 impl App {
     pub fn items(&self, picker: &Picker) -> Vec<PickerItem> {
         let all = match &picker.list {
@@ -108,6 +110,10 @@ impl App {
             (Some(_), Some(_)) => 2,
             (Some(_), None) => 4 - u8::from(row.is_launched()),
         });
+        // Over twenty providers want a key, and must not push the local model out of sight.
+        if let Some(at) = rows.iter().position(|row| row.is_launched()).filter(|&at| at > LAST_ROW_IN_SIGHT) {
+            rows[LAST_ROW_IN_SIGHT..=at].rotate_right(1);
+        }
         let provider = |row: &ProviderRow| {
             let (about, action) = match &row.obstacle {
                 None => (source(row), UiAction::Pick(List::Models(row.kind.clone()))),
