@@ -17,6 +17,7 @@ use tokio::task::spawn_blocking;
 
 use super::PerEndpoint;
 
+const DIRECTORY: &str = "provider-failures";
 /// For a refused key or spent credit, which last until somebody acts.
 const REFUSAL_AGE_MAX: Duration = Duration::from_secs(24 * 3600);
 const OUTAGE_AGE_MAX: Duration = Duration::from_secs(600);
@@ -30,7 +31,7 @@ pub(super) struct FailureLog {
 
 impl FailureLog {
     pub fn new(data: &Path) -> Self {
-        Self { directory: data.join("provider-failures"), cleared: PerEndpoint::new() }
+        Self { directory: data.join(DIRECTORY), cleared: PerEndpoint::new() }
     }
 
     /// Keeps only what is the provider's state, and not the fault of one request.
@@ -87,6 +88,14 @@ impl FailureLog {
     fn file(&self, endpoint: &Endpoint) -> PathBuf {
         let secrets: Vec<&str> = endpoint.secrets.iter().map(ExposeSecret::expose_secret).collect();
         self.directory.join(format!("{}.{}", fingerprint(&endpoint.provider), fingerprint((&endpoint.base, secrets))))
+    }
+}
+
+/// For after a sign-in, which changes no key that a failure is recorded under. Blocks.
+pub fn forget_failures(data: &Path, provider: &str) {
+    let stem = fingerprint(provider);
+    for file in files(&data.join(DIRECTORY)).filter(|file| file.file_stem() == Some(stem.as_ref())) {
+        let _ = fs::remove_file(file);
     }
 }
 

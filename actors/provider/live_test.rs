@@ -12,7 +12,7 @@ use tidecode_core::provider_test::ProviderCheckResult::{self, Failed, NotSeen, P
 use tidecode_core::provider_test::{ProviderCheck, ProviderTestReport};
 use tidecode_core::session::{Content, Failure, FailureKind, Part};
 use tidecode_core::tool::{Outcome, Spec, is_written_call};
-use tidecode_provider::{Model, Preamble, ProviderKind, RequestEncoder, Tuning};
+use tidecode_provider::{Model, Preamble, ProviderKind, Quirk, RequestEncoder, Tuning};
 
 use super::Providers;
 use super::whole_reply::WholeReply;
@@ -131,7 +131,7 @@ impl LiveTest<'_> {
     }
 
     async fn check_image(&mut self) {
-        if !self.model.takes_images {
+        if self.model.has(Quirk::TextOnly) {
             return self.note(Image, NotSeen, "the model takes no images");
         }
         let image = Content::Image { mime: "image/png".into(), data: IMAGE_PNG.into(), filename: None };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use tidecode_core::session::{Failure, FailureKind};
 use tidecode_provider::{
-    AGENT_CONTEXT, Endpoint, ListError, Model, ModelInfo, OllamaModel, Provider, ProviderKind, WORKABLE_CONTEXT,
+    AGENT_CONTEXT, Endpoint, ListError, Model, ModelInfo, OllamaModel, Provider, ProviderKind, Quirk, WORKABLE_CONTEXT,
     describe_ollama, load_on_demand, setup_failure,
 };
 
@@ -64,7 +64,9 @@ impl Providers {
         };
         let mut model = provider.model(ModelInfo { context: Some(context), tools: described.tools, ..facts }, endpoint);
         model.thinking.efforts = described.efforts;
-        model.takes_images = described.takes_images;
+        if !described.takes_images {
+            model.quirks.insert(Quirk::TextOnly);
+        }
         if described.trained == Some(context) {
             warn_of_small_context(&mut model, "It was trained for no more, so choose another model");
         } else if configured.is_none() {

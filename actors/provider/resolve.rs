@@ -25,8 +25,8 @@ const ABSENCE_AGE_MAX: Duration = Duration::from_secs(1);
 const MISSES_MAX: u32 = 3;
 
 const NO_MODEL: &str = "no model is set up. Any one of these gives you one:
-  - a key: set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, XAI_API_KEY, OPENROUTER_API_KEY, FIREWORKS_API_KEY
-    or TOGETHER_API_KEY, or store one with `tidecode provider set-key PROVIDER`
+  - a key: set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY, XAI_API_KEY, OPENROUTER_API_KEY or DEEPSEEK_API_KEY,
+    or store one with `tidecode provider set-key PROVIDER`; `tidecode providers` lists over twenty
   - a sign-in: `tidecode provider login openai` for a ChatGPT plan, or `tidecode provider login openrouter`
   - a cloud account: `-m amazon-bedrock`, `-m google-vertex` or `-m azure`
   - a running Ollama, llama.cpp, LM Studio or vLLM server, which is found by itself

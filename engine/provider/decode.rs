@@ -84,6 +84,11 @@ impl Decoder {
         self.draft.progress
     }
 
+    /// How many events have said that the model is still at work. A comment, which any proxy may add, is not one.
+    pub fn pings(&self) -> usize {
+        self.draft.pings
+    }
+
     fn take_events(&mut self) -> Result<Vec<StreamEvent>, Fault> {
         let is_full = self.context.is_some_and(|context| self.draft.usage.total_tokens() >= context);
         if is_full && self.draft.finish == Some(Finish::Length) {
@@ -152,6 +157,7 @@ pub(crate) fn too_large() -> Fault {
 pub(crate) struct Draft {
     events: Vec<StreamEvent>,
     progress: usize,
+    pub pings: usize,
     pub calls: Vec<DraftCall>,
     /// Set once the model has said why it stopped. Only counts may follow.
     pub finish: Option<Finish>,

@@ -26,7 +26,7 @@ mod tokens;
 mod vault;
 
 pub use authorizer::{Authorizer, SignedHeaders};
-pub use catalog::{ModelInfo, ProviderKind};
+pub use catalog::{CatalogUpdate, ModelInfo, ProviderKind, Quirk, refresh_catalog, use_refreshed_catalog};
 pub use cloud::{Cloud, CloudAccess, as_server_sent_events};
 pub use decode::Decoder;
 pub use download::Weights;

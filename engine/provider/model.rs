@@ -1,5 +1,6 @@
 //! A model that is ready to be called, and the endpoint that serves it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use tidecode_core::model::{Effort, ModelKey, Usage};
 
-use crate::{Authorizer, Platform, Protocol};
+use crate::{Authorizer, Platform, Protocol, Quirk};
 
 /// Shorter values are placeholders, and hiding them would garble ordinary words.
 const SECRET_BYTES_MIN: usize = 6;
@@ -24,17 +25,20 @@ pub struct Model {
     /// Whether a remote host is known to allow `output`. Requests then ask for it, because some hosts' defaults are
     /// tiny. Local servers need no limit, and vLLM refuses one that does not fit beside the prompt.
     pub is_output_known: bool,
-    /// False for a model whose server would drop an image without a word. A note then stands in for it.
-    pub takes_images: bool,
     /// What the user should know before relying on this model.
     pub warning: Option<String>,
     /// Without one, a reply costs what the provider says it did, or else nothing.
     pub price: Option<Price>,
     pub thinking: Thinking,
+    pub quirks: BTreeSet<Quirk>,
     pub endpoint: Endpoint,
 }
 
 impl Model {
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
+    }
+
     /// Whether the cost of its replies is known: by its price, or because its provider states it.
     pub fn has_cost(&self) -> bool {
         self.price.is_some() || ["openrouter", "xai"].contains(&self.key.provider.as_str())
@@ -52,6 +56,12 @@ pub struct Thinking {
     /// It refuses a temperature, as most reasoning models do.
     #[serde(default)]
     pub fixed_sampling: bool,
+    /// It is known to reason, and how to ask it to. Any other model is asked only if the user sets an effort.
+    #[serde(skip)]
+    pub is_known: bool,
+    /// The effort to ask for when none is set, because it would not reason otherwise.
+    #[serde(default)]
+    pub default: Option<Effort>,
 }
 
 impl Default for Thinking {
@@ -60,6 +70,8 @@ impl Default for Thinking {
             efforts: vec![Effort::None, Effort::Low, Effort::Medium, Effort::High],
             budget: false,
             fixed_sampling: false,
+            is_known: false,
+            default: None,
         }
     }
 }

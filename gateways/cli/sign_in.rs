@@ -52,6 +52,7 @@ impl SignInArgs {
             anyhow!("{error:#}. Nothing stored has changed; to try again, run `tidecode provider login {id}`")
         })?;
         let caveat = caveat(global, id, self.provider).await.unwrap_or_default();
+        tidecode_actors::provider::forget_failures(&paths.data, id);
         output.print(&json!({"kind": id, "account": account, "stored_in": place}), || {
             let account = account.as_ref().map(|account| format!(" as {account}")).unwrap_or_default();
             format!("Signed in to {id}{account}. The sign-in is kept in {place}.{caveat}")

@@ -1,5 +1,6 @@
 //! Model providers: their protocols, their failures, their keys, and conversations that outgrow the context.
 
+mod catalog;
 mod clouds;
 mod compaction;
 mod decoding;
@@ -7,17 +8,21 @@ mod discovery;
 mod encoding;
 mod faults;
 mod fuzz;
+mod images;
 mod limiter;
 mod local;
 mod local_servers;
 mod markup;
 mod ollama;
+mod quirks;
 mod readiness;
 mod recordings;
+mod sdk_types;
 mod setup;
 mod sign_in;
 mod socks;
 mod stand_in;
+mod strict_hosts;
 mod turns;
 
 use serde_json::{Value, json};
