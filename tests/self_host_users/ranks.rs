@@ -5,8 +5,9 @@ use serde_json::json;
 use super::{User, routes, shared, write_tokens};
 use crate::support::{ADMIN, Method, SECOND, assert_contains};
 
-const ALWAYS_FOR_ADMINS: [&str; 20] = [
+const ALWAYS_FOR_ADMINS: [&str; 23] = [
     "DELETE /setup/mcp-servers/{name}",
+    "DELETE /setup/mcp-servers/{name}/login",
     "DELETE /setup/settings/exec/keys/{provider}",
     "GET /admin/session",
     "GET /metrics",
@@ -21,9 +22,11 @@ const ALWAYS_FOR_ADMINS: [&str; 20] = [
     "POST /plugin/load",
     "POST /plugin/unload",
     "POST /setup/mcp-servers",
+    "POST /setup/mcp-servers/{name}/login",
     "POST /users/abort",
     "POST /users/prune",
     "PUT /project/trust",
+    "PUT /setup/mcp-servers/{name}/login",
     "PUT /setup/settings/exec",
     "PUT /setup/settings/exec/keys/{provider}",
 ];
