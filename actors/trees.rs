@@ -14,7 +14,7 @@ use crate::factory::SessionFactory;
 use crate::load::TurnSlot;
 
 /// A tree starts this many sessions at a time, so that a wide one does not crowd out other sessions.
-const STARTING_MAX: usize = 8;
+const STARTING_MAX: usize = 4;
 
 /// The trees that are growing now, by their root.
 #[derive(Default)]
