@@ -36,6 +36,8 @@ pub struct OpenRequest {
     pub ids: OnceLock<(RequestId, ProgressToken)>,
     /// The user is answering a question of its own.
     pub is_asking: AtomicBool,
+    /// The server has ended it. One that is cancelled or times out instead may leave a question behind.
+    pub is_answered: AtomicBool,
     progress: watch::Sender<String>,
     elicitations: mpsc::Sender<Elicitation>,
 }
@@ -61,6 +63,7 @@ impl Inbound {
         let request = Arc::new(OpenRequest {
             ids: OnceLock::new(),
             is_asking: AtomicBool::new(false),
+            is_answered: AtomicBool::new(false),
             progress: report,
             elicitations: ask,
         });
@@ -79,12 +82,17 @@ impl Inbound {
             candidates.retain(|request| !request.is_asking.load(Ordering::Relaxed));
         }
         let mut open = self.requests.subscribe();
+        let mut is_any_withdrawn = false;
         let narrowed = open.wait_for(|open| {
-            candidates.retain(|candidate| open.iter().any(|request| Arc::ptr_eq(request, candidate)));
-            candidates.len() <= 1
+            candidates.retain(|candidate| {
+                let is_open = open.iter().any(|request| Arc::ptr_eq(request, candidate));
+                is_any_withdrawn |= !is_open && !candidate.is_answered.load(Ordering::Relaxed);
+                is_open
+            });
+            is_any_withdrawn || candidates.len() <= 1
         });
         timeout(AMBIGUITY_WAIT, narrowed).await.ok()?.ok()?;
-        candidates.pop()
+        candidates.pop().filter(|_| !is_any_withdrawn)
     }
 
     async fn elicit(&self, params: Value, origin: Option<&InboundStreamOrigin>) -> Option<Value> {

@@ -141,6 +141,7 @@ impl ServerHandle {
             }
         };
         pending.id = None;
+        inbox.request.is_answered.store(true, Ordering::Relaxed);
         Ok(answer)
     }
 
