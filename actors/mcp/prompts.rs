@@ -12,12 +12,13 @@ use tidecode_core::reveal;
 use tidecode_core::session::{Content, Prompt, SessionId, invocation};
 use tidecode_core::tool::foreign_name;
 use tidecode_extension::Project;
+use tidecode_workspace::images;
 
 use super::content::ContentParts;
 use super::elicitation::Audience;
 use super::pool::McpLink;
 use super::{Health, McpServer};
-use crate::{Engine, Error};
+use crate::{Engine, Error, blocking};
 
 const DESCRIPTION_CHARS_MAX: usize = 200;
 const TEXT_BYTES_MAX: usize = 1 << 20;
@@ -169,6 +170,7 @@ impl Engine {
         let Some(server) = self.server_of_command(project, session, name).await? else { return Ok(()) };
         let content = self.fetch_prompt(project, &server, name, typed).await;
         let content = content.map_err(|cause| Error::Invalid(format!("/{name}: {cause}")))?;
+        let content = blocking(move || with_fitting_images(content)).await?;
         prompt.content.splice(1..1, content);
         Ok(())
     }
@@ -201,6 +203,13 @@ impl Engine {
         let result = offer.server.request("prompts/get", params, &mut Audience::default()).await;
         content_of(&result.map_err(|error| reveal::text(&error).to_string())?, owner)
     }
+}
+
+fn with_fitting_images(mut content: Vec<Content>) -> Vec<Content> {
+    for part in &mut content {
+        images::fit(part);
+    }
+    content
 }
 
 fn content_of(result: &Value, server: &str) -> Result<Vec<Content>, String> {
