@@ -40,7 +40,8 @@ impl Engine {
         ServerStatus { server, health: status.health, tool_count, diagnostic: status.diagnostic }
     }
 
-    /// Saves the server, if it connects or only lacks a sign-in. A disabled one is not tried, nor an endpoint while there is no gateway.
+    /// Saves the server, if it connects or only lacks a sign-in. A disabled one is not tried, nor an endpoint while
+    /// there is no gateway.
     pub async fn add_mcp_server(&self, directory: &Path, definition: McpDefinition) -> Result<(), Error> {
         let (config, value) = definition.to_config().map_err(Error::Invalid)?;
         let project = self.project(directory, false).await?;
