@@ -50,6 +50,15 @@ fn each_model_goes_to_its_own_route_with_the_cloud_s_header() {
     check("azure/mine", "/v1/chat/completions", "authorization");
 }
 
+#[test]
+fn a_model_reasons_by_default_in_another_protocol_than_its_cloud_s_usual_one() {
+    let sandbox = with_keys();
+    sandbox.run(&["run", "-m", "amazon-bedrock/openai.gpt-5.6-sol", "Hi"]).success();
+    let request = sandbox.model.requests().pop().unwrap();
+    let body: Value = serde_json::from_slice(&request.body).unwrap();
+    assert_eq!(body["reasoning"]["summary"], "auto");
+}
+
 fn frame(headers: [(&str, &str); 2], payload: &Value) -> Vec<u8> {
     // A header that is no string: a timestamp.
     let mut head = [&[1, b't', 8][..], &[0; 8]].concat();

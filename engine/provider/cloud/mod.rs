@@ -104,6 +104,8 @@ impl CloudAccess {
             Cloud::Vertex => vertex::route(&provider, name, endpoint).await?,
             Cloud::Azure => azure::route(endpoint),
         };
+        // How to ask for reasoning depends on the protocol, which is known only now.
+        model.thinking = provider.thinking_in(endpoint.protocol, &provider.facts(name, &[]));
         if has_key(endpoint) {
             return Ok(model);
         }

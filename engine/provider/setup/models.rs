@@ -124,7 +124,7 @@ impl<'a> Provider<'a> {
         self.thinking_in(facts.protocol.unwrap_or(self.protocol()), facts)
     }
 
-    pub(super) fn thinking_in(&self, protocol: Protocol, facts: &ModelInfo) -> Thinking {
+    pub(crate) fn thinking_in(&self, protocol: Protocol, facts: &ModelInfo) -> Thinking {
         let family = self.family(&facts.id);
         let of_family = family.and_then(|family| family.thinking.as_ref());
         let quirks = self.quirks(facts);
