@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use secrecy::ExposeSecret;
 use tidecode_core::session::FailureKind;
-use tidecode_provider::Endpoint;
+use tidecode_provider::{Endpoint, Platform};
 use tidecode_sys::sync::lock;
 use tokio::task::spawn_blocking;
 
@@ -87,7 +87,9 @@ impl FailureLog {
     /// Another address or key has another file, and so starts with no failure.
     fn file(&self, endpoint: &Endpoint) -> PathBuf {
         let secrets: Vec<&str> = endpoint.secrets.iter().map(ExposeSecret::expose_secret).collect();
-        self.directory.join(format!("{}.{}", fingerprint(&endpoint.provider), fingerprint((&endpoint.base, secrets))))
+        // A cloud gives each model its own address, and its failure must be found without naming the model.
+        let base = (endpoint.platform == Platform::Standard).then_some(&endpoint.base);
+        self.directory.join(format!("{}.{}", fingerprint(&endpoint.provider), fingerprint((base, secrets))))
     }
 }
 

@@ -59,6 +59,15 @@ fn a_model_reasons_by_default_in_another_protocol_than_its_cloud_s_usual_one() {
     assert_eq!(body["reasoning"]["summary"], "auto");
 }
 
+#[test]
+fn a_cloud_that_has_refused_is_not_ready() {
+    let sandbox = with_keys();
+    sandbox.model.set_script(|_| Reply::error(401, "no"));
+    sandbox.run(&["run", "-m", "azure/my-deployment", "Hi"]).failure();
+    let listed = sandbox.run(&["providers"]);
+    assert_contains(listed.success().lines().find(|line| line.starts_with("azure ")).unwrap(), "it refused access");
+}
+
 fn frame(headers: [(&str, &str); 2], payload: &Value) -> Vec<u8> {
     // A header that is no string: a timestamp.
     let mut head = [&[1, b't', 8][..], &[0; 8]].concat();
