@@ -53,8 +53,15 @@ impl Storage {
         let mut wholes = Wholes::default();
         for some in wanted.chunks(AT_ONCE) {
             let some = some.to_vec();
-            let session = session.clone();
-            let read = self.read(move |connection| store::wholes::load(connection, &session, &some)).await?;
+            let id = session.clone();
+            let load = move |connection: &mut Connection| {
+                store::wholes::load(connection, &id, &some).map_err(|error| error.in_session(&id))
+            };
+            let read = self.read(load).await;
+            if let Err(Error::Damaged(_)) = read {
+                self.mark_damaged(session.clone(), true).await;
+            }
+            let read = read?;
             wholes.events.extend(read.events);
             wholes.steps.extend(read.steps);
         }

@@ -47,7 +47,7 @@ impl Engine {
         Ok(!queued.is_empty())
     }
 
-    /// Writes all but the end of a long text, in pieces. `None` if the session has changed, and so stays queued.
+    /// Writes all but the end of a long text, in pieces. `None` if another process indexes a later state.
     async fn write_long_text(&self, mut entry: IndexEntry) -> Result<Option<IndexEntry>, Error> {
         while let Some(start) = entry.take_start() {
             if !self.write_aside(move |connection| index::write_start(connection, &start)).await? {

@@ -21,7 +21,8 @@ pub struct CheckpointPart {
 
 /// What to [`put`], in order.
 pub fn in_parts(state: &State) -> Result<Vec<CheckpointPart>, Error> {
-    let bytes = serde_json::to_vec(&(VERSION, state))?;
+    let mut bytes = serde_json::to_vec(&(VERSION, state))?;
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
     let count = bytes.len().div_ceil(pieces::BYTES_MAX) as i32;
     let part = |(number, bytes): (i32, &[u8])| CheckpointPart {
         session: state.id().clone(),
@@ -55,13 +56,15 @@ pub fn get(connection: &mut Connection, session: &SessionId, last: Seq) -> Resul
     }
     let own = checkpoints::table.filter(checkpoints::session.eq(session.as_str()));
     let early = own.filter(checkpoints::seq.le(i64::try_from(last).unwrap_or(i64::MAX)));
-    let parts: Vec<(i64, Vec<u8>)> =
-        early.order(checkpoints::part).select((checkpoints::seq, checkpoints::bytes)).load(connection)?;
-    // While a checkpoint is being replaced, or after a crash meanwhile, there are parts of two.
-    let first_seq = parts.first().map(|(seq, _)| *seq);
-    let bytes: Vec<_> = parts.into_iter().filter(|(seq, _)| Some(*seq) == first_seq).map(|(_, bytes)| bytes).collect();
-    let stored = codec::decode::<(String, State)>(&bytes.concat()).ok();
-    Ok(stored.filter(|(version, _)| version == VERSION).map(|(_, state)| state))
+    let parts: Vec<Vec<u8>> = early.order(checkpoints::part).select(checkpoints::bytes).load(connection)?;
+    Ok(decode(&parts.concat()))
+}
+
+/// The checksum also fails while a checkpoint is being replaced, when there are parts of two.
+fn decode(bytes: &[u8]) -> Option<State> {
+    let (json, _) = bytes.split_last_chunk().filter(|(json, sum)| crc32fast::hash(json).to_le_bytes() == **sum)?;
+    let (version, state): (String, State) = codec::decode(json).ok()?;
+    (version == VERSION).then_some(state)
 }
 
 /// Deletes one part of a deleted session's checkpoint. False if there was none.

@@ -81,6 +81,7 @@ fn opening_and_resuming_read_no_summarised_step(on: On) {
     let id = before[1]["info"]["id"].as_str().unwrap();
     let old = server.send(Method::GET, &format!("/session/{session}/message/{id}"), Value::Null);
     assert_contains(&old.text, "cannot be read");
+    assert_eq!(server.get("/session")[0]["damaged"], true);
 }
 
 fn a_damaged_checkpoint_is_ignored(on: On) {
@@ -89,6 +90,12 @@ fn a_damaged_checkpoint_is_ignored(on: On) {
     let (session, _) = summarised(&server);
     let before = messages(&server, &session);
     server.stop();
-    sandbox.execute("UPDATE checkpoints SET bytes = 'damaged'");
+    // It still parses.
+    sandbox.execute(match sandbox.postgres {
+        Some(_) => {
+            "UPDATE checkpoints SET bytes = decode(replace(encode(bytes, 'escape'), 'first', 'worst'), 'escape')"
+        }
+        None => "UPDATE checkpoints SET bytes = CAST(replace(bytes, 'first', 'worst') AS BLOB)",
+    });
     assert_eq!(messages(&sandbox.serve(), &session), before);
 }

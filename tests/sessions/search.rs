@@ -102,3 +102,21 @@ fn a_server_indexes_quiet_sessions_before_anybody_searches() {
     let count = diesel::dsl::sql::<diesel::sql_types::BigInt>("(SELECT count(*) FROM search_entries)");
     wait_until("the index", || diesel::select(count.clone()).get_result(&mut connection) == Ok(1_i64));
 }
+
+#[test]
+fn a_long_session_is_searched_as_it_is_while_its_turns_go_on() {
+    let long: String = (0..120_000).map(|number| format!("word{number} ")).collect();
+    let sandbox = Sandbox::script(move |request| Reply::text(if request.prompt() == "long" { &long } else { "ok" }));
+    sandbox.configure(serde_json::json!({ "compaction": { "auto": false } }));
+    let server = sandbox.serve();
+    let session = server.create_session();
+    server.prompt(&session, "long");
+    server.prompt(&session, "narwhal");
+    std::thread::scope(|scope| {
+        let search = scope.spawn(|| server.get("/session/search?text=narwhal+word7"));
+        while !search.is_finished() {
+            server.prompt(&session, "again");
+        }
+        assert_eq!(search.join().unwrap()[0]["session"]["id"], session);
+    });
+}

@@ -2,7 +2,8 @@
 //! the journal again for whoever needs them.
 
 use super::abridged::abridge_outcome;
-use super::{Message, Part, Record, State, Step, Turn};
+use super::{Ask, Message, Part, Record, State, Step, Subject, Turn};
+use crate::tool::Preview;
 
 /// History is unloaded once this share of all messages is due, so that a long session's checkpoints get rarer.
 const DUE_ONE_IN: usize = 8;
@@ -51,6 +52,12 @@ impl Step {
                     let unrecorded = call.unrecorded();
                     call.arguments = "{}".into();
                     call.thought_signature = None;
+                    // Nothing shows an approval's diff once it is answered.
+                    if let Some(Ask { subject: Subject::Approval(approval), .. }) = &mut call.ask
+                        && let Preview::Edit { files } = &mut approval.preview
+                    {
+                        *files = Vec::new();
+                    }
                     if let Some(outcome) = &mut call.outcome {
                         outcome.unrecorded = unrecorded;
                         abridge_outcome(outcome, 0);

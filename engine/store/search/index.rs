@@ -41,22 +41,25 @@ impl IndexEntry {
     pub fn take_start(&mut self) -> Option<Self> {
         let parts: Vec<_> =
             (self.parts.len() > PARTS_PER_WRITE).then(|| self.parts.drain(..PARTS_PER_WRITE))?.collect();
-        let start = Self { session: self.session.clone(), parts, terms: String::new(), ..*self };
+        let start = Self { session: self.session.clone(), parts, terms: self.terms.clone(), ..*self };
         self.written += PARTS_PER_WRITE;
         Some(start)
     }
 }
 
-/// False if the session has changed since it was read, so that the rest must not be written. Needs a transaction.
+/// False if another process indexes a later state, so that the rest must not be written. Needs a transaction.
 pub fn write_start(connection: &mut Connection, start: &IndexEntry) -> Result<bool, Error> {
     Lock::Search.take(connection)?;
-    let own = search_queue::table.filter(search_queue::session.eq(start.session.as_str()));
-    let queued = own.select(max(search_queue::seq)).first::<Option<i64>>(connection)?;
-    let is_latest = queued.is_some_and(|seq| seq <= start.seq) && is_current(connection, start)?;
-    if is_latest {
-        write_parts(connection, start)?;
+    if !is_current(connection, start)? {
+        return Ok(false);
     }
-    Ok(is_latest)
+    // The entry goes first, which stops whoever still writes an earlier state.
+    if start.written == 0 {
+        remove_entry(connection, &start.session)?;
+        insert_entry(connection, start)?;
+    }
+    write_parts(connection, start)?;
+    Ok(true)
 }
 
 /// The queued sessions that last changed before `until`. The oldest come first.
