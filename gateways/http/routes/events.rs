@@ -48,7 +48,7 @@ fn unseen(
     batch: &Projected<EventProjection>,
     seen: &mut Option<EventId>,
 ) -> impl Future<Output = Messages> + Unpin + use<> {
-    let EncodedEvents { messages, diff_at, diff } = batch.output();
+    let EncodedEvents { messages, diff } = batch.output();
     let start = seen.as_ref().filter(|last| last.session == batch.session).map_or(0, |last| {
         let is_seen = |id: &str| EventId::parse(id).is_some_and(|id| id <= *last);
         messages.iter().take_while(|message| message.id.is_some_and(is_seen)).map(|message| message.bytes).sum()
@@ -57,11 +57,12 @@ fn unseen(
     if !messages.0.is_empty() {
         *seen = None;
     }
-    let Some(at) = diff_at.and_then(|at| at.checked_sub(start)) else { return ready(messages).left_future() };
+    let Some((at, diff)) = diff.as_ref().and_then(|(at, diff)| Some((at.checked_sub(start)?, Arc::clone(diff)))) else {
+        return ready(messages).left_future();
+    };
     // No projection can make `session.diff`, since the files' bytes are not in the journal.
     let engine = app.engine.clone();
     let session = batch.session.clone();
-    let diff = Arc::clone(diff);
     let encode = async move || {
         let mut encoder = SseEncoder::default();
         // The session may have been deleted since.

@@ -24,9 +24,8 @@ pub struct EventProjection {
 pub struct EncodedEvents {
     pub messages: Messages,
     /// Where in `messages` to insert `session.diff`: before the last record that may have changed it.
-    pub diff_at: Option<usize>,
-    /// That event, which the first watcher to need it encodes for all.
-    pub diff: Arc<OnceCell<Messages>>,
+    /// With it, that event, which the first watcher to need it encodes for all.
+    pub diff: Option<(usize, Arc<OnceCell<Messages>>)>,
 }
 
 impl Projection for EventProjection {
@@ -49,9 +48,8 @@ impl Projection for EventProjection {
 
     fn take(&mut self) -> Option<(EncodedEvents, usize)> {
         let bytes = self.encoder.bytes();
-        (bytes > 0).then(|| {
-            (EncodedEvents { messages: self.encoder.take(), diff_at: self.diff_at.take(), diff: Arc::default() }, bytes)
-        })
+        let diff = self.diff_at.take().map(|at| (at, Arc::default()));
+        (bytes > 0).then(|| (EncodedEvents { messages: self.encoder.take(), diff }, bytes))
     }
 }
 
