@@ -60,6 +60,20 @@ fn a_model_reasons_by_default_in_another_protocol_than_its_cloud_s_usual_one() {
 }
 
 #[test]
+fn gpt_on_azure_reasons_unless_told_not_to() {
+    let sandbox = with_keys();
+    sandbox.configure(json!({"provider": {"azure": {"models": {"prod": {"family": "gpt-5.1"}}}}}));
+    let effort = |arguments: &[&str]| {
+        sandbox.run(&[&["run", "Hi", "-m"][..], arguments].concat()).success();
+        sandbox.model.requests().pop().unwrap().json()["reasoning"]["effort"].clone()
+    };
+    assert_eq!(effort(&["azure/gpt-5.4-mini"]), "medium");
+    assert_eq!(effort(&["azure/prod"]), "medium");
+    assert_eq!(effort(&["azure/gpt-5.4-mini", "--effort", "none"]), "none");
+    assert_eq!(effort(&["azure/gpt-5.5-pro", "--effort", "none"]), "medium");
+}
+
+#[test]
 fn a_cloud_that_has_refused_is_not_ready() {
     let sandbox = with_keys();
     sandbox.model.set_script(|_| Reply::error(401, "no"));

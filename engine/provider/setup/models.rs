@@ -7,7 +7,7 @@ use tidecode_core::model::Effort;
 
 use super::Provider;
 use crate::catalog::{Family, ModelTable, host_quirks};
-use crate::{ModelInfo, Price, Protocol, ProviderKind, Quirk, Thinking};
+use crate::{Cloud, ModelInfo, Price, Protocol, ProviderKind, Quirk, Thinking};
 
 impl<'a> Provider<'a> {
     /// The known model that another program means by `name`: its id, or a family such as `sonnet`.
@@ -132,6 +132,12 @@ impl<'a> Provider<'a> {
         if let Some(efforts) = &facts.efforts {
             thinking.efforts.clone_from(efforts);
         }
+        if self.cloud() == Some(Cloud::Azure)
+            && thinking.efforts.first().is_some_and(|&lowest| lowest != Effort::None)
+            && self.is_reasoning_optional_at_openai(&facts.id)
+        {
+            thinking.efforts.insert(0, Effort::None);
+        }
         thinking.budget |= quirks.contains(&Quirk::ThinkingBudget);
 
         let has_switch = Quirk::SWITCHES.iter().any(|switch| quirks.contains(switch));
@@ -153,6 +159,13 @@ impl<'a> Provider<'a> {
             thinking.default = thinking.default.or(Some(Effort::Medium));
         }
         thinking
+    }
+
+    /// Azure's table leaves `none` out for most GPT models, though some of them do not reason unless asked to.
+    fn is_reasoning_optional_at_openai(&self, model: &str) -> bool {
+        let name = self.model_config(model).and_then(|own| own.family.as_deref()).unwrap_or(model);
+        let efforts = ModelTable::of("openai").get(name).and_then(|facts| facts.efforts);
+        efforts.is_some_and(|efforts| efforts.contains(&Effort::None))
     }
 
     /// A warning about a family or a quirk that config names, and the catalog does not have.
