@@ -62,6 +62,21 @@ fn a_cloud_has_a_protocol_and_a_price_for_each_model() {
 }
 
 #[test]
+fn a_second_account_at_a_cloud_has_that_cloud_s_catalog() {
+    for (cloud, name) in [
+        ("amazon-bedrock", "us.anthropic.claude-opus-5-6"),
+        ("google-vertex", "gemini-4-argon"),
+        ("azure", "gpt-6.2-sol"),
+    ] {
+        let second = json!({"npm": format!("@ai-sdk/{cloud}")});
+        let config: Config = serde_json::from_value(json!({"provider": {"second": second}})).unwrap();
+        let facts = |id| Provider::find(&config, id).unwrap().facts(name, &[]);
+        assert!(facts("second").price.is_some(), "{cloud}");
+        assert_eq!(facts("second"), facts(cloud));
+    }
+}
+
+#[test]
 fn a_deployment_has_the_limits_of_its_model_and_a_price_only_at_the_same_provider() {
     let deployed = json!({"prod": {"family": "gpt-6.2-sol"}});
     let own = json!({"options": {"baseURL": "http://models.invalid/v1"}, "models": deployed});

@@ -53,6 +53,15 @@ impl Cloud {
         }
     }
 
+    /// Its id in the catalog.
+    pub(crate) fn id(self) -> &'static str {
+        match self {
+            Self::Bedrock => "amazon-bedrock",
+            Self::Vertex => "google-vertex",
+            Self::Azure => "azure",
+        }
+    }
+
     /// Where it is, when config gives no address.
     pub(crate) fn default_base(self, provider: &Provider) -> Result<Url, Failure> {
         match self {

@@ -30,12 +30,12 @@ impl<'a> Provider<'a> {
 
     /// Config first, then the catalog, then what the provider `listed`.
     pub fn facts(&self, model: &str, listed: &[ModelInfo]) -> ModelInfo {
-        self.facts_with(model, ModelTable::of(self.id).get(model).as_ref(), listed)
+        self.facts_with(model, self.table().get(model).as_ref(), listed)
     }
 
     /// Every model that any source names: those of the config first, then the default.
     pub fn models(&self, listed: &[ModelInfo]) -> Vec<ModelInfo> {
-        let table = ModelTable::of(self.id).all();
+        let table = self.table().all();
         let by_id: HashMap<&str, &ModelInfo> = table.iter().map(|facts| (facts.id.as_str(), facts)).collect();
         let configured = self.config.into_iter().flat_map(|config| config.models.keys()).map(String::as_str);
         let known = table.iter().chain(self.corrections()).chain(listed).map(|facts| facts.id.as_str());
@@ -74,7 +74,7 @@ impl<'a> Provider<'a> {
 
     /// The model that config says a deployment is. Of a model that only its maker's table has, the limits alone count.
     fn deployed(&self, name: &str) -> Option<ModelInfo> {
-        if let Some(own) = ModelTable::of(self.id).get(name) {
+        if let Some(own) = self.table().get(name) {
             let corrected = self.correction(name).cloned().unwrap_or_default().or(Some(&own));
             return Some(ModelInfo { name: None, ..corrected });
         }
@@ -82,6 +82,14 @@ impl<'a> Provider<'a> {
         let maker = Family::of(name)?.maker.as_deref().filter(|_| self.kind() == ProviderKind::Remote)?;
         let ModelInfo { context, output, .. } = ModelTable::of(maker).get(name)?;
         Some(ModelInfo { context, output, ..ModelInfo::default() })
+    }
+
+    /// A cloud has its models under any id.
+    fn table(&self) -> ModelTable<'a> {
+        match self.cloud() {
+            Some(cloud) => ModelTable::of(cloud.id()),
+            None => ModelTable::of(self.id),
+        }
     }
 
     fn corrections(&self) -> &'static [ModelInfo] {
@@ -172,7 +180,7 @@ impl<'a> Provider<'a> {
     pub(super) fn unknown_name(&self, model: &str) -> Option<String> {
         let id = self.id;
         let family = self.model_config(model).and_then(|own| own.family.as_deref());
-        let is_unknown = |name: &&str| Family::named(name).is_none() && ModelTable::of(id).get(name).is_none();
+        let is_unknown = |name: &&str| Family::named(name).is_none() && self.table().get(name).is_none();
         if let Some(name) = family.filter(is_unknown) {
             let names: Vec<_> = Family::all().iter().map(|family| family.name.as_str()).collect();
             return Some(format!(
