@@ -39,6 +39,12 @@ fn each_model_goes_to_its_own_route_with_the_cloud_s_header() {
     let express = "/v1beta1/publishers/google/models/gemini-3.6-flash:streamGenerateContent";
     check("google-vertex/gemini-3.6-flash", express, "x-goog-api-key");
     check("azure/my-deployment", "/openai/v1/responses", "api-key");
+    check("azure/deepseek-v4-pro", "/openai/v1/chat/completions", "api-key");
+    for path in ["/openai/responses", "/openai/v1/chat/completions", "/openai/deployments/mine/chat/completions"] {
+        let from_portal = format!("{}{path}?api-version=2025-04-01-preview", sandbox.model.url());
+        sandbox.configure(json!({"provider": {"azure": {"options": {"baseURL": from_portal}}}}));
+        check("azure/mine", path, "api-key");
+    }
 
     let older = format!("{}/openai/deployments/mine?api-version=2024-10-21", sandbox.model.url());
     sandbox.configure(json!({"provider": {"azure": {"options": {"baseURL": older}}}}));

@@ -24,14 +24,18 @@ pub(super) fn default_base(provider: &Provider) -> Result<Url, Failure> {
     url.ok_or_else(|| setup_failure(format!("{ADDRESS_VARIABLE} is not a URL that starts with https://")))
 }
 
-pub(super) fn route(endpoint: &mut Endpoint) -> Account {
-    let path = endpoint.base.path().trim_end_matches('/');
+pub(super) fn route(in_table: Option<Protocol>, endpoint: &mut Endpoint) -> Account {
+    let whole = endpoint.base.path().trim_end_matches('/').to_owned();
+    // Azure's portal shows an address with the request's own path at its end.
+    let before_chat = whole.strip_suffix("/chat/completions");
+    let path = before_chat.or(whole.strip_suffix("/responses")).unwrap_or(&whole);
+    endpoint.base.set_path(path);
     // One deployment's own address is of the older API, which has only Chat Completions there.
     let is_deployment = path.contains("/deployments/");
-    if is_deployment {
+    if is_deployment || before_chat.is_some() || in_table == Some(Protocol::Chat) {
         endpoint.protocol = Protocol::Chat;
     }
-    if path.is_empty() {
+    if whole.is_empty() {
         endpoint.base = endpoint.url("openai/v1");
     } else if path.ends_with("/openai") && endpoint.base.query().is_none() {
         endpoint.base = endpoint.url("v1");

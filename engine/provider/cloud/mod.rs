@@ -108,13 +108,14 @@ impl CloudAccess {
         let Some(cloud) = provider.cloud() else { return Ok(model) };
         let endpoint = &mut model.endpoint;
         let name = &model.key.model;
+        let facts = provider.facts(name, &[]);
         let account = match cloud {
             Cloud::Bedrock => bedrock::route(&provider, name, endpoint).await?,
             Cloud::Vertex => vertex::route(&provider, name, endpoint).await?,
-            Cloud::Azure => azure::route(endpoint),
+            Cloud::Azure => azure::route(facts.protocol, endpoint),
         };
         // How to ask for reasoning depends on the protocol, which is known only now.
-        model.thinking = provider.thinking_in(endpoint.protocol, &provider.facts(name, &[]));
+        model.thinking = provider.thinking_in(endpoint.protocol, &facts);
         if has_key(endpoint) {
             return Ok(model);
         }
