@@ -103,6 +103,13 @@ fn a_cloud_s_name_for_a_model_finds_its_family() {
 }
 
 #[test]
+fn claude_4_with_no_minor_version_takes_a_budget() {
+    check("gateway/claude-sonnet-4", None, "/thinking/type", json!("enabled"));
+    check("gateway/anthropic/claude-opus-4", None, "/thinking/type", json!("enabled"));
+    check("gateway/claude-opus-4-9", None, "/thinking/type", json!("adaptive"));
+}
+
+#[test]
 fn a_host_is_known_by_its_address_too() {
     check("by-address/glm-5.3", None, "/tool_stream", json!(true));
     check("look-alike/glm-5.3", None, "/tool_stream", Value::Null);

@@ -18,7 +18,7 @@ struct Rules {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Family {
     pub name: String,
-    /// In lower case, with `-` for `.`.
+    /// In lower case, with `-` for `.`. One that ends in `-$` matches only at the end of a name.
     prefixes: Vec<String>,
     /// What its maker's own API speaks.
     #[serde(default)]
@@ -57,7 +57,7 @@ impl Family {
     pub fn of(model: &str) -> Option<&'static Self> {
         let name = model.rsplit('/').next().unwrap_or(model).to_ascii_lowercase();
         // On Bedrock, `deepseek.v3` is `deepseek-v3`. The last dash lets a prefix such as `o3-` match a whole name.
-        let name = name.replace(['.', '_', ':'], "-") + "-";
+        let name = name.replace(['.', '_', ':'], "-") + "-$";
         let later_words = name.match_indices('-').map(|(at, _)| &name[at + 1..]);
         std::iter::once(name.as_str()).chain(later_words).find_map(|rest| {
             Self::all().iter().find(|family| family.prefixes.iter().any(|prefix| rest.starts_with(prefix)))
