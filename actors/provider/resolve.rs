@@ -137,8 +137,10 @@ impl Providers {
         let providers = candidates(config);
         let key = |provider: &Provider, model: &str| ModelKey { provider: provider.id.into(), model: model.into() };
         for provider in &providers {
+            // A cloud that only `small_model` or `fallback_models` names is not meant for the main model.
+            let is_meant = |origin: KeyOrigin| origin != KeyOrigin::Cloud || provider.is_configured();
             if let Some(model) = provider.default_model()
-                && (!provider.needs_key() || self.key_origin(*provider).await?.is_some())
+                && (!provider.needs_key() || self.key_origin(*provider).await?.is_some_and(is_meant))
             {
                 return Ok(key(provider, model));
             }

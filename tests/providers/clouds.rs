@@ -149,6 +149,16 @@ fn bedrock_s_event_stream_is_read_in_any_pieces_and_its_errors_keep_their_meanin
 }
 
 #[test]
+fn a_cloud_that_is_named_only_for_other_roles_is_not_the_main_model() {
+    let mut sandbox = Sandbox::bare();
+    let dead = sandbox.dead_url.clone();
+    sandbox.set_env("HTTPS_PROXY", dead);
+    let (small, fallback) = ("google-vertex/gemini-3.6-flash", "amazon-bedrock/anthropic.claude-opus-5");
+    sandbox.configure(json!({"small_model": small, "fallback_models": [fallback]}));
+    assert_contains(sandbox.run(&["run", "Hi"]).failure(), "no model is set up");
+}
+
+#[test]
 fn a_cloud_that_lacks_a_setting_names_it() {
     let mut sandbox = Sandbox::bare();
     let dead = sandbox.dead_url.clone();
