@@ -18,7 +18,7 @@ use tokio::task::spawn_blocking;
 use super::PerEndpoint;
 
 const DIRECTORY: &str = "provider-failures";
-/// For a refused key or spent credit, which last until somebody acts.
+/// For a refused key, spent credit or a failed test, which last until somebody acts.
 const REFUSAL_AGE_MAX: Duration = Duration::from_secs(24 * 3600);
 const OUTAGE_AGE_MAX: Duration = Duration::from_secs(600);
 /// How often a provider that serves requests is checked for a failure that another process has recorded.
@@ -36,9 +36,13 @@ impl FailureLog {
 
     /// Keeps only what is the provider's state, and not the fault of one request.
     pub async fn record(&self, endpoint: &Endpoint, kind: FailureKind) {
-        if !matches!(kind, FailureKind::Auth | FailureKind::RateLimited | FailureKind::Transient) {
-            return;
+        if matches!(kind, FailureKind::Auth | FailureKind::RateLimited | FailureKind::Transient) {
+            self.record_any(endpoint, kind).await;
         }
+    }
+
+    /// For a request that every working provider takes.
+    pub async fn record_any(&self, endpoint: &Endpoint, kind: FailureKind) {
         *lock(&self.cleared.get(endpoint, (), Arc::default)) = None;
         let directory = self.directory.clone();
         let file = self.file(endpoint);
@@ -88,7 +92,7 @@ impl FailureLog {
     fn file(&self, endpoint: &Endpoint) -> PathBuf {
         let secrets: Vec<&str> = endpoint.secrets.iter().map(ExposeSecret::expose_secret).collect();
         // A cloud gives each model its own address, and its failure must be found without naming the model.
-        let base = (endpoint.platform == Platform::Standard).then_some(&endpoint.base);
+        let base = if endpoint.platform == Platform::Standard { &endpoint.base } else { &endpoint.unrouted_base };
         self.directory.join(format!("{}.{}", fingerprint(&endpoint.provider), fingerprint((base, secrets))))
     }
 }

@@ -149,6 +149,9 @@ impl LiveTest<'_> {
         let reply = match self.send(preamble).await {
             Ok(reply) => reply,
             Err(failure) => {
+                if failure.kind != FailureKind::Interrupted {
+                    self.providers.0.failures.record_any(&self.model.endpoint, failure.kind).await;
+                }
                 if failure.kind == FailureKind::BadSignature {
                     self.note(Reasoning, Failed, "the provider refused the model's own reasoning");
                 }

@@ -117,6 +117,8 @@ pub struct Endpoint {
     pub protocol: Protocol,
     pub platform: Platform,
     pub base: Url,
+    /// `base` as it was before a cloud gave the model an address of its own.
+    pub unrouted_base: Url,
     /// Sent with every request, the key among them. All are marked sensitive.
     pub headers: HeaderMap,
     /// Gives each request its credentials, where they expire.

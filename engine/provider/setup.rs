@@ -280,6 +280,7 @@ impl<'a> Provider<'a> {
             idle_timeout: millis(options.and_then(|own| own.idle_timeout_ms).filter(|&ms| ms > 0), IDLE_TIMEOUT_MS),
             retry_delay: millis(options.and_then(|own| own.retry_delay_ms), RETRY_DELAY_MS),
             max_concurrent: options.and_then(|own| own.max_concurrent).filter(|&limit| limit > 0),
+            unrouted_base: base.clone(),
             base,
         })
     }

@@ -80,12 +80,18 @@ fn gpt_on_azure_reasons_unless_told_not_to() {
 }
 
 #[test]
-fn a_cloud_that_has_refused_is_not_ready() {
+fn a_cloud_that_has_refused_is_not_ready_until_its_address_changes() {
     let sandbox = with_keys();
     sandbox.model.set_script(|_| Reply::error(401, "no"));
     sandbox.run(&["run", "-m", "azure/my-deployment", "Hi"]).failure();
-    let listed = sandbox.run(&["providers"]);
-    assert_contains(listed.success().lines().find(|line| line.starts_with("azure ")).unwrap(), "it refused access");
+    let state = || {
+        let listed = sandbox.run(&["providers"]);
+        listed.success().lines().find(|line| line.starts_with("azure ")).unwrap().to_owned()
+    };
+    assert_contains(&state(), "it refused access");
+    let corrected = format!("{}/corrected", sandbox.model.url());
+    sandbox.configure(json!({"provider": {"azure": {"options": {"baseURL": corrected}}}}));
+    assert_contains(&state(), "ready, ");
 }
 
 fn frame(headers: [(&str, &str); 2], payload: &Value) -> Vec<u8> {

@@ -80,6 +80,18 @@ fn a_failed_request_counts_in_every_process_until_one_works_or_the_key_changes()
 }
 
 #[test]
+fn a_provider_that_fails_a_request_of_the_test_is_not_ready_until_one_works() {
+    for status in [404, 400] {
+        let sandbox = Sandbox::script(move |_| Reply::error(status, "no"));
+        assert_eq!(sandbox.run(&["provider", "test", "mock"]).code, Some(1));
+        assert_contains(&state(&sandbox), "last request failed");
+        sandbox.model.set_script(|_| Reply::text("ok"));
+        sandbox.run(&["run", "Hi"]).success();
+        assert!(is_ready(&sandbox));
+    }
+}
+
+#[test]
 fn the_test_holds_a_whole_conversation_in_each_protocol() {
     for protocol in ScriptedProtocol::ALL {
         let sandbox = Sandbox::script(capable);
