@@ -15,7 +15,7 @@ use tidecode_provider::sign_in::{sign_in_name, unguessable};
 use tidecode_provider::{KeyStore, TokenStore};
 
 use super::browser::LoopbackCallback;
-use super::output::OutputArgs;
+use super::output::{OutputArgs, notify};
 use super::{BadUsage, Global, connect};
 
 #[derive(Args)]
@@ -46,7 +46,7 @@ impl SignInArgs {
         let (paths, keys) = own_keys(global)?;
         let signed_in = match self.provider {
             SignInProvider::Openai => sign_in_to_chatgpt(&paths, &TokenStore::new(keys)).await,
-            SignInProvider::Openrouter => sign_in_to_openrouter(&keys).await.map(|place| (place, None)),
+            SignInProvider::Openrouter => sign_in_to_openrouter(&paths, &keys).await.map(|place| (place, None)),
         };
         let (place, account) = signed_in.map_err(|error| {
             anyhow!("{error:#}. Nothing stored has changed; to try again, run `tidecode provider login {id}`")
@@ -61,7 +61,7 @@ impl SignInArgs {
 
     pub async fn logout(self, global: &Global, output: OutputArgs) -> Result<ExitCode> {
         let id = self.id();
-        let (_, keys) = own_keys(global)?;
+        let (paths, keys) = own_keys(global)?;
         let (removed, left) = match self.provider {
             SignInProvider::Openai => {
                 let store = TokenStore::new(keys);
@@ -73,15 +73,20 @@ impl SignInArgs {
                     None => false,
                 };
                 let left = " OpenAI did not confirm its end: disconnect tidecode in ChatGPT's settings.";
-                (removed, if is_revoked { "" } else { left })
+                (removed, if is_revoked || !removed { "" } else { left })
+            }
+            SignInProvider::Openrouter if has_key_set_by_hand(&paths, &keys)? => {
+                (false, " Its key is not from a sign-in: to remove it, run `tidecode provider remove-key openrouter`.")
             }
             SignInProvider::Openrouter => {
-                (keys.remove(&openrouter_key())?, " The key stays valid until you delete it in OpenRouter's settings.")
+                let removed = keys.remove(&openrouter_key())?;
+                let left = " The key stays valid until you delete it in OpenRouter's settings.";
+                (removed, if removed { left } else { "" })
             }
         };
         output.print(&json!({"kind": id, "removed": removed}), || match removed {
             true => format!("Signed out of {id}.{left}"),
-            false => format!("You were not signed in to {id}."),
+            false => format!("You were not signed in to {id}.{left}"),
         })
     }
 }
@@ -122,11 +127,24 @@ async fn sign_in_to_chatgpt(paths: &Paths, store: &TokenStore) -> Result<(KeyPla
     }
 }
 
-async fn sign_in_to_openrouter(keys: &KeyStore) -> Result<KeyPlace> {
+async fn sign_in_to_openrouter(paths: &Paths, keys: &KeyStore) -> Result<KeyPlace> {
+    // One that cannot be read may be such a key too.
+    if has_key_set_by_hand(paths, keys).unwrap_or(true) {
+        notify("signing in replaces the key that is stored for openrouter. To keep that key, press Ctrl-C");
+    }
     let callback = LoopbackCallback::bind(0, &format!("/{}", unguessable())).await?;
     let sign_in = OpenRouterSignIn::start(callback.redirect_uri())?;
     let granted = callback.authorize(&sign_in.page, None).await?;
-    Ok(keys.set(&openrouter_key(), &sign_in.finish(&granted.code).await?)?)
+    let key = sign_in.finish(&granted.code).await?;
+    let place = keys.set(&openrouter_key(), &key)?;
+    if let Err(error) = openrouter::note_issued(&paths.data, &key) {
+        notify(&format!("cannot write in {}: {error}. `logout` will leave this key", paths.data.display()));
+    }
+    Ok(place)
+}
+
+fn has_key_set_by_hand(paths: &Paths, keys: &KeyStore) -> Result<bool> {
+    Ok(keys.get(&openrouter_key())?.is_some_and(|key| !openrouter::was_issued(&paths.data, &key)))
 }
 
 fn openrouter_key() -> String {

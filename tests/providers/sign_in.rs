@@ -336,6 +336,23 @@ fn openrouter_issues_a_key_for_the_browser_s_code_or_a_pasted_one() {
 }
 
 #[test]
+fn a_key_that_was_set_by_hand_outlives_a_logout_and_is_replaced_only_with_a_warning() {
+    let mut sandbox = machine("openrouter", |_| Reply::text("ok"));
+    sandbox.set_env("MY_KEY", "sk-or-by-hand");
+    sandbox.model.route("/api/v1/auth/keys", Reply::json(json!({"key": "sk-or-issued"})));
+    // The second time, the key takes the place of a sign-in's.
+    for _ in 0..2 {
+        sandbox.run(&["provider", "set-key", "openrouter", "--from-env", "MY_KEY"]).success();
+        assert_contains(sandbox.run(&["provider", "logout", "openrouter"]).success(), "remove-key openrouter");
+        assert_eq!(bearer_of_a_run(&sandbox), "sk-or-by-hand");
+        let login = Login::start(&sandbox, "openrouter");
+        assert_contains(&login.process.stderr(), "replaces the key that is stored");
+        login.by_pasting("the-code").success();
+        assert_eq!(bearer_of_a_run(&sandbox), "sk-or-issued");
+    }
+}
+
+#[test]
 #[ignore = "needs PostgreSQL"]
 fn self_host_nodes_refresh_a_token_once_even_if_the_first_caller_leaves() {
     let postgres = Postgres::shared();

@@ -1,5 +1,8 @@
 //! OpenRouter's sign-in, which ends in an ordinary key.
 
+use std::io;
+use std::path::Path;
+
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
@@ -10,6 +13,18 @@ use crate::{TokenError, http_client};
 
 pub const PROVIDER: &str = "openrouter";
 const SERVER: &str = "https://openrouter.ai";
+/// In the data directory. It holds a hash of the key that the last sign-in gave.
+const ISSUED_FILE: &str = "openrouter-sign-in";
+
+/// Notes that a key came from a sign-in, since it is stored like any other. Blocks.
+pub fn note_issued(data: &Path, key: &SecretString) -> io::Result<()> {
+    std::fs::write(data.join(ISSUED_FILE), challenge(key.expose_secret().trim()))
+}
+
+/// Whether it is the key that the last sign-in gave. Blocks.
+pub fn was_issued(data: &Path, key: &SecretString) -> bool {
+    std::fs::read_to_string(data.join(ISSUED_FILE)).is_ok_and(|hash| hash == challenge(key.expose_secret()))
+}
 
 pub struct OpenRouterSignIn {
     /// Where the user goes. Its redirect carries no state.
