@@ -51,6 +51,8 @@ const QUOTA_SPENT_CODE: &str = "1308";
 const WRONG_FAMILY: &[&str] = &["reasoning_content", "tool call id"];
 /// OpenAI gives summaries of some models' reasoning only to organizations that it has verified.
 const NO_SUMMARY: &str = "verified to generate reasoning summaries";
+/// Ollama says this, with status 500, of a model that does not fit with the context that is asked for.
+const NO_MEMORY: &str = "requires more system memory";
 /// Rate limits that no short wait lifts.
 const LONG_LIMIT: &[&str] = &["perday", "per day", "per-day", "daily", "weekly", "monthly", " days"];
 /// Google and xAI refuse a key with status 400.
@@ -186,7 +188,7 @@ impl Fault {
             (FailureKind::RateLimited, _) if !self.retry => {
                 ". Check the account's credit and limits, or choose another model".into()
             }
-            (FailureKind::Provider, _) => quirk_advice(&what, model).unwrap_or_default(),
+            (FailureKind::Provider, _) => config_advice(&what, model).unwrap_or_default(),
             _ => String::new(),
         };
         let message = format!("{} {}{fix}", endpoint.provider, what.trim_end_matches('.'));
@@ -194,10 +196,16 @@ impl Fault {
     }
 }
 
-/// The config that mends a refusal, where the provider's words point to a quirk.
-fn quirk_advice(what: &str, model: &Model) -> Option<String> {
+/// The config that mends a refusal, where the provider's words point to a setting.
+fn config_advice(what: &str, model: &Model) -> Option<String> {
     let what = what.to_lowercase();
     let ModelKey { provider, model } = &model.key;
+    if what.contains(NO_MEMORY) {
+        return Some(format!(
+            ". Set a smaller provider.{provider}.models.{model}.limit.context in the config, free some memory, \
+             or choose a smaller model"
+        ));
+    }
     if what.contains(NO_SUMMARY) {
         return Some(format!(". To go without them, set provider.{provider}.quirks.no_reasoning_summary to true"));
     }
@@ -235,6 +243,7 @@ fn classify(status: Option<u16>, after: Option<Duration>, body: &[u8]) -> Fault 
         None | Some(429) if says(NEVER_FITS) => (FailureKind::Overflow, false),
         Some(429) => (FailureKind::RateLimited, !says(LONG_LIMIT)),
         Some(413) => (FailureKind::Overflow, false),
+        _ if says(&[NO_MEMORY]) => (FailureKind::Provider, false),
         _ if says(OVERFLOW) => (FailureKind::Overflow, false),
         Some(403) => (FailureKind::Auth, false),
         None if says(RATE_LIMIT) => (FailureKind::RateLimited, !says(LONG_LIMIT)),

@@ -243,6 +243,14 @@ fn a_model_that_is_missing_or_too_large_is_named_with_the_way_out() {
 }
 
 #[test]
+fn a_configured_context_that_does_not_fit_in_memory_fails_at_once() {
+    let (sandbox, server) = Ollama { fits: 5000, ..Ollama::default() }.start();
+    sandbox.configure(json!({"provider": {"ollama": {"models": {"m": {"limit": {"context": 90_000}}}}}}));
+    assert_contains(sandbox.run(&["run", "-m", "ollama/m", "Hi"]).failure(), "provider.ollama.models.m.limit.context");
+    assert_eq!(chats(&server).1.len(), 1);
+}
+
+#[test]
 fn a_stream_is_read_however_it_is_split_and_only_when_whole() {
     let start = format!("{}\n{}\n", json!({"message": {"content": "café"}}), json!({"message": read_call()}));
     let end = json!({"done": true, "prompt_eval_count": 30, "prompt_eval_cached_count": 20, "eval_count": 5});
