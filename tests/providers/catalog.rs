@@ -176,6 +176,7 @@ fn a_refresh_that_fails_leaves_the_last_one() {
     let fails_with = |reason| assert_contains(sandbox.run(&["models", "--refresh"]).failure(), reason);
     publish(&sandbox, &good, package("2999-01-02T00:00:00Z", 4.0));
     fails_with("checksum");
+    assert_contains(refresh(&sandbox, package("2001-01-01T00:00:00Z", 4.0)).failure(), "has newer data");
     assert_contains(refresh(&sandbox, b"no archive".to_vec()).failure(), "cannot be unpacked");
     let empty = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast())).into_inner().unwrap();
     assert_contains(refresh(&sandbox, empty.finish().unwrap()).failure(), "Upgrade tidecode");

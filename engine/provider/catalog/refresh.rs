@@ -94,6 +94,14 @@ fn save(archive: &[u8], source: String, path: &Path) -> Result<CatalogUpdate, St
         return Err(format!("{source} has its models in a form that this version cannot read. Upgrade tidecode"));
     };
     let header = TableHeader::new(format!("{source} ({CREDIT})"), generated.escape_default().to_string());
+    if let Some(saved) = TableHeader::in_use_at(path).filter(|saved| saved.generated > header.generated) {
+        return Err(format!(
+            "{source} has data of {}, and an earlier refresh has newer data, of {}. To go back, delete {}",
+            header.generated,
+            saved.generated,
+            path.display()
+        ));
+    }
     replace(path, &table::write(&header, &models)).map_err(|error| format!("{}: {error}", path.display()))?;
     Ok(CatalogUpdate {
         source,

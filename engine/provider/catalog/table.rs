@@ -41,6 +41,12 @@ impl TableHeader {
         serde_json::from_str(table.lines().next()?).ok().filter(|header: &Self| header.format == FORMAT)
     }
 
+    /// That of the table that is saved at `path`, if it is in use.
+    pub fn in_use_at(path: &Path) -> Option<Self> {
+        let text = String::from_utf8(fs::load(path, FILE_BYTES_MAX).ok()?).ok()?;
+        Self::of(&text).filter(Self::is_newer_than_built_in)
+    }
+
     /// An upgrade may bring a table that is newer than the saved one.
     pub fn is_newer_than_built_in(&self) -> bool {
         Self::of(BUILT_IN).is_none_or(|built_in| self.generated > built_in.generated)
