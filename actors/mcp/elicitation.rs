@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use tidecode_core::reveal;
+use tidecode_core::session::SessionId;
 use tidecode_core::session::{Answer, Question, QuestionAnswer};
 use tidecode_core::tool::Progress;
 use tidecode_exec::CallControl;
@@ -18,6 +19,7 @@ const CONFIRM: &str = "confirm";
 #[derive(Default)]
 pub struct Audience {
     control: Option<CallControl>,
+    pub session: Option<SessionId>,
     /// Why a question got no answer, for the model.
     pub unanswered: Option<String>,
 }
@@ -29,8 +31,8 @@ enum NoAnswer {
 }
 
 impl Audience {
-    pub fn of(control: CallControl) -> Self {
-        Self { control: Some(control), unanswered: None }
+    pub fn of(session: SessionId, control: CallControl) -> Self {
+        Self { control: Some(control), session: Some(session), unanswered: None }
     }
 
     pub fn show_progress(&self, line: String) {

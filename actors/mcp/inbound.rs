@@ -1,7 +1,7 @@
 //! What a server sends unasked, and the way of each such message to the request that it concerns.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use rmcp::model::{
@@ -12,6 +12,8 @@ use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::{Value, json};
 use tidecode_core::reveal;
+use tidecode_core::session::SessionId;
+use tidecode_sys::sync::lock;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
@@ -29,13 +31,15 @@ pub struct Inbound {
     pub relist: Notify,
     pub has_resources: AtomicBool,
     requests: watch::Sender<Vec<Arc<OpenRequest>>>,
+    /// Sessions with a request that was cancelled or timed out. The server never says when it has stopped working on
+    /// one, so it may ask for them as long as the connection lasts. Two are enough to rule out every session.
+    withdrawn_by: Mutex<Vec<Option<SessionId>>>,
 }
 
 pub struct OpenRequest {
     /// Known once it is sent.
-    pub ids: OnceLock<(RequestId, ProgressToken)>,
-    /// The user is answering a question of its own.
-    pub is_asking: AtomicBool,
+    ids: OnceLock<(RequestId, ProgressToken)>,
+    session: Option<SessionId>,
     /// The server has ended it. One that is cancelled or times out instead may leave a question behind.
     pub is_answered: AtomicBool,
     progress: watch::Sender<String>,
@@ -50,19 +54,33 @@ pub struct RequestInbox {
     pub elicitations: mpsc::Receiver<Elicitation>,
 }
 
+impl RequestInbox {
+    pub fn mark_sent(&self, id: RequestId, progress_token: ProgressToken) {
+        let _ = self.request.ids.set((id, progress_token));
+        // A question may be waiting for this id.
+        self.inbound.requests.send_modify(|_| {});
+    }
+}
+
 impl Drop for RequestInbox {
     fn drop(&mut self) {
+        if self.request.ids.get().is_some() && !self.request.is_answered.load(Ordering::Relaxed) {
+            let mut sessions = lock(&self.inbound.withdrawn_by);
+            if sessions.len() < 2 && !sessions.contains(&self.request.session) {
+                sessions.push(self.request.session.clone());
+            }
+        }
         self.inbound.requests.send_modify(|open| open.retain(|other| !Arc::ptr_eq(other, &self.request)));
     }
 }
 
 impl Inbound {
-    pub fn open(self: &Arc<Self>) -> RequestInbox {
+    pub fn open(self: &Arc<Self>, session: Option<SessionId>) -> RequestInbox {
         let (report, progress) = watch::channel(String::new());
         let (ask, elicitations) = mpsc::channel(QUESTIONS_QUEUED_MAX);
         let request = Arc::new(OpenRequest {
             ids: OnceLock::new(),
-            is_asking: AtomicBool::new(false),
+            session,
             is_answered: AtomicBool::new(false),
             progress: report,
             elicitations: ask,
@@ -71,16 +89,31 @@ impl Inbound {
         RequestInbox { inbound: Arc::clone(self), request, progress, elicitations }
     }
 
+    /// A new connection carries no question for the requests of an earlier one.
+    pub fn forget_withdrawn(&self) {
+        lock(&self.withdrawn_by).clear();
+    }
+
     /// The request that a question belongs to. Only HTTP says which. Sessions share the connection, so it is never
     /// guessed: the question would reach the wrong one.
     async fn owner(&self, origin: Option<&InboundStreamOrigin>) -> Option<Arc<OpenRequest>> {
-        let mut candidates = self.requests.borrow().clone();
-        if let Some(InboundStreamOrigin::OutboundRequest(id)) = origin {
-            candidates.retain(|request| request.ids.get().is_none_or(|(own, _)| own == id));
-        } else if candidates.iter().any(|request| !request.is_asking.load(Ordering::Relaxed)) {
-            // A server that waits for one answer asks nothing more for the same request.
-            candidates.retain(|request| !request.is_asking.load(Ordering::Relaxed));
+        match origin {
+            Some(InboundStreamOrigin::OutboundRequest(id)) => self.request_with_id(id).await,
+            _ => self.only_possible_owner().await,
         }
+    }
+
+    async fn request_with_id(&self, id: &RequestId) -> Option<Arc<OpenRequest>> {
+        let has_id = |request: &Arc<OpenRequest>| request.ids.get().is_some_and(|(own, _)| own == id);
+        let mut open = self.requests.subscribe();
+        let known = open.wait_for(|open| open.iter().any(has_id) || open.iter().all(|it| it.ids.get().is_some()));
+        timeout(AMBIGUITY_WAIT, known).await.ok()?.ok()?;
+        self.requests.borrow().iter().find(|&request| has_id(request)).cloned()
+    }
+
+    /// A request that the server ends while the question is open did not cause it.
+    async fn only_possible_owner(&self) -> Option<Arc<OpenRequest>> {
+        let mut candidates = self.requests.borrow().clone();
         let mut open = self.requests.subscribe();
         let mut is_any_withdrawn = false;
         let narrowed = open.wait_for(|open| {
@@ -92,7 +125,9 @@ impl Inbound {
             is_any_withdrawn || candidates.len() <= 1
         });
         timeout(AMBIGUITY_WAIT, narrowed).await.ok()?.ok()?;
-        candidates.pop().filter(|_| !is_any_withdrawn)
+        let owner = candidates.pop().filter(|_| !is_any_withdrawn)?;
+        let is_certain = lock(&self.withdrawn_by).iter().all(|session| *session == owner.session);
+        is_certain.then_some(owner)
     }
 
     async fn elicit(&self, params: Value, origin: Option<&InboundStreamOrigin>) -> Option<Value> {

@@ -98,13 +98,13 @@ impl ServerHandle {
         audience: &mut Audience,
     ) -> Result<Result<ServerResult, ServiceError>, String> {
         let wait = self.launch.timeout;
-        let mut inbox = link.inbound.open();
+        let mut inbox = link.inbound.open(audience.session.clone());
         let sending = peer.send_cancellable_request(request, PeerRequestOptions::no_options());
         let sent = match timeout(wait, sending).await.map_err(|_| self.silence())? {
             Ok(sent) => sent,
             Err(error) => return Ok(Err(error)),
         };
-        let _ = inbox.request.ids.set((sent.id.clone(), sent.progress_token.clone()));
+        inbox.mark_sent(sent.id.clone(), sent.progress_token.clone());
         let mut pending = CancelOnDrop { peer, id: Some(sent.id.clone()) };
         let mut response = pin!(sent.await_response());
         let total = TOTAL_MAX.max(wait);
@@ -120,13 +120,11 @@ impl ServerHandle {
                 answer = &mut response => break answer,
                 Some((params, mut reply)) = inbox.elicitations.recv() => {
                     let asked = Instant::now();
-                    inbox.request.is_asking.store(true, Ordering::Relaxed);
                     let result = tokio::select! {
                         answer = &mut response => break answer,
                         () = reply.closed() => None,
                         result = audience.elicit(&self.launch.name, &params) => Some(result),
                     };
-                    inbox.request.is_asking.store(false, Ordering::Relaxed);
                     end += asked.elapsed();
                     if let Some(result) = result {
                         let _ = reply.send(result);

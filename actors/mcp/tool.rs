@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 use tidecode_core::permission::{Intent, Permission};
+use tidecode_core::session::SessionId;
 use tidecode_core::tool::{Class, Detail, Outcome, Spec, Status, add_note};
 use tidecode_exec::{CallControl, OutputLimits};
 use tidecode_tools::{Context, Job, Prepared, Tool, Toolbox};
@@ -96,20 +97,27 @@ impl Tool for Offered {
         Class::Effect
     }
 
-    fn prepare(&self, arguments: Value, _: &Context) -> Result<Prepared, String> {
+    fn prepare(&self, arguments: Value, context: &Context) -> Result<Prepared, String> {
         let tool = Arc::clone(&self.tool);
         let limits = self.limits;
+        let session = context.session.clone();
         let name = &self.tool.spec.name;
         let object = tool.spec.original_arguments(&arguments)?;
-        let job = Job::future(async move |control| tool.run(object, limits, control).await);
+        let job = Job::future(async move |control| tool.run(session, object, limits, control).await);
         Ok(Prepared { intent: Intent::of_use(name, Permission::Mcp, name.clone(), arguments), job })
     }
 }
 
 impl Inner {
-    async fn run(&self, arguments: Map<String, Value>, limits: OutputLimits, control: CallControl) -> Outcome {
+    async fn run(
+        &self,
+        session: SessionId,
+        arguments: Map<String, Value>,
+        limits: OutputLimits,
+        control: CallControl,
+    ) -> Outcome {
         let cancel = control.cancel.clone();
-        let mut audience = Audience::of(control);
+        let mut audience = Audience::of(session, control);
         let mut outcome = match cancel.run_until_cancelled(self.call(arguments, limits, &mut audience)).await {
             Some(result) => result.unwrap_or_else(|cause| Outcome::failed(limits.clip(&cause))),
             None => Outcome::stopped(Detail::Interrupted, "[interrupted]"),

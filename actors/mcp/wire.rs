@@ -69,6 +69,7 @@ pub async fn run_connection(
     stop: CancellationToken,
     listed: impl Fn(&Peer<RoleClient>, ToolListing),
 ) -> ConnectionFault {
+    inbound.forget_withdrawn();
     let client = McpClient(Arc::clone(&inbound));
     let exchange = Exchange {
         server: &launch.name,

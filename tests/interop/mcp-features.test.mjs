@@ -99,9 +99,8 @@ test("redirects are followed within the origin, and nowhere else", async (t) => 
   }
 });
 
-test("each session gets its own question, which outlasts the timeout and ends with its turn", async (t) => {
-  const box = await withServer(t, { ...program(), timeout: 4500 });
-  const { start, call, question, reply, api, session } = await agent(box);
+test("each session gets its own question from a server of revision 2026-07-28", async (t) => {
+  const { start, question, reply, api, session } = await agent(await withServer(t, program("reject")));
   const other = (await api("/session", {})).id;
   await start("deploy", {}, other);
   const theirs = await question();
@@ -110,10 +109,31 @@ test("each session gets its own question, which outlasts the timeout and ends wi
   assert.deepEqual([theirs.sessionID, ours.sessionID], [other, session]);
   await reply(ours, ["I have done so"]);
   assert.match(await result(), /accept/);
+});
+
+test("a question outlasts the timeout and ends with its turn", async (t) => {
+  const box = await withServer(t, { ...program(), timeout: 4500 });
+  const { start, call, question, api } = await agent(box);
+  const other = (await api("/session", {})).id;
+  await start("deploy", {}, other);
+  const theirs = await question();
   assert.equal(await call("crawl"), "crawled");
   assert.deepEqual((await api("/question")).map(({ id }) => id), [theirs.id]);
   await api(`/session/${other}/abort`, {});
   assert.deepEqual(await api("/question"), []);
+});
+
+test("a question that could be for another session's asking or cancelled call is cancelled", async (t) => {
+  const { start, call, question, api, session } = await agent(await withServer(t, program()));
+  const other = (await api("/session", {})).id;
+  await start("deploy", {}, other);
+  await question();
+  assert.match(await call("pay"), /"cancel"/);
+  await api(`/session/${other}/abort`, {});
+  assert.match(await call("pay"), /"cancel"/);
+  await api("/mcp/s/reconnect", {});
+  await start("pay");
+  assert.equal((await question()).sessionID, session);
 });
 
 test("a question that could be either of two sessions' waits until only one is left", async (t) => {
