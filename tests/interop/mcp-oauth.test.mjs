@@ -5,6 +5,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 import { listen } from "./mcp-fixture.mjs";
@@ -39,9 +40,10 @@ async function guarded(t) {
         }
         issuer.valid = `access-secret-${++issuer.issued}`;
         issuer.refresh = `refresh-secret-${issuer.issued}`;
-        return json({ access_token: issuer.valid, refresh_token: issuer.refresh, expires_in: 3600 });
+        return json({ access_token: issuer.valid, refresh_token: issuer.refresh, expires_in: issuer.lifetime ?? 3600 });
       }
       default:
+        if (issuer.allowsAnonymous) return false;
         if (request.headers.authorization !== `Bearer ${issuer.valid}`) return json({}, 401);
         return issuer.quotes && json(`no: ${request.headers.authorization}`, 500);
     }
@@ -126,4 +128,15 @@ test("without a browser, the address is pasted, also for an attached server", as
   });
   assert.match((await login).stdout, /healthy/);
   assert.equal(await call("echo", { text: "in" }), "in");
+});
+
+test("a sign-in that has ended does not turn into anonymous use", async (t) => {
+  const { issuer, servers } = await guarded(t);
+  Object.assign(issuer, { allowsAnonymous: true, lifetime: 1 });
+  await servers("login", "s");
+  issuer.refresh = null;
+  await setTimeout(1500);
+  assert.match((await servers("list")).stdout, /degraded.*sign-in has ended .*invalid_grant/);
+  await servers("logout", "s");
+  assert.match((await servers("list")).stdout, /healthy/);
 });

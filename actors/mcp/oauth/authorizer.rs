@@ -9,7 +9,7 @@ use tidecode_core::session::Millis;
 use tidecode_provider::{TokenError, TokenSet, TokenStore};
 
 use super::challenge::BearerChallenge;
-use super::client::refresh;
+use super::client::{OAuthClient, refresh};
 use crate::mcp::launch::McpLaunch;
 
 type Error = StreamableHttpError<reqwest::Error>;
@@ -23,7 +23,7 @@ pub struct Authorizer {
     is_unsaved: bool,
 }
 
-/// The server has refused a request, which therefore had no effect.
+/// A request was refused by the server, or not sent, and therefore had no effect.
 #[derive(Clone, Debug)]
 pub struct SignInNeeded {
     message: String,
@@ -54,15 +54,15 @@ impl Authorizer {
     /// or a logout in another process counts at once.
     pub async fn send(&self, request: RequestBuilder) -> Result<(Response, Option<SecretString>), Error> {
         let again = request.try_clone();
-        // Without a usable token it is sent all the same: the server may need none.
-        let mut token = self.token(None).await;
-        let mut response = with_token(request, &token).send().await?;
+        // Without a sign-in it is sent all the same: the server may need none.
+        let mut token = self.token(None).await?;
+        let mut response = with_token(request, token.as_ref()).send().await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let (Some(again), Ok(Some(refused))) = (again, token.clone())
+            && let (Some(again), Some(refused)) = (again, token.clone())
         {
-            token = self.token(Some(&refused)).await;
-            if let Ok(Some(_)) = token {
-                response = with_token(again, &token).send().await?;
+            token = self.token(Some(&refused)).await?;
+            if token.is_some() {
+                response = with_token(again, token.as_ref()).send().await?;
             }
         }
         let challenge = BearerChallenge::of(response.headers());
@@ -71,21 +71,24 @@ impl Authorizer {
             (StatusCode::FORBIDDEN, _) if lacks_scope => {
                 self.advice("it needs more rights", challenge.scope.as_deref())
             }
-            (StatusCode::UNAUTHORIZED, Ok(None)) => self.advice("it needs a sign-in", None),
-            (StatusCode::UNAUTHORIZED, Ok(Some(_))) => self.advice("it refuses the sign-in", None),
-            (StatusCode::UNAUTHORIZED, Err(TokenError::Refused(cause))) => {
-                self.advice(&format!("the sign-in has ended ({cause})"), None)
-            }
-            (StatusCode::UNAUTHORIZED, Err(cause)) => {
-                return Err(io::Error::other(format!("the sign-in cannot be used just now: {cause}")).into());
-            }
-            (_, token) => return Ok((response, token.ok().flatten())),
+            (StatusCode::UNAUTHORIZED, None) => self.advice("it needs a sign-in", None),
+            (StatusCode::UNAUTHORIZED, Some(_)) => self.advice("it refuses the sign-in", None),
+            (_, token) => return Ok((response, token)),
         };
         Err(io::Error::other(SignInNeeded { message, challenge, at: tidecode_sys::now() }).into())
     }
 
-    async fn token(&self, refused: Option<&SecretString>) -> Result<Option<SecretString>, TokenError> {
-        Ok(self.tokens.fresh(&self.token_name, refused, refresh).await?.map(|tokens: TokenSet| tokens.access))
+    /// A sign-in that cannot be used is an error: without its token, the server might run the request anonymously.
+    async fn token(&self, refused: Option<&SecretString>) -> io::Result<Option<SecretString>> {
+        let cause = match self.tokens.fresh(&self.token_name, refused, refresh).await {
+            Ok(tokens) => return Ok(tokens.map(|tokens: TokenSet| tokens.access)),
+            Err(TokenError::Refused(cause)) => cause,
+            Err(cause) => return Err(io::Error::other(format!("the sign-in cannot be used just now: {cause}"))),
+        };
+        let stored = self.tokens.get(&self.token_name).await.ok().flatten();
+        let challenge = stored.as_ref().and_then(OAuthClient::of).map(|client| client.challenge()).unwrap_or_default();
+        let message = self.advice(&format!("the sign-in has ended ({cause})"), None);
+        Err(io::Error::other(SignInNeeded { message, challenge, at: tidecode_sys::now() }))
     }
 
     fn advice(&self, problem: &str, scope: Option<&str>) -> String {
@@ -98,9 +101,9 @@ impl Authorizer {
     }
 }
 
-fn with_token(request: RequestBuilder, token: &Result<Option<SecretString>, TokenError>) -> RequestBuilder {
+fn with_token(request: RequestBuilder, token: Option<&SecretString>) -> RequestBuilder {
     match token {
-        Ok(Some(token)) => request.bearer_auth(token.expose_secret()),
-        _ => request,
+        Some(token) => request.bearer_auth(token.expose_secret()),
+        None => request,
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tidecode_config::McpOAuthConfig;
 use tidecode_provider::{TokenError, TokenSet, http_client, read_some, root_cause};
 
+use super::challenge::BearerChallenge;
 use super::discovery::{DOCUMENT_BYTES_MAX, IssuerMetadata, REQUEST_TIMEOUT, checked_url};
 use crate::mcp::launch::hide;
 
@@ -98,6 +99,12 @@ async fn register(endpoint: Url, application: &Value) -> Result<Value, String> {
 impl OAuthClient {
     pub fn of(tokens: &TokenSet) -> Option<Self> {
         serde_json::from_str(tokens.details.get(DETAIL)?).ok()
+    }
+
+    /// What a new sign-in starts from, when the server has sent no challenge.
+    pub fn challenge(&self) -> BearerChallenge {
+        let resource_metadata = self.resource_metadata.clone();
+        BearerChallenge { scope: Some(self.scopes.join(" ")), resource_metadata, error: None }
     }
 
     pub fn store_in(&self, tokens: &mut TokenSet) {

@@ -181,10 +181,7 @@ impl Engine {
         let earlier = self.mcp.tokens.get(&target.token_name).await.ok().flatten().as_ref().and_then(OAuthClient::of);
         let challenge = match (status.refusal, &earlier) {
             (Some(refusal), _) => Some(refusal.challenge),
-            (None, Some(earlier)) => {
-                let resource_metadata = earlier.resource_metadata.clone();
-                Some(BearerChallenge { scope: Some(earlier.scopes.join(" ")), resource_metadata, error: None })
-            }
+            (None, Some(earlier)) => Some(earlier.challenge()),
             (None, None) if status.health == Health::Degraded => {
                 return Err(failed(name, status.diagnostic.unwrap_or_default()));
             }
