@@ -140,3 +140,9 @@ test("a sign-in that has ended does not turn into anonymous use", async (t) => {
   await servers("logout", "s");
   assert.match((await servers("list")).stdout, /healthy/);
 });
+
+test("the advice quotes a server's name for a shell", async (t) => {
+  const origin = await listen(t, { front: (_, response) => response.writeHead(401).end() });
+  const box = await sandbox(t, { mcp: { "my docs;x": { url: `${origin}/mcp` } } });
+  assert.match((await tidecode(box, "mcp-server", "list")).stdout, /run `tidecode mcp-server login 'my docs;x'`/);
+});

@@ -21,6 +21,8 @@ pub struct Authorizer {
     server: String,
     /// An editor named the server, so the command line does not know it.
     is_unsaved: bool,
+    /// Under `self_host`, where only an admin may sign in.
+    needs_admin: bool,
 }
 
 /// A request was refused by the server, or not sent, and therefore had no effect.
@@ -47,6 +49,7 @@ impl Authorizer {
             token_name,
             server: launch.name.clone(),
             is_unsaved: launch.owner.is_some(),
+            needs_admin: launch.user.is_some(),
         })
     }
 
@@ -97,7 +100,13 @@ impl Authorizer {
         let scopes = scope.into_iter().flat_map(str::split_whitespace).filter(is_plain);
         let flags: String = scopes.map(|scope| format!(" --scope={scope}")).collect();
         let first = if self.is_unsaved { "save it under this name with `tidecode mcp-server add`, and " } else { "" };
-        format!("{problem}; in a terminal, {first}run `tidecode mcp-server login {}{flags}`", self.server)
+        let name = shlex::try_quote(&self.server).unwrap_or_default();
+        let steps = format!("{first}run `tidecode mcp-server login {name}{flags}`");
+        if self.needs_admin {
+            format!("{problem}; an admin must {steps} against this tidecode server, with --server")
+        } else {
+            format!("{problem}; in a terminal, {steps}")
+        }
     }
 }
 
