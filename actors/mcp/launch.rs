@@ -98,6 +98,11 @@ impl McpLaunch {
     }
 }
 
+/// Whether a name in the key store belongs to a sign-in of `server`, finished or not, at any address.
+pub fn is_token_of(stored: &str, server: &str) -> bool {
+    stored.strip_prefix("mcp/").and_then(|rest| rest.rsplit_once('@')).is_some_and(|(name, _)| name == server)
+}
+
 /// `text` without `secrets`, and without those of the environment, which config may have put in it.
 pub fn redact(text: &str, secrets: &[&str]) -> String {
     let variables = std::env::vars_os().filter(|(name, value)| is_secret_variable(name, value));

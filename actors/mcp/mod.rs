@@ -45,7 +45,7 @@ use launch::{LaunchContext, McpLaunch};
 pub use launch::{TIMEOUT_DEFAULT_MS, redact};
 pub use manage::ServerStatus;
 pub use oauth::{McpAuthorization, McpLoginPage};
-use pool::{Close, CloseIdle, Directories, McpLink, OpenConnection, Pool};
+use pool::{Close, CloseIdle, Directories, McpLink, OpenConnection, Pool, Retire};
 pub use prompts::McpCommand;
 use tool::ServerTools;
 
@@ -123,9 +123,9 @@ impl Mcp {
         let _ = self.pool.send(Close(Box::new(matches))).await;
     }
 
-    /// A server may tie its session to the account, so a connection does not outlast its sign-in.
-    async fn close_signed_in(&self, token_name: String) {
-        self.close(move |launch| launch.token_name().as_ref() == Some(&token_name)).await;
+    /// A server may tie its session to the account, so a connection gets no new call once its sign-in has changed.
+    async fn retire_signed_in(&self, token_name: String) {
+        let _ = self.pool.send(Retire(token_name)).await;
     }
 
     /// The server's connection. One that lacked a sign-in starts afresh once any process has stored one.

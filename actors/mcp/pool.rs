@@ -26,12 +26,15 @@ const IDLE_MAX: Duration = Duration::from_secs(30 * 60);
 const START_WAIT: Duration = Duration::from_secs(10);
 /// The same when its tools are known from an earlier run: a quick server can still correct them.
 const KNOWN_WAIT: Duration = Duration::from_millis(100);
+const RETIRED_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Pool {
     cache_dir: PathBuf,
     capacity: Capacity,
     tokens: TokenStore,
     links: HashMap<Arc<McpLaunch>, PoolEntry>,
+    /// Connections that get no new calls, and close once those in flight have ended.
+    retired: Vec<(Arc<McpLaunch>, PoolEntry)>,
 }
 
 struct PoolEntry {
@@ -93,12 +96,21 @@ impl McpLink {
 
 impl Pool {
     pub fn new(cache_dir: PathBuf, capacity: Capacity, tokens: TokenStore) -> Self {
-        Self { cache_dir, capacity, tokens, links: HashMap::new() }
+        Self { cache_dir, capacity, tokens, links: HashMap::new(), retired: Vec::new() }
     }
 
     fn close_idle(&mut self, matches: impl Fn(&McpLaunch, &PoolEntry) -> bool) {
         for (_, entry) in self.links.extract_if(|launch, entry| !entry.is_busy() && matches(launch, entry)) {
             entry.link.connection.do_send(Nudge::Close);
+        }
+    }
+
+    fn close_retired(&mut self, context: &mut Context<Self>) {
+        for (_, entry) in self.retired.extract_if(.., |(_, entry)| !entry.is_busy()) {
+            entry.link.connection.do_send(Nudge::Close);
+        }
+        if !self.retired.is_empty() {
+            context.run_later(RETIRED_CHECK_INTERVAL, Self::close_retired);
         }
     }
 
@@ -173,10 +185,26 @@ impl Handler<Close> for Pool {
     type Result = ResponseFuture<()>;
 
     fn handle(&mut self, Close(matches): Close, _: &mut Context<Self>) -> Self::Result {
-        let closing = join_all(self.links.extract_if(|launch, _| matches(launch)).map(|(_, entry)| entry.close()));
+        let current = self.links.extract_if(|launch, _| matches(launch));
+        let retired = self.retired.extract_if(.., |(launch, _)| matches(launch));
+        let closing = join_all(current.chain(retired).map(|(_, entry)| entry.close()));
         Box::pin(async move {
             closing.await;
         })
+    }
+}
+
+/// Gives later calls a new connection in place of each that uses this token name. Calls in flight go on.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Retire(pub String);
+
+impl Handler<Retire> for Pool {
+    type Result = ();
+
+    fn handle(&mut self, Retire(token_name): Retire, context: &mut Context<Self>) {
+        self.retired.extend(self.links.extract_if(|launch, _| launch.token_name().as_ref() == Some(&token_name)));
+        self.close_retired(context);
     }
 }
 

@@ -45,6 +45,7 @@ async function guarded(t) {
       default:
         if (issuer.allowsAnonymous) return false;
         if (request.headers.authorization !== `Bearer ${issuer.valid}`) return json({}, 401);
+        if (request.method === "POST") await issuer.hold?.();
         return issuer.quotes && json(`no: ${request.headers.authorization}`, 500);
     }
   };
@@ -145,4 +146,32 @@ test("the advice quotes a server's name for a shell", async (t) => {
   const origin = await listen(t, { front: (_, response) => response.writeHead(401).end() });
   const box = await sandbox(t, { mcp: { "my docs;x": { url: `${origin}/mcp` } } });
   assert.match((await tidecode(box, "mcp-server", "list")).stdout, /run `tidecode mcp-server login 'my docs;x'`/);
+});
+
+test("a call in flight outlasts a login and a logout", async (t) => {
+  const { issuer, box, servers } = await guarded(t);
+  await servers("login", "s");
+  const { call, start } = await agent(box);
+  assert.equal(await call("echo", { text: "first" }), "first");
+  for (const action of ["login", "logout"]) {
+    const held = new Promise((arrived) => (issuer.hold = () => new Promise(arrived)));
+    const result = await start("echo", { text: action });
+    const release = await held;
+    issuer.hold = null;
+    await servers(action, "s", "--attach");
+    release();
+    assert.equal(await result(), action);
+  }
+});
+
+test("a logout forgets the tokens of an earlier address", async (t) => {
+  const { origin, box, servers } = await guarded(t);
+  const moveTo = (path) => box.write(".mcp.json", JSON.stringify({ mcpServers: { moved: { url: origin + path } } }));
+  moveTo("/mcp");
+  await tidecode(box, "trust");
+  await servers("login", "moved");
+  moveTo("/new");
+  assert.equal((await servers("logout", "moved")).stdout, "Signed out of moved.\n");
+  assert.equal((await servers("logout", "s")).stdout, "There was no sign-in to s.\n");
+  await assert.rejects(servers("logout", "unknown"), { stderr: /there is no MCP server unknown/ });
 });

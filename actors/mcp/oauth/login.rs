@@ -16,12 +16,13 @@ use tidecode_provider::{KeyError, TokenSet};
 use super::challenge::BearerChallenge;
 use super::client::{ClientIdentity, OAuthClient};
 use super::discovery::{IssuerMetadata, ResourceMetadata, checked_url};
-use crate::mcp::launch::{McpLaunch, Transport};
+use crate::mcp::launch::{McpLaunch, Transport, is_token_of};
 use crate::mcp::pool::McpLink;
 use crate::mcp::{Health, McpServer};
 use crate::{Engine, Error};
 
 const PENDING_MAX: Duration = Duration::from_secs(15 * 60);
+const PENDING_SUFFIX: &str = "/pending";
 /// The scope that asks for a refresh token.
 const OFFLINE: &str = "offline_access";
 const STATE: &str = "state";
@@ -62,7 +63,7 @@ impl LoginTarget {
     }
 
     fn pending_name(&self) -> String {
-        format!("{}/pending", self.token_name)
+        format!("{}{PENDING_SUFFIX}", self.token_name)
     }
 
     /// `challenge` is `None` if the server answers without a token.
@@ -235,25 +236,27 @@ impl Engine {
         let mut tokens = client.request_tokens(&grant).await.map_err(|cause| failed(name, cause))?;
         client.store_in(&mut tokens);
         let place = self.mcp.tokens.set(&target.token_name, tokens).await.map_err(storage)?;
-        self.mcp.close_signed_in(target.token_name).await;
+        self.mcp.retire_signed_in(target.token_name).await;
         Ok(place)
     }
 
-    /// Returns whether there was a sign-in.
+    /// Forgets the name's tokens for every address, since config may have changed. Returns whether there was a sign-in.
     pub async fn forget_mcp_login(&self, directory: &Path, name: &str) -> Result<bool, Error> {
-        let project = self.project(directory, false).await?;
-        let mut server = self.mcp_server(&project, name).await?;
-        // Config may have been given a token of its own since.
-        server.config.oauth = None;
-        server.config.bearer_token_env = None;
-        server.config.headers.clear();
-        let Ok(target) = LoginTarget::of(&server, server.launch(&project)) else { return Ok(false) };
-        let names = self.providers().keys(|keys| keys.names()).await.map_err(storage)?;
-        for stored in names.iter().filter(|stored| stored.starts_with(&target.token_name)) {
-            self.mcp.tokens.remove(stored).await.map_err(storage)?;
+        let mut names = self.providers().keys(|keys| keys.names()).await.map_err(storage)?;
+        names.retain(|stored| is_token_of(stored, name));
+        if names.is_empty() {
+            // An unknown name is an error.
+            let project = self.project(directory, false).await?;
+            self.mcp_server(&project, name).await?;
         }
-        let was_signed_in = names.contains(&target.token_name);
-        self.mcp.close_signed_in(target.token_name).await;
+        let mut was_signed_in = false;
+        for stored in names {
+            self.mcp.tokens.remove(&stored).await.map_err(storage)?;
+            if !stored.ends_with(PENDING_SUFFIX) {
+                was_signed_in = true;
+                self.mcp.retire_signed_in(stored).await;
+            }
+        }
         Ok(was_signed_in)
     }
 }
