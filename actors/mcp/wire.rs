@@ -32,6 +32,8 @@ const CLOSE_MAX: Duration = Duration::from_millis(500);
 const REASON_MAX: OutputLimits = OutputLimits { lines: 10, bytes: 1000 };
 /// The pause before a subscription that has ended is made again.
 const RESUBSCRIBE_PAUSE: Duration = Duration::from_secs(5);
+/// The pause doubles up to this while subscribing fails.
+const RESUBSCRIBE_PAUSE_MAX: Duration = Duration::from_secs(5 * 60);
 
 /// Why a connection ended, or a request on it failed.
 pub struct ConnectionFault {
@@ -178,11 +180,20 @@ impl<F: Fn(&Peer<RoleClient>, ToolListing)> Exchange<'_, F> {
         if changes == SubscriptionFilter::default() {
             return;
         }
-        while let Ok(mut subscription) = peer.listen(changes.clone()).await {
-            while let Ok(Some(_)) = subscription.next().await {
-                self.inbound.relist.notify_one();
+        let mut pause = RESUBSCRIBE_PAUSE;
+        loop {
+            match self.in_time(peer.listen(changes.clone())).await {
+                Ok(mut subscription) => {
+                    pause = RESUBSCRIBE_PAUSE;
+                    while let Ok(Some(_)) = subscription.next().await {
+                        self.inbound.relist.notify_one();
+                    }
+                }
+                // The cause is left out: it may quote a secret.
+                Err(_) => tracing::warn!("MCP server {}: cannot subscribe to changes; trying again", self.server),
             }
-            sleep(RESUBSCRIBE_PAUSE).await;
+            sleep(pause).await;
+            pause = RESUBSCRIBE_PAUSE_MAX.min(pause * 2);
             // A change in the gap was not announced.
             self.inbound.relist.notify_one();
         }

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 
 import { connect } from "./acp-client.mjs";
 import { listen, program } from "./mcp-fixture.mjs";
@@ -81,6 +82,16 @@ test("a program of revision 2026-07-28 starts once, and announces a new tool", a
   await call("grow");
   while (!(await say("hello")).tools.some((tool) => tool.function.name === "mcp__s__grown"));
   assert.equal(readFileSync(join(box.project, "starts.txt"), "utf8"), "start\n");
+});
+
+test("a subscription that fails is tried again", async (t) => {
+  let attempts = 0;
+  const front = ({ headers }, response) =>
+    headers["mcp-method"] === "subscriptions/listen" && ++attempts === 1 && response.writeHead(503).end();
+  const { call } = await agent(await withServer(t, { url: `${await listen(t, { front })}/mcp` }));
+  assert.equal(await call("echo", { text: "hi" }), "hi");
+  for (let waits = 0; attempts < 2 && waits < 300; waits++) await setTimeout(100);
+  assert.ok(attempts >= 2);
 });
 
 test("redirects are followed within the origin, and nowhere else", async (t) => {
