@@ -23,7 +23,8 @@ async function guarded(t) {
         return json({ resource: `${origin}/mcp`, authorization_servers: [origin], ...issuer.resource });
       case "/.well-known/oauth-authorization-server": {
         const endpoints = ["authorization", "token", "registration"].map((it) => [`${it}_endpoint`, `${origin}/${it}`]);
-        return json({ issuer: origin, ...Object.fromEntries(endpoints), ...issuer.metadata });
+        const pkce = { code_challenge_methods_supported: ["S256"] };
+        return json({ issuer: origin, ...Object.fromEntries(endpoints), ...pkce, ...issuer.metadata });
       }
       case "/registration":
         return json({ client_id: "client" }, 201);
@@ -109,6 +110,7 @@ test("a sign-in that fails or is unsafe leaves the old one working", async (t) =
     [{ metadata: { issuer: `${origin}/other` } }, /claims to be/],
     [{ metadata: { authorization_endpoint: "file:///page" } }, /needs https/],
     [{ metadata: { code_challenge_methods_supported: ["plain"] } }, /PKCE/],
+    [{ metadata: { code_challenge_methods_supported: undefined } }, /PKCE/],
     [{ metadata: { registration_endpoint: null } }, /oauth\.client_id/],
   ]) {
     Object.assign(issuer, { back: {}, resource: {}, metadata: {} }, change);

@@ -130,6 +130,8 @@ impl IssuerMetadata {
             authorization_endpoint: format!("{origin}/authorize"),
             token_endpoint: format!("{origin}/token"),
             registration_endpoint: Some(format!("{origin}/register")),
+            // That revision requires PKCE.
+            code_challenge_methods_supported: Some(vec!["S256".into()]),
             issuer: origin,
             ..Self::default()
         }

@@ -86,7 +86,8 @@ impl LoginTarget {
                 None => return Err("it offers no sign-in, and works without one".into()),
             },
         };
-        if issuer.code_challenge_methods_supported.as_ref().is_some_and(|all| !all.contains(&"S256".into())) {
+        // By MCP's specification, metadata that names no method means no PKCE.
+        if !issuer.code_challenge_methods_supported.iter().flatten().any(|method| method == "S256") {
             return Err("its authorization server lacks PKCE with S256, which keeps a sign-in safe".into());
         }
         let page = checked_url(&issuer.authorization_endpoint, server)?;
