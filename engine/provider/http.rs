@@ -60,7 +60,8 @@ pub fn http_builder() -> ClientBuilder {
     tidecode_tls::client_builder().connect_timeout(CONNECT_TIMEOUT)
 }
 
-fn is_loopback(url: &Url) -> bool {
+/// Whether a request to `url` stays on this machine.
+pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host == "localhost" || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())

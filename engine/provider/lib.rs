@@ -32,7 +32,7 @@ pub use decode::Decoder;
 pub use download::Weights;
 pub use encode::{Preamble, RequestBody, RequestEncoder, Tuning};
 pub use fault::{Fault, RETRIES_MAX};
-pub use http::{client_for, http_builder, http_client, read_some, root_cause, streaming_client};
+pub use http::{client_for, http_builder, http_client, is_loopback, read_some, root_cause, streaming_client};
 pub use keys::{KeyError, KeyLookup, KeyStore};
 pub use listing::{ListError, list_models};
 pub use local::{AGENT_CONTEXT, LOAD_TIMEOUT, OllamaModel, WORKABLE_CONTEXT, describe_ollama, load_on_demand};

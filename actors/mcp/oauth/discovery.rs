@@ -1,6 +1,5 @@
 //! Finding a server's authorization server (RFC 9728) and its endpoints (RFC 8414, OpenID Connect Discovery).
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::Url;
@@ -8,7 +7,7 @@ use reqwest::header::ACCEPT;
 use reqwest::redirect::Policy;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tidecode_provider::{client_for, read_some, root_cause};
+use tidecode_provider::{client_for, is_loopback, read_some, root_cause};
 
 use crate::mcp::http::within_origin;
 
@@ -33,11 +32,6 @@ pub struct IssuerMetadata {
     pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
     pub client_id_metadata_document_supported: Option<bool>,
     pub authorization_response_iss_parameter_supported: Option<bool>,
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// An address that `server` has named. Secrets go there, and a remote server must not aim requests at this machine.
