@@ -156,14 +156,20 @@ impl Engine {
         Ok(self.mcp.servers_for(project, Some(session)).await?.into_iter().find(|server| word(&server.name) == prefix))
     }
 
-    /// Puts the server's prompt after the command that names it, if `prompt` starts with one.
+    /// Puts the server's prompt after the command that names it, if `prompt` starts with one. Only the command's own
+    /// line holds arguments. The rest, such as piped input, follows the server's prompt.
     pub(crate) async fn expand_mcp_prompt(
         &self,
         project: &Arc<Project>,
         session: &SessionId,
         prompt: &mut Prompt,
     ) -> Result<(), Error> {
-        let Some((name, typed)) = invocation(&prompt.content) else { return Ok(()) };
+        let Some(Content::Text { text }) = prompt.content.first() else { return Ok(()) };
+        let text = text.trim_start();
+        let (line, rest) = text.split_once('\n').unwrap_or((text, ""));
+        let command = [Content::Text { text: line.into() }];
+        let rest = (!rest.trim().is_empty()).then(|| Content::Text { text: rest.into() });
+        let Some((name, typed)) = invocation(&command) else { return Ok(()) };
         if prompt.options.safe_mode {
             return Ok(());
         }
@@ -171,7 +177,7 @@ impl Engine {
         let content = self.fetch_prompt(project, &server, name, typed).await;
         let content = content.map_err(|cause| Error::Invalid(format!("/{name}: {cause}")))?;
         let content = blocking(move || with_fitting_images(content)).await?;
-        prompt.content.splice(1..1, content);
+        prompt.content.splice(..1, command.into_iter().chain(content).chain(rest));
         Ok(())
     }
 

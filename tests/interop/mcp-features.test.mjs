@@ -61,6 +61,8 @@ for (const [kind, config] of Object.entries(KINDS)) {
     assert.match(sent, /Check <a b.rs> for <slow {2}loops>/);
     assert.doesNotMatch(sent, /not for servers/);
     assert.match(JSON.stringify(await say("/s:check focus='x y' c.rs")), /Check <c.rs> for <x y>/);
+    const piped = JSON.stringify(await say("/s:check d.rs\n\nPIPED DIFF\n+x"));
+    assert.match(piped, /Check <d.rs> for <undefined>.*PIPED DIFF\\n\+x/);
     const refusal = (command) => api(`/session/${session}/command`, { command });
     await assert.rejects(refusal("s:check"), /file is missing; write \/s:check file \[focus\]/);
     await assert.rejects(refusal("s:other"), /no such prompt; it has check/);
