@@ -2,8 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use tidecode_core::reveal;
-use tidecode_core::session::SessionId;
-use tidecode_core::session::{Answer, Question, QuestionAnswer};
+use tidecode_core::session::{Answer, Question, QuestionAnswer, SessionId};
 use tidecode_core::tool::Progress;
 use tidecode_exec::CallControl;
 

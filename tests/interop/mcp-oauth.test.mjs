@@ -173,6 +173,7 @@ test("a logout forgets the tokens of an earlier address", async (t) => {
   await tidecode(box, "trust");
   await servers("login", "moved");
   moveTo("/new");
+  await tidecode(box, "trust");
   assert.equal((await servers("logout", "moved")).stdout, "Signed out of moved.\n");
   assert.equal((await servers("logout", "s")).stdout, "There was no sign-in to s.\n");
   await assert.rejects(servers("logout", "unknown"), { stderr: /there is no MCP server unknown/ });
