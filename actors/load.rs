@@ -132,6 +132,10 @@ impl Load {
         Error::Overloaded(format!("{count} {what}; try again shortly, or raise TIDECODE_MAX_{name}"))
     }
 
+    pub fn has_turns(&self) -> bool {
+        self.turns.load(Ordering::Relaxed) > 0
+    }
+
     pub fn refuse_user(&self, user: &UserName) -> Error {
         self.refuse(Some(user), self.user_turns_max, "of your turns are running", "USER_TURNS")
     }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tidecode_core::session::{Millis, SessionId, UserName};
 use tidecode_store::search::index;
@@ -17,6 +17,8 @@ use crate::journal::SlowRebuild;
 use crate::{Error, blocking};
 
 const EVERY: Duration = Duration::from_secs(5);
+/// Between two pieces of large work on SQLite, while turns run.
+const PAUSE_MAX: Duration = Duration::from_millis(100);
 /// A session in use would be indexed again after each turn. A search indexes it at once.
 const INDEX_AFTER_MS: Millis = 10_000;
 /// Half of the smaller of the two databases' connection pools.
@@ -105,7 +107,7 @@ impl Engine {
         self.erase_deleted().await?;
         let Some(token) = self.store(purge::rebuild_due).await? else { return Ok(()) };
         if self.store(index::is_merge_due).await? {
-            while self.storage.journal.write(index::merge).await? {}
+            while self.write_aside(index::merge).await? {}
             self.reclaim().await?;
         }
         if self.storage.journal.rebuild(self.paths.data.clone(), slow).await? {
@@ -119,7 +121,7 @@ impl Engine {
         if self.is_node() {
             return Ok(());
         }
-        while self.storage.journal.write(sqlite::shrink).await? {}
+        while self.write_aside(sqlite::shrink).await? {}
         self.storage.journal.empty_log().await
     }
 
@@ -161,7 +163,13 @@ impl Engine {
         mut work: impl FnMut(&mut Connection) -> Result<T, store::Error> + Send + 'static,
     ) -> Result<T, Error> {
         if !self.is_node() {
-            return self.storage.journal.write(work).await;
+            let began = Instant::now();
+            let written = self.storage.journal.write(work).await;
+            // A turn commits several times in a row, and would otherwise wait for a piece each time.
+            if self.load.has_turns() {
+                tokio::time::sleep(PAUSE_MAX.min(2 * began.elapsed())).await;
+            }
+            return written;
         }
         self.scan(move |connection| store::transaction(connection, &mut work)).await
     }
