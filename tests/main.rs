@@ -2,6 +2,7 @@
 
 mod acp;
 mod commands;
+mod context;
 mod endurance;
 mod extensions;
 mod fixtures;

@@ -59,6 +59,7 @@ impl CallContext {
                 told.push(seen.clone());
                 outcome.seen.push(seen.clone());
                 outcome.output += text;
+                outcome.has_instructions = true;
             }
         }
     }

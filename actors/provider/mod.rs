@@ -8,6 +8,7 @@ mod limiter;
 mod live_test;
 mod local;
 mod offers;
+mod refresh;
 mod resolve;
 mod stream;
 mod whole_reply;

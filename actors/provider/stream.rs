@@ -270,11 +270,13 @@ impl ModelRequest {
 
     async fn post(&self, client: &Client, url: &reqwest::Url, headers: HeaderMap) -> Result<Response, Fault> {
         let pieces = futures::stream::iter(self.body.pieces.clone().into_iter().map(Ok::<_, Infallible>));
-        let request = client
-            .post(url.clone())
-            .headers(headers)
-            .header(CONTENT_LENGTH, self.body.bytes())
-            .body(reqwest::Body::wrap_stream(pieces));
+        let mut request = client.post(url.clone());
+        if let Some(key) = &self.body.cache_key {
+            request = request.header(self.model.affinity_header(), &**key);
+        }
+        // One that the user has set replaces it.
+        let request =
+            request.headers(headers).header(CONTENT_LENGTH, self.body.bytes()).body(reqwest::Body::wrap_stream(pieces));
         request.send().await.map_err(|error| Fault::unreachable(error, &self.model.endpoint.address()))
     }
 

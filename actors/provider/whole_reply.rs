@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, Context, Handler};
+use actix::{Actor, Context, Handler, Recipient};
 use tidecode_core::model::{StreamEvent, Usage};
 use tidecode_core::session::machine::StreamUpdate;
 use tidecode_core::session::{Call, CallId, Failure, FailureKind, Part, Prose, Summary};
@@ -24,9 +24,8 @@ pub(super) struct WholeReply {
 
 impl Providers {
     pub(super) async fn whole_reply(&self, model: &Arc<Model>, body: RequestBody) -> Result<WholeReply, Failure> {
-        // The decoder bounds a reply's size, and with it this queue.
-        let (sender, mut updates) = mpsc::unbounded_channel();
-        let _stream = self.stream(&Summary::default(), (Arc::clone(model), body), Relay(sender).start().recipient(), 0);
+        let (recipient, mut updates) = relay();
+        let _stream = self.stream(&Summary::default(), (Arc::clone(model), body), recipient, 0);
         let mut reply = WholeReply::default();
         while let Some(update) = updates.recv().await {
             match update {
@@ -47,6 +46,12 @@ impl Providers {
         }
         Err(Failure::new(FailureKind::Interrupted, "tidecode is shutting down"))
     }
+}
+
+/// Passes a stream's updates to a queue. The decoder bounds a reply's size, and with it the queue.
+pub(super) fn relay() -> (Recipient<Streamed>, mpsc::UnboundedReceiver<StreamUpdate>) {
+    let (sender, updates) = mpsc::unbounded_channel();
+    (Relay(sender).start().recipient(), updates)
 }
 
 struct Relay(mpsc::UnboundedSender<StreamUpdate>);

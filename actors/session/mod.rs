@@ -98,6 +98,7 @@ impl Drop for Session {
 
 impl Session {
     pub fn new(services: Arc<SessionServices>, id: SessionId, broadcasts: &[ProjectionKind]) -> Self {
+        let work = TurnWork::new(&id);
         let mut machine = Ownership::new(id, services.sessions.me.clone(), now());
         for projection in broadcasts {
             machine.broadcast(*projection, Box::new(Publisher(services.hub.clone())));
@@ -105,7 +106,7 @@ impl Session {
         let runtime = Runtime {
             trace: Trace::new(Arc::clone(&services.load)),
             services,
-            work: TurnWork::default(),
+            work,
             slot: None,
             notices: VecDeque::new(),
             received: 0,

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::fut::wrap_future;
-use actix::{ActorFutureExt, AsyncContext};
-use tidecode_core::session::machine::{self as turn, Resources, StreamUpdate, Ticket, TurnEffect};
+use actix::{ActorFutureExt, AsyncContext, SpawnHandle};
+use tidecode_core::session::machine::{self as turn, Resources, StreamUpdate, SummarySource, Ticket, TurnEffect};
 use tidecode_core::session::ownership::Input;
-use tidecode_core::session::{CallId, MessageId, State};
-use tidecode_provider::{Model, RequestBody, RequestEncoder};
+use tidecode_core::session::{CallId, MessageId, SessionId, State};
+use tidecode_provider::{Model, Preamble, RequestBody, RequestEncoder};
 use tidecode_sys::process;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -22,9 +23,11 @@ use crate::setup::{self, TurnRequest, TurnResources};
 use crate::title;
 
 /// What runs on the session's behalf. Dropping it stops it all.
-#[derive(Default)]
 pub struct TurnWork {
     encoder: RequestEncoder,
+    /// What the latest request was made with. A turn that waits on an ask has let go of its resources.
+    last_request: Option<(Arc<Model>, Arc<Preamble>)>,
+    cache_timer: Option<SpawnHandle>,
     /// Those of the latest turn, which also hear of its end.
     pub hooks: Option<Hooks>,
     preparation: Option<DropGuard>,
@@ -33,6 +36,18 @@ pub struct TurnWork {
 }
 
 impl TurnWork {
+    pub fn new(session: &SessionId) -> Self {
+        Self {
+            encoder: RequestEncoder::with_cache_key(session.as_str()),
+            last_request: None,
+            cache_timer: None,
+            hooks: None,
+            preparation: None,
+            stream: None,
+            calls: HashMap::new(),
+        }
+    }
+
     pub fn stop(&mut self) {
         self.preparation = None;
         self.stream = None;
@@ -60,17 +75,22 @@ impl ActorHost<'_> {
                 let setup = setup_of(resources);
                 let model = setup.model.clone().expect("only a shell command runs without a model");
                 let body = work.encoder.body(&model, &setup.tool_set.preamble, state.view.epoch, state.entries());
+                work.last_request = Some((Arc::clone(&model), Arc::clone(&setup.tool_set.preamble)));
                 self.request(state, ticket, (model, body));
             }
-            TurnEffect::Summarise { ticket, resources, text } => {
-                match setup_of(resources).side_request(setup::SUMMARISER, text) {
-                    Ok(request) => self.request(state, ticket, request),
-                    Err(error) => {
-                        let failed = turn::TurnInput::Stream(ticket, StreamUpdate::Failed(setup::unusable(error)));
-                        self.spawn(std::future::ready(Input::Turn(failed)));
-                    }
+            TurnEffect::Summarise { ticket, resources, source } => {
+                self.summarise(state, ticket, &setup_of(resources), source)
+            }
+            TurnEffect::WakeForCache { ticket, after_ms } => {
+                let wake = move |session: &mut Session, context: &mut _| {
+                    session.feed(Input::Turn(turn::TurnInput::CacheDue(ticket)), context);
+                };
+                let timer = self.context.run_later(Duration::from_millis(after_ms), wake);
+                if let Some(earlier) = work.cache_timer.replace(timer) {
+                    self.context.cancel_future(earlier);
                 }
             }
+            TurnEffect::RefreshCache(ticket) => self.refresh_cache(state, ticket),
             TurnEffect::StopRequest => work.stream = None,
             TurnEffect::StartCall { id, resources } => {
                 if let Some(call) = CallContext::new(setup_of(resources), state, &id, self.context.address()) {
@@ -116,6 +136,33 @@ impl ActorHost<'_> {
             }
             session.feed(Input::Turn(turn::TurnInput::Prepared(ticket, prepared)), context);
         }));
+    }
+
+    fn summarise(&mut self, state: &State, ticket: Ticket, setup: &TurnResources, source: SummarySource) {
+        let jobs = turn::TurnInput::RunningJobs(self.runtime.services.jobs.running(state.id()));
+        self.spawn(std::future::ready(Input::Turn(jobs)));
+        let request = match source {
+            SummarySource::Conversation(text) => setup.summary_request(state, self.runtime.work.encoder.clone(), &text),
+            SummarySource::Text(text) => setup.side_request(setup::SUMMARISER, text),
+        };
+        match request {
+            Ok(request) => self.request(state, ticket, request),
+            Err(error) => {
+                let failed = turn::TurnInput::Stream(ticket, StreamUpdate::Failed(setup::unusable(error)));
+                self.spawn(std::future::ready(Input::Turn(failed)));
+            }
+        }
+    }
+
+    /// The step that waits is not yet among the entries, so they are still those of its request.
+    fn refresh_cache(&mut self, state: &State, ticket: Ticket) {
+        let work = &mut self.runtime.work;
+        let Some((model, preamble)) = work.last_request.clone() else { return };
+        let limited = preamble.for_refresh(&model).map(Arc::new);
+        let body = work.encoder.body(&model, limited.as_ref().unwrap_or(&preamble), state.view.epoch, state.entries());
+        let providers = &self.runtime.services.preparer.providers;
+        let refresh = providers.refresh_cache(&state.summary, (model, body), limited.is_some());
+        self.spawn(async move { Input::Turn(turn::TurnInput::CacheRefreshed(ticket, refresh.await)) });
     }
 
     fn request(&mut self, state: &State, ticket: Ticket, request: (Arc<Model>, RequestBody)) {

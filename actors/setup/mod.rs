@@ -37,6 +37,8 @@ use tool_set::{ToolSet, ToolSetKey};
 /// The hidden agents that write summaries and titles.
 pub const SUMMARISER: &str = "compaction";
 pub const TITLER: &str = "title";
+const SUMMARY_REQUEST: &str =
+    "Write a summary of this session so far, to replace its older messages. Call no tool, and do no more of the work.";
 const STEPS_MAX: u32 = 200;
 
 /// Works out what turns run with.
@@ -202,10 +204,16 @@ impl Preparer {
             resources: setup.clone(),
             wholes: self.sessions.storage.wholes(&session, request.unloaded).await.map_err(unusable)?,
             agent: agent.name.clone(),
-            model: model.as_ref().map(|it| ModelLimits { key: it.key.clone(), context: it.context, output: it.output }),
+            model: model.as_ref().map(|it| ModelLimits {
+                key: it.key.clone(),
+                context: it.context,
+                output: it.output,
+                rates: it.rates(),
+                cache_lifetime_ms: it.cache_lifetime_ms,
+            }),
             fallback_index,
             has_fallback: fallback_index < fallbacks.len(),
-            summariser_context: small_model.as_ref().or(model.as_ref()).map_or(0, |model| model.context),
+            summariser_context: small_model.as_ref().map(|model| model.context),
             preamble_bytes: tool_set.preamble.bytes(),
             tools: Arc::clone(&tool_set.traits),
             max_steps: options.max_steps.filter(|steps| *steps > 0).or(agent.steps).unwrap_or(STEPS_MAX),
@@ -214,6 +222,7 @@ impl Preparer {
             compaction: CompactionRules {
                 auto: config.compaction.auto,
                 mask: config.compaction.mask_observations,
+                keep_history: config.compaction.keep_history,
                 keep_tokens: config.compaction.preserve_recent_tokens,
                 max_messages: config.compaction.max_messages,
             },
@@ -299,6 +308,20 @@ impl TurnResources {
         let preamble = Arc::new(Preamble::new(system, Vec::new(), Tuning { max_tokens, ..Tuning::default() }));
         let entry = ModelMessage::User { content: &[Content::Text { text }], images: false };
         Ok((Arc::clone(model), RequestEncoder::default().body(model, &preamble, 0, [entry].into_iter())))
+    }
+
+    /// The session's next request with a last message that asks for a summary, to which `more` is added.
+    pub fn summary_request(
+        &self,
+        state: &State,
+        mut encoder: RequestEncoder,
+        more: &str,
+    ) -> Result<(Arc<Model>, RequestBody), String> {
+        let model = self.model.as_ref().ok_or("there is no model")?;
+        let task = self.project.system_prompt(self.project.agent(Some(SUMMARISER), false)?, model.context);
+        let content = [Content::Note { text: format!("{SUMMARY_REQUEST}\n\n{task}\n\n{more}") }];
+        let entries = state.entries().chain([ModelMessage::User { content: &content, images: false }]);
+        Ok((Arc::clone(model), encoder.body(model, &self.tool_set.preamble, state.view.epoch, entries)))
     }
 
     /// The outcome of a call to a tool that was not offered.

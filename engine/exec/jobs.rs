@@ -84,6 +84,11 @@ impl Jobs {
         self.table().contains_key(session)
     }
 
+    pub fn running(&self, session: &SessionId) -> Vec<u32> {
+        let table = self.table();
+        table.get(session).into_iter().flatten().filter(|(_, job)| !job.ended).map(|(id, _)| *id).collect()
+    }
+
     /// Kills the session's jobs.
     pub fn end_session(&self, session: &SessionId) {
         self.table().remove(session);

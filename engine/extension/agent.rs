@@ -53,9 +53,10 @@ const SEARCH: &str = "You are a subagent of tidecode that finds things out. Sear
 calls at once, and change nothing. Only your last message reaches the agent that asked: answer its question there, \
 with paths and line numbers, and say what you could not find.";
 
-const COMPACTION: &str = "Summarise this coding session so that an agent can go on with the summary alone. Keep the \
-user's requests and constraints in their own words, decisions and their reasons, files read or changed, commands run \
-and their results, unsolved errors, and the next steps. Write only the summary.";
+const COMPACTION: &str = "Summarise this coding session so that an agent can go on with the summary alone: the goal, \
+what is done, decisions and their reasons, what was learnt from files and commands, what was tried and failed, unsolved \
+errors, and the next steps. Name files and symbols exactly. The user's messages and the to-do list are kept anyway. \
+Write only the summary.";
 
 const TITLE: &str = "Write a title of at most eight words for a conversation that starts with the user's message, in \
 its language. Do not answer the message. Write only the title, with no quotes.";

@@ -1,5 +1,6 @@
 //! Turns a conversation into a request. Each message is encoded once, and keeps its bytes.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
@@ -12,10 +13,12 @@ use tidecode_sys::sync::lock;
 
 use crate::entry::{PastReply, Piece, ReplyView, pieces};
 use crate::protocol::chat;
-use crate::{Model, Protocol, Quirk};
+use crate::{Model, Protocol, Quirk, cache};
 
 /// History is kept in blocks of about this size, which requests share. Only the unfinished one is copied.
 const BLOCK_BYTES: usize = 32 << 10;
+/// The lowest limit on a reply that OpenAI takes.
+const REFRESH_TOKENS: u64 = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tuning {
@@ -66,6 +69,16 @@ impl Preamble {
         self.bytes
     }
 
+    /// The same for a request that only renews the cache. `None` if a lower limit on the reply would change how the
+    /// model is asked to reason, which is part of what is cached.
+    pub fn for_refresh(&self, model: &Model) -> Option<Self> {
+        if model.thinking.budget && self.tuning.for_model(model).reasons {
+            return None;
+        }
+        let max_tokens = Some(if model.endpoint.protocol == Protocol::Messages { 1 } else { REFRESH_TOKENS });
+        Some(Self::new(self.system.clone(), self.tools.to_vec(), Tuning { max_tokens, ..self.tuning }))
+    }
+
     /// The request up to where the conversation starts, inside the array that holds it.
     fn head(&self, model: &Model, shape: u64) -> Bytes {
         let mut heads = lock(&self.heads);
@@ -94,6 +107,8 @@ pub struct RequestBody {
     pub has_images: bool,
     /// The tools that it offers.
     pub tools: Arc<[Spec]>,
+    /// Names the conversation to the provider, which sends its requests to where they are cached.
+    pub cache_key: Option<Arc<str>>,
 }
 
 impl RequestBody {
@@ -103,21 +118,29 @@ impl RequestBody {
 }
 
 /// One session's conversation as its model reads it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct RequestEncoder {
+    cache_key: Option<Arc<str>>,
     /// The epoch and the model that the bytes are for.
     version: (u64, u64),
     entries: usize,
+    /// The entries at which the masked part ended before it last grew, and ends now. Each gets a cache marker, so that
+    /// masking more loses the cache only from there on.
+    masked_ends: [Option<usize>; 2],
     /// Each message has a comma before it.
     blocks: Vec<Bytes>,
     open: Vec<u8>,
-    /// The last message, while it is the user's and the next may have to join it.
-    unanswered: Option<Value>,
+    /// The last message, while the next may have to join it or it may get a cache marker.
+    last: Option<Value>,
     after_results: bool,
     has_images: bool,
 }
 
 impl RequestEncoder {
+    pub fn with_cache_key(cache_key: &str) -> Self {
+        Self { cache_key: Some(cache_key.into()), ..Self::default() }
+    }
+
     /// Within one epoch `entries` may only grow, so only the new ones are looked at.
     pub fn body<'a>(
         &mut self,
@@ -126,35 +149,55 @@ impl RequestEncoder {
         epoch: u64,
         entries: impl Iterator<Item = ModelMessage<'a>>,
     ) -> RequestBody {
-        let shape = shape(model);
-        if self.version != (epoch, shape) {
-            *self = Self { version: (epoch, shape), ..Self::default() };
+        let version = (epoch, shape(model));
+        let is_new = self.version != version;
+        let added: Vec<_> = entries.skip(if is_new { 0 } else { self.entries }).collect();
+        if is_new {
+            self.restart(version, &added);
         }
-        for entry in entries.skip(self.entries) {
+        for entry in added {
             self.append(model, entry);
         }
-        let head = preamble.head(model, shape);
+        let head = preamble.head(model, version.1);
         let first = head.ends_with(b"[");
         let mut pieces = Vec::with_capacity(self.blocks.len() + 2);
         pieces.push(head);
         pieces.extend_from_slice(&self.blocks);
-        let mut end = self.open.clone();
-        if let Some(message) = &self.unanswered {
-            write(&mut end, message);
-        }
-        end.extend_from_slice(CLOSE.as_bytes());
-        pieces.push(end.into());
+        pieces.push(self.end(model).into());
         if first && pieces[1].starts_with(b",") {
             pieces[1] = pieces[1].slice(1..);
         }
-        model.endpoint.platform.mark_cache(&mut pieces);
-        RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.tools) }
+        let cache_key = self.cache_key.clone();
+        RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.tools), cache_key }
+    }
+
+    fn restart(&mut self, version: (u64, u64), entries: &[ModelMessage]) {
+        let now = entries.iter().rposition(|entry| matches!(entry, ModelMessage::Reply { masked: true, .. }));
+        let before = self.masked_ends.into_iter().filter(|end| *end < now).max().flatten();
+        *self = Self { cache_key: self.cache_key.take(), version, masked_ends: [before, now], ..Self::default() };
+    }
+
+    /// What follows the finished blocks. The cache key comes last, since sessions share the request's start.
+    fn end(&self, model: &Model) -> Vec<u8> {
+        let mut end = self.open.clone();
+        if let Some(message) = &self.last {
+            let mut message = Cow::Borrowed(message);
+            if marks_last_message(model) {
+                cache::mark(message.to_mut());
+            }
+            write(&mut end, &message);
+        }
+        match self.cache_key.as_deref().filter(|_| model.takes_cache_key()) {
+            Some(key) => end.extend(format!(r#"],"prompt_cache_key":{}}}"#, Value::from(key)).into_bytes()),
+            None => end.extend_from_slice(CLOSE.as_bytes()),
+        }
+        end
     }
 
     fn append(&mut self, model: &Model, entry: ModelMessage) {
         let protocol = model.endpoint.protocol;
         let takes_images = !model.has(Quirk::TextOnly);
-        let messages = match entry {
+        let mut messages = match entry {
             ModelMessage::User { content, images } => {
                 let pieces = pieces(content, images && takes_images);
                 self.has_images |= pieces.iter().any(Piece::is_image);
@@ -167,6 +210,12 @@ impl RequestEncoder {
                 protocol.reply(&reply)
             }
         };
+        if let Some(message) = messages.last_mut()
+            && self.masked_ends.contains(&Some(self.entries))
+            && model.takes_cache_markers()
+        {
+            cache::mark(message);
+        }
         for message in messages {
             self.push(model, message);
         }
@@ -178,21 +227,27 @@ impl RequestEncoder {
 
     /// The chat templates of many local models refuse a conversation whose speakers do not take turns.
     fn push(&mut self, model: &Model, message: Value) {
-        if model.endpoint.protocol != Protocol::Chat || message["role"] != "user" {
-            if let Some(user) = self.unanswered.take() {
-                write(&mut self.open, &user);
-            }
-            self.after_results = message["role"] == "tool";
-            write(&mut self.open, &message);
-        } else if let Some(user) = &mut self.unanswered {
-            chat::join(user, message);
+        let is_chat_user = model.endpoint.protocol == Protocol::Chat && message["role"] == "user";
+        if let Some(user) = self.last.as_mut().filter(|last| is_chat_user && last["role"] == "user") {
+            return chat::join(user, message);
+        }
+        if let Some(last) = self.last.take() {
+            write(&mut self.open, &last);
+        }
+        if let Some(reply) = chat::filler_reply(model).filter(|_| is_chat_user && self.after_results) {
+            write(&mut self.open, &reply);
+        }
+        self.after_results = message["role"] == "tool";
+        if is_chat_user || marks_last_message(model) {
+            self.last = Some(message);
         } else {
-            if let Some(reply) = chat::filler_reply(model).filter(|_| self.after_results) {
-                write(&mut self.open, &reply);
-            }
-            self.unanswered = Some(message);
+            write(&mut self.open, &message);
         }
     }
+}
+
+fn marks_last_message(model: &Model) -> bool {
+    model.takes_cache_markers() && !model.takes_top_level_marker()
 }
 
 fn write(bytes: &mut Vec<u8>, message: &Value) {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 use tidecode_core::session::{Call, Content, Part};
-use tidecode_core::tool::{Detail, Status};
+use tidecode_core::tool::Status;
 
 use crate::{Model, Protocol, Quirk};
 
@@ -14,8 +14,6 @@ const TOOL_NAME_BYTES_MAX: usize = 64;
 const SHORT_CALL_ID_BYTES: usize = 9;
 
 const IMAGE_NOTE: &str = "[An image was here. It is left out because the model could not take it.]";
-const MASK_NOTE: &str = "[Old result, left out to save space. The call was made, and its effects stand.]";
-const FAILED_MASK_NOTE: &str = "[Old result, left out to save space. The call failed; what it did until then stands.]";
 
 /// A piece of what a user or a tool gave the model. Text is never blank, which providers refuse.
 #[derive(Clone, Copy)]
@@ -66,7 +64,7 @@ pub(crate) struct SettledCall<'a> {
     pub tool: Cow<'a, str>,
     pub arguments: &'a str,
     pub thought_signature: &'a Value,
-    pub output: &'a str,
+    pub output: Cow<'a, str>,
     pub failed: bool,
     pub images: Vec<Piece<'a>>,
 }
@@ -112,19 +110,16 @@ impl<'a> SettledCall<'a> {
         let outcome = call.outcome.as_ref();
         let output = outcome.map(|outcome| outcome.output.as_str()).filter(|output| !output.trim().is_empty());
         let output = output.unwrap_or("(no output)");
-        let shown = outcome.filter(|_| !view.masked);
-        // The note would be untrue of a call that was refused.
-        let is_refused = outcome.is_some_and(|it| matches!(it.detail, Some(Detail::Rejected | Detail::Denied)));
+        let is_masked = view.masked && call.is_masked_with_step();
+        let shown = outcome.filter(|_| !is_masked);
         let failed = outcome.is_none_or(|outcome| outcome.status == Status::Failed);
-        let mask_note = if failed { FAILED_MASK_NOTE } else { MASK_NOTE };
-        let is_masked = view.masked && !is_refused && output.len() > mask_note.len();
         let tool = call.tool.as_str();
         Self {
             id: call_id(call.id.as_str(), view, reader),
             tool: if is_plain(tool, TOOL_NAME_BYTES_MAX) { tool.into() } else { substitute("unknown", tool) },
             arguments: &call.arguments,
             thought_signature: call.thought_signature.as_ref().filter(|_| view.own).unwrap_or(&Value::Null),
-            output: if is_masked { mask_note } else { output },
+            output: if is_masked { call.mask_note().into() } else { output.into() },
             failed,
             images: shown.map(|outcome| pieces(&outcome.images, view.images)).unwrap_or_default(),
         }

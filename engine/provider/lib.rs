@@ -1,6 +1,7 @@
 //! Model providers: their wire protocols behind one request and one event type.
 
 mod authorizer;
+mod cache;
 mod catalog;
 mod cloud;
 mod decode;

@@ -29,6 +29,8 @@ pub struct Model {
     pub warning: Option<String>,
     /// Without one, a reply costs what the provider says it did, or else nothing.
     pub price: Option<Price>,
+    /// How long a prompt stays cached after its last use, if that is known.
+    pub cache_lifetime_ms: Option<u64>,
     pub thinking: Thinking,
     pub quirks: BTreeSet<Quirk>,
     pub endpoint: Endpoint,

@@ -1,6 +1,5 @@
 //! How a host that speaks a maker's protocol departs from it: in a request's address and fields, or in its reply.
 
-use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 use serde_json::{Value, json};
@@ -10,9 +9,6 @@ use crate::Model;
 /// What the makers' SDKs escape of a model's name in a path.
 const SEGMENT: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':').remove(b'@');
-/// Closes the last block, its message's content, that message, the conversation and the request.
-const MESSAGES_END: &[u8] = b"}]}]}";
-const CACHE_MARKER: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
 const NOT_ON_A_PLAN: [&str; 5] =
     ["max_output_tokens", "temperature", "top_p", "prompt_cache_retention", "prompt_cache_options"];
 
@@ -52,11 +48,11 @@ impl Platform {
             Self::BedrockInvoke { betas } => {
                 fields.shift_insert(0, "anthropic_version".into(), json!("bedrock-2023-05-31"));
                 fields.shift_insert(1, "anthropic_beta".into(), json!((!betas.is_empty()).then_some(betas)));
-                &["model", "stream", "cache_control"]
+                &["model", "stream"]
             }
             Self::VertexClaude => {
                 fields.shift_insert(0, "anthropic_version".into(), json!("vertex-2023-10-16"));
-                &["model", "cache_control"]
+                &["model"]
             }
             Self::ChatGptPlan => {
                 let items = fields.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten();
@@ -69,22 +65,5 @@ impl Platform {
         for name in unwanted {
             fields.shift_remove(*name);
         }
-    }
-
-    /// Puts a cache marker on the conversation's last block. These hosts do not take the top-level one for all models.
-    pub(crate) fn mark_cache(&self, pieces: &mut Vec<Bytes>) {
-        if !matches!(self, Self::BedrockInvoke { .. } | Self::VertexClaude) {
-            return;
-        }
-        let mut tail = Vec::new();
-        while tail.len() < MESSAGES_END.len()
-            && let Some(piece) = pieces.pop()
-        {
-            tail = [&piece[..], &tail].concat();
-        }
-        if let Some(open) = tail.strip_suffix(MESSAGES_END) {
-            tail = [open, CACHE_MARKER, MESSAGES_END].concat();
-        }
-        pieces.push(tail.into());
     }
 }

@@ -338,6 +338,9 @@ impl<'a> Provider<'a> {
         let unknown_name = self.unknown_name(&facts.id);
         let TokenLimits { context, output } = self.limits(&facts);
         let thinking = self.thinking_in(endpoint.protocol, &facts);
+        // A plan has no price by the token, and takes no limit on a reply.
+        let cache_lifetime_ms =
+            self.cache_lifetime_ms(&facts.id).filter(|_| endpoint.platform != Platform::ChatGptPlan);
         let key = ModelKey { provider: self.id.to_owned(), model: facts.id };
         let warning = (facts.tools == Some(false)).then(|| match self.kind() {
             ProviderKind::LlamaCpp | ProviderKind::Launched => format!(
@@ -351,7 +354,7 @@ impl<'a> Provider<'a> {
         let has_limit = facts.output.is_some() || quirks.contains(&Quirk::SmallDefaultOutput);
         let is_output_known = self.kind() == ProviderKind::Remote && has_limit;
         let warning = warning.or(unknown_name);
-        Model { key, context, output, is_output_known, warning, price, thinking, quirks, endpoint }
+        Model { key, context, output, is_output_known, warning, price, cache_lifetime_ms, thinking, quirks, endpoint }
     }
 }
 

@@ -323,7 +323,7 @@ fn chat_completions_asks_for_the_output_limit_only_where_a_remote_host_is_known_
 }
 
 #[test]
-fn a_masked_result_says_that_the_call_was_made_and_a_refusal_is_never_masked() {
+fn a_masked_result_says_what_it_was_and_a_refusal_is_never_masked() {
     let model = model(Protocol::Chat, "m");
     let long = "x".repeat(500);
     let refused = Outcome::stopped(tool::Detail::Rejected, &long);
@@ -335,7 +335,7 @@ fn a_masked_result_says_that_the_call_was_made_and_a_refusal_is_never_masked() {
     let entry = ModelMessage::Reply { model: &model.key, parts: &parts, masked: true, images: true };
     let request = check(&model, Tuning::default(), &[entry]);
     let note = request["messages"][2]["content"].as_str().unwrap();
-    assert!(note.contains("The call was made") && !note.contains("again"), "{note}");
+    assert!(note.starts_with("[Old ") && !note.contains("again"), "{note}");
     assert_eq!(request["messages"][3]["content"], long);
-    assert!(request["messages"][4]["content"].as_str().unwrap().contains("The call failed"));
+    assert!(request["messages"][4]["content"].as_str().unwrap().contains("Old error"));
 }

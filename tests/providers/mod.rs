@@ -1,8 +1,7 @@
-//! Model providers: their protocols, their failures, their keys, and conversations that outgrow the context.
+//! Model providers: their protocols, their failures and their keys.
 
 mod catalog;
 mod clouds;
-mod compaction;
 mod decoding;
 mod discovery;
 mod encoding;

@@ -7,13 +7,15 @@ use tidecode_loadtest::model::StandIn;
 
 use super::images::png;
 use super::{KEY, sse};
-use crate::support::{Reply, Request, Sandbox, ScriptedModel, ScriptedProtocol, Server, assert_contains, bash};
+use crate::support::{
+    Reply, Request, Sandbox, ScriptedModel, ScriptedProtocol, Server, assert_contains, bash, wants_summary,
+};
 
 /// Looks at an image, adds a file, runs a subagent and answers, reasoning before each.
 pub fn busy_model() -> impl FnMut(&Request) -> Reply + Send {
     let mut steps = 0;
     move |request| {
-        if request.tools().is_empty() || request.prompt().starts_with("Delegated") {
+        if wants_summary(request) || request.prompt().starts_with("Delegated") {
             return Reply::text("Short.");
         }
         let patch = format!("*** Begin Patch\n*** Add File: made-{steps}\n+\"quoted\"\n*** End Patch");

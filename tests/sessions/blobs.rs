@@ -5,7 +5,7 @@ use tidecode_core::session::SessionId;
 use tidecode_store::{self as store, Database};
 
 use super::*;
-use crate::support::{Role, Sandbox, assert_contains, wait_for};
+use crate::support::{Role, Sandbox, assert_contains, wait_for, wants_summary};
 
 /// 40 KB, with `mark` where no excerpt reaches.
 fn large(mark: &str) -> String {
@@ -16,7 +16,7 @@ fn large(mark: &str) -> String {
 /// Its model reads `big.txt` once for each prompt.
 fn reader() -> Sandbox {
     let sandbox = Sandbox::script(|request| match request.messages().last().unwrap().role {
-        _ if request.tools().is_empty() => Reply::text("A summary."),
+        _ if wants_summary(request) => Reply::text("A summary."),
         Role::Tool => Reply::text("done"),
         _ => read("big.txt"),
     });

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Method, Reply, Role, Sandbox, Server, assert_contains, bash, journal, until};
+use crate::support::{Method, Reply, Role, Sandbox, Server, assert_contains, bash, journal, until, wants_summary};
 
 type On = fn(Sandbox) -> Sandbox;
 
@@ -17,7 +17,7 @@ fn echoing(on: On) -> Sandbox {
     let sandbox = on(Sandbox::script(|request| {
         let prompt = request.prompt();
         match request.messages().last().unwrap().role {
-            _ if request.tools().is_empty() => Reply::text("A summary."),
+            _ if wants_summary(request) => Reply::text("A summary."),
             Role::Tool => Reply::deltas(["said ".to_owned(), prompt]),
             _ => Reply::reasoning(format!("thought {prompt}")).then(bash(&format!("echo ran-{prompt}"))),
         }

@@ -289,6 +289,7 @@ impl Hostile {
             images: self.contents(),
             seen: self.some(|it| (it.path(), it.text())),
             unread: self.some(|it| (it.path(), it.some(|it| it.small()..it.small()))),
+            has_instructions: self.flag(),
             unrecorded: self.maybe(|it| it.pick([Unrecorded::Job, Unrecorded::CutShort])),
             // It has gone into a blob by the time of the event.
             whole: None,
@@ -310,6 +311,7 @@ impl Hostile {
             messages_before: self.size(),
             messages_after: self.size(),
             auto: self.flag(),
+            carried: self.maybe(|it| Carried { messages: it.some(|it| (it.id(), it.size())), facts: it.text() }),
         }
     }
 
@@ -414,7 +416,7 @@ impl Hostile {
             Event::ModeSwitched { before: Box::new(self.settings()), after: Box::new(self.settings()) },
             Event::StepFinished { failure: self.maybe(Self::failure) },
             Event::Warning { message: self.text() },
-            Event::ContextTruncated { before: self.id() },
+            Event::ContextTruncated { before: self.id(), spared: vec![self.id()], window_tokens: Some(self.number()) },
             Event::ImagesDropped,
             Event::ReasoningDropped,
             Event::CompactionStarted { auto: self.flag() },

@@ -32,7 +32,7 @@ pub use pty::{Pty, Seen};
 pub use reqwest::Method;
 pub use rustix::process::Signal;
 pub use sandbox::{BINARY, Sandbox};
-pub use scripts::{bash, echo, obedient, prompt, results};
+pub use scripts::{bash, echo, obedient, prompt, results, wants_summary};
 pub use server::{Event, Events, Response, Server, http, journal, until};
 pub use tidecode_loadtest::model::{
     Gate, MODEL, PROVIDER, Reply, Request, RequestMessage, Role, ScriptedModel, ScriptedProtocol,

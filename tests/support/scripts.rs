@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Reply, Sandbox};
+use super::{Reply, Request, Sandbox};
 
 pub fn bash(command: &str) -> Reply {
     Reply::call("bash", json!({ "command": command }))
@@ -33,4 +33,9 @@ pub fn obedient() -> Sandbox {
 /// What the calls of the latest turn told the model.
 pub fn results(sandbox: &Sandbox) -> Vec<String> {
     sandbox.model.requests().last().unwrap().results()
+}
+
+/// Whether the request asks for a summary, within the conversation or on its own.
+pub fn wants_summary(request: &Request) -> bool {
+    request.prompt().contains("Write a summary of this session") || request.system().starts_with("Summarise")
 }

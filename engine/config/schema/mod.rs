@@ -181,6 +181,7 @@ impl Default for Keybinds {
 pub struct CompactionConfig {
     pub auto: bool,
     pub mask_observations: bool,
+    pub keep_history: bool,
     pub preserve_recent_tokens: Option<u64>,
     /// 0 is off.
     pub max_messages: usize,
@@ -188,7 +189,7 @@ pub struct CompactionConfig {
 
 impl Default for CompactionConfig {
     fn default() -> Self {
-        Self { auto: true, mask_observations: true, preserve_recent_tokens: None, max_messages: 0 }
+        Self { auto: true, mask_observations: true, keep_history: false, preserve_recent_tokens: None, max_messages: 0 }
     }
 }
 

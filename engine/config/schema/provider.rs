@@ -33,6 +33,8 @@ pub struct ProviderOptions {
     pub max_concurrent: Option<usize>,
     pub idle_timeout_ms: Option<u64>,
     pub retry_delay_ms: Option<u64>,
+    /// 0 means that no cache is kept alive.
+    pub cache_lifetime_ms: Option<u64>,
     /// Amazon Bedrock's.
     pub region: Option<String>,
     pub profile: Option<String>,

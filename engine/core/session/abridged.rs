@@ -124,7 +124,8 @@ impl State {
     pub fn unloaded_for_turn(&self) -> Vec<Unloaded> {
         let seen = self.messages.iter().enumerate().filter(|(at, _)| self.is_seen_whole(*at));
         let mut unloaded = self.unloaded_events(seen.map(|(_, message)| message));
-        unloaded.extend(self.messages[self.view.from..].iter().filter_map(Message::unloaded_step));
+        let carried = self.view.carried.iter().map(|(at, _)| &self.messages[*at]);
+        unloaded.extend(carried.chain(&self.messages[self.view.from..]).filter_map(Message::unloaded_step));
         unloaded
     }
 
@@ -184,9 +185,13 @@ impl State {
 
     fn is_seen_whole(&self, at: usize) -> bool {
         match &self.messages[at] {
-            // Each summary repeats the prompt of the running turn.
+            _ if self.is_carried(at) => true,
+            // Each summary carries the prompt of the running turn.
             Message::User(_) => at >= self.view.from || self.turn.as_ref().is_some_and(|turn| turn.first == at),
-            Message::Step(_) => at >= self.view.from.max(self.view.masked_before),
+            Message::Step(step) => {
+                let has_shown_blob = || step.calls().any(|call| call.in_blob.is_some() && !call.is_masked_with_step());
+                at >= self.view.from && (at >= self.view.masked_before || has_shown_blob())
+            }
             Message::Summary(_) => self.view.summary == Some(at),
         }
     }

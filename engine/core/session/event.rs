@@ -204,9 +204,14 @@ pub enum Event {
     Warning {
         message: String,
     },
-    /// From now on the model sees a note in place of each tool output before this message.
+    /// From now on the model sees a note in place of each tool output before this message, but for the `spared` ones.
     ContextTruncated {
         before: MessageId,
+        #[serde(default, skip_serializing_if = "is_default")]
+        spared: Vec<CallId>,
+        /// Set while more results than usual are to stay.
+        #[serde(default, skip_serializing_if = "is_default")]
+        window_tokens: Option<u64>,
     },
     /// From now on it sees a note in place of each image so far.
     ImagesDropped,
@@ -289,6 +294,18 @@ pub struct Compaction {
     pub messages_before: usize,
     pub messages_after: usize,
     pub auto: bool,
+    /// Format 1 carries only the request that is being answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<Carried>,
+}
+
+/// What goes with a summary, taken from the journal so that it does not depend on the summariser.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Carried {
+    /// Earlier messages that stay, each with how many of its parts.
+    pub messages: Vec<(MessageId, usize)>,
+    /// The changed files, the to-do list and the running jobs.
+    pub facts: String,
 }
 
 impl Event {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::undo::{ModeSwitch, SideEffect};
 use super::{
-    Activity, Answer, Ask, AskId, BUILD_AGENT, Call, CallId, Compaction, Content, Event, Failure, FailureKind, Message,
-    MessageId, Millis, PLAN_AGENT, Part, PromptKind, Prose, Queued, Record, Scope, State, Step, Subject,
-    SummaryMessage, Turn, UserMessage, bounded_cost, format_1, notes,
+    Activity, Answer, Ask, AskId, BUILD_AGENT, Call, CallId, Content, Event, Failure, FailureKind, Message, MessageId,
+    Millis, PLAN_AGENT, Part, PromptKind, Prose, Queued, Record, Scope, State, Step, Subject, Turn, UserMessage,
+    bounded_cost, format_1,
 };
 use crate::model::{ModelKey, Usage};
 use crate::permission::Mode;
@@ -141,6 +141,7 @@ impl State {
                 id: message_id.clone(),
                 time,
                 content: vec![Content::Note { text: text.clone() }],
+                own_parts: 0,
                 agent: turn.agent.clone(),
                 model: turn.model.clone(),
                 hidden: false,
@@ -201,10 +202,7 @@ impl State {
                 self.note_side_effect(SideEffect::Mode(Box::new(switch)));
                 self.expects_mode = true;
             }
-            Event::ContextTruncated { before } => {
-                self.view.masked_before = self.position(before).unwrap_or_default();
-                self.view_changed();
-            }
+            Event::ContextTruncated { before, spared, window_tokens } => self.mask(before, spared, *window_tokens),
             Event::ReasoningDropped => {
                 self.view.reasoning_from = self.messages.len();
                 self.view_changed();
@@ -370,37 +368,10 @@ impl State {
         });
     }
 
-    fn compact(&mut self, compaction: &Compaction, usage: Usage, cost: f64) {
-        let Some(turn) = &self.turn else { return };
-        let kept = compaction.kept_from.as_ref().and_then(|id| self.position(id)).unwrap_or(self.messages.len());
-        let mut content = vec![Content::Note { text: format!("{}\n\n{}", notes::SUMMARY_LEAD, compaction.text) }];
-        let mut in_blobs = Vec::new();
-        // No summary can stand in for the exact words of the request being answered.
-        if let Some(Message::User(request)) = self.messages.get(turn.first)
-            && turn.first < kept
-            && !request.hidden
-        {
-            content.push(Content::Note { text: notes::REQUEST_LEAD.to_owned() });
-            in_blobs.extend(request.in_blobs.iter().map(|mark| mark.behind(content.len())));
-            content.extend_from_slice(&request.content);
-        }
-        self.messages.push(Message::Summary(SummaryMessage {
-            compaction: compaction.clone(),
-            turn_id: turn.id.clone(),
-            time: self.time,
-            model: turn.model.clone(),
-            usage,
-            cost,
-            content,
-            in_blobs,
-        }));
-        self.view.compactions = compaction.number;
-        self.find_summary();
-    }
-
     fn remove(&mut self, ids: &HashSet<&MessageId>) {
         let goes = |message: &Message| ids.contains(message.id());
         // Masking spared the newest messages. Without those, it would hide what is now the newest.
+        self.view.is_shortened |= self.turn.is_none();
         if self.turn.is_none() && self.messages.get(self.view.masked_before).is_some_and(goes) {
             self.view.masked_before = 0;
         }
@@ -426,24 +397,6 @@ impl State {
         }
         self.forget_side_effects(ids);
         self.find_summary();
-    }
-
-    /// Starts the view at the latest summary.
-    fn find_summary(&mut self) {
-        self.view.summary = self.messages.iter().rposition(|message| matches!(message, Message::Summary(_)));
-        self.view.from = match self.view.summary.map(|at| (at, &self.messages[at])) {
-            Some((at, Message::Summary(summary))) => {
-                summary.compaction.kept_from.as_ref().and_then(|id| self.position(id)).unwrap_or(at)
-            }
-            _ => 0,
-        };
-        self.view_changed();
-    }
-
-    fn view_changed(&mut self) {
-        self.view.epoch += 1;
-        self.view.measured_from = self.messages.len();
-        self.unload_unseen();
     }
 
     fn spend(&mut self, usage: Usage, cost: f64) {

@@ -191,7 +191,10 @@ fn without_content(event: &Event) -> Option<Event> {
             notes.clear();
         }
         Event::NoteAdded { text, .. } => text.clear(),
-        Event::CompactionFinished { summary: Some(summary), .. } => summary.text.clear(),
+        Event::CompactionFinished { summary: Some(summary), .. } => {
+            summary.text.clear();
+            summary.carried = Some(Default::default());
+        }
         _ => return None,
     }
     Some(event)

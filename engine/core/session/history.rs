@@ -14,15 +14,14 @@ impl State {
         // The latest step stays, since it is the session's result.
         let latest_step = self.messages.iter().rposition(|message| message.as_step().is_some());
         let end = self.view.from.min(latest_step.unwrap_or_default());
-        let is_due = |step: &Step| !step.is_unloaded && !step.span.is_empty();
-        let due = self.messages[..end].iter().filter_map(Message::as_step).filter(|step| is_due(step)).count();
-        if self.is_busy() || due == 0 || due * DUE_ONE_IN < self.messages.len() {
+        let is_loaded = |step: &Step| !step.is_unloaded && !step.span.is_empty();
+        let is_due = |at: &usize| self.messages[*at].as_step().is_some_and(is_loaded) && !self.is_carried(*at);
+        let due: Vec<usize> = (0..end).filter(is_due).collect();
+        if self.is_busy() || due.is_empty() || due.len() * DUE_ONE_IN < self.messages.len() {
             return false;
         }
-        for message in &mut self.messages[..end] {
-            if let Message::Step(step) = message
-                && is_due(step)
-            {
+        for at in due {
+            if let Message::Step(step) = &mut self.messages[at] {
                 step.unload();
             }
         }

@@ -13,6 +13,7 @@ pub(crate) mod format_1;
 mod history;
 mod id;
 pub mod machine;
+mod masking;
 mod notes;
 pub mod ownership;
 mod prompt;
@@ -25,6 +26,7 @@ mod summary;
 mod transcript;
 mod undo;
 mod view;
+mod view_changes;
 
 pub use abridged::{InBlob, Unloaded, Wholes};
 pub use ask::*;

@@ -11,6 +11,8 @@ pub const EMPTY_REPLY: &str = "Your reply was empty. Go on with the work or, if 
 pub const WRITTEN_CALL: &str = "Your reply holds a tool call as plain text, so nothing was run. Make the call in the \
 exact form given with your tools. If you only meant to show it, say so in words.";
 pub const SUMMARY_LEAD: &str = "The earlier conversation no longer fits. This is a summary of it:";
+pub const CARRYING_SUMMARY_LEAD: &str = "The earlier conversation was shortened. Any messages above are kept from it \
+word for word, without the replies, and the user's instructions in them still hold. This summary says what was done:";
 pub const REQUEST_LEAD: &str = "The request that you are working on:";
 pub const MOVED_LEAD: &str =
     "The working directory has moved, so earlier absolute paths may be out of date. It is now ";

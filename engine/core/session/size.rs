@@ -51,7 +51,9 @@ impl Event {
             Self::CommandOutput { tail, .. } => tail.len(),
             Self::ToolCallCompleted { outcome, .. } => outcome_bytes(outcome),
             Self::FilesChanged { changes, .. } => changes.len() * CHANGE_BYTES,
-            Self::CompactionFinished { summary: Some(summary), .. } => summary.text.len(),
+            Self::CompactionFinished { summary: Some(summary), .. } => {
+                summary.text.len() + summary.carried.as_ref().map_or(0, |carried| carried.facts.len())
+            }
             Self::Attached { attachment } => u32::try_from(attachment.size).unwrap_or(u32::MAX) as usize,
             Self::SessionUpdated { settings } => settings.rule_bytes(),
             Self::ApprovalRequired { ask } => match &ask.subject {

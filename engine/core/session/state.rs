@@ -63,6 +63,7 @@ impl Queued {
             id: self.prompt.message_id.clone(),
             time: self.time,
             content: self.prompt.content.clone(),
+            own_parts: self.prompt.content.len(),
             agent: self.prompt.options.agent.clone().unwrap_or_default(),
             model: self.prompt.options.model.clone().unwrap_or_default(),
             hidden: false,
@@ -105,7 +106,13 @@ pub struct ContextView {
     pub epoch: u64,
     pub summary: Option<usize>,
     pub from: usize,
+    /// The earlier messages that the summary carries, oldest first, each with how many of its parts.
+    pub carried: Vec<(usize, usize)>,
     pub masked_before: usize,
+    /// How many tokens of the newest results stay, where that is more than usual.
+    pub window_tokens: Option<u64>,
+    /// Messages were removed since results were last masked, so too few may be left.
+    pub is_shortened: bool,
     pub images_from: usize,
     pub reasoning_from: usize,
     /// The first message whose token counts measured the view as it is now.

@@ -41,6 +41,8 @@ pub struct UserMessage {
     pub id: MessageId,
     pub time: Millis,
     pub content: Vec<Content>,
+    /// How many parts of the content came with the prompt. The engine added the rest.
+    pub own_parts: usize,
     /// Empty where none was named and the prompt has had no turn.
     pub agent: String,
     pub model: ModelKey,
@@ -145,6 +147,8 @@ pub struct Call {
     pub ended: Option<Millis>,
     pub outcome: Option<Outcome>,
     pub in_blob: Option<InBlob>,
+    /// Its result stays although its step is masked.
+    pub is_spared: bool,
 }
 
 impl Call {

@@ -1,6 +1,6 @@
 //! The conversation as the model sees it, and roughly how many tokens that is.
 
-use super::{Content, FailureKind, Message, Part, State, Step};
+use super::{Call, Content, FailureKind, Message, Part, State, Step};
 use crate::model::{ModelKey, ModelMessage};
 
 pub(super) const BYTES_PER_TOKEN: usize = 4;
@@ -19,6 +19,12 @@ impl State {
 
     /// The entries, each with its index in the messages.
     pub(super) fn placed_entries(&self) -> impl DoubleEndedIterator<Item = (usize, ModelMessage<'_>)> {
+        let carried = self.view.carried.iter().filter_map(|&(at, parts)| Some((at, self.carried_entry(at, parts)?)));
+        carried.chain(self.entries_from_summary())
+    }
+
+    /// Those that come after what the summary carries.
+    pub(super) fn entries_from_summary(&self) -> impl DoubleEndedIterator<Item = (usize, ModelMessage<'_>)> {
         let rest =
             (self.view.from..self.messages.len()).filter(|&at| !matches!(self.messages[at], Message::Summary(_)));
         self.view.summary.into_iter().chain(rest).filter_map(|at| Some((at, self.entry(at)?)))
@@ -36,6 +42,20 @@ impl State {
                 images,
             }),
         }
+    }
+
+    /// A step goes without its reasoning, which providers tie to what came before it.
+    pub(super) fn carried_entry(&self, at: usize, parts: usize) -> Option<ModelMessage<'_>> {
+        Some(match self.entry(at)? {
+            ModelMessage::User { content, images } => ModelMessage::User { content: content.get(..parts)?, images },
+            ModelMessage::Reply { parts, images, .. } => {
+                ModelMessage::Reply { model: &NO_MODEL, parts, masked: false, images }
+            }
+        })
+    }
+
+    pub(super) fn is_carried(&self, at: usize) -> bool {
+        self.view.carried.binary_search_by_key(&at, |(carried, _)| *carried).is_ok()
     }
 
     /// The size of the next request: the provider's last count, plus an estimate of what came since.
@@ -67,19 +87,23 @@ pub(super) fn text_tokens(text: &str) -> u64 {
 pub(super) fn tokens(entry: ModelMessage<'_>) -> u64 {
     let body: u64 = match entry {
         ModelMessage::User { content, images } => content_tokens(content, images),
-        ModelMessage::Reply { parts, masked, images, .. } => {
+        ModelMessage::Reply { model, parts, masked, images } => {
             let part_tokens = |part: &Part| match part {
+                Part::Reasoning(_) if *model == NO_MODEL => 0,
                 Part::Text(prose) | Part::Reasoning(prose) => text_tokens(&prose.text),
                 Part::Call(call) => {
-                    let shown = call.outcome.as_ref().filter(|_| !masked);
-                    let outcome = shown.map_or(0, |it| text_tokens(&it.output) + content_tokens(&it.images, images));
-                    2 * FRAMING_TOKENS + text_tokens(&call.arguments) + outcome
+                    let result = if masked && call.is_masked_with_step() { 0 } else { result_tokens(call, images) };
+                    2 * FRAMING_TOKENS + text_tokens(&call.arguments) + result
                 }
             };
             parts.iter().map(part_tokens).sum()
         }
     };
     FRAMING_TOKENS + body
+}
+
+pub(super) fn result_tokens(call: &Call, images: bool) -> u64 {
+    call.outcome.as_ref().map_or(0, |outcome| text_tokens(&outcome.output) + content_tokens(&outcome.images, images))
 }
 
 fn content_tokens(content: &[Content], images: bool) -> u64 {

@@ -76,6 +76,9 @@ pub struct Outcome {
     pub unread: Vec<(PathBuf, Vec<Lines>)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unrecorded: Option<Unrecorded>,
+    /// The output ends with the instructions of a directory, whose key is the last in `seen`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_instructions: bool,
     /// What a command printed, if `output` has only a part of it, on its way into the blob store.
     #[serde(skip)]
     pub whole: Option<String>,

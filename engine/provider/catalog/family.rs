@@ -27,6 +27,8 @@ pub(crate) struct Family {
     pub maker: Option<String>,
     /// Absent if its members differ.
     pub thinking: Option<Thinking>,
+    /// How long a prompt stays cached after its last use, where the maker promises that.
+    pub cache_minutes: Option<u64>,
     #[serde(default)]
     pub quirks: Vec<Quirk>,
 }

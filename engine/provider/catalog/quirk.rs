@@ -14,6 +14,12 @@ pub enum Quirk {
     BeginPatch,
     /// Responses and Gemini: a tool's images go inside its result, not in a message after it.
     ImagesInResults,
+    /// It caches a prompt only up to a `cache_control` marker, as Claude does.
+    CacheMarkers,
+    /// The header that keeps a session on one replica is `x-session-id`.
+    SessionIdHeader,
+    /// That header is `x-affinity`.
+    AffinityHeader,
 
     /// Chat: every earlier reply carries its reasoning, even if that is empty.
     ReasoningOnEveryReply,
@@ -43,6 +49,8 @@ pub enum Quirk {
     PreservedThinking,
     /// Chat: a call's arguments stream only with `tool_stream`.
     ToolStream,
+    /// Chat: `prompt_cache_key` is taken.
+    CacheKey,
 
     /// Messages: a call's arguments stream only with `eager_input_streaming`.
     EagerToolInput,
@@ -55,6 +63,8 @@ pub enum Quirk {
     CustomTools,
     /// Responses: the account may not ask for summaries of reasoning.
     NoReasoningSummary,
+    /// Responses: `prompt_cache_key` is refused.
+    NoCacheKey,
 }
 
 impl Quirk {

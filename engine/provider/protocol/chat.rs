@@ -8,7 +8,7 @@ use tidecode_core::model::{Effort, Finish, Usage};
 use super::{Reader, charged, data_url, gemini, list, system};
 use crate::decode::{CALLS_MAX, Draft, count, parse, too_large};
 use crate::entry::{Block, PastReply, Piece};
-use crate::{Fault, Model, Preamble, Quirk, Tuning};
+use crate::{Fault, Model, Preamble, Quirk, Tuning, cache};
 
 /// Stands where two of the user's messages were joined.
 const BETWEEN_MESSAGES: &str = "\n\n* * *\n\n";
@@ -37,8 +37,7 @@ pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
         let clears = (is_on && model.has(Quirk::PreservedThinking)).then_some(false);
         json!({"type": if is_on { "enabled" } else { "disabled" }, "clear_thinking": clears})
     });
-    let is_cached = model.has(Quirk::ReasoningObject) && model.key.model.starts_with("anthropic/");
-    let marker = is_cached.then(|| json!({"type": "ephemeral"}));
+    let marker = model.takes_cache_markers().then(cache::marker);
     // A marker of its own lets all sessions share the cache of the tools and the system prompt.
     let system = system(preamble).map(|text| match &marker {
         Some(marker) => json!([{"type": "text", "text": text, "cache_control": marker}]),
@@ -55,7 +54,7 @@ pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
         "reasoning": reasoning,
         "thinking": thinking,
         "enable_thinking": switch_for(Quirk::EnableThinking),
-        "cache_control": marker,
+        "cache_control": marker.filter(|_| model.takes_top_level_marker()),
         "tool_stream": (tools.is_some() && model.has(Quirk::ToolStream)).then_some(true),
         "tools": tools,
         "messages": Vec::from_iter(system.map(|content| json!({"role": "system", "content": content}))),

@@ -112,7 +112,7 @@ pub fn reply(reply: &PastReply) -> Vec<Value> {
 fn result(model: &Model, call: &SettledCall) -> Value {
     let inside = if model.has(Quirk::ImagesInResults) { &call.images[..] } else { &[] };
     // A result's parts may be only media, so the notes that stand in for images join its text.
-    let mut text = call.output.to_owned();
+    let mut text = call.output.to_string();
     for piece in inside {
         if let Piece::Text(note) = piece {
             text.extend(["\n", note]);

@@ -7,7 +7,7 @@ use tidecode_core::model::{Effort, Finish};
 use super::{Reader, budget, list, system};
 use crate::decode::{Draft, parse};
 use crate::entry::{Block, PastReply, Piece};
-use crate::{Fault, Model, Preamble, Quirk, Tuning};
+use crate::{Fault, Model, Preamble, Quirk, Tuning, cache};
 
 const BUDGET_TOKENS_MIN: u64 = 1024;
 
@@ -40,9 +40,8 @@ pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
     // Sampling settings are refused beside thinking, and beside each other.
     let temperature = tuning.temperature.filter(|_| !thinks);
     let top_p = tuning.top_p.filter(|_| !thinks && temperature.is_none());
-    // One marker caches the tools and the system prompt for all sessions. The top-level one follows the
-    // conversation's end by itself, so no earlier byte has to change.
-    let marker = json!({"type": "ephemeral"});
+    // A marker of its own lets all sessions share the cache of the tools and the system prompt.
+    let marker = cache::marker();
     json!({
         "model": model.key.model,
         "stream": true,
@@ -51,7 +50,7 @@ pub fn request(model: &Model, preamble: &Preamble, tuning: Tuning) -> Value {
         "top_p": top_p,
         "thinking": thinking,
         "output_config": level,
-        "cache_control": (!is_plain).then_some(&marker),
+        "cache_control": model.takes_top_level_marker().then_some(&marker),
         "tools": list(tools),
         "system": system(preamble).map(|text| json!([{"type": "text", "text": text, "cache_control": marker}])),
         "messages": [],
@@ -83,7 +82,7 @@ pub fn reply(reply: &PastReply) -> Vec<Value> {
         Block::Call(call) => Some(json!({"type": "tool_use", "id": call.id, "name": call.tool, "input": call.input()})),
     });
     let results = reply.calls().map(|call| {
-        let content = Value::from_iter([Piece::Text(call.output)].iter().chain(&call.images).map(block));
+        let content = Value::from_iter([Piece::Text(&call.output)].iter().chain(&call.images).map(block));
         let mut result = json!({"type": "tool_result", "tool_use_id": call.id, "content": content});
         if call.failed {
             result["is_error"] = true.into();

@@ -72,9 +72,9 @@ pub fn reply(reply: &PastReply) -> Vec<Value> {
 fn result(model: &Model, call: &SettledCall) -> Value {
     let kind = if freeform::applies(model, &call.tool) { "custom_tool_call_output" } else { "function_call_output" };
     let output = if model.has(Quirk::ImagesInResults) && !call.images.is_empty() {
-        [Piece::Text(call.output)].iter().chain(&call.images).map(part).collect()
+        [Piece::Text(&call.output)].iter().chain(&call.images).map(part).collect()
     } else {
-        Value::from(call.output)
+        Value::from(&*call.output)
     };
     json!({"type": kind, "call_id": call.id, "output": output})
 }

@@ -109,6 +109,12 @@ impl<'a> Provider<'a> {
         named.or_else(|| Family::of(model))
     }
 
+    pub(super) fn cache_lifetime_ms(&self, model: &str) -> Option<u64> {
+        let configured = self.options().and_then(|options| options.cache_lifetime_ms);
+        let lifetime = configured.or_else(|| Some(self.family(model)?.cache_minutes? * 60_000));
+        lifetime.filter(|&ms| ms > 0).map(|ms| ms.min(u32::MAX.into()))
+    }
+
     /// Those of the model, its family and its host. Config has the last word.
     pub(super) fn quirks(&self, facts: &ModelInfo) -> BTreeSet<Quirk> {
         let mut quirks = facts.quirks.clone();

@@ -1,19 +1,16 @@
-//! Keeping the conversation within the model's context: first by masking old tool outputs, then by a
-//! summary. Both change only what the model sees.
+//! Writing a summary, which the model then sees in place of the older messages.
 
 use std::fmt::Write;
 
-use super::{ModelLimits, PendingRequest, Tick};
+use super::carry::Selection;
+use super::{PendingRequest, SummarySource, Tick};
 use crate::model::{Finish, ModelMessage, StreamEvent, Usage};
 use crate::session::abridged::{EXCERPT_BYTES, excerpt};
-use crate::session::view::{BYTES_PER_TOKEN, text_tokens, tokens};
+use crate::session::view::{text_tokens, tokens};
 use crate::session::{Compaction, Content, Event, Failure, FailureKind, Message, Part, PromptKind, State, typed_text};
 
-const RESERVE_TOKENS: u64 = 20_000;
-const RESERVE_TOKENS_MIN: u64 = 2_048;
-const KEEP_TOKENS: std::ops::RangeInclusive<u64> = 2_000..=15_000;
-/// Less than this is not worth a summary, which would be about as long.
-const SUMMED_TOKENS_MIN: u64 = 500;
+/// A summary is asked for within the conversation only if the context has this much left for it.
+const SUMMARY_ROOM_TOKENS: u64 = 2_048;
 /// A summary request that overflows is halved, down to this.
 const SOURCE_BYTES_MIN: usize = 2_000;
 /// A longer summary counts as cut off.
@@ -27,64 +24,26 @@ pub(super) struct PendingSummary {
     trigger: Trigger,
     /// The place of the first message that stays.
     kept: usize,
+    /// The request is the conversation itself, so that it reads the session's cache.
+    is_in_conversation: bool,
+    /// The most that any other request quotes of it.
     source_bytes: usize,
     /// Set for a second try, once a summary has been cut off.
     words_max: Option<usize>,
+    running_jobs: Vec<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Trigger {
+pub(super) enum Trigger {
     Asked,
+    /// It only saves money, so the turn can go on without it.
+    Cost,
     Tokens,
+    Overflow,
     Messages,
 }
 
-/// The request size at which a summary is due.
-fn threshold(model: &ModelLimits) -> u64 {
-    let wanted = RESERVE_TOKENS.max(model.output);
-    let half = model.context / 2;
-    model.context - if wanted <= half { wanted } else { (model.context / 5).max(RESERVE_TOKENS_MIN).min(half) }
-}
-
 impl Tick<'_> {
-    /// Before a request. True if a summary must come first.
-    pub(super) fn make_room(&mut self) -> bool {
-        let (Some(turn_config), Some(model)) = (&self.work.turn_config, self.model()) else { return false };
-        let rules = turn_config.compaction;
-        let threshold = threshold(model);
-        if !rules.auto || self.work.tried.compaction {
-            return false;
-        }
-        if rules.max_messages > 0 && self.state.entries().count() >= rules.max_messages {
-            let newest = self.state.placed_entries().rev().take((rules.max_messages / 2).max(1));
-            let kept = newest.last().map_or(0, |(at, _)| at).max(self.tail_start());
-            if head(self.state, kept).count() > 1 {
-                self.start_summary(Trigger::Messages, kept);
-                return true;
-            }
-        }
-        let mut size = self.state.context_tokens(self.preamble_tokens());
-        if size < threshold / 5 * 4 {
-            return false;
-        }
-        let kept = self.tail_start();
-        let freed: u64 = head(self.state, kept).map(|entry| tokens(entry) - tokens(masked(entry))).sum();
-        // Masking costs the provider's prompt cache, so it waits until it frees a good deal.
-        if let Some(first_kept) = self.state.messages.get(kept).filter(|_| rules.mask && freed >= threshold / 10) {
-            self.emit(Event::ContextTruncated { before: first_kept.id().clone() });
-            size = size.saturating_sub(freed);
-        }
-        // The provider's count may show that the estimates are far too low.
-        let estimate = self.preamble_tokens() + self.state.entries().map(tokens).sum::<u64>();
-        let summed = head(self.state, kept).map(tokens).sum::<u64>();
-        let kept = if size > 2 * estimate && summed < SUMMED_TOKENS_MIN { self.last_exchange() } else { kept };
-        let worthwhile = head(self.state, kept).map(tokens).sum::<u64>().saturating_mul(size) / estimate.max(1);
-        if size >= threshold && worthwhile >= SUMMED_TOKENS_MIN {
-            self.start_summary(Trigger::Tokens, kept);
-        }
-        self.work.request.is_some()
-    }
-
     pub(super) fn compact_on_demand(&mut self) {
         let tail = self.tail_start();
         let kept = if head(self.state, tail).count() > 1 { tail } else { self.state.messages.len() };
@@ -106,60 +65,59 @@ impl Tick<'_> {
             return self.stop(failure);
         }
         self.give_up_step(failure);
-        self.start_summary(Trigger::Tokens, kept);
+        self.start_summary(Trigger::Overflow, kept);
     }
 
-    fn preamble_tokens(&self) -> u64 {
-        self.work.turn_config.as_ref().map_or(0, |turn_config| (turn_config.preamble_bytes / BYTES_PER_TOKEN) as u64)
+    fn selection(&self, kept: usize) -> Selection<'_> {
+        Selection::new(self.state, kept, self.edits_start(), self.carry_budget())
     }
 
-    fn last_exchange(&self) -> usize {
-        self.state.placed_entries().next_back().map_or(0, |(at, _)| at)
+    /// The tokens that a summary would replace, if the messages from `kept` on stay.
+    pub(super) fn freed_by_summary(&self, kept: usize) -> u64 {
+        let carried_so_far = self.state.entries().take(self.state.view.carried.len());
+        let before: u64 = carried_so_far.chain(head(self.state, kept)).map(tokens).sum();
+        before.saturating_sub(self.selection(kept).tokens())
     }
 
-    /// Where the recent messages begin that stay word for word. A step is one message, so no call is
-    /// parted from its result.
-    fn tail_start(&self) -> usize {
-        let (Some(turn_config), Some(model)) = (&self.work.turn_config, self.model()) else { return 0 };
-        let room = threshold(model).saturating_sub(self.preamble_tokens());
-        let usual = (room / 4).clamp(*KEEP_TOKENS.start(), *KEEP_TOKENS.end());
-        let budget = turn_config.compaction.keep_tokens.unwrap_or(usual).min(room / 2);
-        let end = self.state.messages.len();
-        let mut start = end;
-        let mut total = 0;
-        for (at, entry) in self.state.placed_entries().rev() {
-            total += tokens(entry);
-            // The newest message has not been read yet, so it stays if it fits at all.
-            let unread = start == end
-                && (matches!(entry, ModelMessage::User { .. })
-                    || self.preamble_tokens() + total < model.context / 4 * 3);
-            if Some(at) == self.state.view.summary || (total > budget && !unread) {
-                break;
-            }
-            start = at;
-        }
-        start
-    }
-
-    fn start_summary(&mut self, trigger: Trigger, kept: usize) {
-        let context = self.work.turn_config.as_ref().map_or(0, |turn_config| turn_config.summariser_context);
+    pub(super) fn start_summary(&mut self, trigger: Trigger, kept: usize) {
+        let context = self.model().map_or(0, |model| model.context);
+        let other_context = self.work.turn_config.as_ref().and_then(|turn_config| turn_config.summariser_context);
+        let fits = self.state.context_tokens(self.preamble_tokens()) + SUMMARY_ROOM_TOKENS <= context;
         self.work.tried.compaction = true;
         self.emit(Event::CompactionStarted { auto: trigger != Trigger::Asked });
-        // Two bytes a token leaves room for dense text and for the summary itself.
-        let source_bytes = 2 * context as usize;
-        self.request_summary(PendingSummary { text: String::new(), trigger, kept, source_bytes, words_max: None });
+        self.request_summary(PendingSummary {
+            text: String::new(),
+            trigger,
+            kept,
+            is_in_conversation: fits && other_context.is_none() && trigger != Trigger::Overflow,
+            // Two bytes a token leaves room for dense text and for the summary itself.
+            source_bytes: 2 * other_context.unwrap_or(context) as usize,
+            words_max: None,
+            running_jobs: Vec::new(),
+        });
     }
 
     fn request_summary(&mut self, mut pending: PendingSummary) {
-        let mut text = excerpt(&render(self.state, pending.kept), pending.source_bytes);
-        pending.source_bytes = text.len();
+        let mut text = String::new();
+        if !pending.is_in_conversation {
+            text = excerpt(&render(self.state, pending.kept), pending.source_bytes);
+            pending.source_bytes = text.len();
+        }
         if let Some(instructions) = instructions(self.state) {
             let _ = writeln!(text, "[the user's instructions for this summary]\n{instructions}\n");
         }
         if let Some(words) = pending.words_max {
             let _ = writeln!(text, "[limit]\nYour last summary was cut off. Write at most {words} words.");
         }
-        self.request(PendingRequest::Summary(Box::new(pending)), Some(text));
+        pending.text.clear();
+        let source = if pending.is_in_conversation { SummarySource::Conversation } else { SummarySource::Text };
+        self.request(PendingRequest::Summary(Box::new(pending)), Some(source(text)));
+    }
+
+    pub(super) fn note_running_jobs(&mut self, jobs: Vec<u32>) {
+        if let Some(PendingRequest::Summary(pending)) = &mut self.work.request {
+            pending.running_jobs = jobs;
+        }
     }
 
     pub(super) fn summary_event(&mut self, event: StreamEvent) {
@@ -168,26 +126,47 @@ impl Tick<'_> {
             StreamEvent::Text(text) if pending.text.len() < SUMMARY_BYTES_MAX => pending.text += &text,
             StreamEvent::Discard => pending.text.clear(),
             StreamEvent::Finished { finish, usage, cost } => {
-                let Some(PendingRequest::Summary(mut pending)) = self.work.request.take() else { return };
-                let finish = if pending.text.len() < SUMMARY_BYTES_MAX { finish } else { Finish::Length };
-                if finish == Finish::Length && pending.words_max.is_none() {
-                    let words = std::mem::take(&mut pending.text).split_whitespace().count();
-                    pending.words_max = Some((words / 2).clamp(*RETRY_WORDS.start(), *RETRY_WORDS.end()));
-                    self.emit(Event::UsageAdded { usage, cost });
-                    return self.request_summary(*pending);
-                }
-                let summary = self.summary_of(*pending, finish);
-                let failure = summary.as_ref().err().cloned();
-                self.emit(Event::CompactionFinished { compacted: summary.is_ok(), summary: summary.ok(), usage, cost });
-                if let Some(failure) = failure {
-                    self.stop(failure);
-                }
+                let Some(PendingRequest::Summary(pending)) = self.work.request.take() else { return };
+                self.summary_finished(*pending, finish, (usage, cost));
             }
             _ => {}
         }
     }
 
-    fn summary_of(&self, pending: PendingSummary, finish: Finish) -> Result<Box<Compaction>, Failure> {
+    fn summary_finished(&mut self, mut pending: PendingSummary, finish: Finish, (usage, cost): (Usage, f64)) {
+        let finish = if pending.text.len() < SUMMARY_BYTES_MAX { finish } else { Finish::Length };
+        let is_first_cut = finish == Finish::Length && pending.words_max.is_none();
+        if is_first_cut {
+            let words = pending.text.split_whitespace().count();
+            pending.words_max = Some((words / 2).clamp(*RETRY_WORDS.start(), *RETRY_WORDS.end()));
+        }
+        // Within the conversation the model has its tools, and may go on with the work instead.
+        let has_strayed = pending.is_in_conversation && (finish != Finish::Stop || pending.text.trim().is_empty());
+        if is_first_cut || has_strayed {
+            pending.is_in_conversation = false;
+            self.emit(Event::UsageAdded { usage, cost });
+            return self.request_summary(pending);
+        }
+        let summary = self.summary_of(&pending, finish);
+        let failure = summary.as_ref().err().cloned();
+        self.emit(Event::CompactionFinished { compacted: summary.is_ok(), summary: summary.ok(), usage, cost });
+        match failure {
+            Some(failure) => self.go_on_without_summary(pending.trigger, failure),
+            None => self.drop_bound_reasoning(),
+        }
+    }
+
+    fn go_on_without_summary(&mut self, trigger: Trigger, failure: Failure) {
+        if trigger != Trigger::Cost {
+            return self.stop(failure);
+        }
+        self.close_compaction();
+        self.work.has_failed_to_save = true;
+        self.work.tried.compaction = false;
+        self.emit(Event::Warning { message: format!("the turn goes on without a summary: {failure}") });
+    }
+
+    fn summary_of(&self, pending: &PendingSummary, finish: Finish) -> Result<Box<Compaction>, Failure> {
         let text = pending.text.trim();
         if finish == Finish::Length {
             let message = "compaction failed, and the history is unchanged: the summary was cut off twice by the \
@@ -197,11 +176,12 @@ impl Tick<'_> {
         if text.is_empty() || finish == Finish::Refusal {
             return Err(Failure::new(FailureKind::Provider, "compaction failed: the model wrote no summary"));
         }
-        if pending.trigger == Trigger::Tokens && text_tokens(text) >= head(self.state, pending.kept).map(tokens).sum() {
+        let is_for_room = !matches!(pending.trigger, Trigger::Asked | Trigger::Messages);
+        if is_for_room && text_tokens(text) >= head(self.state, pending.kept).map(tokens).sum() {
             let message = "compaction freed nothing; start a new session, or use a model with a larger context";
             return Err(Failure::new(FailureKind::Overflow, message));
         }
-        let messages_before = self.state.entries().count();
+        let messages_before = self.state.entries_from_summary().count();
         Ok(Box::new(Compaction {
             message_id: self.message_id(),
             text: text.to_owned(),
@@ -210,20 +190,25 @@ impl Tick<'_> {
             messages_before,
             messages_after: messages_before - head(self.state, pending.kept).count() + 1,
             auto: pending.trigger != Trigger::Asked,
+            carried: Some(self.selection(pending.kept).with_facts(&pending.running_jobs)),
         }))
     }
 
     pub(super) fn summary_failed(&mut self, mut pending: PendingSummary, mut failure: Failure) {
+        let is_refused_content =
+            matches!(failure.kind, FailureKind::Overflow | FailureKind::BadSignature | FailureKind::BadImage);
+        if is_refused_content && std::mem::take(&mut pending.is_in_conversation) {
+            return self.request_summary(pending);
+        }
         if failure.kind == FailureKind::Overflow && pending.source_bytes / 2 >= SOURCE_BYTES_MIN {
             pending.source_bytes /= 2;
-            pending.text.clear();
             return self.request_summary(pending);
         }
         if self.fall_back(&failure) {
             return self.close_compaction();
         }
         failure.message = format!("compaction failed, and the history is unchanged: {failure}");
-        self.stop(failure);
+        self.go_on_without_summary(pending.trigger, failure);
     }
 
     pub(super) fn close_compaction(&mut self) {
@@ -238,10 +223,10 @@ impl Tick<'_> {
     }
 }
 
-/// What a summary would replace, if the messages from `kept` on stay.
-fn head(state: &State, kept: usize) -> impl Iterator<Item = ModelMessage<'_>> {
+/// The last summary and what follows it, up to the messages from `kept` on.
+pub(super) fn head(state: &State, kept: usize) -> impl Iterator<Item = ModelMessage<'_>> {
     let replaced = move |at: usize| at < kept || Some(at) == state.view.summary;
-    state.placed_entries().take_while(move |(at, _)| replaced(*at)).map(|(_, entry)| entry)
+    state.entries_from_summary().take_while(move |(at, _)| replaced(*at)).map(|(_, entry)| entry)
 }
 
 /// What the user typed after `/compact`.
@@ -250,20 +235,13 @@ fn instructions(state: &State) -> Option<String> {
     Some(typed_text(&prompt.content)).filter(|text| prompt.kind == PromptKind::Compact && !text.trim().is_empty())
 }
 
-fn masked(entry: ModelMessage<'_>) -> ModelMessage<'_> {
-    match entry {
-        ModelMessage::Reply { model, parts, images, .. } => ModelMessage::Reply { model, parts, masked: true, images },
-        user @ ModelMessage::User { .. } => user,
-    }
-}
-
 /// The messages as plain text, so that any model can read them and none is tempted to call a tool.
 fn render(state: &State, kept: usize) -> String {
     let mut text = String::new();
     let mut add = |label: &str, body: &str| {
         let _ = writeln!(text, "[{label}]\n{body}\n");
     };
-    for entry in head(state, kept) {
+    for entry in state.entries().take(state.view.carried.len()).chain(head(state, kept)) {
         match entry {
             ModelMessage::User { content, .. } => {
                 for part in content {

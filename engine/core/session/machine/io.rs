@@ -10,8 +10,8 @@ use crate::Error;
 use crate::model::{ModelKey, StreamEvent, Usage};
 use crate::permission::{Approval, Rule};
 use crate::session::{
-    Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, PathChange, ProcessId, Publication, Question,
-    Record, SessionAction, SessionId, SizeLimits, State, Wholes,
+    Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, Millis, PathChange, ProcessId, Publication,
+    Question, Record, SessionAction, SessionId, SizeLimits, State, Wholes,
 };
 use crate::tool::{Outcome, Progress, Traits};
 
@@ -42,6 +42,12 @@ pub enum TurnInput {
     /// Progress of a preparation that takes long, such as a model's download.
     Preparing(Ticket, String),
     Stream(Ticket, StreamUpdate),
+    /// Follows `Effect::Summarise`: the ids of the session's background jobs that are running.
+    RunningJobs(Vec<u32>),
+    /// The answer to `Effect::WakeForCache`.
+    CacheDue(Ticket),
+    /// The answer to `Effect::RefreshCache`.
+    CacheRefreshed(Ticket, CacheRefresh),
     /// The answer to `Effect::RestoreFiles`.
     Restored(Result<RestoredFiles, Error>),
     Call(CallId, CallUpdate),
@@ -69,6 +75,14 @@ pub enum StreamUpdate {
         delay: Duration,
     },
     Failed(Failure),
+}
+
+#[derive(Debug)]
+pub enum CacheRefresh {
+    Counted(Usage, f64),
+    /// The connection was closed once the model began to answer, before any count came.
+    Uncounted,
+    Failed,
 }
 
 #[derive(Debug, Default)]
@@ -121,12 +135,18 @@ pub enum TurnEffect {
         ticket: Ticket,
         resources: Resources,
     },
-    /// Ask the summariser to sum up this text.
     Summarise {
         ticket: Ticket,
         resources: Resources,
-        text: String,
+        source: SummarySource,
     },
+    /// Replaces any earlier one.
+    WakeForCache {
+        ticket: Ticket,
+        after_ms: Millis,
+    },
+    /// Send the last request again for next to no output, so that the provider keeps it cached.
+    RefreshCache(Ticket),
     StopRequest,
     /// Start an executor: it checks the call and, if it is allowed, runs it.
     StartCall {
@@ -159,6 +179,14 @@ pub enum TurnEffect {
     },
 }
 
+#[derive(Debug)]
+pub enum SummarySource {
+    /// `State::entries` as the model has them, which its cache holds. The text is added to the request for a summary.
+    Conversation(String),
+    /// A request of its own with this text.
+    Text(String),
+}
+
 /// Takes the machine's output, in order.
 pub trait Sink {
     /// `state` is the session just after the record.
@@ -182,8 +210,8 @@ pub struct TurnConfig {
     /// 0 for the first choice of model, and then the number of the fallback.
     pub fallback_index: usize,
     pub has_fallback: bool,
-    /// The context of the model that writes summaries.
-    pub summariser_context: u64,
+    /// The context of the model that writes summaries, if that is another one.
+    pub summariser_context: Option<u64>,
     /// The size of the system prompt and the tools.
     pub preamble_bytes: usize,
     pub tools: Arc<HashMap<String, Traits>>,
@@ -210,12 +238,37 @@ pub struct ModelLimits {
     pub key: ModelKey,
     pub context: u64,
     pub output: u64,
+    pub rates: Rates,
+    /// How long the provider keeps a prompt cached after its last use, if that is known.
+    pub cache_lifetime_ms: Option<Millis>,
+}
+
+/// What a token costs in a request below any dearer tier, in US dollars.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rates {
+    pub cached: f64,
+    /// Writing it to the cache, where that costs extra.
+    pub uncached: f64,
+    pub output: f64,
+    /// A request with more tokens costs more for each.
+    pub tier_edge: Option<u64>,
+    /// The model has no known price, so these are only the usual proportions.
+    pub is_assumed: bool,
+}
+
+impl Rates {
+    /// What a cache miss adds to a token's cost.
+    pub(super) fn miss(&self) -> f64 {
+        (self.uncached - self.cached).max(0.0)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct CompactionRules {
     pub auto: bool,
     pub mask: bool,
+    /// Nothing is masked or summarised to save money.
+    pub keep_history: bool,
     pub keep_tokens: Option<u64>,
     /// 0 is no limit.
     pub max_messages: usize,

@@ -5,15 +5,20 @@
 
 mod asks;
 mod calls;
+mod carry;
 mod commands;
 mod compaction;
+mod context_policy;
 mod io;
+mod keep_alive;
 mod loops;
 mod recovery;
+mod refetch;
 mod reply;
 #[cfg(test)]
 mod tests;
 mod turn;
+mod window;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -59,6 +64,11 @@ struct InFlight {
     /// Why the last one was, until its fallback has been announced.
     fallback_cause: Option<Failure>,
     tried: Remedies,
+    /// A summary that was only to save money has failed, so this turn tries no other.
+    has_failed_to_save: bool,
+    /// Masked results have come back since the last request.
+    has_restored: bool,
+    keep_alive: Option<keep_alive::KeepAlive>,
     /// The undo or redo whose files are being restored.
     reverting: Option<PendingRevert>,
 }
@@ -112,7 +122,10 @@ impl Machine {
             TurnInput::Prepared(_, turn_config) => tick.prepared(turn_config),
             TurnInput::Preparing(..) if tick.work.preparing.is_none() => {}
             TurnInput::Preparing(_, message) => tick.emit(Event::Warning { message }),
-            TurnInput::Stream(ticket, _) if ticket != tick.tickets.request => {}
+            TurnInput::Stream(ticket, _) | TurnInput::CacheDue(ticket) if ticket != tick.tickets.request => {}
+            TurnInput::CacheDue(_) => tick.refresh_cache(),
+            TurnInput::CacheRefreshed(ticket, refresh) => tick.cache_refreshed(ticket, refresh),
+            TurnInput::RunningJobs(jobs) => tick.note_running_jobs(jobs),
             TurnInput::Stream(_, StreamUpdate::Events(events)) => tick.stream(events),
             TurnInput::Stream(_, StreamUpdate::Retry { attempt, message, delay }) => {
                 tick.retry(attempt, message, now + delay.as_millis() as Millis);
@@ -218,15 +231,15 @@ impl Tick<'_> {
         });
     }
 
-    /// Asks for the next reply or, given a `text`, for a summary of it.
-    fn request(&mut self, request: PendingRequest, text: Option<String>) {
+    /// Asks for the next reply or, given a `source`, for a summary of it.
+    fn request(&mut self, request: PendingRequest, source: Option<SummarySource>) {
         let turn_config = self.work.turn_config.as_ref().expect("a turn is prepared before its requests");
         let resources = Arc::clone(&turn_config.resources);
         self.tickets.request += 1;
         self.work.request = Some(request);
         let ticket = self.tickets.request;
-        self.effect(match text {
-            Some(text) => TurnEffect::Summarise { ticket, resources, text },
+        self.effect(match source {
+            Some(source) => TurnEffect::Summarise { ticket, resources, source },
             None => TurnEffect::Request { ticket, resources },
         });
     }

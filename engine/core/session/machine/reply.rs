@@ -48,6 +48,8 @@ impl Tick<'_> {
             StreamEvent::Finished { finish, usage, cost } => {
                 self.work.request = None;
                 self.work.tried = Remedies::default();
+                self.work.has_restored = false;
+                self.keep_cache_alive(&usage);
                 Event::ReplyFinished { finish, usage, cost }
             }
         };

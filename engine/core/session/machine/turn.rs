@@ -244,6 +244,7 @@ impl Tick<'_> {
             self.work.stopping = Some(failure);
         }
         self.work.preparing = None;
+        self.stop_keep_alive();
         if self.work.request.take().is_some() {
             self.effect(TurnEffect::StopRequest);
         }

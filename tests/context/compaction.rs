@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tidecode_core::session::{MessageId, Prompt, PromptKind, PromptOptions};
 use tidecode_sys::Generate;
 
-use crate::support::{Reply, Request, Role, Sandbox, ScriptedModel, ScriptedProtocol, assert_contains};
+use crate::support::{Reply, Role, Sandbox, ScriptedModel, ScriptedProtocol, assert_contains, wants_summary};
 
 const RULE: &str = "Always wear a hat.";
 const TASK: &str = "Read all the pages";
@@ -13,11 +13,6 @@ const SUMMARY: &str = "So far the pages were dull.";
 fn overflow() -> Reply {
     let error = json!({"code": 400, "message": "request exceeds the available context size", "type": "exceed_context_size_error"});
     Reply::status(400, json!({"error": error}).to_string())
-}
-
-/// The summary is the one request that offers no tools.
-fn wants_summary(request: &Request) -> bool {
-    request.tools().is_empty()
 }
 
 fn summaries(sandbox: &Sandbox) -> usize {

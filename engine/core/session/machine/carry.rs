@@ -1,0 +1,181 @@
+//! What a summary carries, taken from the journal: the user's messages, the steps that the work still needs, the
+//! changed files, the to-do list and the running jobs.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fmt::Write;
+use std::path::Path;
+
+use super::window::{calls, needed_calls};
+use crate::model::ModelMessage;
+use crate::session::abridged::excerpt;
+use crate::session::view::{BYTES_PER_TOKEN, tokens};
+use crate::session::{Call, Carried, Content, Message, PromptKind, State, UserMessage};
+use crate::tool::{Detail, Status, ToolKind};
+
+const COMMAND_BYTES_MAX: usize = 300;
+/// The share of the budget that the list of changed files may take besides, and the most tokens.
+const FILES_ONE_IN: u64 = 2;
+const FILES_TOKENS_MAX: u64 = 20_000;
+
+/// The messages before a summary that stay: by place, how many of their parts.
+pub(super) struct Selection<'a> {
+    state: &'a State,
+    parts: BTreeMap<usize, usize>,
+    tokens_left: u64,
+    budget: u64,
+    prompts_left_out: usize,
+}
+
+impl<'a> Selection<'a> {
+    /// The request being answered always stays. The rest stays as far as `budget` tokens reach, in order of need.
+    pub fn new(state: &'a State, kept: usize, edited_from: usize, budget: u64) -> Self {
+        let mut selection = Self { state, parts: BTreeMap::new(), tokens_left: budget, budget, prompts_left_out: 0 };
+        let request = state.turn.as_ref().map(|turn| turn.first).filter(|first| *first < kept);
+        if let Some((at, Message::User(user))) = request.map(|at| (at, &state.messages[at]))
+            && !user.hidden
+        {
+            selection.parts.insert(at, user.content.len());
+        }
+
+        let earlier = || state.placed_entries().filter(|(at, _)| *at < kept && Some(*at) != request);
+        let mut prompts: Vec<(usize, &[Content])> = earlier()
+            .filter_map(|(at, entry)| match (&state.messages[at], entry) {
+                (Message::User(user), ModelMessage::User { content, .. }) => Some((at, own_content(user, content)?)),
+                _ => None,
+            })
+            .collect();
+        // Shortest first, so that one pasted log does not push out many instructions.
+        prompts.sort_by_key(|(at, content)| selection.tokens_of(*at, typed_parts(content)));
+        for (at, content) in &prompts {
+            selection.prompts_left_out += usize::from(!selection.add(*at, typed_parts(content)));
+        }
+        for at in lasting_steps(earlier().rev()) {
+            selection.add_step(at);
+        }
+        // These hold what a slash command or a skill expanded to.
+        prompts.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
+        for (at, content) in prompts {
+            if selection.parts.contains_key(&at) {
+                selection.add(at, content.len());
+            }
+        }
+        for (at, _) in needed_calls(state, kept, edited_from) {
+            selection.add_step(at);
+        }
+        selection
+    }
+
+    fn tokens_of(&self, at: usize, parts: usize) -> u64 {
+        self.state.carried_entry(at, parts).map_or(0, tokens)
+    }
+
+    fn add(&mut self, at: usize, parts: usize) -> bool {
+        let paid = self.parts.get(&at).map_or(0, |parts| self.tokens_of(at, *parts));
+        let Some(left) = (self.tokens_left + paid).checked_sub(self.tokens_of(at, parts)) else { return false };
+        self.tokens_left = left;
+        self.parts.insert(at, parts);
+        true
+    }
+
+    /// Providers want a conversation to start with the user.
+    fn add_step(&mut self, at: usize) {
+        if self.parts.range(..at).next().is_some() {
+            self.add(at, 0);
+        }
+    }
+
+    pub fn tokens(&self) -> u64 {
+        self.parts.iter().map(|(at, parts)| self.tokens_of(*at, *parts)).sum()
+    }
+
+    pub fn with_facts(&self, jobs: &[u32]) -> Carried {
+        let state = self.state;
+        let mut facts = String::new();
+        if self.prompts_left_out > 0 {
+            let _ = write!(facts, "\n\n{} long messages of the user's did not fit above.", self.prompts_left_out);
+        }
+        let files_tokens = (self.budget / FILES_ONE_IN).min(FILES_TOKENS_MAX);
+        add_list(&mut facts, "Files changed in this session", changed_files(state, files_tokens));
+        add_list(
+            &mut facts,
+            "To-do list",
+            state.todos.iter().map(|todo| format!("{} ({})", todo.content, todo.status)),
+        );
+        add_list(&mut facts, "Background jobs that are running", jobs.iter().map(|id| describe_job(state, *id)));
+        let messages = self.parts.iter().map(|(at, parts)| (state.messages[*at].id().clone(), *parts)).collect();
+        Carried { messages, facts }
+    }
+}
+
+/// What is `shown` of that which the user sent. A command line would read as an order to run it again.
+fn own_content<'a>(user: &UserMessage, shown: &'a [Content]) -> Option<&'a [Content]> {
+    let own = &shown[..user.own_parts.min(shown.len())];
+    (user.kind != PromptKind::Shell && !own.is_empty()).then_some(own)
+}
+
+/// How many parts it takes to have all that the user typed.
+fn typed_parts(content: &[Content]) -> usize {
+    content.iter().rposition(|part| matches!(part, Content::Text { .. })).map_or(content.len(), |last| last + 1)
+}
+
+/// The steps in which the user answered or refused something, and the latest to load each skill or settle a plan.
+fn lasting_steps<'a>(newest_first: impl Iterator<Item = (usize, ModelMessage<'a>)>) -> Vec<usize> {
+    let mut latest = HashSet::new();
+    let mut lasts = |call: &'a Call| {
+        let Some(outcome) = &call.outcome else { return false };
+        let is_done = outcome.status == Status::Completed;
+        match call.kind() {
+            _ if outcome.detail == Some(Detail::Rejected) => true,
+            ToolKind::Question => is_done,
+            ToolKind::Skill => is_done && latest.insert((&call.tool, Some(&outcome.title))),
+            ToolKind::SwitchMode => is_done && latest.insert((&call.tool, None)),
+            _ => false,
+        }
+    };
+    let lasting = newest_first.filter(|(_, entry)| match entry {
+        ModelMessage::Reply { parts, .. } => calls(parts).filter(|call| lasts(call)).count() > 0,
+        ModelMessage::User { .. } => false,
+    });
+    lasting.map(|(at, _)| at).collect()
+}
+
+/// If not all fit, those of the editing tools come before those of commands, and newer ones before older.
+fn changed_files(state: &State, tokens_max: u64) -> Vec<String> {
+    let calls = || state.steps().rev().flat_map(|step| step.calls());
+    let edited = calls().filter_map(|call| match &call.outcome.as_ref()?.detail {
+        Some(Detail::Edit { files }) => Some(files.iter().map(|file| file.path.as_path())),
+        _ => None,
+    });
+    let changes = calls().flat_map(|call| &call.changes);
+    let changed = changes.filter(|change| change.after.iter().chain(&change.before).any(|it| !it.kind().is_dir()));
+    let mut known = HashSet::new();
+    let mut listed = BTreeSet::new();
+    let mut bytes = 0;
+    for path in edited.flatten().chain(changed.map(|change| change.path.as_path())) {
+        let path: &Path = path.strip_prefix(&state.summary.directory).unwrap_or(path);
+        if known.insert(path) {
+            bytes += path.as_os_str().len() + "\n- ".len();
+            if bytes / BYTES_PER_TOKEN <= tokens_max as usize {
+                listed.insert(path.display().to_string());
+            }
+        }
+    }
+    let more = known.len() - listed.len();
+    listed.into_iter().chain((more > 0).then(|| format!("and {more} more"))).collect()
+}
+
+fn describe_job(state: &State, id: u32) -> String {
+    let mut calls = state.steps().rev().flat_map(|step| step.calls());
+    let started = calls.find(|call| call.process.as_ref().is_some_and(|process| process.pid == id));
+    match started.and_then(|call| call.outcome.as_ref()) {
+        Some(outcome) => format!("job {id}: {}", excerpt(&outcome.title, COMMAND_BYTES_MAX)),
+        None => format!("job {id}"),
+    }
+}
+
+fn add_list(facts: &mut String, heading: &str, items: impl IntoIterator<Item = String>) {
+    let lines: String = items.into_iter().map(|item| format!("\n- {}", item.replace('\n', "\n  "))).collect();
+    if !lines.is_empty() {
+        let _ = write!(facts, "\n\n{heading}:{lines}");
+    }
+}

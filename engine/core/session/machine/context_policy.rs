@@ -1,0 +1,320 @@
+//! When old results are masked and when a summary is written: to save money, to stay below a dearer tier, and to fit
+//! the model's context. Both change only what the model sees.
+
+use super::compaction::{Trigger, head};
+use super::refetch::keeps_refetching;
+use super::window::{Results, WINDOW_TOKENS, calls, needed_calls};
+use super::{CompactionRules, ModelLimits, Tick};
+use crate::model::ModelMessage;
+use crate::session::view::{BYTES_PER_TOKEN, result_tokens, tokens};
+use crate::session::{CallId, Event, Millis};
+
+const RESERVE_TOKENS: u64 = 20_000;
+const RESERVE_TOKENS_MIN: u64 = 2_048;
+/// What a summary on demand leaves as it is, and what stays on a small context.
+const TAIL_TOKENS: std::ops::RangeInclusive<u64> = 2_000..=15_000;
+/// The window leaves this much free, so that making room is not due again at once.
+const HEADROOM_TOKENS: u64 = 30_000;
+/// A summary that must be written keeps at most this many windows' worth, where results are few and talk is much.
+const KEPT_WINDOWS_MAX: u64 = 5;
+/// Less than this is not worth a summary, which would be about as long.
+const SUMMED_TOKENS_MIN: u64 = 500;
+const SUMMARY_TOKENS: u64 = 2_000;
+/// A summary loses detail, so one that only saves money waits until it replaces this many steps or windows' worth.
+const SUMMED_STEPS_MIN: usize = 100;
+const SUMMED_WINDOWS_MIN: u64 = 2;
+/// A change waits until keeping things has cost this many times its price, since the session may end at any step.
+const PAYBACK: f64 = 2.0;
+const WIDENING: u64 = 3;
+/// No provider is expected to keep a cache for longer.
+const CACHE_LIFETIME_MS_MAX: Millis = 60 * 60 * 1000;
+
+/// What masking everything before the window would do.
+struct Masking {
+    /// The place of the window's first message.
+    start: usize,
+    spared: Vec<CallId>,
+    freed: u64,
+    /// The tokens after the first change, which the provider's cache would no longer have.
+    rewritten: u64,
+}
+
+/// The request size at which a summary is due.
+fn threshold(model: &ModelLimits) -> u64 {
+    let wanted = RESERVE_TOKENS.max(model.output);
+    let half = model.context / 2;
+    model.context - if wanted <= half { wanted } else { (model.context / 5).max(RESERVE_TOKENS_MIN).min(half) }
+}
+
+impl Tick<'_> {
+    /// Before a request. True if something else must come first: a summary, or loading results that are back.
+    pub(super) fn make_room(&mut self) -> bool {
+        let Some(rules) = self.rules().filter(|rules| rules.auto && !self.work.tried.compaction) else { return false };
+        if rules.max_messages > 0 && self.state.entries_from_summary().count() >= rules.max_messages {
+            let newest = self.state.entries_from_summary().rev().take((rules.max_messages / 2).max(1));
+            let kept = newest.last().map_or(0, |(at, _)| at).max(self.tail_start());
+            if head(self.state, kept).count() > 1 {
+                self.start_summary(Trigger::Messages, kept);
+                return true;
+            }
+        }
+        if self.restore_results() {
+            return true;
+        }
+        if !rules.keep_history {
+            self.save_money(rules);
+        }
+        if self.work.request.is_none() {
+            self.fit_context(rules);
+        }
+        self.work.request.is_some()
+    }
+
+    /// Brings masked results back if the model keeps fetching them, or if an undo has left too few.
+    fn restore_results(&mut self) -> bool {
+        let view = &self.state.view;
+        let mut window = self.window_tokens();
+        let is_short = || !Results::of(self.state, view.masked_before).fills_window(window);
+        if window < self.window_cap() && keeps_refetching(self.state, window * (WIDENING + 1)) {
+            window = (window * WIDENING).min(self.window_cap());
+        } else if !(view.is_shortened && view.masked_before > view.from && is_short()) {
+            return false;
+        }
+        let start = self.window_start(window).min(self.state.view.masked_before);
+        let spared = self.spared(start).0;
+        self.mask(start, spared, window);
+        self.work.has_restored = true;
+        // Large results lie in blobs, which are read as a turn is set up.
+        self.work.turn_config = None;
+        true
+    }
+
+    fn save_money(&mut self, rules: CompactionRules) {
+        let Some(rates) = self.model().map(|model| model.rates) else { return };
+        let window = self.window_tokens();
+        let size = self.state.context_tokens(self.preamble_tokens());
+        if rates.cached <= 0.0 || size <= window {
+            return;
+        }
+        let results = Results::of(self.state, self.state.view.masked_before);
+        let masking = self.masking(results.window_start(window).unwrap_or_default());
+        let near_edge = rates.tier_edge.map_or(u64::MAX, |edge| edge / 10 * 9);
+        let is_cold = self.is_cache_cold();
+        let is_masking_due = if is_cold || size >= near_edge {
+            masking.freed >= window / 4
+        } else {
+            let wasted = results.tokens_read_in_vain(window) as f64 * rates.cached;
+            masking.freed >= window && wasted >= PAYBACK * masking.rewritten as f64 * rates.miss()
+        };
+        let is_masking_due = is_masking_due && rules.mask;
+
+        let start = Results::of(self.state, 0).window_start(window).unwrap_or_default();
+        let left = size.saturating_sub(if is_masking_due { masking.freed } else { 0 });
+        // Masking would lose the cache anyway.
+        let rewritten = if is_masking_due || is_cold { 0 } else { self.tokens_from(start) };
+        if !self.work.has_failed_to_save {
+            let kept = self.summary_start();
+            if left >= near_edge && self.freed_by_summary(kept) >= window {
+                return self.start_summary(Trigger::Cost, kept);
+            }
+            if rules.mask && self.summary_pays(start, size, rewritten) {
+                return self.start_summary(Trigger::Cost, start);
+            }
+        }
+        if is_masking_due {
+            // A window that was widened shrinks again, or it would stay wide after the work has moved on.
+            let next_window = if self.work.has_restored { window } else { window / 4 * 3 };
+            self.mask(masking.start, masking.spared, next_window);
+        }
+    }
+
+    /// Weighs what masking leaves of the steps before `start`, read again by each later request, against a summary.
+    fn summary_pays(&self, start: usize, size: u64, rewritten: u64) -> bool {
+        let Some(rates) = self.model().map(|model| model.rates) else { return false };
+        let mut steps = 0;
+        let mut residue = 0;
+        let mut read_in_vain = 0;
+        for entry in head(self.state, start) {
+            if let ModelMessage::Reply { model, parts, images, .. } = entry {
+                steps += 1;
+                residue += tokens(ModelMessage::Reply { model, parts, masked: true, images });
+                read_in_vain += residue;
+            }
+        }
+        let price = size as f64 * rates.cached
+            + SUMMARY_TOKENS as f64 * (rates.output + rates.uncached)
+            + rewritten as f64 * rates.miss();
+        (steps >= SUMMED_STEPS_MIN || residue >= SUMMED_WINDOWS_MIN * self.window_tokens())
+            && read_in_vain as f64 * rates.cached >= PAYBACK * price
+            && self.freed_by_summary(start) >= 2 * SUMMARY_TOKENS
+    }
+
+    fn fit_context(&mut self, rules: CompactionRules) {
+        let Some(threshold) = self.model().map(threshold) else { return };
+        let mut size = self.state.context_tokens(self.preamble_tokens());
+        if size < threshold / 5 * 4 {
+            return;
+        }
+        let window = self.window_tokens();
+        let masking = self.masking(self.window_start(window));
+        // Masking costs the provider's prompt cache, so it waits until it frees a good deal.
+        if rules.mask && masking.freed >= threshold / 10 {
+            size = size.saturating_sub(masking.freed);
+            self.mask(masking.start, masking.spared, window);
+        }
+        if size < threshold {
+            return;
+        }
+        // The provider's count may show that the estimates are far too low.
+        let estimate = self.preamble_tokens() + self.state.entries().map(tokens).sum::<u64>();
+        let mut kept = self.summary_start();
+        if size > 2 * estimate && self.freed_by_summary(kept) < SUMMED_TOKENS_MIN {
+            kept = self.last_exchange();
+        }
+        if self.freed_by_summary(kept).saturating_mul(size) / estimate.max(1) >= SUMMED_TOKENS_MIN {
+            self.start_summary(Trigger::Tokens, kept);
+        }
+    }
+
+    fn masking(&self, start: usize) -> Masking {
+        let (spared, spared_tokens) = self.spared(start);
+        let mut freed = 0;
+        let mut first_change = start;
+        for (at, entry) in self.state.entries_from_summary().filter(|(at, _)| *at < start) {
+            let ModelMessage::Reply { parts, masked, images, .. } = entry else { continue };
+            for call in calls(parts).filter(|call| call.is_maskable() && (call.is_spared || !masked)) {
+                freed += result_tokens(call, images);
+                if at < first_change && !spared.contains(&call.id) {
+                    first_change = at;
+                }
+            }
+        }
+        let freed = freed.saturating_sub(spared_tokens);
+        Masking { start, spared, freed, rewritten: self.tokens_from(first_change).saturating_sub(freed) }
+    }
+
+    /// The results before `start` that stay, and their tokens.
+    fn spared(&self, start: usize) -> (Vec<CallId>, u64) {
+        let mut spared = Vec::new();
+        let mut total = 0;
+        for (at, call) in needed_calls(self.state, start, start) {
+            let tokens = result_tokens(call, true);
+            if at >= self.state.view.from && call.is_maskable() && total + tokens <= self.carry_budget() {
+                spared.push(call.id.clone());
+                total += tokens;
+            }
+        }
+        (spared, total)
+    }
+
+    fn mask(&mut self, start: usize, spared: Vec<CallId>, window_tokens: u64) {
+        let Some(first_kept) = self.state.messages.get(start) else { return };
+        let window_tokens = Some(window_tokens).filter(|tokens| *tokens > WINDOW_TOKENS);
+        self.emit(Event::ContextTruncated { before: first_kept.id().clone(), spared, window_tokens });
+        self.drop_bound_reasoning();
+    }
+
+    /// A provider that has refused reasoning after a change to what came before it would do so again.
+    pub(super) fn drop_bound_reasoning(&mut self) {
+        if self.state.view.reasoning_from > 0 {
+            self.emit(Event::ReasoningDropped);
+        }
+    }
+
+    /// Whether the next request misses the provider's cache whatever it holds.
+    fn is_cache_cold(&self) -> bool {
+        let refreshed = self.work.keep_alive.as_ref().map_or(0, |keep_alive| keep_alive.used);
+        let is_warm = |model: &ModelLimits| {
+            let lifetime = model.cache_lifetime_ms.unwrap_or(CACHE_LIFETIME_MS_MAX);
+            let latest = self.state.steps().rev().find(|step| step.model == model.key && step.finish.is_some());
+            latest.is_some_and(|step| self.now.saturating_sub(step.started.max(refreshed)) < lifetime)
+        };
+        self.work.has_restored || !self.model().is_some_and(is_warm)
+    }
+
+    fn rules(&self) -> Option<CompactionRules> {
+        Some(self.work.turn_config.as_ref()?.compaction)
+    }
+
+    pub(super) fn preamble_tokens(&self) -> u64 {
+        self.work.turn_config.as_ref().map_or(0, |turn_config| (turn_config.preamble_bytes / BYTES_PER_TOKEN) as u64)
+    }
+
+    fn tokens_from(&self, start: usize) -> u64 {
+        let entries = self.state.entries_from_summary();
+        entries.filter(|(at, _)| *at >= start).map(|(_, entry)| tokens(entry)).sum()
+    }
+
+    /// The tokens that the conversation may have.
+    fn room(&self) -> u64 {
+        self.model().map_or(0, threshold).saturating_sub(self.preamble_tokens())
+    }
+
+    /// The most tokens that may stay from before the window.
+    pub(super) fn carry_budget(&self) -> u64 {
+        self.room() / 4
+    }
+
+    fn window_tokens(&self) -> u64 {
+        self.state.view.window_tokens.unwrap_or(WINDOW_TOKENS)
+    }
+
+    /// The most tokens that the window's messages may have in all.
+    fn window_cap(&self) -> u64 {
+        self.room().saturating_sub(HEADROOM_TOKENS).max(self.usual_tail_tokens()).min(self.room() / 2)
+    }
+
+    fn usual_tail_tokens(&self) -> u64 {
+        (self.room() / 4).clamp(*TAIL_TOKENS.start(), *TAIL_TOKENS.end())
+    }
+
+    /// Where the window begins, as far as the context has room for it.
+    pub(super) fn window_start(&self, window_tokens: u64) -> usize {
+        let wanted = Results::of(self.state, 0).window_start(window_tokens).unwrap_or_default();
+        wanted.max(self.start_within(self.window_cap()))
+    }
+
+    /// Where the edits begin whose files count as being edited.
+    pub(super) fn edits_start(&self) -> usize {
+        self.window_start(self.window_tokens())
+    }
+
+    /// Where the messages begin that stay beside a summary that is needed for room.
+    fn summary_start(&self) -> usize {
+        if self.rules().is_some_and(|rules| rules.keep_tokens.is_some()) {
+            return self.tail_start();
+        }
+        let window = self.window_tokens();
+        self.window_start(window).max(self.start_within(KEPT_WINDOWS_MAX * window))
+    }
+
+    /// The same for a summary that is to leave little.
+    pub(super) fn tail_start(&self) -> usize {
+        let budget = self.rules().and_then(|rules| rules.keep_tokens).unwrap_or(self.usual_tail_tokens());
+        self.start_within(budget.min(self.room() / 2))
+    }
+
+    pub(super) fn last_exchange(&self) -> usize {
+        self.state.entries_from_summary().next_back().map_or(0, |(at, _)| at)
+    }
+
+    /// Where the newest messages begin that have `budget` tokens. A step is one message, so no call is parted from its
+    /// result.
+    fn start_within(&self, budget: u64) -> usize {
+        let context = self.model().map_or(0, |model| model.context);
+        let end = self.state.messages.len();
+        let mut start = end;
+        let mut total = 0;
+        for (at, entry) in self.state.entries_from_summary().rev() {
+            total += tokens(entry);
+            // The newest message has not been read yet, so it stays if it fits at all.
+            let unread = start == end
+                && (matches!(entry, ModelMessage::User { .. }) || self.preamble_tokens() + total < context / 4 * 3);
+            if Some(at) == self.state.view.summary || (total > budget && !unread) {
+                break;
+            }
+            start = at;
+        }
+        start
+    }
+}

@@ -1,0 +1,42 @@
+//! Which results a note may stand in for, and what that note says.
+
+use super::Call;
+use crate::tool::{Detail, Outcome, Status, ToolKind};
+
+/// Masking a shorter result would save next to nothing.
+const RESULT_BYTES_MIN: usize = 200;
+const TITLE_BYTES_MAX: usize = 120;
+
+impl Call {
+    /// Whether masking its step takes its result away.
+    pub fn is_masked_with_step(&self) -> bool {
+        !self.is_spared && self.is_maskable()
+    }
+
+    /// What a person said, and what cannot simply be fetched again, is never masked.
+    pub(super) fn is_maskable(&self) -> bool {
+        let Some(outcome) = &self.outcome else { return false };
+        let is_large = outcome.output.len() >= RESULT_BYTES_MIN || !outcome.images.is_empty();
+        is_large
+            && !matches!(outcome.detail, Some(Detail::Rejected | Detail::Denied))
+            && !matches!(self.kind(), ToolKind::Skill | ToolKind::Question | ToolKind::SwitchMode | ToolKind::Delegate)
+    }
+
+    /// It uses nothing that an abridged result lacks, so that every process sends the same bytes.
+    pub fn mask_note(&self) -> String {
+        let Some(Outcome { status, title, detail, .. }) = &self.outcome else { return String::new() };
+        let title = &title[..title.floor_char_boundary(TITLE_BYTES_MAX)];
+        let tool = &self.tool;
+        match (detail, self.kind()) {
+            (Some(Detail::Command { exit_code: Some(code), lines, .. }), _) => {
+                format!("[Old output left out: {lines} lines, exit code {code}]")
+            }
+            _ if *status == Status::Failed => format!("[Old error left out. What {tool} did until then stands]"),
+            (_, ToolKind::Read) if !title.is_empty() => format!("[Old text of {title} left out]"),
+            (_, ToolKind::Read | ToolKind::Search | ToolKind::Fetch | ToolKind::WebSearch) => {
+                format!("[Old result of {tool} left out]")
+            }
+            _ => format!("[Old result of {tool} left out. Its effects stand]"),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! How masking and summaries change what the model sees.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{CallId, Compaction, Content, Message, MessageId, Part, State, SummaryMessage, notes};
+use crate::model::Usage;
+
+impl State {
+    pub(super) fn mask(&mut self, before: &MessageId, spared: &[CallId], window_tokens: Option<u64>) {
+        let spared: HashSet<&CallId> = spared.iter().collect();
+        for message in &mut self.messages[self.view.from..] {
+            let Message::Step(step) = message else { continue };
+            for part in &mut step.parts {
+                if let Part::Call(call) = part {
+                    call.is_spared = spared.contains(&call.id);
+                }
+            }
+        }
+        self.view.masked_before = self.position(before).unwrap_or_default();
+        self.view.window_tokens = window_tokens;
+        self.view.is_shortened = false;
+        self.view_changed();
+    }
+
+    pub(super) fn compact(&mut self, compaction: &Compaction, usage: Usage, cost: f64) {
+        let Some(turn) = &self.turn else { return };
+        let kept = compaction.kept_from.as_ref().and_then(|id| self.position(id)).unwrap_or(self.messages.len());
+        let text = match &compaction.carried {
+            Some(carried) => format!("{}\n\n{}{}", notes::CARRYING_SUMMARY_LEAD, compaction.text, carried.facts),
+            None => format!("{}\n\n{}", notes::SUMMARY_LEAD, compaction.text),
+        };
+        let mut content = vec![Content::Note { text }];
+        let mut in_blobs = Vec::new();
+        if let Some(Message::User(request)) = self.messages.get(turn.first)
+            && compaction.carried.is_none()
+            && turn.first < kept
+            && !request.hidden
+        {
+            content.push(Content::Note { text: notes::REQUEST_LEAD.to_owned() });
+            in_blobs.extend(request.in_blobs.iter().map(|mark| mark.behind(content.len())));
+            content.extend_from_slice(&request.content);
+        }
+        self.messages.push(Message::Summary(SummaryMessage {
+            compaction: compaction.clone(),
+            turn_id: turn.id.clone(),
+            time: self.time,
+            model: turn.model.clone(),
+            usage,
+            cost,
+            content,
+            in_blobs,
+        }));
+        self.view.compactions = compaction.number;
+        self.find_summary();
+    }
+
+    /// Starts the view at the latest summary.
+    pub(super) fn find_summary(&mut self) {
+        self.view.summary = self.messages.iter().rposition(|message| matches!(message, Message::Summary(_)));
+        self.view.from = 0;
+        self.view.carried = Vec::new();
+        if let Some(at) = self.view.summary
+            && let Message::Summary(SummaryMessage { compaction, .. }) = &self.messages[at]
+        {
+            self.view.from = compaction.kept_from.as_ref().and_then(|id| self.position(id)).unwrap_or(at);
+            let carried = compaction.carried.iter().flat_map(|carried| &carried.messages);
+            let parts: HashMap<&MessageId, usize> = carried.map(|(id, parts)| (id, *parts)).collect();
+            let earlier = self.messages[..self.view.from].iter().enumerate();
+            self.view.carried = earlier.filter_map(|(at, message)| Some((at, *parts.get(message.id())?))).collect();
+        }
+        self.view_changed();
+    }
+
+    pub(super) fn view_changed(&mut self) {
+        self.view.epoch += 1;
+        self.view.measured_from = self.messages.len();
+        self.unload_unseen();
+    }
+}
