@@ -79,7 +79,7 @@ fn an_attached_ui_outlives_a_restart_of_its_server() {
         Sandbox::replies([Reply::text("before"), Reply::hold(&gate), Reply::text("resumed"), Reply::text("after")]);
     let server = sandbox.serve();
     let pty = start(&sandbox, &["tui", "--attach"]);
-    pty.sees("mock/scripted").turn("one", "before").enter("two");
+    pty.sees("mock/scripted").turn("one", "before").enter("two").sees("Working");
     sandbox.model.request(1);
     drop(server);
     pty.status("reconnecting").enter("three").sees("cannot reach").sees("› three");
