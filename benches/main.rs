@@ -2,6 +2,7 @@
 //! [`SUBJECTS`]; [`support`] has what they share.
 
 mod acp;
+mod bill;
 mod cluster;
 mod extensions;
 mod floors;
@@ -53,6 +54,7 @@ const SUBJECTS: &[(&str, Subject)] = &[
     ("web", web::run),
     ("idle", workloads::idle),
     ("parked", workloads::parked),
+    ("bill", bill::run),
 ];
 
 fn main() -> ExitCode {

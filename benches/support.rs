@@ -33,6 +33,9 @@ pub struct Options {
     /// Cargo passes this
     #[arg(long, hide = true)]
     pub bench: bool,
+
+    #[command(flatten)]
+    pub bill: crate::bill::BillOptions,
 }
 
 impl Options {

@@ -1,5 +1,6 @@
 //! The other agents that tidecode is measured beside, and the table that compares them.
 
+mod billed;
 mod codex;
 mod rpc;
 mod setup;
@@ -23,7 +24,9 @@ pub enum Kind {
     Tidecode,
     Codex,
     Opencode,
+    Opencode2,
     Crush,
+    Pi,
 }
 
 pub struct Peer {
@@ -33,13 +36,21 @@ pub struct Peer {
     protocol: ScriptedProtocol,
 }
 
+impl Peer {
+    pub fn tidecode() -> Self {
+        Self { kind: Kind::Tidecode, program: binary(), protocol: ScriptedProtocol::Chat }
+    }
+}
+
 impl Kind {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Tidecode => "tidecode",
             Self::Codex => "codex",
             Self::Opencode => "opencode",
+            Self::Opencode2 => "opencode2",
             Self::Crush => "crush",
+            Self::Pi => "pi",
         }
     }
 
@@ -63,8 +74,7 @@ pub fn isolated(
     kinds: &[Kind],
     work: impl FnOnce(&[Peer]) -> Result<()>,
 ) -> Result<()> {
-    let wanted =
-        [Kind::Codex, Kind::Opencode, Kind::Crush].into_iter().filter(|kind| !options.alone && kinds.contains(kind));
+    let wanted = kinds.iter().copied().filter(|kind| !options.alone && *kind != Kind::Tidecode);
     let installed: Vec<Peer> = wanted.filter_map(Kind::find).collect();
     if installed.is_empty() || env::var_os(ISOLATED).is_some() {
         return work(&installed);
@@ -105,8 +115,7 @@ pub fn compare<'a>(
         });
         (peer.kind.name(), report)
     };
-    let mut reports =
-        vec![report_of(&Peer { kind: Kind::Tidecode, program: binary(), protocol: ScriptedProtocol::Chat })];
+    let mut reports = vec![report_of(&Peer::tidecode())];
     reports.extend(peers.into_iter().map(report_of));
 
     let row = |name: &str, cell: &dyn Fn(&str, &Report) -> String| -> Vec<String> {

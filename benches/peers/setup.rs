@@ -33,8 +33,9 @@ impl Peer {
                 rig.scratch.configure(&config)?;
             }
             Kind::Codex => codex(&mut rig, options)?,
-            Kind::Opencode => opencode(&mut rig, options)?,
+            Kind::Opencode | Kind::Opencode2 => opencode(&mut rig, options)?,
             Kind::Crush => crush(&rig)?,
+            Kind::Pi => pi(&mut rig)?,
         }
         Ok(rig)
     }
@@ -50,7 +51,9 @@ impl Peer {
         match self.kind {
             Kind::Tidecode | Kind::Opencode => command.args(["run", prompt]),
             Kind::Codex => command.args(["exec", prompt]),
+            Kind::Opencode2 => command.args(["run", "--standalone", "--auto", prompt]),
             Kind::Crush => command.args(["run", "--quiet", prompt]),
+            Kind::Pi => command.args(["--provider", PROVIDER, "--model", MODEL, "--print", prompt]),
         };
         command
     }
@@ -69,7 +72,9 @@ impl Peer {
                 let server = AppServer::start(command, &rig.scratch).await?;
                 return workload.run(&rig, &server, Some(server.0.child.tree)).await;
             }
-            Kind::Crush => bail!("crush has no server"),
+            Kind::Opencode2 | Kind::Crush | Kind::Pi => {
+                bail!("there is no driver for a server of {}", self.kind.name())
+            }
         };
         workload.run(&rig, &Api::of(&server).await?, Some(server.child.tree)).await
     }
@@ -135,5 +140,18 @@ fn crush(rig: &Rig) -> Result<()> {
         "options": { "disable_metrics": true, "disable_provider_auto_update": true },
     });
     rig.scratch.write(rig.scratch.home.join(".config/crush/crush.json"), config.to_string())?;
+    Ok(())
+}
+
+fn pi(rig: &mut Rig) -> Result<()> {
+    let provider = json!({
+        "baseUrl": rig.model.base_url(),
+        "api": "openai-completions",
+        "apiKey": "none",
+        "models": [{ "id": MODEL, "contextWindow": 1_000_000, "maxTokens": 32_000 }],
+    });
+    let config = json!({ "providers": { PROVIDER: provider } });
+    rig.scratch.write(rig.scratch.home.join(".pi/agent/models.json"), config.to_string())?;
+    rig.scratch.env.insert("PI_OFFLINE".into(), "1".into());
     Ok(())
 }

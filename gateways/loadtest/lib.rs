@@ -4,6 +4,7 @@
 //! the same code measures other agents. Those in [`hosted`] need tidecode's own routes and profiles.
 
 pub mod agent;
+pub mod bill;
 pub mod endure;
 pub mod hosted;
 pub mod model;

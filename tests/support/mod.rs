@@ -35,7 +35,7 @@ pub use sandbox::{BINARY, Sandbox};
 pub use scripts::{bash, echo, obedient, prompt, results};
 pub use server::{Event, Events, Response, Server, http, journal, until};
 pub use tidecode_loadtest::model::{
-    Gate, MODEL, PROVIDER, Reply, Request, RequestMessage, Role, ScriptedModel, ScriptedProtocol,
+    Gate, MODEL, Meter, PROVIDER, Reply, Request, RequestMessage, Role, ScriptedModel, ScriptedProtocol, Tariff,
 };
 
 /// Only a fault makes a wait last this long, even on a busy machine.

@@ -132,6 +132,10 @@ impl Connection {
                     encoder.call(out, &format!("call_{index}_{calls}"), &name, &arguments);
                     calls += 1;
                 }
+                Step::NamespacedCall { namespace, name, arguments } => {
+                    encoder.namespaced_call(out, &format!("call_{index}_{calls}"), &namespace, &name, &arguments);
+                    calls += 1;
+                }
                 Step::FreeformCall { name, input } => {
                     encoder.freeform_call(out, &format!("call_{index}_{calls}"), &name, &input);
                     calls += 1;

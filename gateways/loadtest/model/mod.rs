@@ -3,6 +3,8 @@
 //! It runs on a thread of its own and picks the protocol from each request's path, so one [`Reply`] serves
 //! Chat Completions, Responses, Messages and Gemini.
 
+mod billing;
+pub mod calls;
 mod connection;
 mod protocol;
 mod reply;
@@ -21,6 +23,7 @@ use tidecode_sys::sync::lock;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::oneshot;
 
+pub use billing::{Charge, Meter, Prices, Tariff, Tokens};
 pub use protocol::{SIGNATURE, ScriptedProtocol};
 pub use reply::{Gate, Reply};
 pub use request::{Request, RequestMessage, Role};

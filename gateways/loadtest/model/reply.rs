@@ -23,6 +23,7 @@ pub(super) enum Step {
     Generated { count: usize, interval: Duration, make: Arc<dyn Fn(usize) -> String + Send + Sync> },
     Reasoning(String),
     Call { name: String, arguments: String },
+    NamespacedCall { namespace: String, name: String, arguments: String },
     FreeformCall { name: String, input: String },
     Raw(Bytes),
     Pause(Duration),
@@ -38,13 +39,16 @@ pub(super) enum Step {
 pub(super) struct ReplyEnd {
     /// `None` follows from whether the reply holds a call.
     pub reason: Option<Reason>,
+    /// All of the input, with what was read from the cache or written to it.
     pub input_tokens: u64,
     pub output_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
 }
 
 impl Default for ReplyEnd {
     fn default() -> Self {
-        Self { reason: None, input_tokens: 100, output_tokens: 10 }
+        Self { reason: None, input_tokens: 100, output_tokens: 10, cache_read_tokens: 0, cache_write_tokens: 0 }
     }
 }
 
@@ -93,6 +97,12 @@ impl Reply {
     /// A tool call whose arguments need not be JSON.
     pub fn raw_call(name: &str, arguments: impl Into<String>) -> Self {
         Self::of([Step::Call { name: name.to_owned(), arguments: arguments.into() }])
+    }
+
+    /// A call to a tool in a namespace of Responses.
+    pub fn namespaced_call(namespace: &str, name: &str, arguments: Value) -> Self {
+        let arguments = arguments.to_string();
+        Self::of([Step::NamespacedCall { namespace: namespace.to_owned(), name: name.to_owned(), arguments }])
     }
 
     /// A call to a custom tool of Responses, which takes free text.
@@ -176,6 +186,25 @@ impl Reply {
     pub fn usage(mut self, input_tokens: u64, output_tokens: u64) -> Self {
         self.ending = ReplyEnd { input_tokens, output_tokens, ..self.ending };
         self
+    }
+
+    /// How many of the input tokens to report as read from the cache, and as written to it.
+    pub(super) fn cached(mut self, cache_read_tokens: u64, cache_write_tokens: u64) -> Self {
+        self.ending = ReplyEnd { cache_read_tokens, cache_write_tokens, ..self.ending };
+        self
+    }
+
+    /// The size of its text, reasoning and calls. Paced and raw pieces are left out.
+    pub(super) fn output_bytes(&self) -> usize {
+        let size = |step: &Step| match step {
+            Step::Text(text) | Step::Reasoning(text) => text.len(),
+            Step::Call { name, arguments } | Step::NamespacedCall { name, arguments, .. } => {
+                name.len() + arguments.len()
+            }
+            Step::FreeformCall { name, input } => name.len() + input.len(),
+            _ => 0,
+        };
+        self.steps.iter().map(size).sum()
     }
 
     /// Finishes as a plain stop, even after a call.

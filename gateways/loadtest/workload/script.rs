@@ -1,11 +1,9 @@
 //! What the workloads' scripts share. A prompt names a task by number, and all that follows depends on that number,
 //! so a reply or a result that reaches the wrong turn is noticed.
 
-use std::path::Path;
-
 use anyhow::{Result, bail};
-use serde_json::json;
 
+pub use crate::model::calls::{read, shell};
 use crate::model::{Reply, Request, Role};
 
 const MARKER: &str = "Run load test task #";
@@ -76,26 +74,4 @@ pub fn check(task: usize, deltas: usize, reply: &str) -> Result<()> {
         bail!("the reply is not what the model sent");
     }
     Ok(())
-}
-
-/// A call that reads a file, with whichever tool the agent offers for that.
-pub fn read(request: &Request, path: &Path) -> Reply {
-    let tool = request.declarations().find_map(|tool| {
-        let name = tool["name"].as_str().filter(|name| ["read", "view"].contains(name))?;
-        let schema = ["parameters", "input_schema", "parametersJsonSchema"].iter().find_map(|key| tool.get(key))?;
-        Some((name, if schema["properties"].get("filePath").is_some() { "filePath" } else { "file_path" }))
-    });
-    match tool {
-        Some((name, key)) => Reply::call(name, json!({ key: path.to_string_lossy() })),
-        None => shell(request, &format!("cat '{}'", path.display())),
-    }
-}
-
-/// A call that runs a command, with whichever tool the agent offers for that.
-pub fn shell(request: &Request, command: &str) -> Reply {
-    if request.tools().contains(&"exec_command") {
-        Reply::call("exec_command", json!({ "cmd": command }))
-    } else {
-        Reply::call("bash", json!({ "command": command, "description": "Print a line" }))
-    }
 }

@@ -20,6 +20,19 @@ pub fn messages(body: &Value) -> Vec<RequestMessage> {
     items(&body["messages"]).iter().flat_map(apart).collect()
 }
 
+pub fn usage(ending: ReplyEnd) -> Value {
+    let ReplyEnd { input_tokens: input, output_tokens: output, .. } = ending;
+    json!({
+        "prompt_tokens": input,
+        "prompt_tokens_details": {
+            "cached_tokens": ending.cache_read_tokens,
+            "cache_write_tokens": ending.cache_write_tokens,
+        },
+        "completion_tokens": output,
+        "total_tokens": input + output,
+    })
+}
+
 pub struct ChatStream {
     /// The fields that every chunk repeats.
     common: String,
@@ -77,8 +90,7 @@ impl Encoder for ChatStream {
             Reason::Length => r#""length""#,
         };
         self.delta(out, "{}", reason);
-        let ReplyEnd { input_tokens: input, output_tokens: output, .. } = self.ending;
-        let usage = json!({ "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output });
+        let usage = usage(self.ending);
         out.data(format_args!(r#"{{{},"choices":[],"usage":{usage}}}"#, self.common));
         out.data("[DONE]");
     }

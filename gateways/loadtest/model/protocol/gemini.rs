@@ -22,6 +22,16 @@ fn result_text(response: &Value) -> String {
     text.map_or_else(|| response.to_string(), str::to_owned)
 }
 
+pub fn usage(ending: ReplyEnd) -> Value {
+    let ReplyEnd { input_tokens: input, output_tokens: output, .. } = ending;
+    json!({
+        "promptTokenCount": input,
+        "cachedContentTokenCount": ending.cache_read_tokens,
+        "candidatesTokenCount": output,
+        "totalTokenCount": input + output,
+    })
+}
+
 pub struct GeminiStream {
     ending: ReplyEnd,
     /// The part that follows a thought carries its signature.
@@ -62,11 +72,9 @@ impl Encoder for GeminiStream {
     }
 
     fn finish(&mut self, out: &mut Chunks, reason: Reason) {
-        let ReplyEnd { input_tokens: input, output_tokens: output, .. } = self.ending;
         let mut chunk = self.chunk(json!({ "text": "" }));
         chunk["candidates"][0]["finishReason"] = if reason == Reason::Length { "MAX_TOKENS" } else { "STOP" }.into();
-        chunk["usageMetadata"] =
-            json!({ "promptTokenCount": input, "candidatesTokenCount": output, "totalTokenCount": input + output });
+        chunk["usageMetadata"] = usage(self.ending);
         out.data(chunk);
     }
 }

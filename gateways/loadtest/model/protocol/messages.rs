@@ -14,6 +14,15 @@ pub fn messages(body: &Value) -> Vec<RequestMessage> {
     message("system", text_of(&body["system"])).into_iter().chain(turns).collect()
 }
 
+pub fn usage(ending: ReplyEnd) -> Value {
+    json!({
+        "input_tokens": ending.input_tokens - ending.cache_read_tokens - ending.cache_write_tokens,
+        "cache_read_input_tokens": ending.cache_read_tokens,
+        "cache_creation_input_tokens": ending.cache_write_tokens,
+        "output_tokens": ending.output_tokens,
+    })
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Text,
@@ -43,7 +52,7 @@ impl MessagesStream {
                 "model": MODEL,
                 "content": [],
                 "stop_reason": null,
-                "usage": { "input_tokens": self.ending.input_tokens, "output_tokens": 1 },
+                "usage": usage(ReplyEnd { output_tokens: 1, ..self.ending }),
             });
             out.event(&json!({ "type": "message_start", "message": message }));
         }

@@ -7,7 +7,7 @@ mod responses;
 
 use std::fmt::Display;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::reply::{Reason, ReplyEnd};
 use super::request::{RequestMessage, Role, items};
@@ -56,6 +56,30 @@ impl ScriptedProtocol {
         }
     }
 
+    /// A reply that is not streamed, and that reached its limit before it said anything.
+    pub(super) fn cut_short(self, ending: ReplyEnd) -> Value {
+        match self {
+            Self::Chat => {
+                let message = json!({ "role": "assistant", "content": "" });
+                let choice = json!({ "index": 0, "message": message, "finish_reason": "length" });
+                json!({ "object": "chat.completion", "choices": [choice], "usage": chat::usage(ending) })
+            }
+            Self::Responses => {
+                json!({ "object": "response", "status": "incomplete", "output": [], "usage": responses::usage(ending) })
+            }
+            Self::Messages => json!({
+                "type": "message",
+                "role": "assistant",
+                "content": [],
+                "stop_reason": "max_tokens",
+                "usage": messages::usage(ending),
+            }),
+            Self::Gemini => {
+                json!({ "candidates": [{ "finishReason": "MAX_TOKENS" }], "usageMetadata": gemini::usage(ending) })
+            }
+        }
+    }
+
     pub(super) fn encoder(self, request: usize, ending: ReplyEnd) -> Box<dyn Encoder> {
         match self {
             Self::Chat => Box::new(chat::ChatStream::new(request, ending)),
@@ -71,6 +95,9 @@ pub(super) trait Encoder: Send {
     fn text(&mut self, out: &mut Chunks, text: &str);
     fn reasoning(&mut self, out: &mut Chunks, text: &str);
     fn call(&mut self, out: &mut Chunks, id: &str, name: &str, arguments: &str);
+    fn namespaced_call(&mut self, out: &mut Chunks, id: &str, _namespace: &str, name: &str, arguments: &str) {
+        self.call(out, id, name, arguments);
+    }
     fn freeform_call(&mut self, out: &mut Chunks, id: &str, name: &str, input: &str) {
         self.call(out, id, name, input);
     }

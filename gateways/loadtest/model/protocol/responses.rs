@@ -14,6 +14,20 @@ pub fn messages(body: &Value) -> Vec<RequestMessage> {
     message("system", text_of(&body["instructions"])).into_iter().chain(input).collect()
 }
 
+pub fn usage(ending: ReplyEnd) -> Value {
+    let ReplyEnd { input_tokens: input, output_tokens: output, .. } = ending;
+    json!({
+        "input_tokens": input,
+        "input_tokens_details": {
+            "cached_tokens": ending.cache_read_tokens,
+            "cache_write_tokens": ending.cache_write_tokens,
+        },
+        "output_tokens": output,
+        "output_tokens_details": { "reasoning_tokens": 0 },
+        "total_tokens": input + output,
+    })
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Text,
@@ -95,6 +109,20 @@ impl ResponsesStream {
         }
     }
 
+    fn function_call(&mut self, out: &mut Chunks, mut item: Value, arguments: &str) {
+        self.close(out);
+        item["arguments"] = "".into();
+        item["status"] = "in_progress".into();
+        self.add(out, item.clone());
+        for half in halves(arguments) {
+            self.emit_within(out, json!({ "type": "response.function_call_arguments.delta", "delta": half }));
+        }
+        self.emit_within(out, json!({ "type": "response.function_call_arguments.done", "arguments": arguments }));
+        item["arguments"] = arguments.into();
+        item["status"] = "completed".into();
+        self.complete(out, item);
+    }
+
     fn close(&mut self, out: &mut Chunks) {
         let item = match self.open.take() {
             Some((Kind::Text, text)) => {
@@ -125,14 +153,12 @@ impl Encoder for ResponsesStream {
     }
 
     fn call(&mut self, out: &mut Chunks, id: &str, name: &str, arguments: &str) {
-        let item = |status, arguments| json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments, "status": status });
-        self.close(out);
-        self.add(out, item("in_progress", ""));
-        for half in halves(arguments) {
-            self.emit_within(out, json!({ "type": "response.function_call_arguments.delta", "delta": half }));
-        }
-        self.emit_within(out, json!({ "type": "response.function_call_arguments.done", "arguments": arguments }));
-        self.complete(out, item("completed", arguments));
+        self.function_call(out, json!({ "type": "function_call", "call_id": id, "name": name }), arguments);
+    }
+
+    fn namespaced_call(&mut self, out: &mut Chunks, id: &str, namespace: &str, name: &str, arguments: &str) {
+        let item = json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name });
+        self.function_call(out, item, arguments);
     }
 
     fn freeform_call(&mut self, out: &mut Chunks, id: &str, name: &str, input: &str) {
@@ -158,14 +184,7 @@ impl Encoder for ResponsesStream {
         if reason == Reason::Length {
             response["incomplete_details"] = json!({ "reason": "max_output_tokens" });
         }
-        let ReplyEnd { input_tokens: input, output_tokens: output, .. } = self.ending;
-        response["usage"] = json!({
-            "input_tokens": input,
-            "input_tokens_details": { "cached_tokens": 0 },
-            "output_tokens": output,
-            "output_tokens_details": { "reasoning_tokens": 0 },
-            "total_tokens": input + output,
-        });
+        response["usage"] = usage(self.ending);
         self.emit(out, json!({ "type": format!("response.{status}"), "response": response }));
     }
 }
