@@ -103,10 +103,13 @@ fn tidecode_counts_the_cost_that_the_meter_does() {
             .speak(protocol)
             .allow_all()
             .configure(json!({ "provider": { PROVIDER: { "models": { MODEL: model } } } }));
-        let output = sandbox.run(&["run", "--format", "json", "go"]);
-        output.success();
-        let counted: f64 = output.json_lines().iter().filter_map(|line| line["cost"].as_f64()).sum();
+        let server = sandbox.serve();
+        let path = format!("/session/{}/message", server.create_session());
+        server.post(&path, json!({ "parts": [{ "type": "text", "text": "go" }] }));
+        let messages = server.get(&path);
+        let counted: f64 =
+            messages.as_array().unwrap().iter().filter_map(|message| message["info"]["cost"].as_f64()).sum();
         assert!(meter.charges()[2].tokens.read > 0);
-        assert!((counted - meter.dollars()).abs() < 1e-9, "{protocol:?}: {}, {}", meter.dollars(), output.stdout);
+        assert!((counted - meter.dollars()).abs() < 1e-9, "{protocol:?}: {counted}, not {}", meter.dollars());
     }
 }
