@@ -1,5 +1,6 @@
 //! The MCP client: which servers a project has, and the connections to them that its sessions share.
 
+mod arguments;
 mod cache;
 mod connection;
 mod content;
@@ -13,6 +14,7 @@ mod lenient;
 mod listing;
 mod manage;
 mod oauth;
+mod offer;
 mod pool;
 mod prompts;
 mod request;
@@ -29,12 +31,10 @@ use futures::future::join_all;
 use tidecode_config::{self as config, McpConfig};
 use tidecode_core::session::SessionId;
 use tidecode_core::tool::server::Health;
-use tidecode_exec::OutputLimits;
 use tidecode_extension::Project;
 use tidecode_provider::TokenStore;
 use tidecode_sys::env;
 use tidecode_sys::sync::lock;
-use tidecode_tools::{Tool, Toolbox};
 
 use crate::companions::Capacity;
 use crate::extension::Plugins;
@@ -45,9 +45,9 @@ use launch::{LaunchContext, McpLaunch};
 pub use launch::{TIMEOUT_DEFAULT_MS, redact};
 pub use manage::ServerStatus;
 pub use oauth::{McpAuthorization, McpLoginPage};
+pub(crate) use offer::{MCP_FIND, Tools, unknown_tool};
 use pool::{Close, CloseIdle, Directories, McpLink, OpenConnection, Pool, Retire};
 pub use prompts::McpCommand;
-use tool::ServerTools;
 
 const PROCESSES_MAX: usize = 256;
 const USER_PROCESSES_MAX: usize = 64;
@@ -78,27 +78,6 @@ pub struct McpServer {
     pub name: String,
     pub config: McpConfig,
     pub source: Source,
-}
-
-/// The tools of some servers. Two are equal for as long as no server has listed its tools again.
-#[derive(Default)]
-pub(crate) struct Tools(Vec<Arc<ServerTools>>);
-
-impl PartialEq for Tools {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.iter().map(Arc::as_ptr).eq(other.0.iter().map(Arc::as_ptr))
-    }
-}
-
-impl Tools {
-    pub fn within(&self, limits: OutputLimits) -> impl Iterator<Item = Arc<dyn Tool>> {
-        self.0.iter().flat_map(|server| &server.tools).map(move |tool| tool.offer(limits))
-    }
-
-    /// For the system prompt: what each server says of its tools, if any of them is in `toolbox`.
-    pub fn instructions(&self, toolbox: &Toolbox) -> String {
-        self.0.iter().filter_map(|server| server.instructions(toolbox)).collect()
-    }
 }
 
 impl Mcp {
@@ -284,9 +263,9 @@ impl Mcp {
         let servers = self.servers_for(project, Some(session)).await?;
         let statuses = join_all(servers.iter().map(|server| self.status_for_turn(project, server))).await;
         let mut tools = Tools::default();
-        for (McpServer { name, .. }, status) in servers.iter().zip(statuses) {
+        for (McpServer { name, config, .. }, status) in servers.iter().zip(statuses) {
             match status? {
-                LinkState { tools: Some(own), .. } => tools.0.push(own),
+                LinkState { tools: Some(own), .. } => tools.add(own, config.always_load),
                 LinkState { health: Health::Disabled, .. } => {}
                 LinkState { diagnostic, .. } => {
                     let reason = diagnostic.as_deref().unwrap_or("it is still starting");

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 use tidecode_core::permission::{Intent, Permission};
 use tidecode_core::session::SessionId;
-use tidecode_core::tool::{Class, Detail, Outcome, Spec, Status, add_note};
+use tidecode_core::tool::{Class, Detail, Outcome, Spec, Status, add_note, invalid};
 use tidecode_exec::{CallControl, OutputLimits};
-use tidecode_tools::{Context, Job, Prepared, Tool, Toolbox};
+use tidecode_tools::{Context, Job, Prepared, Tool};
 
+use super::arguments;
 use super::content::ContentParts;
 use super::elicitation::Audience;
 use super::listing::ToolListing;
@@ -17,7 +18,7 @@ use super::request::ServerHandle;
 use super::resources;
 
 const MISFIT_MAX: OutputLimits = OutputLimits { lines: 6, bytes: 500 };
-/// Instructions are in every request, so a server gets only this much room.
+/// Instructions may be in every request, so a server gets only this much room.
 const INSTRUCTIONS_MAX: OutputLimits = OutputLimits { lines: 200, bytes: 8 * 1024 };
 
 pub struct ServerTools {
@@ -36,17 +37,19 @@ impl ServerTools {
         Self { server, instructions, tools, prompts: listing.prompts }
     }
 
-    pub fn instructions(&self, toolbox: &Toolbox) -> Option<String> {
-        let is_offered = self.tools.iter().any(|tool| toolbox.get(&tool.0.spec.name).is_some());
-        let text = self.instructions.as_deref().filter(|_| is_offered)?;
-        let limits = OutputLimits {
-            bytes: INSTRUCTIONS_MAX.bytes.min(toolbox.environment().limits().bytes / 4),
-            ..INSTRUCTIONS_MAX
-        };
-        Some(format!("\n\nThe MCP server {} says of its tools:\n{}", self.server.launch.name, limits.clip(text.trim())))
+    pub fn name(&self) -> &str {
+        &self.server.launch.name
+    }
+
+    /// What the server says of its tools, under a heading. `limits` are those of a tool's result.
+    pub fn instructions(&self, limits: OutputLimits) -> Option<String> {
+        let limits = OutputLimits { bytes: INSTRUCTIONS_MAX.bytes.min(limits.bytes / 4), ..INSTRUCTIONS_MAX };
+        let text = limits.clip(self.instructions.as_deref()?.trim());
+        Some(format!("The MCP server {} says of its tools:\n{text}", self.name()))
     }
 }
 
+#[derive(Clone)]
 pub struct McpTool(Arc<Inner>);
 
 struct Inner {
@@ -77,14 +80,27 @@ impl McpTool {
         Self(Arc::new(Inner { spec, own_name: tool.name.into(), output_schema, purpose, server: server.clone() }))
     }
 
-    pub fn offer(&self, limits: OutputLimits) -> Arc<dyn Tool> {
-        Arc::new(Offered { tool: Arc::clone(&self.0), limits })
+    pub fn spec(&self) -> &Spec {
+        &self.0.spec
+    }
+
+    pub fn own_name(&self) -> &str {
+        &self.0.own_name
+    }
+
+    pub fn declared(&self, limits: OutputLimits) -> Arc<dyn Tool> {
+        Arc::new(Offered { tool: Arc::clone(&self.0), limits, is_declared: true })
+    }
+
+    pub fn on_demand(&self, limits: OutputLimits) -> Arc<dyn Tool> {
+        Arc::new(Offered { tool: Arc::clone(&self.0), limits, is_declared: false })
     }
 }
 
 struct Offered {
     tool: Arc<Inner>,
     limits: OutputLimits,
+    is_declared: bool,
 }
 
 impl Tool for Offered {
@@ -97,13 +113,25 @@ impl Tool for Offered {
         Class::Effect
     }
 
+    fn is_declared(&self) -> bool {
+        self.is_declared
+    }
+
     fn prepare(&self, arguments: Value, context: &Context) -> Result<Prepared, String> {
+        if !self.is_declared {
+            let refusal = |cause| arguments::with_schema(&invalid(cause), self.spec(), self.limits);
+            arguments::check(&self.spec().parameters, &arguments).map_err(refusal)?;
+        }
         let tool = Arc::clone(&self.tool);
         let limits = self.limits;
         let session = context.session.clone();
         let name = &self.tool.spec.name;
         let object = tool.spec.original_arguments(&arguments)?;
-        let job = Job::future(async move |control| tool.run(session, object, limits, control).await);
+        let given = arguments.clone();
+        let job = Job::future(async move |control| {
+            let outcome = tool.run(session, object, limits, control).await;
+            tool.explain_failure(outcome, given, limits).await
+        });
         Ok(Prepared { intent: Intent::of_use(name, Permission::Mcp, name.clone(), arguments), job })
     }
 }
@@ -126,6 +154,21 @@ impl Inner {
             add_note(&mut outcome.output, format_args!("the server's question to the user got no answer: {reason}"));
         }
         Outcome { title: format!("{}: {}", self.server.launch.name, self.own_name), ..outcome }
+    }
+
+    /// Adds the schema to a failure that the arguments may have caused, since the model may never have seen it.
+    async fn explain_failure(self: Arc<Self>, mut outcome: Outcome, given: Value, limits: OutputLimits) -> Outcome {
+        if outcome.status != Status::Failed || outcome.detail.is_some() {
+            return outcome;
+        }
+        let explain = move || {
+            let misfit = misfit(self.spec.parameters.as_object()?, &given)?;
+            Some(arguments::with_schema(&format!("the arguments do not fit: {misfit}"), &self.spec, limits))
+        };
+        if let Ok(Some(note)) = tokio::task::spawn_blocking(explain).await {
+            add_note(&mut outcome.output, note);
+        }
+        outcome
     }
 
     async fn call(
@@ -157,7 +200,7 @@ impl Inner {
 
 /// How the data breaks the schema. A schema that cannot be compiled says nothing.
 fn misfit(schema: &Map<String, Value>, data: &Value) -> Option<String> {
-    const ADDRESS: &str = "urn:tidecode:output";
+    const ADDRESS: &str = "urn:tidecode:schema";
     let mut compiler = boon::Compiler::new();
     // With no scheme registered, a `$ref` can open no file.
     compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));

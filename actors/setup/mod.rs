@@ -312,7 +312,11 @@ impl TurnResources {
         if tool::find(self.tool_set.denied.iter(), name).is_some() || agent.is_ok_and(is_denied_server) {
             return Outcome::stopped(Detail::Denied, format!("Denied: the rules do not allow `{name}` here."));
         }
-        let mut names: Vec<&str> = self.tool_set.traits.keys().map(String::as_str).collect();
+        if tool::is_mcp_name(name) && self.tool_set.traits.contains_key(mcp::MCP_FIND) {
+            return Outcome::failed(mcp::unknown_tool(name));
+        }
+        let declared = self.tool_set.toolbox.tools().filter(|tool| tool.is_declared());
+        let mut names: Vec<&str> = declared.map(|tool| tool.spec().name.as_str()).collect();
         names.sort_unstable();
         Outcome::failed(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")))
     }

@@ -93,6 +93,7 @@ impl ToolSet {
             |spec: &Spec| permission::forbids(&config.permission, &agent.permission, &spec.name, spec.permission);
         let denied = toolbox.tools().map(|tool| tool.spec()).filter(|spec| is_denied(spec)).cloned().collect();
         toolbox.retain(|spec| cache_key.switches.get(&spec.name) != Some(&false) && !is_denied(spec));
+        cache_key.mcp.fit_budget(&mut toolbox, config.mcp_tool_budget, cache_key.context);
 
         let mut system = project.system_prompt(agent, cache_key.context);
         system += &cache_key.mcp.instructions(&toolbox);

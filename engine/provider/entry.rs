@@ -118,11 +118,11 @@ impl<'a> SettledCall<'a> {
         let failed = outcome.is_none_or(|outcome| outcome.status == Status::Failed);
         let mask_note = if failed { FAILED_MASK_NOTE } else { MASK_NOTE };
         let is_masked = view.masked && !is_refused && output.len() > mask_note.len();
-        let tool = call.tool.as_str();
+        let (tool, arguments) = call.as_written();
         Self {
             id: call_id(call.id.as_str(), view, reader),
             tool: if is_plain(tool, TOOL_NAME_BYTES_MAX) { tool.into() } else { substitute("unknown", tool) },
-            arguments: &call.arguments,
+            arguments,
             thought_signature: call.thought_signature.as_ref().filter(|_| view.own).unwrap_or(&Value::Null),
             output: if is_masked { mask_note } else { output },
             failed,

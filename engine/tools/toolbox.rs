@@ -102,8 +102,9 @@ impl Toolbox {
         self.tools.iter()
     }
 
+    /// Those of the tools that are declared.
     pub fn specs(&self) -> Vec<Spec> {
-        self.tools.iter().map(|tool| tool.spec().clone()).collect()
+        self.tools.iter().filter(|tool| tool.is_declared()).map(|tool| tool.spec().clone()).collect()
     }
 
     /// The tool that a model means by `name`: its own name, the same in other letter case, or an alias.

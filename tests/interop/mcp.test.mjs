@@ -14,6 +14,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { binary, lineReader, sandbox } from "./support.mjs";
 
 const everything = fileURLToPath(new URL("node_modules/.bin/mcp-server-everything", import.meta.url));
+const declared = { mcp_tool_budget: 100_000 };
 
 async function tidecode(box, ...args) {
   const running = promisify(execFile)(binary, args, { cwd: box.project, env: box.env });
@@ -45,11 +46,31 @@ async function addAndCall(box, ...transport) {
 }
 
 test("the agent calls server-everything over stdio", async (t) => {
-  await addAndCall(await sandbox(t), "--command", everything, "--arg", "stdio");
+  await addAndCall(await sandbox(t, declared), "--command", everything, "--arg", "stdio");
+});
+
+test("the agent finds and calls a tool of server-everything that is not declared", async (t) => {
+  const box = await sandbox(t, { mcp_tool_budget: 0, mcp: { all: { command: [everything, "stdio"] } } });
+  await box.model.reply(
+    { call: ["mcp_find", { query: "add two numbers" }] },
+    { call: ["mcp_call", { name: "mcp__all__get-sum", arguments: '{"a": 2, "b": 40}' }] },
+    { call: ["mcp_call", { name: "mcp__all__get-sum", arguments: { a: 2 } }] },
+    { call: ["mcp_call", { name: "mcp__all__get-resource-links", arguments: { count: 99 } }] },
+  );
+  await box.model.reply({ text: "Done." });
+  assert.equal(await tidecode(box, "run", "--dangerously-skip-permissions", "Try them."), "Done.\n");
+
+  const { tools, messages } = await box.model.request(1);
+  assert.deepEqual(tools.map((tool) => tool.function.name).filter((name) => /^mcp/.test(name)), ["mcp_find", "mcp_call"]);
+  assert.match(messages[0].content, /\nall \(\d+\): echo .*get-sum/);
+  const results = messages.filter((message) => message.role === "tool").map((message) => message.content);
+  assert.equal(/^mcp__[\w-]+/m.exec(results[0])[0], "mcp__all__get-sum");
+  const expected = [/"required":\["a","b"\]/, /42/, /`b` is missing.*\n.*"required"/, /do not fit[^]*"maximum":10/];
+  expected.forEach((pattern, index) => assert.match(results[index], pattern));
 });
 
 test("the agent calls server-everything over streamable HTTP, also after that restarts", async (t) => {
-  const box = await sandbox(t);
+  const box = await sandbox(t, declared);
   const probe = createServer().listen(0, "127.0.0.1");
   await once(probe, "listening");
   const { port } = probe.address();

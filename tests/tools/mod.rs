@@ -5,6 +5,7 @@ mod characters;
 mod editing;
 mod mcp_client;
 mod mcp_offers;
+mod mcp_on_demand;
 mod mcp_server;
 mod mcp_setup;
 mod mcp_slips;

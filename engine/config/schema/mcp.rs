@@ -26,6 +26,9 @@ pub struct McpConfig {
     pub headers: BTreeMap<String, String>,
     pub oauth: Option<McpOAuthSetting>,
     pub enabled: Option<bool>,
+    /// Its tools are declared whatever `mcp_tool_budget` is.
+    #[serde(alias = "alwaysLoad")]
+    pub always_load: bool,
     /// For one request, in milliseconds.
     pub timeout: Option<u64>,
 }

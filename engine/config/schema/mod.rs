@@ -52,6 +52,8 @@ pub struct Config {
     pub subagent_depth: u32,
 
     pub mcp: BTreeMap<String, McpConfig>,
+    /// The tokens that MCP tools may take in a request. `None` goes by the size of the context.
+    pub mcp_tool_budget: Option<u64>,
     pub gateway: Option<GatewayConfig>,
     pub webfetch: WebFetchConfig,
     pub web_search: WebSearchConfig,
@@ -131,6 +133,7 @@ impl Default for Config {
             subagent_depth: 5,
 
             mcp: BTreeMap::new(),
+            mcp_tool_budget: None,
             gateway: None,
             webfetch: Default::default(),
             web_search: Default::default(),

@@ -243,13 +243,16 @@ impl State {
                     step.parts.push(Part::Call(Box::new(call)));
                 });
             }
-            Event::ToolCallArgsDelta { call_id, arguments, thought_signature } => self.change_call(call_id, |call| {
-                call.thought_signature.clone_from(thought_signature);
-                match repair_arguments(arguments) {
-                    Ok(arguments) => call.arguments = arguments,
-                    Err(reason) => call.malformed = Some(reason),
-                }
-            }),
+            Event::ToolCallArgsDelta { call_id, arguments, thought_signature, mcp_call } => {
+                self.change_call(call_id, |call| {
+                    call.mcp_call.clone_from(mcp_call);
+                    call.thought_signature.clone_from(thought_signature);
+                    match repair_arguments(arguments) {
+                        Ok(arguments) => call.arguments = arguments,
+                        Err(reason) => call.malformed = Some(reason),
+                    }
+                })
+            }
             Event::ToolCallRunning { call_id } => self.change_call(call_id, |call| call.started = Some(time)),
             Event::CommandSpawned { call_id, process } => {
                 self.change_call(call_id, |call| call.process = Some(process.clone()));

@@ -51,6 +51,7 @@ impl Step {
                 Part::Call(call) => {
                     let unrecorded = call.unrecorded();
                     call.arguments = "{}".into();
+                    call.mcp_call = None;
                     call.thought_signature = None;
                     // Nothing shows an approval's diff once it is answered.
                     if let Some(Ask { subject: Subject::Approval(approval), .. }) = &mut call.ask
@@ -74,6 +75,7 @@ impl Step {
             match (part, stored) {
                 (Part::Call(call), Part::Call(stored)) => {
                     call.arguments.clone_from(&stored.arguments);
+                    call.mcp_call.clone_from(&stored.mcp_call);
                     call.thought_signature.clone_from(&stored.thought_signature);
                     if let Some(outcome) = &stored.outcome {
                         call.load_outcome(outcome);

@@ -1,6 +1,7 @@
 //! What a tool is to the model and to the journal: its name, its arguments and its outcome.
 
 mod arguments;
+mod dispatch;
 mod foreign;
 mod label;
 mod outcome;
@@ -12,6 +13,7 @@ mod spelling;
 mod written;
 
 pub use arguments::{repair_arguments, unfenced};
+pub use dispatch::{Dispatch, MCP_CALL, is_mcp_name};
 pub use foreign::{foreign_name, is_valid_name};
 pub use label::{Label, ToolKind};
 pub use outcome::{Change, Detail, FileDiff, Outcome, Preview, Progress, Status, Unrecorded, add_note};

@@ -7,6 +7,7 @@ mod asks;
 mod calls;
 mod commands;
 mod compaction;
+mod dispatch;
 mod io;
 mod loops;
 mod recovery;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use super::{CallId, Event, Failure, Message, MessageId, Millis, Record, State};
 use crate::Error;
+use crate::model::StreamEvent;
 use crate::tool::Class;
 pub use commands::title_from;
 pub use io::*;
@@ -68,7 +70,7 @@ struct PendingRevert {
 }
 
 enum PendingRequest {
-    Reply { bytes: usize },
+    Reply { bytes: usize, held: Vec<StreamEvent> },
     Summary(Box<compaction::PendingSummary>),
 }
 

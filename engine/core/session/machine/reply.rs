@@ -1,5 +1,6 @@
 //! A reply as it streams in, and what is tried when its request fails.
 
+use super::dispatch::starts_dispatch;
 use super::{PendingRequest, Remedies, Tick};
 use crate::model::StreamEvent;
 use crate::session::{CallId, Event, Failure, FailureKind, Millis};
@@ -13,14 +14,22 @@ impl Tick<'_> {
     pub(super) fn stream(&mut self, events: Vec<StreamEvent>) {
         for event in events {
             match &mut self.work.request {
-                Some(PendingRequest::Reply { bytes }) => {
+                Some(PendingRequest::Reply { bytes, held }) => {
                     *bytes += weight(&event);
                     if *bytes > REPLY_BYTES_MAX {
                         let message =
                             format!("the reply passed {} MB, or {REPLY_CALLS_MAX} calls", REPLY_BYTES_MAX >> 20);
                         return self.stop(Failure::new(FailureKind::OutputLength, message));
                     }
-                    self.reply_event(event);
+                    if held.is_empty() && !starts_dispatch(&event) {
+                        self.reply_event(event, None);
+                        continue;
+                    }
+                    held.push(event);
+                    if let Some(StreamEvent::Finished { .. }) = held.last() {
+                        let held = std::mem::take(held);
+                        self.release_held(held);
+                    }
                 }
                 Some(PendingRequest::Summary(_)) => self.summary_event(event),
                 None => return,
@@ -28,13 +37,14 @@ impl Tick<'_> {
         }
     }
 
-    fn reply_event(&mut self, event: StreamEvent) {
+    pub(super) fn reply_event(&mut self, event: StreamEvent, mcp_call: Option<String>) {
         let event = match event {
             StreamEvent::Text(text) | StreamEvent::Reasoning(text) if text.is_empty() => return,
             StreamEvent::Text(text) => Event::TextDelta { text },
             StreamEvent::Reasoning(text) => Event::ReasoningDelta { text },
             StreamEvent::ThoughtSignature(thought_signature) => Event::ReasoningSigned { thought_signature },
             StreamEvent::CallStarted { id, name } => {
+                let name = self.own_spelling(name);
                 let declared =
                     self.work.turn_config.as_ref().and_then(|turn_config| turn_config.tools.get(&name)?.label.as_ref());
                 let label = declared.filter(|label| Label::of(&name, None) != Some(label)).cloned().map(Box::new);
@@ -42,7 +52,7 @@ impl Tick<'_> {
             }
             StreamEvent::CallReady { index, arguments, thought_signature } => {
                 let Some(call) = self.state.step().and_then(|step| step.calls().nth(index)) else { return };
-                Event::ToolCallArgsDelta { call_id: call.id.clone(), arguments, thought_signature }
+                Event::ToolCallArgsDelta { call_id: call.id.clone(), arguments, thought_signature, mcp_call }
             }
             StreamEvent::Discard => return self.discard_reply(),
             StreamEvent::Finished { finish, usage, cost } => {
@@ -65,8 +75,9 @@ impl Tick<'_> {
 
     pub(super) fn retry(&mut self, attempt: u32, message: String, next: Millis) {
         match &mut self.work.request {
-            Some(PendingRequest::Reply { bytes }) => {
+            Some(PendingRequest::Reply { bytes, held }) => {
                 *bytes = 0;
+                held.clear();
                 self.discard_reply();
             }
             Some(PendingRequest::Summary(pending)) => pending.text.clear(),

@@ -188,7 +188,7 @@ impl Tick<'_> {
         }
         let model = self.model().map(|model| model.key.clone()).unwrap_or_default();
         self.start_step(model);
-        self.request(PendingRequest::Reply { bytes: 0 }, None);
+        self.request(PendingRequest::Reply { bytes: 0, held: Vec::new() }, None);
     }
 
     pub(super) fn model(&self) -> Option<&ModelLimits> {
@@ -227,7 +227,7 @@ impl Tick<'_> {
         self.start_step(ModelKey::default());
         let call_id = self.call_id(String::new());
         self.emit(Event::ToolCallStarted { call_id: call_id.clone(), tool: tool.into(), label: None });
-        self.emit(Event::ToolCallArgsDelta { call_id, arguments, thought_signature: None });
+        self.emit(Event::ToolCallArgsDelta { call_id, arguments, thought_signature: None, mcp_call: None });
         self.emit(Event::ReplyFinished { finish: Finish::ToolCalls, usage: Usage::default(), cost: 0.0 });
     }
 
