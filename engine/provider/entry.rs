@@ -113,11 +113,11 @@ impl<'a> SettledCall<'a> {
         let is_masked = view.masked && call.is_masked_with_step();
         let shown = outcome.filter(|_| !is_masked);
         let failed = outcome.is_none_or(|outcome| outcome.status == Status::Failed);
-        let tool = call.tool.as_str();
+        let (tool, arguments) = call.as_written();
         Self {
             id: call_id(call.id.as_str(), view, reader),
             tool: if is_plain(tool, TOOL_NAME_BYTES_MAX) { tool.into() } else { substitute("unknown", tool) },
-            arguments: &call.arguments,
+            arguments,
             thought_signature: call.thought_signature.as_ref().filter(|_| view.own).unwrap_or(&Value::Null),
             output: if is_masked { call.mask_note().into() } else { output.into() },
             failed,

@@ -9,6 +9,7 @@ mod carry;
 mod commands;
 mod compaction;
 mod context_policy;
+mod dispatch;
 mod io;
 mod keep_alive;
 mod loops;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 use super::{CallId, Event, Failure, Message, MessageId, Millis, Record, State};
 use crate::Error;
+use crate::model::StreamEvent;
 use crate::tool::Class;
 pub use commands::title_from;
 pub use io::*;
@@ -78,7 +80,7 @@ struct PendingRevert {
 }
 
 enum PendingRequest {
-    Reply { bytes: usize },
+    Reply { bytes: usize, held: Vec<StreamEvent> },
     Summary(Box<compaction::PendingSummary>),
 }
 
