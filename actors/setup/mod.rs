@@ -312,7 +312,7 @@ impl TurnResources {
         if tool::find(self.tool_set.denied.iter(), name).is_some() || agent.is_ok_and(is_denied_server) {
             return Outcome::stopped(Detail::Denied, format!("Denied: the rules do not allow `{name}` here."));
         }
-        let mut names: Vec<&str> = self.tool_set.traits.keys().map(String::as_str).collect();
+        let mut names: Vec<&str> = self.tool_set.toolbox.declared().map(|spec| spec.name.as_str()).collect();
         names.sort_unstable();
         Outcome::failed(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")))
     }

@@ -76,9 +76,7 @@ impl ToolSet {
             jail: project.jail.clone(),
             small_context: cache_key.context <= SMALL_CONTEXT_TOKENS,
         });
-        if cache_key.begin_patch {
-            toolbox.ask_for_begin_patch();
-        }
+        toolbox.choose_edit_tools(cache_key.begin_patch, &cache_key.switches, config.tools_on());
         for tool in tools::ask::tools().into_iter().chain(project.skill_tool()) {
             toolbox.add(tool);
         }
@@ -108,7 +106,8 @@ impl ToolSet {
             (tool.spec().name.clone(), Traits { class: tool.class(), label: tool.spec().label.clone() })
         };
         let traits = Arc::new(toolbox.tools().map(traits).collect());
-        let preamble = Arc::new(Preamble::new(system, toolbox.specs(), tuning));
+        let declared = toolbox.declared().cloned().collect();
+        let preamble = Arc::new(Preamble::new(system, declared, tuning).with_callable(toolbox.specs()));
         Self { cache_key, toolbox, preamble, traits, denied }
     }
 }

@@ -69,19 +69,28 @@ fn entries(value: Value) -> Result<Vec<String>, String> {
     Ok(entries.filter(|entry| !entry.is_empty()).map(str::to_owned).collect())
 }
 
-/// A list of the only tools, or a map of tool to whether it is on.
-pub(crate) fn allowed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<RuleSet>, D::Error> {
-    let sets = match Value::deserialize(deserializer)? {
-        Value::Object(switches) if switches.values().all(Value::is_boolean) => {
-            let (on, mut off): (Vec<_>, Vec<_>) = switches.keys().cloned().partition(|name| switches[name] == true);
-            let rest = if off.iter().any(|name| name == "*") { only_tools(&on) } else { Ok(Vec::new()) };
-            off.retain(|name| name != "*");
-            rest.and_then(|rest| Ok([rest, except(&off)?].concat()))
-        }
-        Value::Object(_) => Err("each tool must be true or false".into()),
-        list => entries(list).and_then(|entries| only_tools(&entries)),
-    };
-    sets.map_err(D::Error::custom)
+/// The key `tools`: a list of the only tools, or a map of tool to whether it is on.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ToolList {
+    pub rules: Vec<RuleSet>,
+    /// The tools that a map sets to `true`.
+    pub on: Vec<String>,
+}
+
+impl<'de> Deserialize<'de> for ToolList {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let list = match Value::deserialize(deserializer)? {
+            Value::Object(switches) if switches.values().all(Value::is_boolean) => {
+                let (on, mut off): (Vec<_>, Vec<_>) = switches.keys().cloned().partition(|name| switches[name] == true);
+                let rest = if off.iter().any(|name| name == "*") { only_tools(&on) } else { Ok(Vec::new()) };
+                off.retain(|name| name != "*");
+                rest.and_then(|rest| Ok(Self { rules: [rest, except(&off)?].concat(), on }))
+            }
+            Value::Object(_) => Err("each tool must be true or false".into()),
+            list => entries(list).and_then(|entries| Ok(Self { rules: only_tools(&entries)?, on: Vec::new() })),
+        };
+        list.map_err(D::Error::custom)
+    }
 }
 
 pub(crate) fn disallowed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<RuleSet>, D::Error> {

@@ -14,9 +14,8 @@ use tidecode_tools::{Context, Job, Prepared, Tool};
 use crate::{Agent, Project};
 
 pub(crate) const DEFAULT_SUBAGENT: &str = "general";
-const SUMMARY: &str = "Give a task to a subagent and get its report.";
-const ADVICE: &str = " It sees only your prompt, so make that complete. Several calls run at once. To go on with an \
-                      earlier task, pass its task_id. With worktree, it works on a git branch of its own.";
+const SUMMARY: &str = "Have a subagent do a task.";
+const ADVICE: &str = " It sees only your prompt. task_id resumes one. worktree gives it a git branch.";
 
 const LABEL: Label = Label::new(ToolKind::Delegate, "Subagent:", ["Delegate", "Delegated"], "description");
 

@@ -48,6 +48,8 @@ impl Tuning {
 pub struct Preamble {
     pub(crate) system: String,
     pub(crate) tools: Arc<[Spec]>,
+    /// What a reply may call: `tools`, and any that are not declared.
+    callable: Arc<[Spec]>,
     tuning: Tuning,
     bytes: usize,
     heads: Mutex<Vec<(u64, Bytes)>>,
@@ -58,7 +60,12 @@ impl Preamble {
         let sizes =
             tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
         let bytes = system.len() + sizes.sum::<usize>();
-        Self { system, tools: tools.into(), tuning, bytes, heads: Mutex::default() }
+        let tools: Arc<[Spec]> = tools.into();
+        Self { system, callable: Arc::clone(&tools), tools, tuning, bytes, heads: Mutex::default() }
+    }
+
+    pub fn with_callable(self, callable: Vec<Spec>) -> Self {
+        Self { callable: callable.into(), ..self }
     }
 
     /// Roughly how much of a request this is.
@@ -92,7 +99,7 @@ const CLOSE: &str = "]}";
 pub struct RequestBody {
     pub pieces: Vec<Bytes>,
     pub has_images: bool,
-    /// The tools that it offers.
+    /// The tools that its reply may call.
     pub tools: Arc<[Spec]>,
 }
 
@@ -148,7 +155,7 @@ impl RequestEncoder {
             pieces[1] = pieces[1].slice(1..);
         }
         model.endpoint.platform.mark_cache(&mut pieces);
-        RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.tools) }
+        RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.callable) }
     }
 
     fn append(&mut self, model: &Model, entry: ModelMessage) {

@@ -1,7 +1,6 @@
 //! The tools that speak to the user or keep the session's own state. Their session carries them out.
 
 use std::collections::HashSet;
-use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
@@ -14,10 +13,8 @@ use tidecode_core::tool::{Class, Label, Parameters, Spec, ToolKind, agreed, inva
 use crate::{Context, Job, Prepared, Tool};
 
 const TODOS_MAX: usize = 200;
-const QUESTIONS: RangeInclusive<usize> = 1..=3;
+const QUESTIONS_MAX: usize = 3;
 const OPTIONS_MAX: usize = 5;
-const TITLE_CHARS: RangeInclusive<usize> = 1..=120;
-const PLAN_CHARS: RangeInclusive<usize> = 50..=40_000;
 
 /// The tools that are of no use where nobody can answer.
 pub const NEED_A_PERSON: [&str; 3] = ["question", "plan_enter", "plan_exit"];
@@ -54,25 +51,25 @@ pub fn tools() -> Vec<Arc<dyn Tool>> {
         vec![
             tool::<TodoArguments>(
                 Permission::TodoWrite,
-                "Replace your to-do list. Use it for work of several steps.",
+                "Replace your to-do list, for multi-step work.",
                 Label::new(ToolKind::Think, "Update the to-do list", ["Update the tasks", "Updated the tasks"], ""),
                 todos,
             ),
             tool::<QuestionArguments>(
                 Permission::Question,
-                "Ask the user 1 to 3 questions, each with up to 5 options, and wait for the answers.",
+                "Ask the user.",
                 Label::new(ToolKind::Question, "Ask you", ["Question", "Question"], ""),
                 questions,
             ),
             tool::<PlanEnterArguments>(
                 Permission::PlanEnter,
-                "Enter plan mode, which allows no changes, to work out a large or unclear task first.",
+                "Enter read-only plan mode, for a large or unclear task.",
                 Label::new(ToolKind::SwitchMode, "Enter plan mode", ["Start planning", "Started planning"], ""),
                 |arguments| parse_arguments(arguments).map(|PlanEnterArguments {}| SessionAction::EnterPlan),
             ),
             tool::<Plan>(
                 Permission::PlanExit,
-                "Propose a plan in Markdown, and wait. If the user accepts it, plan mode ends.",
+                "Propose a Markdown plan, to leave plan mode.",
                 Label::new(ToolKind::SwitchMode, "Plan:", ["Propose a plan", "Proposed a plan"], "title"),
                 plan,
             ),
@@ -101,7 +98,7 @@ fn require(holds: bool, rule: impl std::fmt::Display) -> Result<(), String> {
 #[derive(Deserialize, JsonSchema)]
 #[schemars(extend("remarks" = ["explanation"]))]
 struct TodoArguments {
-    #[schemars(extend("aliases" = ["plan"]))]
+    #[schemars(length(max = TODOS_MAX), extend("aliases" = ["plan"]))]
     todos: Vec<GivenTodo>,
 }
 
@@ -112,7 +109,7 @@ struct GivenTodo {
     content: String,
     #[schemars(extend("enum" = ["pending", "in_progress", "completed", "cancelled"]))]
     status: String,
-    #[schemars(extend("enum" = ["high", "medium", "low"]))]
+    #[schemars(extend("unlisted" = true, "enum" = ["high", "medium", "low"]))]
     priority: Option<String>,
 }
 
@@ -129,31 +126,33 @@ fn todos(arguments: Value) -> Result<SessionAction, String> {
 
 #[derive(Deserialize, JsonSchema)]
 struct GivenQuestion {
-    #[schemars(required)]
+    #[schemars(extend("unlisted" = true))]
     id: Option<String>,
     #[serde(default)]
+    #[schemars(extend("unlisted" = true))]
     header: String,
     question: String,
-    #[schemars(extend("suggested" = ["single_select", "multi_select"]))]
+    #[schemars(extend("unlisted" = true))]
     question_type: Option<String>,
-    #[schemars(extend("unlisted" = true, "aliases" = ["multiple"]))]
+    #[schemars(extend("aliases" = ["multiple"]))]
     multi_select: Option<bool>,
-    #[schemars(extend("aliases" = ["custom"]))]
+    #[schemars(extend("unlisted" = true, "aliases" = ["custom"]))]
     allow_free_form: Option<bool>,
     #[serde(default)]
+    #[schemars(length(max = OPTIONS_MAX))]
     options: Vec<GivenOption>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct GivenOption {
-    #[schemars(required)]
+    #[schemars(extend("unlisted" = true))]
     id: Option<String>,
     label: String,
     description: Option<String>,
 }
 
 impl GivenQuestion {
-    /// Other agents' questions have no ids. Its number stands in for a question's, and its label for an option's.
+    /// Ids may be left out. Its number stands in for a question's, and its label for an option's.
     fn complete(self, number: usize) -> Result<Question, String> {
         let Self { id, question, header, question_type, multi_select, allow_free_form, options } = self;
         let by_type = match question_type.as_deref() {
@@ -177,12 +176,13 @@ impl GivenQuestion {
 
 #[derive(Deserialize, JsonSchema)]
 struct QuestionArguments {
+    #[schemars(length(max = QUESTIONS_MAX))]
     questions: Vec<GivenQuestion>,
 }
 
 fn questions(arguments: Value) -> Result<SessionAction, String> {
     let QuestionArguments { questions } = parse_arguments(arguments)?;
-    require(QUESTIONS.contains(&questions.len()), format_args!("ask 1 to {} questions", QUESTIONS.end()))?;
+    require((1..=QUESTIONS_MAX).contains(&questions.len()), format_args!("ask 1 to {QUESTIONS_MAX} questions"))?;
     let questions = (1..).zip(questions).map(|(number, given)| given.complete(number));
     let questions: Vec<Question> = questions.collect::<Result<_, _>>()?;
     require(are_distinct(questions.iter().map(|question| &question.id)), "each question needs an `id` of its own")?;
@@ -196,9 +196,8 @@ fn are_distinct<'a>(mut ids: impl Iterator<Item = &'a String>) -> bool {
 
 fn plan(arguments: Value) -> Result<SessionAction, String> {
     let plan: Plan = parse_arguments(arguments)?;
-    for (name, text, range) in [("title", &plan.title, TITLE_CHARS), ("plan", &plan.plan, PLAN_CHARS)] {
-        let fits = range.contains(&text.trim().chars().count());
-        require(fits, format_args!("`{name}` needs {} to {} characters", range.start(), range.end()))?;
+    for (name, text) in [("title", &plan.title), ("plan", &plan.plan)] {
+        require(!text.trim().is_empty(), format_args!("`{name}` is empty"))?;
     }
     Ok(SessionAction::ProposePlan(plan))
 }

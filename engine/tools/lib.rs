@@ -3,7 +3,10 @@
 pub mod ask;
 mod bash;
 mod edit;
+mod likely_path;
 mod locate;
+mod matching;
+mod numbering;
 mod patch;
 mod propose;
 mod read;

@@ -21,6 +21,8 @@ use tidecode_workspace::attachments::SCHEME;
 use tidecode_workspace::file::{self, Buffers, FILE_BYTES_MAX, Text};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::likely_path::{PathSearch, Wanted};
+use crate::numbering::is_numbered;
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Job, Prepared};
 
@@ -31,8 +33,8 @@ const BINARY: &str = "a binary file, which cannot be shown as text";
 
 pub(crate) const READ: Definition = Definition {
     name: "read",
-    summary: "Read a text file with line numbers, view an image, or list a directory.",
-    advice: "offset is the first line (from 1) and limit the number of lines.",
+    summary: "Read a file, image or directory. Every tenth line gets its number and a tab.",
+    advice: "offset and limit count lines.",
     aliases: &[],
     permission: Permission::Read,
     label: Label::new(ToolKind::Read, "Read", ["Read", "Read"], "file_path"),
@@ -74,9 +76,10 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
         preview: Preview::Path { path: target.path.clone() },
     };
     let editor = context.editor.clone();
+    let paths = PathSearch::new(environment, &context.directory, Wanted::FileOrDirectory);
     let job = Job::blocking(move |run| {
         let mut outcome = read(&target.path, editor.as_deref(), page, &run)
-            .unwrap_or_else(|error| Outcome::failed(target.error(error)));
+            .unwrap_or_else(|error| Outcome::failed(paths.explain(&target, &error, &run)));
         if let Some(note) = target.note {
             add_note(&mut outcome.output, note);
         }
@@ -222,15 +225,19 @@ impl LinePage {
 
     fn push_line(&mut self, line: &[u8]) {
         let number = self.total + 1;
+        let first = self.first;
         let mut cut = None;
         self.push(|text| {
             let line = String::from_utf8_lossy(line);
             let line = line.trim_end_matches(['\r', '\n']);
             cut = (line.len() > LINE_CHARS_MAX).then(|| line.char_indices().nth(LINE_CHARS_MAX)).flatten();
-            let _ = match cut {
-                Some((end, _)) => write!(text, "{number}\t{} [line cut]", &line[..end]),
-                None => write!(text, "{number}\t{line}"),
-            };
+            if is_numbered(number, first, line) {
+                let _ = write!(text, "{number}\t");
+            }
+            match cut {
+                Some((end, _)) => text.extend([&line[..end], " [line cut]"]),
+                None => text.push_str(line),
+            }
         });
         self.cut.extend(cut.map(|_| number));
     }

@@ -1,6 +1,6 @@
 //! The set of tools that a model is offered.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -49,6 +49,8 @@ pub struct Toolbox {
     tools: Vec<Arc<dyn Tool>>,
     /// The index in `tools` of each name.
     indices: HashMap<String, usize>,
+    /// The tools that run if they are called, but that the model is not told of.
+    undeclared: HashSet<String>,
     environment: Arc<Environment>,
 }
 
@@ -56,16 +58,31 @@ impl Toolbox {
     /// The file, search and shell tools.
     pub fn new(mut environment: Environment) -> Self {
         environment.secret_dir = fs::real_path(&environment.secret_dir).unwrap_or(environment.secret_dir);
-        let mut toolbox = Self { tools: Vec::new(), indices: HashMap::new(), environment: Arc::new(environment) };
+        let mut toolbox = Self { tools: Vec::new(), indices: HashMap::new(), undeclared: HashSet::new(), environment: Arc::new(environment) };
         for definition in BUILT_IN {
             toolbox.define(definition);
         }
         toolbox
     }
 
-    /// Describes `apply_patch` in the `*** Begin Patch` form. It takes both forms either way.
-    pub fn ask_for_begin_patch(&mut self) {
-        self.define(&patch::BEGIN_PATCH);
+    /// Declares only the edit tools that the model was trained on, and those that are switched on. A model that knows
+    /// the `*** Begin Patch` form gets `apply_patch`, unless that is switched off.
+    pub fn choose_edit_tools(&mut self, begin_patch: bool, switches: &BTreeMap<String, bool>, in_config: &[String]) {
+        if begin_patch {
+            self.define(&patch::BEGIN_PATCH);
+        }
+        let patches = begin_patch && switches.get(patch::PATCH.name) != Some(&false);
+        let others: &[&str] = if patches { &[edit::EDIT.name, write::WRITE.name] } else { &[patch::PATCH.name] };
+        for &name in others {
+            if switches.get(name) != Some(&true) && !in_config.iter().any(|on| on.eq_ignore_ascii_case(name)) {
+                self.undeclare(name);
+            }
+        }
+    }
+
+    /// Leaves a tool out of [`Self::declared`]. A call of it still runs.
+    pub fn undeclare(&mut self, name: &str) {
+        self.undeclared.insert(name.to_owned());
     }
 
     fn define(&mut self, definition: &Definition) {
@@ -102,8 +119,14 @@ impl Toolbox {
         self.tools.iter()
     }
 
+    /// Every tool that can be called.
     pub fn specs(&self) -> Vec<Spec> {
         self.tools.iter().map(|tool| tool.spec().clone()).collect()
+    }
+
+    /// The tools that the model is told of.
+    pub fn declared(&self) -> impl Iterator<Item = &Spec> {
+        self.tools.iter().map(|tool| tool.spec()).filter(|spec| !self.undeclared.contains(&spec.name))
     }
 
     /// The tool that a model means by `name`: its own name, the same in other letter case, or an alias.

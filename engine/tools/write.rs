@@ -9,14 +9,14 @@ use tidecode_core::permission::Permission;
 use tidecode_core::tool::{Class, Label, Parameters, ToolKind, parse_arguments};
 use tidecode_workspace::file::{self, FileChange, Target};
 
-use crate::propose::{self, ChangePlan};
+use crate::propose::{self, ChangePlan, PlanError};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
 
 pub(crate) const WRITE: Definition = Definition {
     name: "write",
-    summary: "Create a file, or replace all of one.",
-    advice: "Missing directories are made. Read a file before you replace it. For part of one, use edit.",
+    summary: "Create or replace a file.",
+    advice: "Makes its directories.",
     aliases: &[],
     permission: Permission::Edit,
     label: Label::new(ToolKind::Edit, "Write", ["Write", "Wrote"], "file_path"),
@@ -37,8 +37,8 @@ struct Arguments {
 fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) -> Result<Prepared, String> {
     let Arguments { file_path, content } = parse_arguments(arguments)?;
     let target = environment.locate(&file_path, context)?;
-    let plan = plan(&target, content, context);
-    Ok(propose::propose(WRITE.name, &[target], plan, context))
+    let plan = plan(&target, content, context).map_err(PlanError::from);
+    Ok(propose::propose(WRITE.name, &[target], plan, environment, context))
 }
 
 fn plan(target: &Target, content: String, context: &Context) -> Result<ChangePlan, String> {

@@ -60,7 +60,7 @@ fn unsaved_text_is_read_and_edited_in_the_editors_own_form() {
     sandbox.write("a.txt", "\u{feff}saved\r\n");
     let mut buffers = Buffers::new(&sandbox, true, &[("a.txt", "saved\ntyped\n")]);
     buffers.run();
-    assert_contains(&sandbox.model.request(1).results()[0], "2\ttyped");
+    assert_contains(&sandbox.model.request(1).results()[0], "saved\ntyped");
     let writes = buffers.editor.heard.iter().filter_map(|message| message["params"]["content"].as_str());
     assert_eq!(writes.collect::<Vec<_>>(), ["saved\nedited\n", "all\nnew\n"]);
     assert_eq!(sandbox.read("a.txt"), "\u{feff}saved\r\n");

@@ -152,16 +152,16 @@ fn add_dir_makes_a_directory_part_of_the_project() {
 #[test]
 fn todowrite_replaces_the_list_and_bad_arguments_go_back_to_the_model() {
     let todos = |status| Reply::call("todowrite", json!({"todos": [{"content": "Test", "status": status}]}));
-    let short_plan = Reply::call("plan_exit", json!({"title": "A", "plan": "Too short."}));
+    let empty_plan = Reply::call("plan_exit", json!({"title": "A", "plan": " "}));
     let no_questions = Reply::call("question", json!({"questions": []}));
     let sandbox =
-        Sandbox::replies([todos("pending").then(todos("soon")).then(short_plan).then(no_questions), Reply::text("ok")]);
+        Sandbox::replies([todos("pending").then(todos("soon")).then(empty_plan).then(no_questions), Reply::text("ok")]);
     let output = sandbox.run(&["-p", "go", "--output-format", "json"]);
     output.success();
     let lines = output.json_lines();
     let lists: Vec<_> = all(&lines, "task_plan_updated").iter().map(|frame| &frame["event"]["todos"]).collect();
     assert_eq!(lists, [&json!([{"content": "Test", "status": "pending", "priority": "medium"}])]);
-    for (result, complaint) in sandbox.model.request(1).results()[1..].iter().zip(["`status`", "50 to 40000", "1 to 3"])
+    for (result, complaint) in sandbox.model.request(1).results()[1..].iter().zip(["`status`", "`plan` is empty", "1 to 3"])
     {
         assert_contains(result, complaint);
     }

@@ -2,7 +2,9 @@
 
 mod arguments;
 mod characters;
+mod declarations;
 mod editing;
+mod leads;
 mod mcp_client;
 mod mcp_offers;
 mod mcp_server;
@@ -11,6 +13,7 @@ mod mcp_slips;
 mod overwriting;
 mod patches;
 mod reading;
+mod replacements;
 mod replies;
 mod settings;
 mod shell;

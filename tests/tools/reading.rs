@@ -10,7 +10,7 @@ fn read_numbers_lines_and_says_how_to_go_on() {
     let agent = Agent::new();
     let read = |path| agent.call("read", json!({ "file_path": path }));
     agent.write("d/a.txt", "\u{feff}one\r\ntwo\r\n\r\nfour");
-    assert_eq!(read("d/a.txt"), "1\tone\n2\ttwo\n3\t\n4\tfour\n");
+    assert_eq!(read("d/a.txt"), "1\tone\ntwo\n\nfour\n");
     assert_eq!(
         agent.call("read", json!({ "file_path": "d/a.txt", "offset": 2, "limit": 1 })),
         "2\ttwo\n[lines 2 to 2 of 4; read on with offset 3]"
@@ -114,4 +114,22 @@ fn grep_shows_no_line_of_a_file_that_may_not_be_read() {
         }
         assert!(!agent.model.requests().iter().any(|request| request.contains("hunter2")));
     }
+}
+
+#[test]
+fn read_numbers_the_first_and_every_tenth_line_and_a_copied_number_is_pointed_out() {
+    let agent = Agent::new();
+    agent.write("source", format!("{}\n", "x".repeat(39)).repeat(150));
+    let page = agent.call("read", json!({ "file_path": "source" }));
+    let numbers: Vec<&str> = page.lines().filter_map(|line| Some(line.split_once('\t')?.0)).collect();
+    assert_eq!(numbers.join(" "), "1 10 20 30 40 50 60 70 80 90 100 110 120 130 140 150");
+    assert_eq!(page.len(), 6_053);
+
+    let copy = page.split_inclusive('\n').skip(15).collect::<String>();
+    let result = agent.call("write", json!({ "file_path": "copy", "content": copy }));
+    assert_contains(&result, "copy: a new line starts with 20 and a tab");
+
+    let table = "id\tname\n10\tten\n20\ttwenty\n";
+    assert_eq!(agent.call("write", json!({ "file_path": "table", "content": table })), "Created table (+3 -0)");
+    assert_eq!(agent.call("read", json!({ "file_path": "table" })), "1\tid\tname\n2\t10\tten\n3\t20\ttwenty\n");
 }

@@ -51,7 +51,7 @@ fn no_alias_is_in_a_schema() {
     let agent = Agent::new();
     agent.offered();
     let request = agent.model.request(0);
-    for alias in ["workdir", "run_in_background", "output_mode", "head_limit", "edits", "active_form", "isolation"] {
+    for alias in ["workdir", "run_in_background", "output_mode", "head_limit", "old_text", "active_form", "isolation"] {
         assert!(!request.contains(&format!("\"{alias}\"")), "{alias} costs tokens");
     }
 }
@@ -103,7 +103,7 @@ fn file_tools_take_line_ranges_and_lists_of_edits() {
     let agent = Agent::new();
     agent.write("f", "a\nb\nb\nc\n");
     let page = agent.call("read", json!({ "absolute_path": agent.path("f"), "start_line": 2, "end_line": 3 }));
-    assert_eq!(page, "2\tb\n3\tb\n[lines 2 to 3 of 4; read on with offset 4]");
+    assert_eq!(page, "2\tb\nb\n[lines 2 to 3 of 4; read on with offset 4]");
 
     let edits = json!([{ "oldText": "a", "newText": "A" }, { "oldText": "z", "newText": "Z" }]);
     assert_contains(&agent.call("edit", json!({ "path": "f", "edits": edits })), "edit 2: old_string was not found");

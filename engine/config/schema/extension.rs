@@ -31,8 +31,7 @@ pub struct AgentConfig {
     #[serde(deserialize_with = "rules::deserialize")]
     pub permission: Vec<RuleSet>,
     /// This and `disallowed_tools` are moved into `permission` once loaded.
-    #[serde(deserialize_with = "tool_lists::allowed")]
-    pub(crate) tools: Vec<RuleSet>,
+    pub(crate) tools: tool_lists::ToolList,
     #[serde(rename = "disallowedTools", alias = "disallowedtools", deserialize_with = "tool_lists::disallowed")]
     pub(crate) disallowed_tools: Vec<RuleSet>,
     /// Another program's. Only `plan` counts, as the others would widen what it may do.
@@ -46,7 +45,7 @@ pub struct AgentConfig {
 
 impl AgentConfig {
     pub fn fold_tool_lists(&mut self) {
-        self.permission.extend(self.tools.drain(..).chain(self.disallowed_tools.drain(..)));
+        self.permission.extend(self.tools.rules.drain(..).chain(self.disallowed_tools.drain(..)));
     }
 }
 

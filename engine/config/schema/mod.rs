@@ -14,7 +14,8 @@ use serde::{Deserialize, Deserializer};
 use tidecode_core::model::{Effort, ModelKey};
 use tidecode_core::permission::{ProjectRules, RuleSet};
 
-use crate::{rules, tool_lists};
+use crate::rules;
+use crate::tool_lists::ToolList;
 pub use exec::*;
 pub use extension::*;
 pub use mcp::*;
@@ -39,9 +40,8 @@ pub struct Config {
     /// Each layer's rules, earliest first.
     #[serde(deserialize_with = "rules::deserialize")]
     pub permission: Vec<RuleSet>,
-    /// Part of `permission` once loaded.
-    #[serde(deserialize_with = "tool_lists::allowed")]
-    tools: Vec<RuleSet>,
+    /// Its rules are part of `permission` once loaded.
+    tools: ToolList,
     /// The files from which `{file:…}` took a key or a token.
     #[serde(skip)]
     pub credential_files: Vec<PathBuf>,
@@ -95,8 +95,13 @@ impl Config {
         })
     }
 
+    /// The tools that `tools` sets to `true`.
+    pub fn tools_on(&self) -> &[String] {
+        &self.tools.on
+    }
+
     pub fn fold_tool_lists(&mut self) {
-        self.permission.append(&mut self.tools);
+        self.permission.append(&mut self.tools.rules);
         for agent in self.agents.values_mut() {
             agent.fold_tool_lists();
         }
@@ -123,7 +128,7 @@ impl Default for Config {
             disabled_providers: Vec::new(),
 
             permission: Vec::new(),
-            tools: Vec::new(),
+            tools: ToolList::default(),
             credential_files: Vec::new(),
 
             agents: BTreeMap::new(),

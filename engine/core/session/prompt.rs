@@ -68,7 +68,7 @@ pub struct PromptOptions {
     /// Appended to the system prompt.
     #[serde(skip_serializing_if = "is_default")]
     pub system: Option<String>,
-    /// A tool mapped to `false` is not offered.
+    /// A tool mapped to `false` is not offered. `true` adds an edit tool that the model's family does not get.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "is_default")]

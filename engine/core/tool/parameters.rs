@@ -14,14 +14,14 @@ use serde_json::{Map, Value, json};
 
 /// What a tool accepts, derived from its argument type.
 ///
-/// A field's doc comment goes to the model. These keys of `#[schemars(extend(…))]` say more:
+/// A field's doc comment goes to the model, and so does a limit from `#[schemars(length(max = …))]` or `range(max = …)`,
+/// which the tool itself must check. These keys of `#[schemars(extend(…))]` say more:
 ///
 /// | On | Key | Meaning |
 /// |-|-|-|
 /// | a field | `"aliases" = […]` | Other names with the same meaning and unit. `camelCase` needs none. |
 /// | a field | `"unlisted" = true` | It works, but is not in the model's schema, and so costs no tokens. |
 /// | a string | `"enum" = […]` | Its only values. |
-/// | a string | `"suggested" = […]` | Its usual values. |
 /// | a string | `"command_line" = true` | A list of words is taken too. |
 /// | the type | `"remarks" = […]` | Arguments that only describe the call to people, and are ignored. |
 #[derive(Clone, Debug, PartialEq)]
@@ -33,8 +33,12 @@ struct Parameter {
     kind: ParameterKind,
     visibility: Visibility,
     aliases: Vec<String>,
-    description: Option<Value>,
+    /// Those of [`ANNOTATIONS`] that it has.
+    annotations: Map<String, Value>,
 }
+
+/// The keywords that pass from a field's schema to the model's.
+const ANNOTATIONS: [&str; 4] = ["description", "maximum", "maxItems", "maxLength"];
 
 #[derive(Clone, Debug, PartialEq)]
 enum ParameterKind {
@@ -45,7 +49,6 @@ enum ParameterKind {
     Flag,
     Texts,
     Choice(Vec<String>),
-    Suggested(Vec<String>),
     Objects(Parameters),
     /// Any other schema. The argument type alone checks it.
     Other(Value),
@@ -82,14 +85,14 @@ impl Parameters {
                 (false, false) => Visibility::Optional,
             },
             aliases: strings(&schema["aliases"]),
-            description: schema.get("description").cloned(),
+            annotations: ANNOTATIONS.iter().filter_map(|&key| Some((key.into(), schema.get(key)?.clone()))).collect(),
         });
         let remark = |name| Parameter {
             name,
             kind: ParameterKind::Text,
             visibility: Visibility::Remark,
             aliases: Vec::new(),
-            description: None,
+            annotations: Map::new(),
         };
         Self(fields.chain(strings(&object["remarks"]).into_iter().map(remark)).collect())
     }
@@ -107,11 +110,11 @@ impl Parameters {
     pub fn schema(&self) -> Value {
         let mut properties = Map::new();
         let mut required = Vec::new();
-        for Parameter { name, kind, visibility, description, .. } in &*self.0 {
+        for Parameter { name, kind, visibility, annotations, .. } in &*self.0 {
             if matches!(visibility, Visibility::Required | Visibility::Optional) {
                 let mut schema = kind.schema();
-                if let Some(description) = description {
-                    schema["description"] = description.clone();
+                for (key, value) in annotations {
+                    schema[key] = value.clone();
                 }
                 properties.insert(name.clone(), schema);
             }
@@ -119,7 +122,11 @@ impl Parameters {
                 required.push(name);
             }
         }
-        json!({ "type": "object", "properties": properties, "required": required })
+        let mut schema = json!({ "type": "object", "properties": properties });
+        if !required.is_empty() {
+            schema["required"] = json!(required);
+        }
+        schema
     }
 }
 
@@ -211,7 +218,6 @@ impl ParameterKind {
         }
         match (type_of(schema), type_of(&schema["items"])) {
             (Some("string"), _) if schema["command_line"] == true => Self::CommandLine,
-            (Some("string"), _) if schema["suggested"].is_array() => Self::Suggested(strings(&schema["suggested"])),
             (Some("string"), _) if schema["enum"].is_array() => Self::Choice(strings(&schema["enum"])),
             (Some("string"), _) => Self::Text,
             (Some("integer"), _) if schema["minimum"] == 0 => Self::Integer,
@@ -230,7 +236,7 @@ impl ParameterKind {
             Self::Integer => json!({ "type": "integer" }),
             Self::Flag => json!({ "type": "boolean" }),
             Self::Texts => json!({ "type": "array", "items": { "type": "string" } }),
-            Self::Choice(values) | Self::Suggested(values) => json!({ "type": "string", "enum": values }),
+            Self::Choice(values) => json!({ "type": "string", "enum": values }),
             Self::Objects(parameters) => json!({ "type": "array", "items": parameters.schema() }),
             Self::Other(schema) => schema.clone(),
         }
@@ -246,12 +252,12 @@ impl ParameterKind {
             (_, value) => value,
         };
         match (self, value) {
-            (Self::Text | Self::CommandLine | Self::Suggested(_), text @ Value::String(_)) => Ok(text),
+            (Self::Text | Self::CommandLine, text @ Value::String(_)) => Ok(text),
             (Self::CommandLine, Value::Array(words)) if words.iter().all(Value::is_string) => {
                 let line = shlex::try_join(words.iter().filter_map(Value::as_str));
                 line.map(Value::String).map_err(|error| format!("is no command: {error}"))
             }
-            (Self::Text | Self::CommandLine | Self::Suggested(_), _) => Err("must be a string".into()),
+            (Self::Text | Self::CommandLine, _) => Err("must be a string".into()),
             (Self::Integer, value) if value.is_u64() => Ok(value),
             (Self::Integer, value) => {
                 let whole = value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0);
@@ -268,6 +274,7 @@ impl ParameterKind {
                     |(number, item)| canonical(parameters, item).map_err(|cause| format!("item {number}: {cause}"));
                 (1..).zip(items).map(item).collect()
             }
+            (Self::Objects(_), only @ Value::Object(_)) => self.convert(json!([only])),
             (Self::Objects(_), _) => Err("must be a list of objects".into()),
             (Self::Other(_), value) => Ok(value),
         }

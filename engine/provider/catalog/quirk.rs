@@ -10,7 +10,7 @@ pub enum Quirk {
     TextOnly,
     /// A call's id has exactly nine letters or digits.
     ShortCallIds,
-    /// It was trained on the `*** Begin Patch` form.
+    /// It was trained on the `*** Begin Patch` form, and gets `apply_patch` in place of `edit` and `write`.
     BeginPatch,
     /// Responses and Gemini: a tool's images go inside its result, not in a message after it.
     ImagesInResults,

@@ -1,5 +1,6 @@
 //! The `apply_patch` tool.
 
+mod hunks;
 mod parse;
 
 use std::sync::Arc;
@@ -10,13 +11,12 @@ use serde_json::Value;
 use tidecode_core::permission::Permission;
 use tidecode_core::tool::{Class, Label, Parameters, ToolKind, parse_arguments};
 use tidecode_sys::fs;
-use tidecode_workspace::file::lookalike::fold;
-use tidecode_workspace::file::{self, FileChange, Target, Text, lines};
+use tidecode_workspace::file::{self, FileChange, Target, Text};
 
-use crate::propose::{self, ChangePlan};
+use crate::propose::{self, ChangePlan, PlanError};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
-use parse::{FilePatch, Hunk, LineKind};
+use parse::FilePatch;
 
 pub(crate) const PATCH: Definition = Definition {
     name: NAME,
@@ -33,8 +33,8 @@ pub(crate) const PATCH: Definition = Definition {
 /// The same tool, for models that were trained on the other form.
 pub(crate) const BEGIN_PATCH: Definition = Definition {
     summary: "Edit, add, move or delete files with a patch from `*** Begin Patch` to `*** End Patch`: all or none.",
-    advice: "Prefer it for every edit. Start each file with `*** Update File: PATH`, `*** Add File: PATH` or \
-             `*** Delete File: PATH`, and each hunk with `@@`. Give three lines of context.",
+    advice: "Start each file with `*** Update File: PATH`, `*** Add File: PATH` or `*** Delete File: PATH`, each hunk \
+             with `@@`, and each line with a space, - or +. Give three lines of context, without line numbers.",
     name: NAME,
     aliases: &[],
     permission: Permission::Edit,
@@ -73,7 +73,7 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
             && from != to
             && environment.names_symlink(&parse::unescape(name), context)
         {
-            return Err(format!("{name} is a symlink. Use bash to move or remove it."));
+            return Err(format!("{name} is a symlink. Only a shell command can move or remove it."));
         }
         for target in from.iter().chain(&to) {
             if !targets.contains(target) {
@@ -82,11 +82,11 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
         }
         files.push((file, from, to));
     }
-    let plan = plan(&files, context).map_err(|reason| format!("{reason} Nothing was changed."));
-    Ok(propose::propose(PATCH.name, &targets, plan, context))
+    let plan = plan(&files, context).map_err(PlanError::with_nothing_changed);
+    Ok(propose::propose(PATCH.name, &targets, plan, environment, context))
 }
 
-fn plan(files: &[LocatedPatch], context: &Context) -> Result<ChangePlan, String> {
+fn plan(files: &[LocatedPatch], context: &Context) -> Result<ChangePlan, PlanError> {
     let mut plan = ChangePlan::default();
     let mut deleted = Vec::new();
     for (patch, from, to) in files {
@@ -94,10 +94,10 @@ fn plan(files: &[LocatedPatch], context: &Context) -> Result<ChangePlan, String>
         let mut mode = patch.mode;
         if let Some(from) = from {
             let change = plan.change(from, context)?;
-            content = change.after.take().ok_or_else(|| from.error("there is no such file."))?;
+            content = change.after.take().ok_or_else(|| PlanError::missing(from))?;
             if to.is_none() {
                 if change.is_stale(&context.seen) {
-                    return Err(from.error("it has changed since you read it. Read it again."));
+                    return Err(from.error("it has changed since you read it. Read it again.").into());
                 }
                 deleted.push(from);
             }
@@ -110,17 +110,17 @@ fn plan(files: &[LocatedPatch], context: &Context) -> Result<ChangePlan, String>
         if !patch.hunks.is_empty() {
             let text = Text::new(&content);
             if to.is_some() && file::is_binary(&text.plain) {
-                return Err(named.error("it is a binary file."));
+                return Err(named.error("it is a binary file.").into());
             }
-            let changed = apply(&text.plain, &patch.hunks, &mut plan.notes).map_err(|cause| named.error(cause))?;
+            let changed = hunks::apply(&text.plain, &patch.hunks, &mut plan.notes).map_err(|cause| named.error(cause))?;
             content = text.change(&changed).map_err(|cause| named.error(cause))?;
         } else if from == to && mode.is_none() {
-            return Err(named.error("its patch has no hunk."));
+            return Err(named.error("its patch has no hunk.").into());
         }
         if let Some(to) = to {
             let change = plan.change(to, context)?;
             if change.after.is_some() {
-                return Err(to.error("the patch creates it, but it exists."));
+                return Err(to.error("the patch creates it, but it exists.").into());
             }
             // To delete a file and add it again is to write it.
             let rewrites = from.is_none() && deleted.contains(&to);
@@ -130,7 +130,7 @@ fn plan(files: &[LocatedPatch], context: &Context) -> Result<ChangePlan, String>
     }
     plan.changes.retain(|change| change.before != change.after || change.mode.is_some());
     if plan.changes.is_empty() {
-        return Err("The patch leaves every file as it is.".into());
+        return Err("The patch leaves every file as it is.".to_owned().into());
     }
     for change in &plan.changes {
         plan.notes.extend(change.mode.map(|mode| format!("{} has mode {:o}", change.target.label, mode & 0o777)));
@@ -150,104 +150,4 @@ impl ChangePlan {
         }
         Ok(&mut self.changes[at])
     }
-}
-
-fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec<u8>, String> {
-    let old = lines(text);
-    let mut result = Vec::with_capacity(text.len());
-    let mut push = |line: &[u8], newline: &[u8]| {
-        // The old last line may lack its newline, and no longer be last.
-        if result.last().is_some_and(|&last| last != b'\n') {
-            result.push(b'\n');
-        }
-        result.extend_from_slice(line);
-        result.extend_from_slice(newline);
-    };
-    let mut next = 0;
-    // How far from its stated line the last hunk was found.
-    let mut drift = 0;
-    for (number, hunk) in (1..).zip(hunks) {
-        let start = locate(&old, next, hunk, &mut drift, is_equal).or_else(|_| {
-            notes.push(format!("loose match: at hunk {number} the file has other characters that look alike"));
-            locate(&old, next, hunk, &mut drift, looks_alike)
-        });
-        let Place { start, is_first_of_several } = start.map_err(|cause| format!("hunk {number} {cause}."))?;
-        if is_first_of_several {
-            notes.push(format!("hunk {number} fits in several places, and went to the first, at line {}", start + 1));
-        }
-        for line in &old[next..start] {
-            push(line, b"");
-        }
-        next = start;
-        for line in &hunk.lines {
-            match line.kind {
-                LineKind::Context => push(old[next], b""),
-                LineKind::Added => push(line.text.as_bytes(), if line.newline { b"\n" } else { b"" }),
-                LineKind::Removed => {}
-            }
-            next += usize::from(line.kind != LineKind::Added);
-        }
-    }
-    for line in &old[next..] {
-        push(line, b"");
-    }
-    Ok(result)
-}
-
-fn is_equal(found: &[u8], wanted: &str) -> bool {
-    found.trim_ascii_end() == wanted.as_bytes().trim_ascii_end()
-}
-
-fn looks_alike(found: &[u8], wanted: &str) -> bool {
-    str::from_utf8(found).is_ok_and(|found| is_equal(fold(found).as_bytes(), &fold(wanted)))
-}
-
-struct Place {
-    /// The index of the hunk's first line.
-    start: usize,
-    is_first_of_several: bool,
-}
-
-/// Where in `old`, from line index `first` on, the hunk belongs: where it says, or else the one place that it fits.
-/// The `*** Begin Patch` form has no line numbers, and means the first place.
-fn locate(
-    old: &[&[u8]],
-    mut first: usize,
-    hunk: &Hunk,
-    drift: &mut isize,
-    is_same: fn(&[u8], &str) -> bool,
-) -> Result<Place, &'static str> {
-    let wanted: Vec<&str> =
-        hunk.lines.iter().filter(|line| line.kind != LineKind::Added).map(|line| line.text).collect();
-    if let Some(anchor) = hunk.anchor {
-        let found = old[first..].iter().position(|line| line.trim_ascii().starts_with(anchor.as_bytes()));
-        first += found.ok_or("names a line after `@@` that is not in the file")?;
-    }
-    if wanted.is_empty() {
-        let after = hunk.line.map(|line| line.saturating_add_signed(*drift)).or(hunk.anchor.map(|_| first + 1));
-        let start = after.filter(|_| !hunk.ends_file).unwrap_or(old.len()).clamp(first, old.len());
-        return Ok(Place { start, is_first_of_several: false });
-    }
-    let fits = |&start: &usize| {
-        let found = old.get(start..).and_then(|rest| rest.get(..wanted.len()));
-        start >= first
-            && found.is_some_and(|found| found.iter().zip(&wanted).all(|(found, wanted)| is_same(found, wanted)))
-    };
-    let stated = hunk.line.map(|line| line.saturating_sub(1));
-    let at_end = old.len().checked_sub(wanted.len()).filter(|_| hunk.ends_file);
-    let mut is_first_of_several = false;
-    let start = match at_end.or(stated.map(|stated| stated.saturating_add_signed(*drift))).filter(fits) {
-        Some(start) => start,
-        None => {
-            let mut places = (first..old.len()).filter(fits);
-            let start = places.next().ok_or("does not match the file. Read it, and keep the hunks in order")?;
-            is_first_of_several = hunk.anchor.is_none() && places.next().is_some();
-            if is_first_of_several && (!hunk.takes_first_fit || hunk.ends_file) {
-                return Err("fits in several places. Add context lines");
-            }
-            start
-        }
-    };
-    *drift = stated.map_or(*drift, |stated| start.wrapping_sub(stated).cast_signed());
-    Ok(Place { start, is_first_of_several })
 }

@@ -25,8 +25,8 @@ const FILES_MAX: usize = 1000;
 
 pub const GLOB: Definition = Definition {
     name: "glob",
-    summary: "Find files by name, newest first.",
-    advice: "*.rs matches at any depth, src/**/*.rs by path. Skips what git ignores.",
+    summary: "Find files, newest first.",
+    advice: "*.rs matches at any depth.",
     aliases: &[],
     permission: Permission::Read,
     label: Label::new(ToolKind::Search, "Find", ["List", "Listed"], "pattern"),

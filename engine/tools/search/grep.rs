@@ -41,8 +41,8 @@ const BINARY_BYTES_MAX: u64 = 4 << 20;
 
 pub const GREP: Definition = Definition {
     name: "grep",
-    summary: "Search file contents with a regular expression.",
-    advice: "Prints path:line:text, and skips what git ignores. include is a glob such as *.rs. (?i) ignores case.",
+    summary: "Search files by regex.",
+    advice: "(?i) ignores case. include is a glob. offset pages.",
     aliases: &[],
     permission: Permission::Read,
     label: Label::new(ToolKind::Search, "Search for", ["Search", "Searched"], "pattern"),
@@ -76,7 +76,7 @@ struct Arguments {
     #[schemars(extend("unlisted" = true))]
     multiline: bool,
     #[serde(default)]
-    #[schemars(extend("unlisted" = true, "aliases" = ["-C"]))]
+    #[schemars(extend("aliases" = ["-C"]))]
     context: usize,
     #[schemars(extend("unlisted" = true, "aliases" = ["-B"]))]
     before: Option<usize>,
@@ -87,12 +87,12 @@ struct Arguments {
     #[schemars(extend("unlisted" = true))]
     output_mode: Option<OutputMode>,
     #[serde(default)]
-    #[schemars(extend("unlisted" = true, "aliases" = ["-l"]))]
+    #[schemars(extend("aliases" = ["-l", "files_only"]))]
     names_only: bool,
     #[schemars(extend("unlisted" = true))]
     head_limit: Option<usize>,
     #[serde(default)]
-    #[schemars(extend("unlisted" = true))]
+    #[schemars(range(max = OFFSET_MAX))]
     offset: usize,
 }
 

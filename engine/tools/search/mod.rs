@@ -17,6 +17,7 @@ use tidecode_workspace::file::Target;
 use tidecode_workspace::walk::{Visit, VisitKind, Walk};
 use tidecode_workspace::{Skip, Skipped, Tally};
 
+use crate::likely_path::{PathSearch, Wanted};
 use crate::{Context, Environment, Job, Prepared};
 pub(super) use glob::GLOB;
 pub(super) use grep::GREP;
@@ -72,7 +73,10 @@ impl FileSearch {
             match std::fs::metadata(&self.root.path) {
                 Ok(metadata) if metadata.is_dir() || metadata.is_file() => {}
                 Ok(_) => return Outcome { title, ..Outcome::failed(self.root.error("not a regular file")) },
-                Err(error) => return Outcome { title, ..Outcome::failed(self.root.error(error)) },
+                Err(error) => {
+                    let paths = PathSearch::new(&self.environment, &self.directory, Wanted::FileOrDirectory);
+                    return Outcome { title, ..Outcome::failed(paths.explain(&self.root, &error, &run)) };
+                }
             }
             let SearchOutput { mut output, is_empty } = search(&self, &run);
             for (why, tally) in self.skipped.tallies() {

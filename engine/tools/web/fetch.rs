@@ -38,7 +38,7 @@ const LABEL: Label = Label::new(ToolKind::Fetch, "Fetch", ["Fetch", "Fetched"], 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
     url: String,
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", extend("unlisted" = true))]
     format: Option<PageFormat>,
     // In seconds.
     #[schemars(extend("unlisted" = true))]
@@ -50,7 +50,7 @@ struct Arguments {
 
 impl WebFetch {
     pub fn new(private_hosts: Vec<String>, limits: OutputLimits) -> Self {
-        let description = "Fetch a public web page. format is markdown (default), text or html.";
+        let description = "Fetch a public web page.";
         let spec = Spec::new("webfetch", description, Parameters::of::<Arguments>(), Permission::WebFetch, LABEL);
         Self { spec, fetcher: Arc::new(Fetcher { private_hosts, limits }) }
     }

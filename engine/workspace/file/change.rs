@@ -48,10 +48,10 @@ impl FileChange {
             Knowledge::Whole => return text.rewrite(&content).map_err(|cause| self.target.error(cause)),
             _ if is_binary(&text.plain) => "it exists, and is a binary file. To replace it, delete it first.".into(),
             Knowledge::Nothing | Knowledge::UnreadFrom(1) => {
-                "it exists, and you have not read all of it. Read it first, or use edit.".into()
+                "it exists, and you have not read all of it. Read it first, or change only a part.".into()
             }
             Knowledge::UnreadFrom(line) => {
-                format!("you have not read all of it, from line {line} on. Read the rest first, or use edit.")
+                format!("you have not read all of it, from line {line} on. Read the rest first, or change only a part.")
             }
             Knowledge::Outdated => "it has changed since you read it. Read it again.".into(),
         };
