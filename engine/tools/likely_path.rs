@@ -63,9 +63,10 @@ impl PathSearch {
 
     fn search(&self, missing: &Path, run: &CallControl) -> BTreeSet<(Rank, PathBuf)> {
         let deadline = Instant::now() + SEARCH_TIME_MAX;
+        let cancel = &run.cancel;
+        let is_over = || cancel.is_cancelled() || Instant::now() > deadline;
         let mut found = BTreeSet::new();
         let mut walk = |root: &Path, enters: &(dyn Fn(&Path) -> bool + Sync)| {
-            let is_over = || run.cancel.is_cancelled() || Instant::now() > deadline;
             let enters = |path: &Path| path != self.environment.secret_dir && !is_over() && enters(path);
             let walk = Walk { root, base: &self.directory, jail: self.environment.jail.as_ref(), enters: &enters };
             let visits = walk.in_order().take_while(|_| !is_over());

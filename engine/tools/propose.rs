@@ -48,7 +48,13 @@ impl From<String> for PlanError {
 }
 
 /// The call of `tool` that carries out `plan` on `targets`.
-pub fn propose(tool: &str, targets: &[Target], plan: Result<ChangePlan, PlanError>, environment: &Arc<Environment>, context: &Context) -> Prepared {
+pub fn propose(
+    tool: &str,
+    targets: &[Target],
+    plan: Result<ChangePlan, PlanError>,
+    environment: &Arc<Environment>,
+    context: &Context,
+) -> Prepared {
     let title = targets.iter().map(|target| target.label.as_str()).collect::<Vec<_>>().join(", ");
     let ChangePlan { changes, mut notes, moved } = match plan {
         Ok(plan) => plan,
@@ -78,7 +84,8 @@ pub fn propose(tool: &str, targets: &[Target], plan: Result<ChangePlan, PlanErro
         };
         summary.push(format!("{verb} {} (+{} -{})", target.label, file.additions, file.deletions));
         if let Some(number) = copied_number(&file.patch) {
-            let cause = format!("a new line starts with {number} and a tab; remove such numbers if they came from read");
+            let cause =
+                format!("a new line starts with {number} and a tab; remove such numbers if they came from read");
             notes.push(target.error(cause));
         }
         files.push(file);

@@ -58,7 +58,12 @@ impl Toolbox {
     /// The file, search and shell tools.
     pub fn new(mut environment: Environment) -> Self {
         environment.secret_dir = fs::real_path(&environment.secret_dir).unwrap_or(environment.secret_dir);
-        let mut toolbox = Self { tools: Vec::new(), indices: HashMap::new(), undeclared: HashSet::new(), environment: Arc::new(environment) };
+        let mut toolbox = Self {
+            tools: Vec::new(),
+            indices: HashMap::new(),
+            undeclared: HashSet::new(),
+            environment: Arc::new(environment),
+        };
         for definition in BUILT_IN {
             toolbox.define(definition);
         }

@@ -66,7 +66,8 @@ fn check(shown: &str, parts: &[&str]) {
 #[test]
 fn every_hunk_of_a_file_is_in_its_first_diff() {
     let edit = json!({ "file_path": "a.txt", "old_string": "old", "new_string": "new", "replace_all": true });
-    let edits = ["top", "end"].map(|at| json!({ "old_string": format!("old {at}"), "new_string": format!("new {at}") }));
+    let edits =
+        ["top", "end"].map(|at| json!({ "old_string": format!("old {at}"), "new_string": format!("new {at}") }));
     for arguments in [edit, json!({ "file_path": "a.txt", "edits": edits })] {
         let ask = approval_of(Reply::call("edit", arguments));
         for shown in [in_codecompanion(&ask), in_zed(&ask)] {

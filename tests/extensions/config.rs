@@ -144,7 +144,8 @@ fn trust_outlasts_a_harmless_change_and_can_be_revoked() {
 
 #[test]
 fn the_first_request_with_every_built_in_tool_is_small() {
-    const TOOLS: &str = "bash edit glob grep job plan_enter plan_exit question read skill task todowrite webfetch websearch write";
+    const TOOLS: &str =
+        "bash edit glob grep job plan_enter plan_exit question read skill task todowrite webfetch websearch write";
     for (context, bytes_max) in [(200_000, 12 << 10), (8_192, 6 << 10)] {
         let sandbox: Sandbox = answering();
         let limit = json!({ "models": { MODEL: { "limit": { "context": context, "output": 1_000 } } } });

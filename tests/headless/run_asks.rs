@@ -161,7 +161,8 @@ fn todowrite_replaces_the_list_and_bad_arguments_go_back_to_the_model() {
     let lines = output.json_lines();
     let lists: Vec<_> = all(&lines, "task_plan_updated").iter().map(|frame| &frame["event"]["todos"]).collect();
     assert_eq!(lists, [&json!([{"content": "Test", "status": "pending", "priority": "medium"}])]);
-    for (result, complaint) in sandbox.model.request(1).results()[1..].iter().zip(["`status`", "`plan` is empty", "1 to 3"])
+    for (result, complaint) in
+        sandbox.model.request(1).results()[1..].iter().zip(["`status`", "`plan` is empty", "1 to 3"])
     {
         assert_contains(result, complaint);
     }

@@ -63,7 +63,10 @@ fn answers() {
 #[test]
 fn edits_and_commands() {
     let read = Reply::reasoning("Look first.").then(Reply::call("read", json!({ "file_path": "sum.py" })));
-    let edit = Reply::call("edit", json!({ "file_path": "sum.py", "edits": [{ "old_string": "a - b", "new_string": "a * b" }, { "old_string": "*", "new_string": "+" }] }));
+    let edit = Reply::call(
+        "edit",
+        json!({ "file_path": "sum.py", "edits": [{ "old_string": "a - b", "new_string": "a * b" }, { "old_string": "*", "new_string": "+" }] }),
+    );
     let sandbox = Sandbox::replies([read, edit, bash("seq 40"), Reply::text("Fixed.")]);
     sandbox.write("sum.py", "def add(a, b):\n    return a - b\n");
     let pty = small(&sandbox);

@@ -43,7 +43,9 @@ fn each_family_gets_its_own_edit_tools_unless_a_switch_says_otherwise() {
 #[test]
 fn an_edit_tool_that_is_not_declared_runs_under_its_own_name_and_the_same_rules() {
     let sandbox = obedient();
-    sandbox.configure(of_family("gpt")).configure(json!({ "permission": { "edit": { "*": "allow", "kept": "deny" } } }));
+    sandbox
+        .configure(of_family("gpt"))
+        .configure(json!({ "permission": { "edit": { "*": "allow", "kept": "deny" } } }));
     let agent = Agent::in_sandbox(sandbox);
     agent.write("f", "old\n");
     agent.write("kept", "old\n");
@@ -64,7 +66,8 @@ fn the_schemas_tell_of_lists_of_edits_of_greps_forms_and_of_limits() {
     agent.offered();
     let request = agent.model.request(0);
     let schema = |name: &str| &request.declarations().find(|tool| tool["name"] == name).unwrap()["parameters"];
-    let names = |schema: &Value| schema["properties"].as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ");
+    let names =
+        |schema: &Value| schema["properties"].as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ");
     assert_eq!(schema("edit")["required"], json!(["file_path", "edits"]));
     assert_eq!(names(schema("edit")), "file_path edits");
     assert_eq!(names(&schema("edit")["properties"]["edits"]["items"]), "old_string new_string replace_all");

@@ -34,7 +34,10 @@ fn a_failed_edit_shows_the_nearest_text_or_the_lines_of_its_matches() {
             "f: old_string was not found. The nearest text, which first differs at line 7:\n\
              6\tfunction json(value) {\n7\t  const body = JSON.stringify(value);\n"
         );
-        assert_contains(&agent.edit("f", "Buffer.bytelength(body)", "x"), "text:\n2\t  const length = Buffer.byteLength");
+        assert_contains(
+            &agent.edit("f", "Buffer.bytelength(body)", "x"),
+            "text:\n2\t  const length = Buffer.byteLength",
+        );
         assert_contains(&agent.edit("f", "  return this;\n10\t}", "x"), "  return this;\n");
         assert_contains(&agent.edit("f", "return this;", "x"), "occurs 2 times, at lines 4, 9.");
         assert_contains(&agent.edit("f", "return  this;\n}", "x"), "occurs 2 times, at lines 4, 9.");
@@ -85,7 +88,7 @@ fn a_failed_edit_shows_nothing_of_a_file_that_may_not_be_read() {
 
 /// Comparing the quoted lines at every start would take hours here.
 #[test]
-#[ignore = "slow"]
+#[ignore = "writes 100 MB"]
 fn a_failed_edit_of_100_mb_of_repeated_lines_ends_in_time() {
     let agent = Agent::new();
     let line = format!("{}\n", "0123456789".repeat(20));
@@ -96,6 +99,7 @@ fn a_failed_edit_of_100_mb_of_repeated_lines_ends_in_time() {
     assert_contains(&agent.edit("f", &quoted, "x"), "The nearest text");
     assert_contains(&patch(&agent, &format!("@@\n{removed}")), "The nearest text");
     assert_contains(&agent.edit("f", "the very last lime", "x"), "500001\tthe very last line");
+    assert!(started.elapsed() < Duration::from_secs(150), "{:?}", started.elapsed());
     eprintln!("three failures took {:?}", started.elapsed());
 }
 
@@ -146,7 +150,6 @@ fn no_path_is_suggested_that_is_denied_secret_or_elsewhere() {
 }
 
 #[test]
-#[ignore = "slow"]
 fn a_wrong_path_among_100_000_files_is_answered_in_time() {
     let agent = Agent::with(json!({ "snapshot": false }));
     for package in 0..1_000 {

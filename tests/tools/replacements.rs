@@ -36,7 +36,10 @@ fn a_replacement_that_fails_is_named_with_the_files_own_lines_and_nothing_change
     let longer = ("first", "1\n2\n3");
     for (second, error) in [
         (("same", "x"), "f: edit 2: old_string occurs 2 times, at lines 3, 4."),
-        (("let total = count + 2;", "x"), "edit 2: old_string was not found. The nearest text:\n2\tlet total = count + 1;\n"),
+        (
+            ("let total = count + 2;", "x"),
+            "edit 2: old_string was not found. The nearest text:\n2\tlet total = count + 1;\n",
+        ),
         (("first\nlet", "x"), "edit 2: old_string overlaps text that an earlier edit replaces."),
         (("", "x"), "edit 2: after the edits before it, old_string is empty"),
     ] {
@@ -44,7 +47,10 @@ fn a_replacement_that_fails_is_named_with_the_files_own_lines_and_nothing_change
         assert_contains(&result, error);
         assert!(result.ends_with("Nothing was changed."), "{result}");
     }
-    assert_contains(&check(&agent, file, &[longer, ("a", "a")], file), "edit 2: old_string and new_string are the same");
+    assert_contains(
+        &check(&agent, file, &[longer, ("a", "a")], file),
+        "edit 2: old_string and new_string are the same",
+    );
     assert_contains(&check(&agent, file, &[], file), "`edits` needs an item");
 }
 

@@ -129,7 +129,8 @@ impl Trial {
             let expected = if withheld.contains(tool) { &refusal } else { expected };
             assert!(result.contains(expected), "{tool}: expected {expected:?} in {result:?}");
         }
-        let offered: BTreeSet<&str> = last.tools().into_iter().chain(withheld.iter().copied()).chain(["apply_patch"]).collect();
+        let offered: BTreeSet<&str> =
+            last.tools().into_iter().chain(withheld.iter().copied()).chain(["apply_patch"]).collect();
         assert_eq!(offered, table.iter().map(|row| row.0).collect(), "the table must have every built-in tool");
         let files = ["src/seed.txt", "src/new.txt"].map(|name| self.sandbox.read(directory.join(name)));
         assert_eq!(files, ["high tide\n", "new tide\n"]);

@@ -55,7 +55,9 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     match (edits.is_empty(), single.keys().next()) {
         (true, None) => return Err(invalid("`edits` needs an item with `old_string` and `new_string`")),
         (true, Some(_)) => edits.push(serde_json::from_value(single.into()).map_err(invalid)?),
-        (false, Some(name)) => return Err(invalid(format_args!("with `edits`, `{name}` belongs in each of its items"))),
+        (false, Some(name)) => {
+            return Err(invalid(format_args!("with `edits`, `{name}` belongs in each of its items")));
+        }
         (false, None) => {}
     }
     for (index, edit) in edits.iter().enumerate() {

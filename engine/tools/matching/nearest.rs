@@ -42,9 +42,8 @@ pub fn nearest_text(text: &[u8], wanted: &[u8]) -> Option<String> {
     let found: Vec<Range<usize>> = line_ranges(text, start).take(wanted.len()).collect();
 
     // The first and the last wanted line may be parts of lines.
-    let differs = |(found, wanted): (&Range<usize>, &&[u8])| {
-        memmem::find(&text[found.clone()], wanted.trim_ascii()).is_none()
-    };
+    let differs =
+        |(found, wanted): (&Range<usize>, &&[u8])| memmem::find(&text[found.clone()], wanted.trim_ascii()).is_none();
     let difference = found.iter().zip(&wanted).position(differs);
     let mut shown = match difference.filter(|_| found.len() > 1) {
         Some(index) => format!("The nearest text, which first differs at line {}:\n", first_number + index),
@@ -86,7 +85,8 @@ fn best_alignment(text: &[u8], wanted: &[u8]) -> Option<Alignment> {
 /// Both halves of the longest lines, since one mistake spoils only one, and the longest words.
 fn anchors(wanted: &[u8]) -> Vec<Range<usize>> {
     let lines = longest(wanted, |byte| *byte == b'\n');
-    let halves = lines.into_iter().flat_map(|Range { start, end }| [start..start.midpoint(end), start.midpoint(end)..end]);
+    let halves =
+        lines.into_iter().flat_map(|Range { start, end }| [start..start.midpoint(end), start.midpoint(end)..end]);
     let words = longest(wanted, |byte| byte.is_ascii() && !byte.is_ascii_alphanumeric() && *byte != b'_');
     halves.chain(words).filter(|anchor| anchor.len() >= ANCHOR_BYTES_MIN).collect()
 }

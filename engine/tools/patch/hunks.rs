@@ -27,7 +27,8 @@ pub fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec
             notes.push(format!("loose match: at hunk {number} the file has other characters that look alike"));
             locate(&old, next, hunk, &mut drift, as_it_looks)
         });
-        let Place { start, is_first_of_several } = start.map_err(|misfit| format!("hunk {number} {}", misfit.explain(text, &old, hunk)))?;
+        let Place { start, is_first_of_several } =
+            start.map_err(|misfit| format!("hunk {number} {}", misfit.explain(text, &old, hunk)))?;
         if is_first_of_several {
             notes.push(format!("hunk {number} fits in several places, and went to the first, at line {}", start + 1));
         }
@@ -123,7 +124,8 @@ fn locate(old: &[&[u8]], mut first: usize, hunk: &Hunk, drift: &mut isize, key: 
     }
     let fits = |&start: &usize| {
         let found = old.get(start..).and_then(|rest| rest.get(..wanted.len()));
-        start >= first && found.is_some_and(|found| found.iter().zip(&wanted).all(|(found, wanted)| key(found) == *wanted))
+        start >= first
+            && found.is_some_and(|found| found.iter().zip(&wanted).all(|(found, wanted)| key(found) == *wanted))
     };
     let stated = hunk.line.map(|line| line.saturating_sub(1));
     let at_end = old.len().checked_sub(wanted.len()).filter(|_| hunk.ends_file);

@@ -112,7 +112,8 @@ fn plan(files: &[LocatedPatch], context: &Context) -> Result<ChangePlan, PlanErr
             if to.is_some() && file::is_binary(&text.plain) {
                 return Err(named.error("it is a binary file.").into());
             }
-            let changed = hunks::apply(&text.plain, &patch.hunks, &mut plan.notes).map_err(|cause| named.error(cause))?;
+            let changed =
+                hunks::apply(&text.plain, &patch.hunks, &mut plan.notes).map_err(|cause| named.error(cause))?;
             content = text.change(&changed).map_err(|cause| named.error(cause))?;
         } else if from == to && mode.is_none() {
             return Err(named.error("its patch has no hunk.").into());
