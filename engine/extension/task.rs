@@ -14,7 +14,7 @@ use tidecode_tools::{Context, Job, Prepared, Tool};
 use crate::{Agent, Project};
 
 pub(crate) const DEFAULT_SUBAGENT: &str = "general";
-const SUMMARY: &str = "Have a subagent do a task.";
+const SUMMARY: &str = "Run a subagent.";
 const ADVICE: &str = " It sees only your prompt. task_id resumes one. worktree gives it a git branch.";
 
 const LABEL: Label = Label::new(ToolKind::Delegate, "Subagent:", ["Delegate", "Delegated"], "description");
