@@ -338,8 +338,7 @@ impl TurnResources {
         if tool::is_mcp_name(name) && self.tool_set.traits.contains_key(mcp::MCP_FIND) {
             return Outcome::failed(mcp::unknown_tool(name));
         }
-        let declared = self.tool_set.toolbox.tools().filter(|tool| tool.is_declared());
-        let mut names: Vec<&str> = declared.map(|tool| tool.spec().name.as_str()).collect();
+        let mut names: Vec<&str> = self.tool_set.toolbox.declared().map(|spec| spec.name.as_str()).collect();
         names.sort_unstable();
         Outcome::failed(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")))
     }

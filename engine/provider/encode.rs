@@ -51,6 +51,8 @@ impl Tuning {
 pub struct Preamble {
     pub(crate) system: String,
     pub(crate) tools: Arc<[Spec]>,
+    /// What a reply may call: `tools`, and any that are not declared.
+    callable: Arc<[Spec]>,
     tuning: Tuning,
     bytes: usize,
     heads: Mutex<Vec<(u64, Bytes)>>,
@@ -61,7 +63,12 @@ impl Preamble {
         let sizes =
             tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
         let bytes = system.len() + sizes.sum::<usize>();
-        Self { system, tools: tools.into(), tuning, bytes, heads: Mutex::default() }
+        let tools: Arc<[Spec]> = tools.into();
+        Self { system, callable: Arc::clone(&tools), tools, tuning, bytes, heads: Mutex::default() }
+    }
+
+    pub fn with_callable(self, callable: Vec<Spec>) -> Self {
+        Self { callable: callable.into(), ..self }
     }
 
     /// Roughly how much of a request this is.
@@ -105,7 +112,7 @@ const CLOSE: &str = "]}";
 pub struct RequestBody {
     pub pieces: Vec<Bytes>,
     pub has_images: bool,
-    /// The tools that it offers.
+    /// The tools that its reply may call.
     pub tools: Arc<[Spec]>,
     /// Names the conversation to the provider, which sends its requests to where they are cached.
     pub cache_key: Option<Arc<str>>,
@@ -168,7 +175,7 @@ impl RequestEncoder {
             pieces[1] = pieces[1].slice(1..);
         }
         let cache_key = self.cache_key.clone();
-        RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.tools), cache_key }
+        RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.callable), cache_key }
     }
 
     fn restart(&mut self, version: (u64, u64), entries: &[ModelMessage]) {
