@@ -74,8 +74,8 @@ impl ActorHost<'_> {
             TurnEffect::Request { ticket, resources } => {
                 let setup = setup_of(resources);
                 let model = setup.model.clone().expect("only a shell command runs without a model");
-                let body = work.encoder.body(&model, &setup.tool_set.preamble, state.view.epoch, state.entries());
-                work.last_request = Some((Arc::clone(&model), Arc::clone(&setup.tool_set.preamble)));
+                let body = work.encoder.body(&model, &setup.preamble, state.view.epoch, state.entries());
+                work.last_request = Some((Arc::clone(&model), Arc::clone(&setup.preamble)));
                 self.request(state, ticket, (model, body));
             }
             TurnEffect::Summarise { ticket, resources, source } => {

@@ -1,5 +1,7 @@
 //! What a turn runs with: its project, agent, model, tools and system prompt.
 
+mod prefix;
+mod side_requests;
 mod tool_set;
 
 use std::path::PathBuf;
@@ -7,17 +9,17 @@ use std::sync::{Arc, Mutex};
 
 use actix::Addr;
 use tidecode_config::{Config, Paths};
-use tidecode_core::model::{ModelKey, ModelMessage};
+use tidecode_core::model::ModelKey;
 use tidecode_core::permission::{self, Permission};
 use tidecode_core::session::machine::{CompactionRules, ModelLimits, TurnConfig};
 use tidecode_core::session::{
-    Attachment, Content, Failure, FailureKind, MessageId, PromptKind, PromptOptions, SessionId, Settings, SizeLimits,
-    State, Unloaded, UserName,
+    Attachment, Failure, FailureKind, MessageId, PromptKind, PromptOptions, SessionId, Settings, SizeLimits, State,
+    Unloaded, UserName,
 };
 use tidecode_core::tool::{self, Detail, Outcome};
 use tidecode_exec::Jobs;
 use tidecode_extension::{Agent, Project};
-use tidecode_provider::{Model, Preamble, Quirk, RequestBody, RequestEncoder, Tuning};
+use tidecode_provider::{Model, Preamble, Quirk};
 use tidecode_tools::Tool;
 use tokio_util::sync::CancellationToken;
 
@@ -31,14 +33,11 @@ use crate::provider::ModelUser;
 use crate::sessions::Sessions;
 use crate::workspace::{check_directory, tell_worktree_gaps};
 use crate::{Error, Providers, Roster};
+use prefix::{PastPrefix, Prefix};
+pub use side_requests::{SUMMARISER, TITLER};
 pub use tool_set::ToolSets;
 use tool_set::{ToolSet, ToolSetKey};
 
-/// The hidden agents that write summaries and titles.
-pub const SUMMARISER: &str = "compaction";
-pub const TITLER: &str = "title";
-const SUMMARY_REQUEST: &str =
-    "Write a summary of this session so far, to replace its older messages. Call no tool, and do no more of the work.";
 const STEPS_MAX: u32 = 200;
 
 /// Works out what turns run with.
@@ -67,6 +66,8 @@ pub struct TurnResources {
     /// The model that the user chose for titles and summaries.
     pub small_model: Option<Arc<Model>>,
     pub tool_set: Arc<ToolSet>,
+    /// That of the tool set, or an earlier one that the provider has cached.
+    pub preamble: Arc<Preamble>,
     pub hooks: Option<Hooks>,
     _plugins: PluginLease,
     /// The subdirectories' instructions that this turn has given the model, so that parallel calls do not repeat them.
@@ -88,6 +89,7 @@ pub struct TurnRequest {
     is_first_turn: bool,
     references: Option<References>,
     attached: Vec<Attachment>,
+    past_prefix: PastPrefix,
 }
 
 impl TurnRequest {
@@ -106,6 +108,7 @@ impl TurnRequest {
         let attached = cited.filter_map(|id| state.files.attachment(id).cloned()).collect();
         Some(Self {
             attached,
+            past_prefix: PastPrefix::of(state),
             user: state.summary.user.clone(),
             unloaded: state.unloaded_for_turn(),
             session: state.summary.id.clone(),
@@ -189,6 +192,8 @@ impl Preparer {
             plugins,
         };
         let tool_set = loaded.tool_sets.get(cache_key, |cache_key| ToolSet::new(self, project, agent, cache_key));
+        let limits = model.as_deref().map(limits_of);
+        let Prefix { preamble, change } = request.past_prefix.next(project, &tool_set, limits.as_ref());
         let setup = Arc::new(TurnResources {
             services: Arc::clone(&self.calls),
             project: Arc::clone(project),
@@ -196,6 +201,7 @@ impl Preparer {
             model: model.clone(),
             small_model: small_model.clone(),
             tool_set: Arc::clone(&tool_set),
+            preamble,
             hooks,
             _plugins: lease,
             told: Mutex::default(),
@@ -204,28 +210,17 @@ impl Preparer {
             resources: setup.clone(),
             wholes: self.sessions.storage.wholes(&session, request.unloaded).await.map_err(unusable)?,
             agent: agent.name.clone(),
-            model: model.as_ref().map(|it| ModelLimits {
-                key: it.key.clone(),
-                context: it.context,
-                output: it.output,
-                rates: it.rates(),
-                cache_lifetime_ms: it.cache_lifetime_ms,
-            }),
+            model: limits,
             fallback_index,
             has_fallback: fallback_index < fallbacks.len(),
             summariser_context: small_model.as_ref().map(|model| model.context),
-            preamble_bytes: tool_set.preamble.bytes(),
+            preamble_bytes: setup.preamble.bytes(),
+            preamble_change: change,
             tools: Arc::clone(&tool_set.traits),
             max_steps: options.max_steps.filter(|steps| *steps > 0).or(agent.steps).unwrap_or(STEPS_MAX),
             repeats_max: config.experimental.doom_loop_threshold as usize,
             sizes: self.sizes,
-            compaction: CompactionRules {
-                auto: config.compaction.auto,
-                mask: config.compaction.mask_observations,
-                keep_history: config.compaction.keep_history,
-                keep_tokens: config.compaction.preserve_recent_tokens,
-                max_messages: config.compaction.max_messages,
-            },
+            compaction: compaction_rules(config),
             notes: self.sessions.storage.present(request.attached).await.map_err(unusable)?,
             warnings,
         };
@@ -299,31 +294,6 @@ impl Preparer {
 }
 
 impl TurnResources {
-    /// A request that gives `text` to one of the hidden agents, with no tools and no history.
-    pub fn side_request(&self, agent: &str, text: String) -> Result<(Arc<Model>, RequestBody), String> {
-        let model = self.small_model.as_ref().or(self.model.as_ref()).ok_or("there is no model")?;
-        let system = self.project.system_prompt(self.project.agent(Some(agent), false)?, model.context);
-        // The user's limit may be meant for short answers, so it applies only if the model's own is unknown.
-        let max_tokens = self.project.config.max_tokens.filter(|_| !model.is_output_known);
-        let preamble = Arc::new(Preamble::new(system, Vec::new(), Tuning { max_tokens, ..Tuning::default() }));
-        let entry = ModelMessage::User { content: &[Content::Text { text }], images: false };
-        Ok((Arc::clone(model), RequestEncoder::default().body(model, &preamble, 0, [entry].into_iter())))
-    }
-
-    /// The session's next request with a last message that asks for a summary, to which `more` is added.
-    pub fn summary_request(
-        &self,
-        state: &State,
-        mut encoder: RequestEncoder,
-        more: &str,
-    ) -> Result<(Arc<Model>, RequestBody), String> {
-        let model = self.model.as_ref().ok_or("there is no model")?;
-        let task = self.project.system_prompt(self.project.agent(Some(SUMMARISER), false)?, model.context);
-        let content = [Content::Note { text: format!("{SUMMARY_REQUEST}\n\n{task}\n\n{more}") }];
-        let entries = state.entries().chain([ModelMessage::User { content: &content, images: false }]);
-        Ok((Arc::clone(model), encoder.body(model, &self.tool_set.preamble, state.view.epoch, entries)))
-    }
-
     /// The outcome of a call to a tool that was not offered.
     pub fn no_such_tool(&self, name: &str) -> Outcome {
         let agent = self.project.agent(Some(&self.tool_set.cache_key.agent), self.tool_set.cache_key.safe_mode);
@@ -341,6 +311,26 @@ impl TurnResources {
         let mut names: Vec<&str> = self.tool_set.toolbox.declared().map(|spec| spec.name.as_str()).collect();
         names.sort_unstable();
         Outcome::failed(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")))
+    }
+}
+
+fn limits_of(model: &Model) -> ModelLimits {
+    ModelLimits {
+        key: model.key.clone(),
+        context: model.context,
+        output: model.output,
+        rates: model.rates(),
+        cache_lifetime_ms: model.cache_lifetime_ms,
+    }
+}
+
+fn compaction_rules(Config { compaction, .. }: &Config) -> CompactionRules {
+    CompactionRules {
+        auto: compaction.auto,
+        mask: compaction.mask_observations,
+        keep_history: compaction.keep_history,
+        keep_tokens: compaction.preserve_recent_tokens,
+        max_messages: compaction.max_messages,
     }
 }
 

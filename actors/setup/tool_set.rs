@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use tidecode_core::model::Effort;
 use tidecode_core::permission;
+use tidecode_core::session::PreambleRecipe;
 use tidecode_core::tool::{Spec, Traits};
 use tidecode_extension::{Agent, Project};
 use tidecode_provider::{Preamble, Tuning};
 use tidecode_sys::sync::lock;
 use tidecode_tools::{self as tools, Environment, Tool, Toolbox};
 
-use super::Preparer;
+use super::{Preparer, prefix};
 use crate::extension::PluginSet;
 use crate::{mcp, web};
 
@@ -23,7 +24,10 @@ const TOOL_SETS_MAX: usize = 16;
 pub struct ToolSet {
     pub(super) cache_key: ToolSetKey,
     pub toolbox: Toolbox,
-    pub preamble: Arc<Preamble>,
+    pub(super) preamble: Arc<Preamble>,
+    pub(super) recipe: Arc<PreambleRecipe>,
+    /// Whether offered or not, since an earlier request may have declared any of them.
+    pub(super) built_in: Vec<Spec>,
     pub traits: Arc<HashMap<String, Traits>>,
     /// The tools that are not offered, since the rules deny every call.
     pub denied: Vec<Spec>,
@@ -42,6 +46,14 @@ pub(super) struct ToolSetKey {
     pub safe_mode: bool,
     pub plugins: PluginSet,
     pub mcp: mcp::Tools,
+}
+
+impl ToolSetKey {
+    pub fn system_prompt(&self, project: &Project, agent: &Agent, mcp_text: &str) -> String {
+        let mut system = project.system_prompt(agent, self.context) + mcp_text;
+        system.extend(self.system.iter().flat_map(|extra| ["\n\n", extra]));
+        system
+    }
 }
 
 /// The tool sets lately made for one project, newest last.
@@ -87,15 +99,17 @@ impl ToolSet {
             toolbox.add(tool);
         }
         toolbox.add(project.task_tool(cache_key.safe_mode, cache_key.context <= SMALL_CONTEXT_TOKENS));
+        let built_in = toolbox.tools().map(|tool| tool.spec()).filter(|spec| spec.accepts.is_some()).cloned().collect();
         let is_denied =
             |spec: &Spec| permission::forbids(&config.permission, &agent.permission, &spec.name, spec.permission);
         let denied = toolbox.tools().map(|tool| tool.spec()).filter(|spec| is_denied(spec)).cloned().collect();
         toolbox.retain(|spec| cache_key.switches.get(&spec.name) != Some(&false) && !is_denied(spec));
         cache_key.mcp.fit_budget(&mut toolbox, config.mcp_tool_budget, cache_key.context);
 
-        let mut system = project.system_prompt(agent, cache_key.context);
-        system += &cache_key.mcp.instructions(&toolbox);
-        system.extend(cache_key.system.iter().flat_map(|extra| ["\n\n", extra]));
+        let mcp_text = cache_key.mcp.instructions(&toolbox);
+        let system = cache_key.system_prompt(project, agent, &mcp_text);
+        let tools = toolbox.declared().map(prefix::declaration).collect();
+        let recipe = Arc::new(PreambleRecipe { agent: agent.name.clone(), tools, mcp_text });
         let tuning = Tuning {
             effort: cache_key.effort,
             temperature: agent.temperature.or(config.temperature),
@@ -109,6 +123,6 @@ impl ToolSet {
         let traits = Arc::new(toolbox.tools().map(traits).collect());
         let declared = toolbox.declared().cloned().collect();
         let preamble = Arc::new(Preamble::new(system, declared, tuning).with_callable(toolbox.specs()));
-        Self { cache_key, toolbox, preamble, traits, denied }
+        Self { cache_key, toolbox, preamble, recipe, built_in, traits, denied }
     }
 }

@@ -16,10 +16,17 @@ You are tidecode, a coding agent.
 - Old tool results get replaced by notes, so state in your replies what you will need later.
 - Be brief, in Markdown. Cite code as path:line. End with what changed and what is left.";
 
+impl Agent {
+    /// What its system prompt starts with.
+    pub fn opening(&self) -> &str {
+        self.prompt.as_deref().unwrap_or(OPENING)
+    }
+}
+
 impl Project {
     /// The same bytes for as long as the project's files stay the same.
     pub fn system_prompt(&self, agent: &Agent, context_tokens: u64) -> String {
-        let opening = agent.prompt.as_deref().unwrap_or(OPENING);
+        let opening = agent.opening();
         if agent.internal {
             return opening.to_owned();
         }

@@ -76,6 +76,11 @@ impl Preamble {
         self.bytes
     }
 
+    /// The same with another system prompt and other declarations.
+    pub fn with_texts(&self, system: String, tools: Vec<Spec>) -> Self {
+        Self { callable: Arc::clone(&self.callable), ..Self::new(system, tools, self.tuning) }
+    }
+
     /// The same for a request that only renews the cache. `None` if a lower limit on the reply would change how the
     /// model is asked to reason, which is part of what is cached.
     pub fn for_refresh(&self, model: &Model) -> Option<Self> {

@@ -5,6 +5,7 @@ mod carried;
 mod compaction;
 mod keep_alive;
 mod masking;
+mod prefix;
 
 use serde_json::{Value, json};
 

@@ -302,6 +302,20 @@ impl Hostile {
         Failure { kind, message: self.text(), status: self.maybe(|it| it.0.u16(..)) }
     }
 
+    fn step_started(&mut self) -> Event {
+        let preamble = self.maybe(Self::recipe_change);
+        Event::StepStarted { message_id: self.id(), model: self.model(), iteration: self.small(), preamble }
+    }
+
+    fn recipe_change(&mut self) -> RecipeChange {
+        let tool = |it: &mut Self| match it.flag() {
+            true => DeclaredTool::BuiltIn(it.text()),
+            false => DeclaredTool::Other { name: it.text(), description: it.text(), parameters: it.text() },
+        };
+        let recipe = PreambleRecipe { agent: self.text(), tools: self.some(tool), mcp_text: self.text() };
+        RecipeChange { recipe: recipe.into(), is_by_note: self.flag() }
+    }
+
     fn compaction(&mut self) -> Compaction {
         Compaction {
             message_id: self.id(),
@@ -377,7 +391,7 @@ impl Hostile {
             Event::PromptNoted { message_id: self.id() },
             Event::UserSteered { message_id: self.id(), text: self.text(), notes: self.contents() },
             Event::NoteAdded { message_id: self.id(), text: self.text() },
-            Event::StepStarted { message_id: self.id(), model: self.model(), iteration: self.small() },
+            self.step_started(),
             Event::TextDelta { text: self.text() },
             Event::TextDelta { text: self.text() },
             Event::ReasoningDelta { text: self.text() },

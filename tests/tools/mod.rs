@@ -5,7 +5,7 @@ mod characters;
 mod declarations;
 mod editing;
 mod leads;
-mod mcp_client;
+pub mod mcp_client;
 mod mcp_offers;
 mod mcp_on_demand;
 mod mcp_server;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::prompt::is_default;
 use super::{
     Answer, Ask, AskId, Attachment, BlobId, CallId, Content, Failure, MessageId, Millis, PathChange, ProcessId, Prompt,
-    Publication, Relocation, Seq, SessionId, Settings, Todo, UserName,
+    Publication, RecipeChange, Relocation, Seq, SessionId, Settings, Todo, UserName,
 };
 use crate::model::{Finish, ModelKey, Usage};
 use crate::tool::{Label, Outcome};
@@ -90,6 +90,8 @@ pub enum Event {
         message_id: MessageId,
         model: ModelKey,
         iteration: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        preamble: Option<RecipeChange>,
     },
 
     TextDelta {

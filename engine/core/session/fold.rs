@@ -148,7 +148,7 @@ impl State {
                 kind: PromptKind::NoReply,
                 in_blobs: Vec::new(),
             })),
-            Event::StepStarted { message_id, model, iteration } => {
+            Event::StepStarted { message_id, model, iteration, preamble } => {
                 turn.steps = *iteration;
                 turn.step = Some(self.messages.len());
                 turn.model = model.clone();
@@ -161,6 +161,9 @@ impl State {
                     span: self.seq..self.seq,
                     ..Step::default()
                 }));
+                if let Some(change) = preamble {
+                    self.note_side_effect(SideEffect::Recipe(change.clone()));
+                }
             }
             Event::ReasoningSigned { thought_signature } => {
                 self.extend(time, "", Part::Reasoning);

@@ -16,6 +16,7 @@ pub mod machine;
 mod masking;
 mod notes;
 pub mod ownership;
+mod preamble_recipe;
 mod prompt;
 mod reference;
 mod relocation;
@@ -37,6 +38,7 @@ pub use fanout::{AnyProjection, Batch, Frame, Projection, ProjectionKind, Record
 pub use files::*;
 pub use fork::fork;
 pub use id::*;
+pub use preamble_recipe::{DeclaredTool, PreambleRecipe, RecipeChange};
 pub use prompt::*;
 pub use reference::Reference;
 pub use relocation::Relocation;

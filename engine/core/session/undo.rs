@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::machine::title_from;
-use super::{Event, Message, MessageId, PromptKind, Settings, State, Todo, typed_text};
+use super::{Event, Message, MessageId, PromptKind, RecipeChange, Settings, State, Todo, typed_text};
 
 /// Something that a message did to its session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,7 @@ pub(super) enum SideEffect {
     Mode(Box<ModeSwitch>),
     /// The model was told that plan mode is over.
     LeftPlanMode,
+    Recipe(RecipeChange),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,7 +94,7 @@ impl State {
     pub(super) fn todos_at(&self, not_undone: usize) -> Option<Vec<Todo>> {
         let latest = self.side_effects_of(0, not_undone).rev().find_map(|effect| match effect {
             SideEffect::Todos(todos) => Some(todos.clone()),
-            SideEffect::Mode(_) | SideEffect::LeftPlanMode => None,
+            SideEffect::Mode(_) | SideEffect::LeftPlanMode | SideEffect::Recipe(_) => None,
         });
         Some(latest.unwrap_or_default()).filter(|todos| *todos != self.todos)
     }

@@ -36,6 +36,7 @@ pub fn turn_config() -> Box<TurnConfig> {
         has_fallback: false,
         summariser_context: None,
         preamble_bytes: 0,
+        preamble_change: None,
         tools: Arc::new(TOOLS.map(|name| (name.to_owned(), Traits { class: Class::Effect, label: None })).into()),
         max_steps: 10,
         repeats_max: 3,

@@ -7,7 +7,7 @@ use super::window::{Results, WINDOW_TOKENS, calls, needed_calls};
 use super::{CompactionRules, ModelLimits, Tick};
 use crate::model::ModelMessage;
 use crate::session::view::{BYTES_PER_TOKEN, result_tokens, tokens};
-use crate::session::{CallId, Event, Millis};
+use crate::session::{CallId, Event};
 
 const RESERVE_TOKENS: u64 = 20_000;
 const RESERVE_TOKENS_MIN: u64 = 2_048;
@@ -26,8 +26,6 @@ const SUMMED_WINDOWS_MIN: u64 = 2;
 /// A change waits until keeping things has cost this many times its price, since the session may end at any step.
 const PAYBACK: f64 = 2.0;
 const WIDENING: u64 = 3;
-/// No provider is expected to keep a cache for longer.
-const CACHE_LIFETIME_MS_MAX: Millis = 60 * 60 * 1000;
 
 /// What masking everything before the window would do.
 struct Masking {
@@ -225,9 +223,8 @@ impl Tick<'_> {
     fn is_cache_cold(&self) -> bool {
         let refreshed = self.work.keep_alive.as_ref().map_or(0, |keep_alive| keep_alive.used);
         let is_warm = |model: &ModelLimits| {
-            let lifetime = model.cache_lifetime_ms.unwrap_or(CACHE_LIFETIME_MS_MAX);
             let latest = self.state.steps().rev().find(|step| step.model == model.key && step.finish.is_some());
-            latest.is_some_and(|step| self.now.saturating_sub(step.started.max(refreshed)) < lifetime)
+            latest.is_some_and(|step| model.may_have_cached(step.started.max(refreshed), self.now))
         };
         self.work.has_restored || !self.model().is_some_and(is_warm)
     }

@@ -11,7 +11,7 @@ use crate::model::{ModelKey, StreamEvent, Usage};
 use crate::permission::{Approval, Rule};
 use crate::session::{
     Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, Millis, PathChange, ProcessId, Publication,
-    Question, Record, SessionAction, SessionId, SizeLimits, State, Wholes,
+    Question, RecipeChange, Record, SessionAction, SessionId, SizeLimits, State, Wholes,
 };
 use crate::tool::{Outcome, Progress, Traits};
 
@@ -214,6 +214,8 @@ pub struct TurnConfig {
     pub summariser_context: Option<u64>,
     /// The size of the system prompt and the tools.
     pub preamble_bytes: usize,
+    /// Recorded with the next request. Its note, if any, comes before that.
+    pub preamble_change: Option<(RecipeChange, Option<String>)>,
     pub tools: Arc<HashMap<String, Traits>>,
     pub max_steps: u32,
     /// This many repeats bring a warning, and two more end the turn.
@@ -241,6 +243,14 @@ pub struct ModelLimits {
     pub rates: Rates,
     /// How long the provider keeps a prompt cached after its last use, if that is known.
     pub cache_lifetime_ms: Option<Millis>,
+}
+
+impl ModelLimits {
+    /// Whether the provider may still have a prompt that was last `used` then.
+    pub fn may_have_cached(&self, used: Millis, now: Millis) -> bool {
+        const UNKNOWN_LIFETIME_MS: Millis = 60 * 60 * 1000;
+        now.saturating_sub(used) < self.cache_lifetime_ms.unwrap_or(UNKNOWN_LIFETIME_MS)
+    }
 }
 
 /// What a token costs in a request below any dearer tier, in US dollars.

@@ -1,4 +1,4 @@
-//! Recovery's rules on time.
+//! The rules on time: recovery's, and those for keeping a cache alive.
 
 use super::*;
 use crate::model::{Finish, StreamEvent, Usage};
@@ -75,4 +75,54 @@ fn an_ask_waits_however_long_the_server_was_away() {
         TurnInput::Call("call".into(), CallUpdate::Action(plan)),
     ];
     assert_eq!(check(inputs, 10_000 * MINUTE), (Some("first".into()), None));
+}
+
+/// The times at which a turn that waits for ever refreshes a cache of five minutes, if each timer is `late`.
+fn refresh_times(late: Millis, refresh: impl Fn() -> CacheRefresh) -> Vec<Millis> {
+    let mut config = turn_config();
+    let model = config.model.as_mut().unwrap();
+    model.cache_lifetime_ms = Some(5 * MINUTE);
+    model.rates = Rates { cached: 0.5e-6, uncached: 6.25e-6, output: 25e-6, ..Rates::default() };
+    let usage = Usage { cache_creation_input_tokens: 50_000, ..Usage::default() };
+    let reply = vec![
+        StreamEvent::CallStarted { id: "call".into(), name: "free".into() },
+        StreamEvent::Finished { finish: Finish::ToolCalls, usage, cost: 0.0 },
+    ];
+    let mut machine = server("old");
+    let mut output = Output::default();
+    for input in
+        [prompt("first"), TurnInput::Prepared(1, Ok(config)), TurnInput::Stream(1, StreamUpdate::Events(reply))]
+    {
+        machine.handle(input, 0, &mut output).unwrap();
+    }
+    let mut now = 0;
+    let mut times = Vec::new();
+    while let Some(effect) = output.effects.pop() {
+        let input = match effect {
+            TurnEffect::WakeForCache { ticket, after_ms } => {
+                now += after_ms + late;
+                TurnInput::CacheDue(ticket)
+            }
+            TurnEffect::RefreshCache(ticket) => {
+                times.push(now);
+                TurnInput::CacheRefreshed(ticket, refresh())
+            }
+            _ => continue,
+        };
+        machine.handle(input, now, &mut output).unwrap();
+    }
+    times
+}
+
+#[test]
+fn a_cache_is_refreshed_until_that_has_cost_as_much_as_losing_it() {
+    assert_eq!(refresh_times(0, || CacheRefresh::Uncounted), Vec::from_iter((1..=11).map(|count| count * 270_000)));
+}
+
+#[test]
+fn refreshing_stops_after_a_failure_a_miss_or_the_caches_end() {
+    let missed = Usage { cache_creation_input_tokens: 50_000, ..Usage::default() };
+    assert_eq!(refresh_times(0, || CacheRefresh::Failed), [270_000]);
+    assert_eq!(refresh_times(0, || CacheRefresh::Counted(missed, 0.3)), [270_000]);
+    assert!(refresh_times(MINUTE, || CacheRefresh::Uncounted).is_empty());
 }

@@ -4,8 +4,8 @@ use super::{InFlight, ModelLimits, PendingRequest, Tick, TurnConfig, TurnEffect}
 use crate::model::{Finish, ModelKey, Usage};
 use crate::permission::Mode;
 use crate::session::{
-    Content, Event, Failure, FailureKind, Message, MessageId, PLAN_AGENT, Prompt, PromptKind, Reference, Turn, notes,
-    typed_text,
+    Content, Event, Failure, FailureKind, Message, MessageId, PLAN_AGENT, Prompt, PromptKind, RecipeChange, Reference,
+    Turn, notes, typed_text,
 };
 
 impl Tick<'_> {
@@ -187,7 +187,12 @@ impl Tick<'_> {
             return;
         }
         let model = self.model().map(|model| model.key.clone()).unwrap_or_default();
-        self.start_step(model);
+        let change = self.work.turn_config.as_mut().and_then(|turn_config| turn_config.preamble_change.take());
+        let (preamble, note) = change.unzip();
+        if let Some(text) = note.flatten() {
+            self.emit(Event::NoteAdded { message_id: self.message_id(), text });
+        }
+        self.start_step(model, preamble);
         self.request(PendingRequest::Reply { bytes: 0, held: Vec::new() }, None);
     }
 
@@ -195,9 +200,9 @@ impl Tick<'_> {
         self.work.turn_config.as_ref()?.model.as_ref()
     }
 
-    fn start_step(&mut self, model: ModelKey) {
+    fn start_step(&mut self, model: ModelKey, preamble: Option<RecipeChange>) {
         let iteration = self.state.turn.as_ref().map_or(0, |turn| turn.steps) + 1;
-        self.emit(Event::StepStarted { message_id: self.message_id(), model, iteration });
+        self.emit(Event::StepStarted { message_id: self.message_id(), model, iteration, preamble });
     }
 
     /// Stands in for a reply that calls `bash` with the user's command.
@@ -224,7 +229,7 @@ impl Tick<'_> {
     }
 
     fn start_call_step(&mut self, tool: &str, arguments: String) {
-        self.start_step(ModelKey::default());
+        self.start_step(ModelKey::default(), None);
         let call_id = self.call_id(String::new());
         self.emit(Event::ToolCallStarted { call_id: call_id.clone(), tool: tool.into(), label: None });
         self.emit(Event::ToolCallArgsDelta { call_id, arguments, thought_signature: None, mcp_call: None });
@@ -262,7 +267,7 @@ impl Tick<'_> {
         }
         // A turn's failure shows on its last step, so it needs one.
         if turn.step.is_none() && turn.options.kind != PromptKind::Compact {
-            self.start_step(turn.model.clone());
+            self.start_step(turn.model.clone(), None);
         }
         self.close_step(&failure);
         let (usage, cost) = self.state.turn.as_ref().map(|turn| (turn.usage, turn.cost)).unwrap_or_default();
