@@ -19,6 +19,7 @@ fn after_ten_summaries_of_nonsense_the_request_has_the_instructions_and_every_ch
         calls.push(None);
     }
     let sandbox = worker(0, calls);
+    sandbox.shell("git init -q").success();
     sandbox.configure(json!({"compaction": {"preserve_recent_tokens": 1}}));
     let long = format!("{} NEVER PUSH {}", "word ".repeat(2_000), "word ".repeat(2_000));
     let prompts: Vec<_> =

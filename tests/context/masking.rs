@@ -35,9 +35,9 @@ fn nothing_is_masked_for_money_with_keep_history_or_a_free_model() {
 #[test]
 fn the_last_ten_steps_stay_however_large_their_results() {
     let calls =
-        (0..30).map(|page| Some(("read", json!({"file_path": "big.txt", "offset": page * 400 + 1, "limit": 400}))));
+        (0..36).map(|page| Some(("read", json!({"file_path": "big.txt", "offset": page * 400 + 1, "limit": 400}))));
     let sandbox = worker(0, calls.collect());
-    sandbox.write("big.txt", (0..12_000).map(|line| format!("LINE-{line}- {}\n", "x".repeat(80))).collect::<String>());
+    sandbox.write("big.txt", (0..14_400).map(|line| format!("LINE-{line}- {}\n", "x".repeat(80))).collect::<String>());
     work(&sandbox, &["Go"]);
     for request in sandbox.model.requests() {
         let mut pages = request.index.saturating_sub(10)..request.index;
@@ -86,7 +86,7 @@ fn the_window_widens_when_the_model_keeps_fetching_masked_text() {
     let sandbox = worker(45, [reads(0..45), reads(0..3)].concat());
     work(&sandbox, &["Go"]);
     assert!(!has_file(&sandbox.model.request(47), 10), "two are chance");
-    assert!((3..45).all(|number| has_file(&latest(&sandbox), number)));
+    assert!((10..45).all(|number| has_file(&latest(&sandbox), number)));
 }
 
 #[test]

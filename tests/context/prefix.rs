@@ -96,7 +96,7 @@ fn a_note_that_is_undone_is_given_again() {
 
 #[test]
 fn mcp_servers_that_come_and_go_keep_the_prefix() {
-    let server = json!({"type": "local", "command": ["sh", crate::tools::mcp_client::SCRIPT]});
+    let server = crate::tools::mcp_client::server(&[]);
     let sandbox = worker(0, Vec::new());
     sandbox.configure(json!({"mcp": {"first": server}}));
     work(&sandbox, &["One"]);
