@@ -42,7 +42,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// It counts tokens as a provider would, so that the session is compacted now and then, as a real one is.
 fn answer(request: &Request) -> Reply {
-    let end = String::from_utf8_lossy(&request.body[request.body.len().saturating_sub(200)..]);
+    let end = String::from_utf8_lossy(&request.body[request.body.len().saturating_sub(400)..]);
     let reply = if end.contains(PROMPT) && request.contains("old_string") {
         Reply::call("read", json!({ "file_path": "notes.txt" }))
     } else {

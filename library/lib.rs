@@ -16,7 +16,8 @@ pub use tidecode_actors::{Builder, Deltas, Engine, Error, NewSession, ProcessRol
 pub use tidecode_config::Paths;
 pub use tidecode_core::permission::{Approval, Mode};
 pub use tidecode_core::session::{
-    Answer, Ask, Content, Event, MessageId, Prompt, PromptOptions, Record, Records, Scope, SessionId, Settings, Subject,
+    Answer, Ask, Content, Event, MessageId, Prompt, PromptOptions, Record, Records, Refuser, Scope, SessionId,
+    Settings, Subject,
 };
 pub use tidecode_core::tool::{Outcome, Status};
 use tidecode_sys::Generate;

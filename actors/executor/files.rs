@@ -1,11 +1,11 @@
-//! Recording what a call did to files: for undo, and as outputs. Also keeps a truncated command's full output.
+//! Recording what a call did to files: for undo, and as outputs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tidecode_core::permission::{Intent, Need, Permission, ReadFilter};
 use tidecode_core::session::machine::{CallUpdate, FilesUpdate};
-use tidecode_core::session::{Blobs, MessageId, Millis, PathChange, Producer, SessionId, State, Step, changes_of};
+use tidecode_core::session::{MessageId, Millis, PathChange, Producer, SessionId, State, Step, changes_of};
 use tidecode_core::tool::{Class, Detail, Outcome, add_note};
 use tidecode_permission::line_paths;
 use tidecode_store as store;
@@ -144,22 +144,6 @@ impl CallContext {
             Ok(FilesUpdate { changes: files, uncovered, publications: found.publications, warnings })
         };
         self.report_files(recorded.await);
-    }
-
-    /// Stores the output of a command that was cut for the model, and names it in the outcome.
-    pub(super) async fn keep_whole(&self, outcome: &mut Outcome) {
-        let (Some(whole), Some(Detail::Command { blob, .. })) = (outcome.whole.take(), &mut outcome.detail) else {
-            return;
-        };
-        let hash = move || {
-            let mut blobs = Blobs::default();
-            (blobs.add(whole.into_bytes()), blobs)
-        };
-        let stored = async {
-            let (id, blobs) = blocking(hash).await?;
-            self.services.sessions.storage.put_blobs(&self.context.session, blobs).await.map(|()| id)
-        };
-        *blob = stored.await.inspect_err(|error| tracing::warn!("a command's whole output is not kept: {error}")).ok();
     }
 
     /// Makes what a subagent's turn did to files a part of this call, so that undo covers it.

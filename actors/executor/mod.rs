@@ -4,6 +4,7 @@ mod extend;
 mod files;
 mod questions;
 mod rights;
+mod saved;
 mod subagent;
 
 use std::sync::Arc;
@@ -244,7 +245,7 @@ impl CallContext {
             outcome = tokio::task::spawn_blocking(|| with_fitting_images(outcome)).await.map_err(|_| crashed())?;
         }
         self.hooks_after(&mut outcome).await;
-        self.keep_whole(&mut outcome).await;
+        self.save_whole(&mut outcome).await;
         self.add_instructions(&mut outcome, &readable);
         self.finish_recording(recording, &mut outcome).await;
         // The call has run, so its own outcome stands even if the turn ends here.
@@ -269,6 +270,9 @@ impl CallContext {
         let toolbox = &self.setup.tool_set.toolbox;
         let tool = toolbox.get(&self.tool).cloned().ok_or_else(|| self.setup.no_such_tool(&self.tool))?;
         self.tool.clone_from(&tool.spec().name);
+        if tool.class() == Class::ReadOnly {
+            self.open_saved_outputs().await;
+        }
         let arguments =
             if self.setup.hooks.is_some() { self.arguments.clone() } else { std::mem::take(&mut self.arguments) };
         let class = tool.class();

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tidecode_config::{Hook, Paths};
 use tidecode_core::permission::{Intent, Permission};
-use tidecode_core::tool::{Class, Outcome, Spec};
+use tidecode_core::tool::{Class, Outcome, Spec, Status};
 use tidecode_exec::OutputLimits;
 use tidecode_extension::{Project, plugin};
 use tidecode_sys::process::ProcessCommand;
@@ -142,10 +142,11 @@ impl Tool for PluginTool {
             let answer = answer.map_err(|cause| limits.clip(&format!("Plugin {}: {cause}", plugin.name)))?;
             let output = match &answer["content"] {
                 Value::Null => "[no output]".to_owned(),
-                Value::String(text) => limits.clip(text),
-                other => limits.clip(&other.to_string()),
+                Value::String(text) => text.clone(),
+                other => other.to_string(),
             };
-            if answer["isError"] == true { Err(output) } else { Ok(Outcome::completed(output)) }
+            let status = if answer["isError"] == true { Status::Failed } else { Status::Completed };
+            Ok(Outcome { status, ..limits.outcome(output) })
         });
         Ok(Prepared { intent: Intent::of_use(&spec.name, Permission::Plugin, spec.name.clone(), arguments), job })
     }

@@ -123,7 +123,7 @@ impl Audience {
         let asker = &self.control.as_ref().ok_or_else(nobody)?.asker;
         match asker.ask(questions).await.ok_or_else(nobody)? {
             Answer::Reply { answers } => Ok(answers),
-            Answer::Reject { reason: Some(reason) } => Err(NoAnswer::Cancelled(reason)),
+            Answer::Reject { reason: Some(reason), .. } => Err(NoAnswer::Cancelled(reason)),
             _ => Err(NoAnswer::Declined),
         }
     }

@@ -188,7 +188,7 @@ fn outcome(result: &Value, limits: OutputLimits) -> Outcome {
     let ContentParts { mut texts, images } = parts;
     let structured = result.get("structuredContent").filter(|value| !value.is_null() && !is_repeated(value, &texts));
     texts.extend(structured.map(Value::to_string));
-    let output = if texts.is_empty() { "[no output]".into() } else { limits.clip(&texts.join("\n")) };
+    let output = if texts.is_empty() { "[no output]".into() } else { texts.join("\n") };
     let status = if result["isError"] == true { Status::Failed } else { Status::Completed };
-    Outcome { status, images, ..Outcome::completed(output) }
+    Outcome { status, images, ..limits.outcome(output) }
 }

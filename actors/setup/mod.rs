@@ -1,11 +1,13 @@
 //! What a turn runs with: its project, agent, model, tools and system prompt.
 
+mod environment;
 mod tool_set;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use actix::Addr;
+use futures::future::OptionFuture;
 use tidecode_config::{Config, Paths};
 use tidecode_core::model::{ModelKey, ModelMessage};
 use tidecode_core::permission::{self, Permission};
@@ -16,7 +18,7 @@ use tidecode_core::session::{
 };
 use tidecode_core::tool::{self, Detail, Outcome};
 use tidecode_exec::Jobs;
-use tidecode_extension::{Agent, Project};
+use tidecode_extension::Project;
 use tidecode_provider::{Model, Preamble, Quirk, RequestBody, RequestEncoder, Tuning};
 use tidecode_tools::Tool;
 use tokio_util::sync::CancellationToken;
@@ -31,6 +33,7 @@ use crate::provider::ModelUser;
 use crate::sessions::Sessions;
 use crate::workspace::{check_directory, tell_worktree_gaps};
 use crate::{Error, Providers, Roster};
+use environment::EnvironmentRequest;
 pub use tool_set::ToolSets;
 use tool_set::{ToolSet, ToolSetKey};
 
@@ -86,6 +89,7 @@ pub struct TurnRequest {
     is_first_turn: bool,
     references: Option<References>,
     attached: Vec<Attachment>,
+    environment: Option<EnvironmentRequest>,
 }
 
 impl TurnRequest {
@@ -104,6 +108,7 @@ impl TurnRequest {
         let attached = cited.filter_map(|id| state.files.attachment(id).cloned()).collect();
         Some(Self {
             attached,
+            environment: state.queued(prompt).and_then(|queued| EnvironmentRequest::of(state, &queued.prompt)),
             user: state.summary.user.clone(),
             unloaded: state.unloaded_for_turn(),
             session: state.summary.id.clone(),
@@ -219,6 +224,7 @@ impl Preparer {
             },
             notes: self.sessions.storage.present(request.attached).await.map_err(unusable)?,
             warnings,
+            environment: OptionFuture::from(request.environment.map(|it| it.note(&setup))).await.flatten(),
         };
         if let Some(hooks) = setup.hooks.as_ref().filter(|_| !self.sessions.me.server) {
             hooks.end_with_process();
@@ -305,12 +311,14 @@ impl TurnResources {
     pub fn no_such_tool(&self, name: &str) -> Outcome {
         let agent = self.project.agent(Some(&self.tool_set.cache_key.agent), self.tool_set.cache_key.safe_mode);
         // The tools of a server that is denied are never listed.
-        let is_denied_server = |agent: &Agent| {
-            name.starts_with("mcp__")
-                && permission::forbids(&self.project.config.permission, &agent.permission, name, Permission::Mcp)
-        };
-        if tool::find(self.tool_set.denied.iter(), name).is_some() || agent.is_ok_and(is_denied_server) {
-            return Outcome::stopped(Detail::Denied, format!("Denied: the rules do not allow `{name}` here."));
+        let of_server = name.starts_with("mcp__").then_some((name, Permission::Mcp));
+        let denied = tool::find(self.tool_set.denied.iter(), name).map(|at| &self.tool_set.denied[at]);
+        if let Some((name, kind)) = denied.map(|spec| (spec.name.as_str(), spec.permission)).or(of_server)
+            && let Ok(agent) = agent
+            && let Some(refusal) =
+                permission::refusal_of_tool(&self.project.config.permission, &agent.permission, name, kind)
+        {
+            return Outcome::stopped(Detail::Denied, refusal);
         }
         let mut names: Vec<&str> = self.tool_set.traits.keys().map(String::as_str).collect();
         names.sort_unstable();

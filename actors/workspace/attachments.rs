@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidecode_core::session::{Attachment, AttachmentId, Blobs, Command, Content, SessionId, State};
+use tidecode_core::session::{Attachment, Blobs, Command, Content, SessionId, State};
 use tidecode_tools::Documents;
 use tidecode_workspace::attachments;
 
@@ -57,8 +57,9 @@ impl Storage {
         }
         let storage = self.clone();
         let files = Arc::clone(&state.files.attachments);
-        Some(Arc::new(move |id: &AttachmentId| {
-            let text = files.iter().find(|attachment| attachment.id == *id)?.text.as_ref()?;
+        Some(Arc::new(move |name: &str| {
+            let id = name.strip_prefix(attachments::SCHEME)?.trim();
+            let text = files.iter().find(|attachment| attachment.id.as_str() == id)?.text.as_ref()?;
             Some(storage.read_blob(text))
         }))
     }

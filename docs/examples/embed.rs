@@ -9,7 +9,8 @@ use futures::TryStreamExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tidecode_engine::{
-    Answer, Deltas, Engine, Event, FunctionTool, NewSession, Paths, Records, Scope, Settings, Subject, text_prompt,
+    Answer, Deltas, Engine, Event, FunctionTool, NewSession, Paths, Records, Refuser, Scope, Settings, Subject,
+    text_prompt,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,8 +60,11 @@ async fn run_turn(engine: &Engine, text: String) -> Result<(), Box<dyn Error>> {
         for record in batch.output() {
             if let Some(ask) = record.event.ask() {
                 let is_ours = matches!(&ask.subject, Subject::Approval(approval) if approval.tool == "order");
-                let answer =
-                    if is_ours { Answer::Approve { scope: Scope::Once } } else { Answer::Reject { reason: None } };
+                let answer = if is_ours {
+                    Answer::Approve { scope: Scope::Once }
+                } else {
+                    Answer::Reject { reason: None, by: Refuser::Driver }
+                };
                 engine.answer(&ask.id, answer).await?;
             }
             match &record.event {

@@ -26,7 +26,7 @@ impl Companion {
         let (input, stdin) = io::pipe()?;
         let (stdout, output) = io::pipe()?;
         let (stderr, errors) = io::pipe()?;
-        let stderr = OutputPipe::new(stderr, OutputLimits { bytes: 2 * STDERR_TAIL.bytes, ..STDERR_TAIL })?;
+        let stderr = OutputPipe::new(stderr, 2 * STDERR_TAIL.bytes)?;
         let mut child = Child::spawn(&command.clone().resolved(), [&input, &output, &errors])?;
         child.die_with_parent()?;
         Ok((Self { child, stderr }, pipe::receiver(stdout)?, pipe::sender(stdin)?))

@@ -4,11 +4,14 @@ pub mod backend;
 mod capture;
 mod companion;
 mod jobs;
+mod limits;
 mod run;
 mod running;
+mod screen;
 
-pub use capture::{Capture, OutputLimits};
+pub use capture::{Capture, Captured};
 pub use companion::Companion;
 pub use jobs::{JobPoll, Jobs};
+pub use limits::OutputLimits;
 pub use run::{Asker, CallControl};
 pub use running::{CommandEnd, CommandOutput, Running};

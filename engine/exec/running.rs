@@ -2,25 +2,26 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use tidecode_core::tool::{Progress, add_note};
+use tidecode_core::tool::{Progress, Whole, add_note};
 use tidecode_sys::pipe;
 use tidecode_sys::process::{self, Child, ProcessCommand, Stdio};
 use tidecode_sys::quota::Meter;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{CallControl, Capture, OutputLimits};
+use crate::{CallControl, Capture, Captured, OutputLimits};
 
 const TAIL_EVERY: Duration = Duration::from_millis(300);
 const TAIL: OutputLimits = OutputLimits { lines: 5, bytes: 1024 };
 /// The most that a pipe can hold, and so the most that is read once the command has ended: what it left running
 /// may never stop printing.
 const PIPE_BYTES_MAX: u64 = 1024 * 1024;
+/// How much is rendered before other sessions get the thread.
+const CHUNK_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommandEnd {
@@ -36,23 +37,21 @@ impl From<ExitStatus> for CommandEnd {
     }
 }
 
-/// What a command printed: stdout, then stderr.
+/// What a command printed on both of its streams.
 pub struct CommandOutput {
     pub text: String,
-    pub stdout: Range<usize>,
-    pub stderr: Range<usize>,
-    pub truncated: bool,
+    /// Where the notes in `text` begin.
+    pub printed_bytes: usize,
     /// How many lines were printed, cut ones included.
     pub lines: usize,
-    /// If `text` was cut, the same within the wider limits of what is kept for the user.
-    pub whole: Option<String>,
+    /// Set if `text` is an excerpt.
+    pub whole: Option<Whole>,
 }
 
 /// Dropping it kills the command's process group.
 pub struct Running {
     pub child: Child,
-    stdout: OutputPipe,
-    stderr: OutputPipe,
+    output: OutputPipe,
     limits: OutputLimits,
     /// If its user has limits.
     pub(crate) meter: Option<Meter>,
@@ -78,12 +77,11 @@ impl Running {
         input: &dyn Stdio,
         lifeline: Option<PipeWriter>,
     ) -> io::Result<Self> {
-        let (stdout, out) = io::pipe()?;
-        let (stderr, err) = io::pipe()?;
-        let stdout = OutputPipe::new(stdout, limits.whole())?;
-        let stderr = OutputPipe::new(stderr, limits.whole())?;
-        let child = Child::spawn(command, [input, &out, &err])?;
-        Ok(Self { child, stdout, stderr, limits, meter: None, hidden: Vec::new(), _lifeline: lifeline })
+        // Stdout and stderr share a pipe, since two would not tell which was written first.
+        let (reader, writer) = io::pipe()?;
+        let output = OutputPipe::new(reader, limits.saved_bytes())?;
+        let child = Child::spawn(command, [input, &writer, &writer])?;
+        Ok(Self { child, output, limits, meter: None, hidden: Vec::new(), _lifeline: lifeline })
     }
 
     /// Waits until the command itself exits, whatever it left running. On a timeout or a cancel its group is ended.
@@ -94,21 +92,19 @@ impl Running {
             None => self.child.die_with_parent()?,
         }
         let deadline = Instant::now() + timeout;
-        let mut reported = (0, 0);
+        let mut reported = 0;
         let ending = loop {
             let wake = deadline.min(Instant::now() + TAIL_EVERY);
             tokio::select! {
                 status = self.child.wait() => break status?.into(),
                 () = run.cancel.cancelled() => break CommandEnd::Cancelled,
                 () = sleep_until(wake) => if wake == deadline { break CommandEnd::TimedOut },
-                () = self.stdout.gather() => {}
-                () = self.stderr.gather() => {}
+                () = self.output.gather() => {}
             }
-            let totals = (self.stdout.capture.total(), self.stderr.capture.total());
-            if totals != reported {
-                let latest = if totals.0 == reported.0 { &self.stderr } else { &self.stdout };
-                (run.report)(Progress::Tail(latest.capture.tail(TAIL)));
-                reported = totals;
+            let capture = &self.output.capture;
+            if capture.total() != reported {
+                (run.report)(Progress::Tail(capture.tail(TAIL)));
+                reported = capture.total();
             }
         };
         if !matches!(ending, CommandEnd::Exited(_)) {
@@ -131,7 +127,7 @@ impl Running {
     pub async fn finish_group(&mut self) -> io::Result<CommandEnd> {
         let ending = tokio::select! {
             status = self.child.wait_group() => status?.into(),
-            _ = async { tokio::join!(self.stdout.gather(), self.stderr.gather()) } => unreachable!("gathering never ends"),
+            () = self.output.gather() => unreachable!("gathering never ends"),
         };
         self.check_limits(ending).await;
         Ok(ending)
@@ -139,9 +135,8 @@ impl Running {
 
     /// What was printed since the last call.
     pub fn take_output(&mut self) -> CommandOutput {
-        self.stdout.drain();
-        self.stderr.drain();
-        let mut output = CommandOutput::take(&mut self.stdout.capture, &mut self.stderr.capture, self.limits);
+        self.output.drain();
+        let mut output = CommandOutput::take(&mut self.output.capture, self.limits);
         for note in self.meter.iter().flat_map(Meter::take_notes) {
             add_note(&mut output.text, note);
         }
@@ -156,64 +151,53 @@ impl Running {
 }
 
 impl CommandOutput {
-    /// Empties both captures.
-    pub(crate) fn take(out: &mut Capture, err: &mut Capture, limits: OutputLimits) -> Self {
-        let mut output = Self::within(out, err, limits);
-        output.whole = output.truncated.then(|| Self::within(out, err, limits.whole()).text);
-        out.clear();
-        err.clear();
-        output
-    }
-
-    fn within(out: &Capture, err: &Capture, limits: OutputLimits) -> Self {
-        // The shorter stream gets up to half of the room, and the longer one the rest.
-        let share = |short: &Capture, long: &Capture| {
-            let short = short.render(limits.half());
-            let long = long.render(limits.less(&short.0));
-            (short, long)
-        };
-        let ((mut text, out_cut), (errors, err_cut)) = if out.total() < err.total() {
-            share(out, err)
-        } else {
-            let (err, out) = share(err, out);
-            (out, err)
-        };
-        let lines = out.lines() + err.lines();
-        let stdout = 0..text.len();
-        if !text.is_empty() && !errors.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
-        let stderr = text.len()..text.len() + errors.len();
-        Self { text: text + &errors, stdout, stderr, truncated: out_cut || err_cut, lines, whole: None }
+    /// Empties the capture.
+    pub(crate) fn take(capture: &mut Capture, limits: OutputLimits) -> Self {
+        let Captured { text, lines, has_gap } = capture.take();
+        let (text, whole) = limits.excerpt(text, has_gap);
+        Self { printed_bytes: text.len(), text, lines, whole }
     }
 }
 
-/// One output of a child.
+/// The output of a child.
 pub(crate) struct OutputPipe {
     /// `None` once it has ended.
     pipe: Option<pipe::Receiver>,
+    chunk: Vec<u8>,
     pub capture: Capture,
 }
 
 impl OutputPipe {
-    pub fn new(reader: PipeReader, limits: OutputLimits) -> io::Result<Self> {
-        Ok(Self { pipe: Some(pipe::receiver(reader)?), capture: Capture::new(limits) })
+    pub fn new(reader: PipeReader, bytes_max: usize) -> io::Result<Self> {
+        let pipe = Some(pipe::receiver(reader)?);
+        Ok(Self { pipe, chunk: Vec::with_capacity(CHUNK_BYTES), capture: Capture::new(bytes_max) })
     }
 
     /// Reads for as long as it is polled, and never returns.
     pub async fn gather(&mut self) {
         while let Some(pipe) = &mut self.pipe {
-            if !matches!(pipe.read_buf(self.capture.buffer()).await, Ok(1..)) {
-                self.pipe = None;
+            match pipe.read_buf(&mut self.chunk).await {
+                Ok(1..) => self.render_chunk(),
+                _ => self.pipe = None,
             }
+            tokio::task::yield_now().await;
         }
         std::future::pending().await
     }
 
     /// Reads what is in the pipe now.
     pub fn drain(&mut self) {
-        let Some(pipe) = &self.pipe else { return };
         let most = self.capture.total() + PIPE_BYTES_MAX;
-        while self.capture.total() < most && matches!(pipe::read_now(pipe, self.capture.buffer()), Ok(1..)) {}
+        while let Some(pipe) = &self.pipe
+            && self.capture.total() < most
+            && matches!(pipe::read_now(pipe, &mut self.chunk), Ok(1..))
+        {
+            self.render_chunk();
+        }
+    }
+
+    fn render_chunk(&mut self) {
+        self.capture.feed(&self.chunk);
+        self.chunk.clear();
     }
 }

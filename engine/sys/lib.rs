@@ -17,6 +17,6 @@ pub mod sync;
 pub mod terminal;
 pub mod threads;
 
-pub use clock::now;
+pub use clock::{now, today};
 pub use error::SetupError;
 pub use id::Generate;

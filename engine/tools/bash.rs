@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidecode_core::permission::{Intent, Need, Permission};
 use tidecode_core::tool::{
-    Class, Detail, Label, Outcome, Parameters, Preview, Status, ToolKind, Unrecorded, add_note, parse_arguments,
+    Class, Detail, Label, Outcome, Parameters, Preview, SavedOutput, Status, ToolKind, Unrecorded, add_note,
+    parse_arguments,
 };
 use tidecode_exec::backend::{CommandRequest, Started};
 use tidecode_exec::{CallControl, CommandEnd, CommandOutput, JobPoll, Running};
@@ -148,7 +149,9 @@ async fn foreground(
             add_note(&mut outcome.output, format_args!("timed out after {} ms", timeout.as_millis()));
             outcome.status = Status::Failed;
         }
-        CommandEnd::Cancelled => outcome = Outcome::stopped(Detail::Interrupted, outcome.output),
+        CommandEnd::Cancelled => {
+            outcome = Outcome { status: Status::Failed, detail: Some(Detail::Interrupted), ..outcome }
+        }
     }
     for note in outcome.detail.as_ref().and_then(Detail::ending_note).into_iter().chain(notes) {
         add_note(&mut outcome.output, note);
@@ -157,6 +160,9 @@ async fn foreground(
         |name: &String| request.line.contains(name) || ending != CommandEnd::Exited(0) && outcome.output.contains(name);
     if let Some(name) = request.local.withheld().find(is_missed) {
         add_note(&mut outcome.output, format_args!("{name} is withheld, unless the user lists it in exec.env_from"));
+    }
+    if let Some(name) = SavedOutput::names_in(&request.line).find(|name| outcome.output.contains(name)) {
+        add_note(&mut outcome.output, format_args!("no command can open {name}; give it as the path to read or grep"));
     }
     Ok(Outcome { unrecorded, ..outcome })
 }
@@ -172,18 +178,15 @@ async fn start_job(environment: &Environment, request: &CommandRequest, run: &Ca
     }
 }
 
-fn outcome(
-    CommandOutput { text, stdout, stderr, truncated, lines, whole }: CommandOutput,
-    ending: Option<CommandEnd>,
-) -> Outcome {
+fn outcome(CommandOutput { text, printed_bytes, lines, whole }: CommandOutput, ending: Option<CommandEnd>) -> Outcome {
     let exit_code = if let Some(CommandEnd::Exited(code)) = ending { Some(code) } else { None };
     let detail = Detail::Command {
         exit_code,
         timed_out: ending == Some(CommandEnd::TimedOut),
-        truncated,
+        truncated: whole.is_some(),
         lines,
-        stdout,
-        stderr,
+        stdout: 0..printed_bytes,
+        stderr: printed_bytes..printed_bytes,
         blob: None,
     };
     Outcome { detail: Some(detail), whole, ..Outcome::completed(text) }

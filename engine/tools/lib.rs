@@ -2,6 +2,7 @@
 
 pub mod ask;
 mod bash;
+mod document;
 mod edit;
 mod locate;
 mod patch;

@@ -17,10 +17,10 @@ use tidecode_core::tool::{
 };
 use tidecode_exec::{CallControl, OutputLimits};
 use tidecode_sys::fs;
-use tidecode_workspace::attachments::SCHEME;
 use tidecode_workspace::file::{self, Buffers, FILE_BYTES_MAX, Text};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::document::Document;
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Job, Prepared};
 
@@ -63,8 +63,8 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     let mut limits = environment.limits();
     limits.lines = limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX).min(limits.lines);
     let page = LinePage { first, limits, text: String::new(), shown: 0, total: 0, cut: Vec::new() };
-    if file_path.starts_with(SCHEME) {
-        return Ok(read_document(file_path, page, context));
+    if let Some(document) = Document::named(&file_path, context) {
+        return Ok(read_document(document, page));
     }
     let target = environment.locate(&file_path, context)?;
     let intent = Intent {
@@ -85,28 +85,16 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
     Ok(Prepared { intent, job })
 }
 
-/// The user gave it to the session, so reading it needs no permission.
-fn read_document(name: String, mut page: LinePage, context: &Context) -> Prepared {
-    let intent =
-        Intent { tool: READ.name.into(), needs: Vec::new(), preview: Preview::Path { path: name.clone().into() } };
-    let documents = context.documents.clone();
+fn read_document(document: Document, mut page: LinePage) -> Prepared {
+    let intent = document.intent(READ.name);
     let job = Job::blocking(move |_| {
-        let text = documents.and_then(|documents| documents(&name[SCHEME.len()..].trim().into()));
-        let text = text.unwrap_or_else(|| Err(io::Error::other("this session has no such document")));
-        let shown = text.and_then(|text| {
-            // No other tool reaches a document, so a long line is folded where a file's would be cut.
-            for mut line in String::from_utf8_lossy(&text).lines() {
-                loop {
-                    let (piece, rest) = line.split_at(line.floor_char_boundary(LINE_CHARS_MAX));
-                    page.push_line(piece.as_bytes());
-                    line = rest;
-                    if line.is_empty() {
-                        break;
-                    }
-                }
+        let shown = document.text().and_then(|text| {
+            for line in text.lines() {
+                page.push_line(line.as_bytes());
             }
             page.finish(true)
         });
+        let name = document.name;
         let outcome = shown.map_or_else(|error| Outcome::failed(format!("{name}: {error}")), Outcome::completed);
         Outcome { title: name, ..outcome }
     });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::LocalBoxFuture;
 use serde_json::Value;
 use tidecode_core::permission::Intent;
-use tidecode_core::session::{AttachmentId, SessionAction, SessionId, Task};
+use tidecode_core::session::{SessionAction, SessionId, Task};
 use tidecode_core::tool::{Class, Detail, Outcome, SeenFiles, Spec};
 use tidecode_exec::CallControl;
 use tidecode_workspace::file::Buffers;
@@ -31,8 +31,8 @@ pub struct Context {
     pub documents: Option<Documents>,
 }
 
-/// Gives the text of an attached document, if there is one with that id. Blocks.
-pub type Documents = Arc<dyn Fn(&AttachmentId) -> Option<std::io::Result<Vec<u8>>> + Send + Sync>;
+/// Gives the text of an attachment or a saved output, if the session has one of that name. Blocks.
+pub type Documents = Arc<dyn Fn(&str) -> Option<std::io::Result<Vec<u8>>> + Send + Sync>;
 
 /// A call that only awaits permission.
 pub struct Prepared {

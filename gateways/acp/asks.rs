@@ -24,7 +24,7 @@ use crate::dialect::wire_id;
 use crate::{approval, calls};
 
 const NO_FORMS: &str = "this editor can only offer choices. Ask in your reply instead, and end your turn";
-const NO: Answer = Answer::Reject { reason: None };
+const NO: Answer = Answer::reject(None);
 
 /// The ways to answer a plan.
 const DECISIONS: [(&str, &str, Kind, Option<Mode>); 3] = [
@@ -176,7 +176,7 @@ impl<'a> Asking<'a> {
 
     async fn question_choices(&self, questions: &[Question]) -> Result<Answer, Unanswered> {
         if questions.iter().any(|question| question.options.is_empty()) {
-            return Ok(Answer::Reject { reason: Some(NO_FORMS.into()) });
+            return Ok(Answer::unattended(NO_FORMS));
         }
         let mut answers = Vec::new();
         for question in questions {
@@ -231,7 +231,7 @@ fn option(id: &str, name: &str, kind: Kind) -> PermissionOption {
 fn decide(decision: Option<String>, reason: Option<String>) -> Answer {
     match DECISIONS.iter().find(|(id, ..)| decision.as_deref() == Some(id)) {
         Some(&(.., mode @ Some(_))) => Answer::AcceptPlan { mode },
-        _ => Answer::Reject { reason },
+        _ => Answer::reject(reason),
     }
 }
 

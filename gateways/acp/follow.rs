@@ -216,8 +216,7 @@ impl Follower {
             match withdrawn.run_until_cancelled(asking.put()).await {
                 Some(Ok(answer)) => session.answer(&ask.id, answer).await,
                 Some(Err(Unanswered::Failed(cause))) => {
-                    let reason = Some(format!("the editor could not ask them ({cause})"));
-                    session.answer(&ask.id, Answer::Reject { reason }).await;
+                    session.answer(&ask.id, Answer::unattended(format!("the editor could not ask: {cause}"))).await;
                 }
                 Some(Err(Unanswered::Cancelled)) if !session.leaving.is_cancelled() => session.cancel_at(ask.id).await,
                 Some(Err(Unanswered::Cancelled | Unanswered::Gone)) | None => {}

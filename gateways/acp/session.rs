@@ -165,7 +165,9 @@ impl AcpSession {
     /// The first answer wins, so one that comes too late is no error. One that does not fit counts as a no.
     pub async fn answer(&self, ask: &AskId, answer: Answer) {
         let result = match self.engine.answer(ask, answer).await {
-            Err(Error::Invalid(reason)) => self.engine.answer(ask, Answer::Reject { reason: Some(reason) }).await,
+            Err(Error::Invalid(reason)) => {
+                self.engine.answer(ask, Answer::unattended(format!("the editor's answer did not fit: {reason}"))).await
+            }
             result => result,
         };
         match result {

@@ -19,7 +19,11 @@ fn commands_add_context_guard_calls_and_rewrite_output() {
     assert_contains(&output.stderr, "session.start hook: it exited with code 2");
     assert_eq!(
         request.results(),
-        ["added\n", "Denied by tool.execute.before hook: it exited with code 1: not that", "LOUD"]
+        [
+            "added\n",
+            "Denied by tool.execute.before hook: it exited with code 1: not that\nOther calls may still work.",
+            "LOUD"
+        ]
     );
     assert!(!sandbox.path("refused").exists());
     assert_eq!(said(&sandbox.converse(&["--continue", "again"]).1).matches("from session.start").count(), 1);

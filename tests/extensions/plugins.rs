@@ -85,7 +85,11 @@ fn every_hook_is_called_in_order_and_obeyed() {
     assert_contains(&said(&request), "It is Friday.");
     assert_eq!(
         request.results(),
-        ["hello ***", "Denied by a permission.ask hook: not on Fridays", "Denied by plugin p: hands off"]
+        [
+            "hello ***",
+            "Denied by plugin p: not on Fridays\nOther calls may still work.",
+            "Denied by plugin p: hands off\nOther calls may still work."
+        ]
     );
     assert!(!sandbox.path("refused").exists());
     let heard = sandbox.heard();
@@ -151,7 +155,10 @@ fn three_timeouts_in_a_row_kill_it() {
     sandbox.plugin(json!({ "hooks": ["tool.execute.before"] }), "*before*) ;;");
     let server = sandbox.serve();
     server.prompt(&server.create_session(), "go");
-    assert_eq!(sandbox.last_request().results(), ["Denied by plugin p: it did not answer within 5 s"; 3]);
+    assert_eq!(
+        sandbox.last_request().results(),
+        ["Denied by plugin p: it did not answer within 5 s\nOther calls may still work."; 3]
+    );
     wait_until("the plugin to end", || !is_running(sandbox.plugin_pids()[0]));
 }
 
@@ -233,5 +240,5 @@ fn the_example_works() {
     sandbox.allow_all().configure(json!({ "plugins": ["guard"] }));
     let (_, request) = sandbox.converse(&["go"]);
     assert_contains(&said(&request), "Leave these commands to the user: git push");
-    assert_eq!(request.results(), ["3", "Denied by a permission.ask hook: the user runs git push"]);
+    assert_eq!(request.results(), ["3", "Denied by plugin guard: the user runs git push\nOther calls may still work."]);
 }

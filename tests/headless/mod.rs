@@ -5,6 +5,7 @@ mod ending;
 mod input;
 mod output_schema;
 mod print;
+mod refusals;
 mod run;
 mod run_asks;
 mod sessions;

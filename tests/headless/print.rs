@@ -33,7 +33,7 @@ fn frames_have_tidebreaks_fields_and_are_only_this_turns() {
     let action = json!({"tool": "exec", "command": "echo", "args": ["a b"], "cwd": cwd, "files": []});
     assert_has(completed[0], json!({"call_id": call_id, "status": "completed", "action": action}));
     let action = json!({"tool": "exec", "command": "bash", "args": ["-c", "echo out; echo err >&2; exit 3"], "cwd": cwd, "files": []});
-    let result = json!({"tool": "exec", "exit_code": 3, "timed_out": false, "output_truncated": false, "stdout": "out\n", "stderr": "err\n"});
+    let result = json!({"tool": "exec", "exit_code": 3, "timed_out": false, "output_truncated": false, "stdout": "out\nerr\n", "stderr": ""});
     assert_has(completed[1], json!({"action": action, "result": result}));
     assert_eq!(completed[2]["event"]["action"]["path"], "a/b");
 

@@ -9,6 +9,7 @@ mod operator;
 mod quotas;
 mod ranks;
 mod removal;
+mod saved_output;
 mod scope;
 mod special_files;
 mod tokens;

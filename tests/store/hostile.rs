@@ -11,7 +11,9 @@ use tidecode_core::model::{Effort, Finish, ModelKey, Usage};
 use tidecode_core::permission::{Action, Approval, Grant, GrantScope, Mode, Rule};
 use tidecode_core::session::ProcessId;
 use tidecode_core::session::*;
-use tidecode_core::tool::{Change, Detail, FileDiff, Label, Outcome, Preview, Status, ToolKind, Unrecorded};
+use tidecode_core::tool::{
+    Change, Detail, FileDiff, Label, Outcome, Preview, SavedOutput, Status, ToolKind, Unrecorded,
+};
 
 const TEXTS: [&str; 14] = [
     "",
@@ -263,7 +265,10 @@ impl Hostile {
             0 => Answer::Approve { scope: self.pick([Scope::Once, Scope::Always, grant]) },
             1 => Answer::AcceptPlan { mode: self.maybe(Self::mode) },
             2 => Answer::Reply { answers: self.some(reply) },
-            _ => Answer::Reject { reason: self.maybe(Self::text) },
+            _ => Answer::Reject {
+                reason: self.maybe(Self::text),
+                by: self.pick([Refuser::User, Refuser::Driver, Refuser::Nobody]),
+            },
         }
     }
 
@@ -290,6 +295,7 @@ impl Hostile {
             seen: self.some(|it| (it.path(), it.text())),
             unread: self.some(|it| (it.path(), it.some(|it| it.small()..it.small()))),
             unrecorded: self.maybe(|it| it.pick([Unrecorded::Job, Unrecorded::CutShort])),
+            saved: self.maybe(|it| SavedOutput { blob: it.id(), bytes: it.size() }),
             // It has gone into a blob by the time of the event.
             whole: None,
         }
@@ -370,6 +376,7 @@ impl Hostile {
                 agent: self.text(),
                 notes: self.contents(),
                 plans: self.pick([false, true]),
+                environment: self.maybe(Self::text),
             },
             Event::PromptWithdrawn { message_id: self.id() },
             Event::PromptNoted { message_id: self.id() },

@@ -3,6 +3,7 @@
 mod arguments;
 mod characters;
 mod editing;
+mod long_output;
 mod mcp_client;
 mod mcp_offers;
 mod mcp_server;
@@ -11,6 +12,7 @@ mod mcp_slips;
 mod overwriting;
 mod patches;
 mod reading;
+mod rendering;
 mod replies;
 mod settings;
 mod shell;

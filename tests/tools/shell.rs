@@ -9,7 +9,7 @@ fn job_id(result: &str) -> u32 {
 #[test]
 fn a_result_holds_both_streams_and_the_exit_code() {
     let agent = Agent::new();
-    assert_eq!(agent.bash("echo err >&2; printf out; exit 3"), "out\nerr\n[exit code 3]");
+    assert_eq!(agent.bash("echo err >&2; printf out; exit 3"), "err\nout\n[exit code 3]");
     assert_eq!(agent.bash("true"), "[no output]");
     assert_eq!(agent.bash("kill -9 $$"), "[exit code 137]");
     assert_eq!(agent.bash("yes | head -1"), "y\n");
@@ -53,9 +53,9 @@ fn a_gigabyte_of_output_keeps_head_tail_and_exit_code() {
     let agent = Agent::new();
     let result = agent.bash("echo first; yes éé | head -c 1000000000; echo last; echo warning >&2; exit 7");
     assert!(result.starts_with("first\néé\n") && result.ends_with("éé\nlast\nwarning\n[exit code 7]"), "{result}");
-    assert!(result.contains(" bytes cut]") && result.lines().count() <= 2002);
+    assert!(result.contains("its middle is not saved]") && result.lines().count() <= 82);
     let result = agent.bash("yes é | tr -d '\\n' | head -c 3000000");
-    assert!(result.len() < 52_000 && !result.contains('\u{fffd}'));
+    assert!(result.len() < 4_300 && !result.contains('\u{fffd}'));
     if let Ok(status) = std::fs::read_to_string(format!("/proc/{}/status", agent.server.process.id())) {
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
         assert!(peak.unwrap().parse::<u32>().unwrap() < 200_000, "{peak:?} kB");

@@ -47,6 +47,8 @@ fn check_confinement(sandbox: &Sandbox) {
         "out\nerr\n[exit code 3]"
     );
     assert_eq!(script(sandbox, &chat, "cat a /tmp/t"), "two\nkept\n");
+    super::saved_output::check_back_end(sandbox, &chat);
+    assert_contains(sandbox.model.request(0).environments()[0], " without network.");
     assert_eq!(script(sandbox, &Chat::new(&server), "test -e /tmp/t || echo private"), "private\n");
 
     let writes = format!(

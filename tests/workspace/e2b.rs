@@ -176,6 +176,7 @@ fn changed_files_go_there_and_come_back() {
     fs::remove_dir_all(&mock.dir).unwrap();
     chat.turn(&[bash("cat a")]);
     assert_eq!(results(&sandbox), ["two\n"]);
+    super::saved_output::check_back_end(&sandbox, &chat);
     server.delete(&chat.route(""));
     assert!(!mock.dir.exists());
 }

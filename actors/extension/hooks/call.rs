@@ -5,10 +5,10 @@ use tidecode_config::Hook;
 use tidecode_core::tool::{Detail, Outcome, Status, add_note};
 use tidecode_exec::OutputLimits;
 
-use super::Hooks;
+use super::{Handler, Hooks};
 
 fn refused(cause: &str) -> Outcome {
-    Outcome::stopped(Detail::Denied, format!("Denied by {cause}"))
+    Outcome::stopped(Detail::Denied, format!("Denied by {cause}\nOther calls may still work."))
 }
 
 impl Hooks {
@@ -20,7 +20,10 @@ impl Hooks {
             let output = self.invoke(&handler, &hook, input).await.map_err(|cause| refused(&cause))?;
             if output["allowed"] == false {
                 let reason = output["reason"].as_str().unwrap_or("it gave no reason");
-                return Err(refused(&format!("a {hook} hook: {reason}")));
+                return Err(refused(&match handler {
+                    Handler::Plugin(plugin) => format!("plugin {}: {reason}", plugin.name),
+                    Handler::Command(_) => format!("a {hook} hook: {reason}"),
+                }));
             }
         }
         Ok(())

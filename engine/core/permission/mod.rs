@@ -14,6 +14,6 @@ pub use check::{ParsedCall, Places, RuleCheck, Uncertainty};
 pub use choices::ApprovalChoice;
 pub use glob::{escape, fixed_start, matches};
 pub use name::Permission;
-pub use policy::{FilterKey, GUARDED_NAMES, Policy, ProjectRules, forbids};
+pub use policy::{FilterKey, GUARDED_NAMES, Policy, ProjectRules, forbids, refusal_of_tool};
 pub use secret::{CREDENTIALS, is_secret_file, is_secret_path};
 pub use types::*;

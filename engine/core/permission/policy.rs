@@ -94,7 +94,8 @@ impl Policy {
             let action = self.ruling(rights, check, tool, places)?;
             if rights.mode == Mode::Plan && check.changes {
                 return Err(format!(
-                    "Plan mode refuses `{} {}`: only reading is possible until a plan is accepted.",
+                    "Plan mode refuses `{} {}`: until a plan is accepted, only what is known to change nothing may \
+                     run. read, grep and glob still work, as do plain commands such as ls, cat, git log and git diff.",
                     check.permission, check.names[0]
                 ));
             }
@@ -112,10 +113,12 @@ impl Policy {
         let added = |path: &Path| check.permission == Permission::ExternalDirectory && is_added(rights, path);
         let harmless = check.permission.is_harmless();
         let mut action = if harmless { Action::Allow } else { Action::Ask };
-        let sets = self.project.sets.iter().chain(&rights.agent).map(|set| &set.0[..]);
-        for set in sets.chain(rights.session.chunks(1)) {
+        let configured = self.project.sets.iter().map(|set| ("the config's", &set.0[..]));
+        let of_agent = rights.agent.iter().map(|set| ("the agent's", &set.0[..]));
+        let of_session = rights.session.chunks(1).map(|set| ("the session's", set));
+        for (whose, set) in configured.chain(of_agent).chain(of_session) {
             match set.iter().rev().find_map(|rule| Some((rule, check.fit(rule, tool, &places.home)?))) {
-                Some((rule, fit)) if rule.action == Action::Deny => return Err(refusal(check, rule, fit)),
+                Some((rule, fit)) if rule.action == Action::Deny => return Err(refusal(check, whose, rule, fit)),
                 Some((rule, _)) => action = rule.action,
                 None => {}
             }
@@ -202,17 +205,19 @@ fn mode_allows(rights: &Rights, check: &RuleCheck, places: &Places) -> bool {
             && check.path.as_deref().is_some_and(ordinary)
 }
 
-fn refusal(check: &RuleCheck, rule: &Rule, fit: Fit) -> String {
+fn refusal(check: &RuleCheck, whose: &str, rule: &Rule, fit: Fit) -> String {
     let name = &check.names[0];
-    let rule = format!("{} {}", rule.permission, rule.pattern);
+    let rule = format!("{whose} rule `{} {}`", rule.permission, rule.pattern);
     match fit {
         Fit::Sure if check.deny_only && check.permission == Permission::Read => format!(
-            "Permission denied: the rule `{rule}` refuses `{name}`, which this command would read. Leave it out, as the \
-             grep tool does."
+            "Permission denied: {rule} refuses `{name}`, which this command would read. Leave it out, as the grep tool \
+             does."
         ),
-        Fit::Sure => format!("Permission denied: the rule `{rule}` refuses `{name}`. Do not try to get around it."),
+        Fit::Sure => format!(
+            "Permission denied: {rule} refuses `{name}`. Do not try to get around it. What it does not cover still works."
+        ),
         Fit::Possible => format!(
-            "Permission denied: there is no telling whether `{name}` breaks the deny rule `{rule}`. \
+            "Permission denied: there is no telling whether `{name}` breaks {rule}, a deny. \
              Write the command and its paths out plainly."
         ),
     }
@@ -220,12 +225,31 @@ fn refusal(check: &RuleCheck, rule: &Rule, fit: Fit) -> String {
 
 /// Whether every call of this tool would be denied, so that the model need not hear of it.
 pub fn forbids(project: &[RuleSet], agent: &[RuleSet], tool: &str, permission: Permission) -> bool {
-    project.iter().chain(agent).any(|set| {
+    forbidding_rule(project.iter().chain(agent), tool, permission).is_some()
+}
+
+/// The refusal of a call to a tool that was not offered, if a rule is the reason.
+pub fn refusal_of_tool(project: &[RuleSet], agent: &[RuleSet], tool: &str, permission: Permission) -> Option<String> {
+    let (whose, rule) = [("the config's", project), ("the agent's", agent)]
+        .into_iter()
+        .find_map(|(whose, sets)| Some((whose, forbidding_rule(sets.iter(), tool, permission)?)))?;
+    Some(format!(
+        "Denied: {whose} rule `{} {}` refuses every call of `{tool}`. The tools that you were offered still work.",
+        rule.permission, rule.pattern
+    ))
+}
+
+fn forbidding_rule<'a>(
+    mut sets: impl Iterator<Item = &'a RuleSet>,
+    tool: &str,
+    permission: Permission,
+) -> Option<&'a Rule> {
+    sets.find_map(|set| {
         // An exception for one of its tools keeps all of `mcp` from being denied.
         let is_exception =
             |rule: &Rule| tool == "mcp" && rule.action != Action::Deny && rule.permission.starts_with("mcp__");
         let rules =
             set.0.iter().rev().filter(|rule| covers(&rule.permission, permission, Some(tool)) || is_exception(rule));
-        rules.take_while(|rule| rule.action == Action::Deny).any(|rule| rule.pattern == "*")
+        rules.take_while(|rule| rule.action == Action::Deny).find(|rule| rule.pattern == "*")
     })
 }

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::prompt::is_default;
 use super::{AskId, CallId, SessionId};
 use crate::permission::{Approval, GrantScope, Mode};
 
@@ -79,7 +80,33 @@ pub enum Answer {
     /// A no, to an ask of any kind. The reason reaches the model.
     Reject {
         reason: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        by: Refuser,
     },
+}
+
+impl Answer {
+    /// A person's no.
+    pub const fn reject(reason: Option<String>) -> Self {
+        Self::Reject { reason, by: Refuser::User }
+    }
+
+    /// The no that stands in when nobody can be asked.
+    pub fn unattended(cause: impl Into<String>) -> Self {
+        Self::Reject { reason: Some(cause.into()), by: Refuser::Nobody }
+    }
+}
+
+/// Who said no, as the model is told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Refuser {
+    #[default]
+    User,
+    /// A program that answers in a person's place.
+    Driver,
+    /// Nobody could be asked.
+    Nobody,
 }
 
 /// How far an approval reaches.

@@ -84,6 +84,9 @@ pub enum Event {
         /// One of the notes tells the model that it is in plan mode.
         #[serde(default, skip_serializing_if = "is_default")]
         plans: bool,
+        /// Set if the last note tells the model its environment: a hash of the facts that would outdate that note.
+        #[serde(default, skip_serializing_if = "is_default")]
+        environment: Option<String>,
     },
     /// `iteration` counts the turn's steps from 1.
     StepStarted {

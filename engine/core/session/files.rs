@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AttachmentId, BlobId, Event, Millis, OutputId, Prompt, PromptKind, RevisionId, State, Step};
+use crate::tool::SavedOutput;
 
 /// Bytes on their way into the blob store.
 #[derive(Debug, Default)]
@@ -212,6 +213,10 @@ impl State {
     /// The blobs with what commands printed.
     pub fn printed(&self) -> impl Iterator<Item = &BlobId> {
         self.steps().flat_map(Step::calls).filter_map(|call| call.outcome.as_ref()?.blob())
+    }
+
+    pub fn saved_outputs(&self) -> impl DoubleEndedIterator<Item = &SavedOutput> {
+        self.steps().flat_map(Step::calls).filter_map(|call| call.outcome.as_ref()?.saved.as_ref())
     }
 
     /// Every blob that the session can still ask for.

@@ -72,8 +72,11 @@ impl State {
             }
             Event::TaskPlanUpdated { todos } => return self.todos.clone_from(todos),
             Event::TitleWritten { usage, cost } => self.spend(*usage, *cost),
-            Event::TurnStarted { turn_id, model, agent, notes, plans } => {
+            Event::TurnStarted { turn_id, model, agent, notes, plans, environment } => {
                 self.start_turn(turn_id, model, agent, notes, *plans || format_1::has_plan_note(notes));
+                if let Some(Message::User(user)) = self.messages.last_mut() {
+                    user.environment.clone_from(environment);
+                }
             }
             Event::MessagesRemoved { message_ids } => self.remove(&message_ids.iter().collect()),
             Event::TurnCompleted { .. }
@@ -146,6 +149,7 @@ impl State {
                 hidden: false,
                 kind: PromptKind::NoReply,
                 in_blobs: Vec::new(),
+                environment: None,
             })),
             Event::StepStarted { message_id, model, iteration } => {
                 turn.steps = *iteration;

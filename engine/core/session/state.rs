@@ -68,6 +68,7 @@ impl Queued {
             hidden: false,
             kind: self.prompt.options.kind,
             in_blobs: self.in_blob.iter().cloned().collect(),
+            environment: None,
         }
     }
 }
@@ -151,6 +152,14 @@ impl State {
     pub fn has_dropped_task(&self, prompt: &MessageId) -> bool {
         let sent = |call: &CallId| prompt.as_str().strip_suffix(call.as_str()).is_some_and(|step| step.ends_with('_'));
         self.waits_for_task(prompt).is_none() && self.call_ids.iter().any(sent)
+    }
+
+    /// The hash of the latest note on the environment that the model still sees.
+    pub fn known_environment(&self) -> Option<&str> {
+        self.messages[self.view.from..].iter().rev().find_map(|message| match message {
+            Message::User(user) => user.environment.as_deref(),
+            Message::Step(_) | Message::Summary(_) => None,
+        })
     }
 
     pub fn is_busy(&self) -> bool {

@@ -48,6 +48,15 @@ pub struct UserMessage {
     pub hidden: bool,
     pub kind: PromptKind,
     pub in_blobs: Vec<InBlob>,
+    /// Set if its content ends with the note on the environment. See [`super::Event::TurnStarted`].
+    pub environment: Option<String>,
+}
+
+impl UserMessage {
+    /// Its content without the note on the environment, which is for the model alone.
+    pub fn shown(&self) -> &[Content] {
+        &self.content[..self.content.len().saturating_sub(usize::from(self.environment.is_some()))]
+    }
 }
 
 /// One model request and its calls.

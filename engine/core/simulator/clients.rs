@@ -124,7 +124,7 @@ impl World {
     fn answer_asks(&mut self, session: &SessionId) {
         for (_, ask) in self.store.sessions[session].state.summary.asks.clone() {
             let answer = match self.random.u8(..3) {
-                0 => Answer::Reject { reason: None },
+                0 => Answer::reject(None),
                 1 => Answer::Approve { scope: Scope::Always },
                 _ => Answer::Approve { scope: Scope::Once },
             };

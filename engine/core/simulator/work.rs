@@ -37,6 +37,7 @@ pub fn turn_config() -> Box<TurnConfig> {
         compaction: CompactionRules { auto: true, mask: true, keep_tokens: None, max_messages: 0 },
         notes: Vec::new(),
         warnings: Vec::new(),
+        environment: None,
     })
 }
 

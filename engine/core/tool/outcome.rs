@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Lines;
+use super::{Lines, SavedOutput, Whole};
 use crate::session::{BlobId, Content, ProcessId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,9 +76,12 @@ pub struct Outcome {
     pub unread: Vec<(PathBuf, Vec<Lines>)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unrecorded: Option<Unrecorded>,
-    /// What a command printed, if `output` has only a part of it, on its way into the blob store.
+    /// Where all of the output is, if `output` is an excerpt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved: Option<SavedOutput>,
+    /// The same, until it is saved.
     #[serde(skip)]
-    pub whole: Option<String>,
+    pub whole: Option<Whole>,
 }
 
 /// Why a call may have changed files without a record for undo.
@@ -101,9 +104,12 @@ impl Outcome {
         Self { unrecorded: Some(Unrecorded::CutShort), ..Self::stopped(Detail::Interrupted, note) }
     }
 
-    /// The blob with what a command printed, if `output` has only a part of it.
+    /// The blob with all of the output, if `output` has only a part of it.
     pub fn blob(&self) -> Option<&BlobId> {
-        if let Some(Detail::Command { blob, .. }) = &self.detail { blob.as_ref() } else { None }
+        match &self.detail {
+            Some(Detail::Command { blob, .. }) => blob.as_ref(),
+            _ => self.saved.as_ref().map(|saved| &saved.blob),
+        }
     }
 
     pub fn completed(output: impl Into<String>) -> Self {
@@ -141,7 +147,8 @@ pub enum Status {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Detail {
-    /// `stdout` and `stderr` are byte ranges of the outcome's output.
+    /// `stdout` and `stderr` are byte ranges of the outcome's output. `stdout` has both streams, and `stderr` is empty
+    /// at its end, except in what version 0.1 stored.
     Command {
         exit_code: Option<i32>,
         timed_out: bool,

@@ -25,9 +25,9 @@ const OPTIONS: [&str; 10] = [
     "--log-driver=none",
     "--stop-timeout=0",
 ];
-/// Killing the client does not stop its container, but it does close the container's stdin.
-const SCRIPT: &str =
-    r#"exec 3<&0 </dev/null; ( (read _ <&3; kill -s KILL $$) & ); exec 3<&- "$(command -v bash || echo sh)" -c "$1""#;
+/// Killing the client does not stop its container, but it does close the container's stdin. The engine would relay
+/// stdout and stderr apart, so they are joined inside.
+const SCRIPT: &str = r#"exec 3<&0 </dev/null 2>&1; ( (read _ <&3; kill -s KILL $$) & ); exec 3<&- "$(command -v bash || echo sh)" -c "$1""#;
 
 pub struct Container {
     site: BackendSettings,

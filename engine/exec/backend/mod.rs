@@ -141,10 +141,7 @@ async fn probe(argv: &[&str]) -> Result<(), String> {
     let run = CallControl::unwatched(ReadFilter::everything());
     match running.finish(PROBE_TIMEOUT, &run).await.map_err(|error| error.to_string())? {
         CommandEnd::Exited(0) => Ok(()),
-        CommandEnd::Exited(_) => {
-            let CommandOutput { text, stderr, .. } = running.take_output();
-            Err(format!("{} failed: {}", argv[0], text[stderr].trim()))
-        }
+        CommandEnd::Exited(_) => Err(format!("{} failed: {}", argv[0], running.take_output().text.trim())),
         CommandEnd::TimedOut | CommandEnd::Cancelled => Err(format!("{} did not answer", argv[0])),
     }
 }

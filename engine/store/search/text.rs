@@ -43,7 +43,7 @@ fn add_call(text: &mut String, call: &Call) {
         add_strings(text, &arguments);
     }
     match &call.answer {
-        Some(Answer::Reject { reason: Some(reason) }) => add(text, reason),
+        Some(Answer::Reject { reason: Some(reason), .. }) => add(text, reason),
         Some(Answer::Reply { answers }) => {
             for typed in answers.iter().filter_map(|answer| answer.custom_answer.as_ref()) {
                 add(text, typed);

@@ -1,5 +1,6 @@
 //! The `grep` and `glob` tools, and the walk that they share.
 
+mod document;
 mod glob;
 mod grep;
 mod pattern;
@@ -17,6 +18,7 @@ use tidecode_workspace::file::Target;
 use tidecode_workspace::walk::{Visit, VisitKind, Walk};
 use tidecode_workspace::{Skip, Skipped, Tally};
 
+use crate::document::Document;
 use crate::{Context, Environment, Job, Prepared};
 pub(super) use glob::GLOB;
 pub(super) use grep::GREP;
@@ -33,6 +35,10 @@ struct FileSearch {
     skipped: Skipped,
     /// Some file has matched the pattern.
     picked_any: AtomicBool,
+    /// Set if the root names a document, until the call is made.
+    document: Option<Document>,
+    /// That document's name, while its copy is searched.
+    shown_as: Option<String>,
 }
 
 /// A search's output, and whether it found nothing.
@@ -56,16 +62,21 @@ impl FileSearch {
             environment: Arc::clone(environment),
             skipped: Skipped::default(),
             picked_any: AtomicBool::new(false),
+            document: Document::named(root, context),
+            shown_as: None,
         })
     }
 
     /// The call of `tool`, whose output `search` makes.
     fn into_call(
-        self,
+        mut self,
         tool: &str,
         title: String,
         search: impl FnOnce(&Self, &CallControl) -> SearchOutput + Send + 'static,
     ) -> Prepared {
+        if let Some(document) = self.document.take() {
+            return self.into_document_call(document, tool, title, search);
+        }
         let path = self.root.path.clone();
         let intent = Intent { tool: tool.into(), needs: self.root.needs_to_read(), preview: Preview::Path { path } };
         let job = Job::blocking(move |run| {
@@ -107,7 +118,7 @@ impl FileSearch {
     }
 
     fn label(&self, path: &Path) -> String {
-        tidecode_core::path::label(path, &self.directory)
+        self.shown_as.clone().unwrap_or_else(|| tidecode_core::path::label(path, &self.directory))
     }
 
     /// Shows each file and symlink to a visitor, which may say that it skipped it. Every thread makes its own.

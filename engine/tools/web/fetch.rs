@@ -144,7 +144,7 @@ impl Fetcher {
         if !status.is_success() {
             return Err(format!("HTTP {status}\n{}", ERROR_PAGE.clip(&text.unwrap_or_default())));
         }
-        text.map(|text| Outcome::completed(if text.is_empty() { "[empty]".into() } else { self.limits.clip(&text) }))
+        text.map(|text| self.limits.outcome(if text.is_empty() { "[empty]".into() } else { text }))
     }
 }
 

@@ -143,11 +143,7 @@ impl Searcher {
         let reply: SearchResponse = reply.map_err(|error| format!("its answer is not the expected JSON: {error}"))?;
         let hits = reply.web.map_or(reply.results, |web| web.results).unwrap_or_default();
         let hits: Vec<_> = hits.into_iter().filter_map(|hit| hit.show(wanted)).take(self.count(wanted)).collect();
-        Ok(Outcome::completed(if hits.is_empty() {
-            "[no results]".into()
-        } else {
-            self.limits.clip(&hits.join("\n\n"))
-        }))
+        Ok(self.limits.outcome(if hits.is_empty() { "[no results]".into() } else { hits.join("\n\n") }))
     }
 
     fn count(&self, wanted: &Arguments) -> usize {

@@ -25,6 +25,8 @@ pub struct GitConfig {
     pub(super) attributes_file: PathBuf,
     /// What git may do to any file, whatever its attributes.
     pub(super) conversion: Conversion,
+    /// `core.fileMode`: whether a change of the executable bit counts.
+    pub(super) trusts_modes: bool,
 }
 
 impl GitConfig {
@@ -66,6 +68,7 @@ impl GitConfig {
             excludes_file: path("core.excludesFile", "ignore"),
             attributes_file: path("core.attributesFile", "attributes"),
             conversion: conversion(&config),
+            trusts_modes: !matches!(config.boolean("core.fileMode"), Ok(Some(false))),
         }
     }
 }

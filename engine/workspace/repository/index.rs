@@ -3,6 +3,7 @@
 use gix_hash::{Kind, ObjectId};
 use gix_index::entry::stat::Time;
 use gix_index::entry::{Flags, Stage};
+use gix_index::extension::Tree;
 use gix_index::{Entry, PathStorage, State, decode};
 use tidecode_sys::fs::Stamp;
 
@@ -18,12 +19,29 @@ pub struct Index {
     /// Sorted by path.
     entries: Vec<Entry>,
     paths: PathStorage,
+    /// The ids that its directories would have as trees, where git has noted them.
+    pub(super) trees: Option<Tree>,
+    pub(super) is_damaged: bool,
 }
 
 impl Index {
     pub(super) fn read(repository: &Repository, stamp: Option<Stamp>) -> Self {
-        let (entries, paths) = whole(repository).map(State::into_entries).unwrap_or_default();
-        Self { stamp, entries, paths }
+        let Some(mut state) = whole(repository) else {
+            return Self { stamp, is_damaged: stamp.is_some(), ..Self::default() };
+        };
+        let trees = state.remove_tree();
+        let (entries, paths) = state.into_entries();
+        Self { stamp, entries, paths, trees, is_damaged: false }
+    }
+
+    /// The entries whose paths start with `prefix`, with those paths.
+    pub(super) fn entries_in<'a>(&'a self, prefix: &'a [u8]) -> impl Iterator<Item = (&'a Entry, &'a [u8])> {
+        let path_of = |entry: &Entry| -> &'a [u8] { entry.path_in(&self.paths) };
+        let first = self.entries.partition_point(|entry| path_of(entry) < prefix);
+        self.entries[first..]
+            .iter()
+            .map(move |entry| (entry, path_of(entry)))
+            .take_while(move |(_, path)| path.starts_with(prefix))
     }
 
     fn first_from(&self, path: &[u8]) -> Option<(&Entry, &[u8])> {
@@ -32,7 +50,7 @@ impl Index {
         Some((entry, path_of(entry)))
     }
 
-    fn entry(&self, path: &[u8]) -> Option<&Entry> {
+    pub(super) fn entry(&self, path: &[u8]) -> Option<&Entry> {
         self.first_from(path).filter(|(_, found)| *found == path).map(|(entry, _)| entry)
     }
 
@@ -100,6 +118,7 @@ fn whole(repository: &Repository) -> Option<State> {
         shared.dangerously_push_entry(entry.stat, entry.id, entry.flags, entry.mode, entry.path(&own));
     }
     shared.sort_entries();
+    shared.remove_tree();
     Some(shared)
 }
 

@@ -1,7 +1,9 @@
 //! A git repository, read with gix. Nothing is written, and no program is run.
 
 mod attributes;
+mod changes;
 mod config;
+mod head;
 mod index;
 mod objects;
 mod stall;
@@ -16,7 +18,9 @@ use tidecode_sys::sync::lock;
 
 use crate::ignore::Rules;
 pub use attributes::{Attributes, Conversion};
+pub use changes::{ChangeKind, Comparison};
 use config::GitConfig;
+pub use head::Head;
 pub use index::Index;
 pub use objects::Objects;
 

@@ -56,9 +56,14 @@ impl Objects {
         (bytes.len() as u64 == size).then_some(bytes)
     }
 
+    /// The bytes of a commit or a tree.
+    pub(super) fn object(&self, repository: &Repository, id: ObjectId) -> Option<Vec<u8>> {
+        self.look(repository, |handle| Some(handle.try_find(&id, &mut Vec::new()).ok()??.data.to_vec()))
+    }
+
     /// What is damaged must not be written over the user's file, so it is checked against its id.
     fn blob(&self, repository: &Repository, id: ObjectId) -> Option<Vec<u8>> {
-        let bytes = self.look(repository, |handle| Some(handle.try_find(&id, &mut Vec::new()).ok()??.data.to_vec()))?;
+        let bytes = self.object(repository, id)?;
         is_named(id, &bytes).then_some(bytes)
     }
 
@@ -79,7 +84,7 @@ impl Objects {
     }
 }
 
-fn is_named(id: ObjectId, bytes: &[u8]) -> bool {
+pub(super) fn is_named(id: ObjectId, bytes: &[u8]) -> bool {
     gix_object::compute_hash(id.kind(), Kind::Blob, bytes).is_ok_and(|hash| hash == id)
 }
 

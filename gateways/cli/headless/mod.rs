@@ -53,6 +53,11 @@ pub trait Skin {
 
     /// The flag that answers every approval with yes.
     fn allow_flag(&self) -> &'static str;
+
+    /// What to pass instead if only edits were rejected.
+    fn edit_flag(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// The flags of both `run` and `-p`.

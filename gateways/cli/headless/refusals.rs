@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use tidecode_core::permission::Approval;
+use tidecode_core::permission::{Approval, Permission};
 
-use super::Console;
+use super::{Console, Skin};
 
 const LISTED_MAX: usize = 20;
 const LINE_CHARS_MAX: usize = 300;
@@ -16,19 +16,21 @@ pub struct Refusals {
     /// The rules that would have allowed the rejected calls.
     rules: BTreeSet<String>,
     any_rejected: bool,
+    any_but_edits: bool,
 }
 
 impl Refusals {
     /// Its ask was answered with no.
     pub fn rejected(&mut self, approval: &Approval) {
         self.any_rejected = true;
+        self.any_but_edits |= approval.permission != Permission::Edit;
         if self.add(format!("{}: {}", approval.permission, approval.patterns.join(", "))) {
             let short = approval.always.iter().filter(|rule| rule.pattern.len() <= LINE_CHARS_MAX);
             self.rules.extend(short.map(|rule| format!("{} {}", rule.permission, rule.pattern)));
         }
     }
 
-    /// A rule or plan mode refused it.
+    /// A rule, a hook or plan mode refused it.
     pub fn denied(&mut self, reason: &str) {
         self.add(reason.to_owned());
     }
@@ -43,7 +45,8 @@ impl Refusals {
         listed
     }
 
-    pub fn report(self, allow_flag: &str, console: &mut Console) {
+    pub fn report(self, skin: &dyn Skin, console: &mut Console) {
+        let allow_flag = skin.edit_flag().filter(|_| !self.any_but_edits).unwrap_or(skin.allow_flag());
         match self.count {
             0 => return,
             1 => console.notice("1 call was rejected:"),
@@ -53,7 +56,8 @@ impl Refusals {
             console.status(format_args!("  {line}"));
         }
         if !self.any_rejected {
-            console.notice("no flag passes a deny rule or plan mode; change the rule or the mode to allow them");
+            console
+                .notice("no flag passes a deny rule, a hook or plan mode; change the one that is named to allow them");
         } else if self.rules.is_empty() {
             console.notice(format_args!("to allow them, pass {allow_flag}"));
         } else {

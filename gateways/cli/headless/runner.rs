@@ -153,7 +153,7 @@ impl<S: Skin> Runner<S> {
     }
 
     pub fn report_refusals(&mut self) {
-        std::mem::take(&mut self.refusals).report(self.skin.allow_flag(), &mut self.console);
+        std::mem::take(&mut self.refusals).report(&self.skin, &mut self.console);
     }
 
     /// Writes what is left, and gives the exit status of a run that ended with `error`.

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tidecode_core::permission::{GrantScope, Mode};
-use tidecode_core::session::{Answer, Ask, CallId, Question, QuestionAnswer, Scope, Subject};
+use tidecode_core::session::{Answer, Ask, CallId, Question, QuestionAnswer, Refuser, Scope, Subject};
 use tidecode_http::tidebreak::ApprovalFields;
 
 use crate::cli::headless::{Halt, HaltReason};
@@ -142,7 +142,9 @@ pub fn answer(line: &str, ask: &Ask) -> Result<Answer, String> {
         }
         Decision::Plan { decision: PlanVerdict::Accept, permission_mode: mode, .. } => Answer::AcceptPlan { mode },
         Decision::Approval { decision: ApprovalVerdict::Reject, reason, .. }
-        | Decision::Plan { decision: PlanVerdict::Reject, feedback: reason, .. } => Answer::Reject { reason },
+        | Decision::Plan { decision: PlanVerdict::Reject, feedback: reason, .. } => {
+            Answer::Reject { reason, by: Refuser::Driver }
+        }
         Decision::Questions { answers } => Answer::Reply { answers },
     })
 }

@@ -78,7 +78,7 @@ impl Skin for PrintSkin {
 
     fn unanswered(&mut self, ask: &Ask) -> Result<Answer, Halt> {
         let (reason, what) = match ask.subject {
-            Subject::Approval(_) => return Ok(Answer::Reject { reason: Some("non-interactive print mode".into()) }),
+            Subject::Approval(_) => return Ok(Answer::unattended("non-interactive print mode")),
             Subject::Plan(_) => (HaltReason::UnansweredPlan, "proposed a plan"),
             Subject::Questions(_) => (HaltReason::UnansweredQuestions, "asked a question"),
         };
@@ -91,6 +91,10 @@ impl Skin for PrintSkin {
     }
 
     fn allow_flag(&self) -> &'static str {
-        "--permission-mode auto (edits) or --permission-mode allow (everything)"
+        "--permission-mode allow (auto runs commands only in a sandbox with exec.network off)"
+    }
+
+    fn edit_flag(&self) -> Option<&'static str> {
+        Some("--permission-mode auto (ordinary files of the project) or --permission-mode allow (everything)")
     }
 }

@@ -92,9 +92,9 @@ impl Dialogue {
         let asked_before = self.asked;
         let answer = match (subject, line.to_lowercase().as_str()) {
             (Subject::Questions(questions), _) => self.reply(questions, line),
-            (_, "" | "n" | "no") => Some(Answer::Reject { reason: None }),
+            (_, "" | "n" | "no") => Some(Answer::reject(None)),
             (Subject::Plan(_), "y" | "yes") => Some(Answer::AcceptPlan { mode: None }),
-            (Subject::Plan(_), _) => Some(Answer::Reject { reason: Some(line.to_owned()) }),
+            (Subject::Plan(_), _) => Some(Answer::reject(Some(line.to_owned()))),
             (Subject::Approval(_), "y" | "yes") => Some(Answer::Approve { scope: Scope::Once }),
             (Subject::Approval(approval), "a" | "always") if !approval.always.is_empty() => {
                 Some(Answer::Approve { scope: Scope::Always })

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tidecode_client::JournalFrame;
-use tidecode_core::session::{Answer, Ask, AskId, Scope, SessionId, Subject};
+use tidecode_core::session::{Answer, Ask, AskId, Refuser, Scope, SessionId, Subject};
 
 use super::events::{EventPrinter, RunLine};
 use super::person::Dialogue;
@@ -117,7 +117,7 @@ impl RunSkin {
                 return Ok(Some(match reply {
                     Reply::Once => Answer::Approve { scope: Scope::Once },
                     Reply::Always => Answer::Approve { scope: Scope::Always },
-                    Reply::Reject => Answer::Reject { reason: message },
+                    Reply::Reject => Answer::Reject { reason: message, by: Refuser::Driver },
                 }));
             }
         };
@@ -177,7 +177,7 @@ impl Skin for RunSkin {
 
     fn unanswered(&mut self, _: &Ask) -> Result<Answer, Halt> {
         self.dialogue.close();
-        Ok(Answer::Reject { reason: Some("nobody is there to answer in this non-interactive run".into()) })
+        Ok(Answer::unattended("nobody is there in this non-interactive run"))
     }
 
     fn output(&mut self, value: &RawValue, console: &mut Console) {

@@ -121,8 +121,7 @@ async fn answer_question(app: Api, id: Path<AskId>, Body(input): Body<Labels>) -
 }
 
 async fn reject_question(app: Api, id: Path<AskId>) -> ApiResult<bool> {
-    settle(&app, &id, NO_QUESTION, |subject| answer_of(subject, Vec::new()).map(|_| Answer::Reject { reason: None }))
-        .await
+    settle(&app, &id, NO_QUESTION, |subject| answer_of(subject, Vec::new()).map(|_| Answer::reject(None))).await
 }
 
 async fn answer(app: Api, path: Path<(SessionId, AskId)>, Body(answer): Body<Answer>) -> ApiResult<bool> {

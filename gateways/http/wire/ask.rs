@@ -148,7 +148,7 @@ impl PermissionReply {
         match self {
             Self::Once => Answer::Approve { scope: Scope::Once },
             Self::Always => Answer::Approve { scope: Scope::Always },
-            Self::Reject => Answer::Reject { reason },
+            Self::Reject => Answer::reject(reason),
         }
     }
 
@@ -169,8 +169,8 @@ pub fn answer_of(subject: &Subject, labels: Vec<Vec<String>>) -> Result<Answer, 
         }
         Subject::Plan(_) => Ok(match labels.concat().join("\n").trim() {
             label if label.eq_ignore_ascii_case(ACCEPT) => Answer::AcceptPlan { mode: None },
-            label if label.is_empty() || label.eq_ignore_ascii_case(REJECT) => Answer::Reject { reason: None },
-            feedback => Answer::Reject { reason: Some(feedback.to_owned()) },
+            label if label.is_empty() || label.eq_ignore_ascii_case(REJECT) => Answer::reject(None),
+            feedback => Answer::reject(Some(feedback.to_owned())),
         }),
         Subject::Questions(questions) if labels.len() > questions.len() => {
             Err(ApiError::bad_request(format!("there are {} answers to {} questions", labels.len(), questions.len())))

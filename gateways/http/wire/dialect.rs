@@ -84,9 +84,10 @@ impl<'a> EventWriter<'a> {
                 self.stored_message(message_id, |parts| parts.saturating_sub(notes.len()));
             }
             Stored::NoteAdded { message_id, .. } => self.stored_message(message_id, |_| 0),
-            Stored::TurnStarted { turn_id, notes, .. } => {
+            Stored::TurnStarted { turn_id, notes, environment, .. } => {
+                let shown = notes.len().saturating_sub(usize::from(environment.is_some()));
                 // Only now are the prompt's agent and model known.
-                self.stored_message(turn_id, |parts| parts.saturating_sub(notes.len()));
+                self.stored_message(turn_id, |parts| parts.saturating_sub(shown));
                 self.emit(Event::Status { status: &Activity::Busy });
             }
             Stored::RetryScheduled { .. } => self.emit(Event::Status { status: &state.summary.status }),

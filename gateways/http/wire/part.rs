@@ -140,7 +140,7 @@ impl<'a> Parts<'a> {
                 Kind::File { mime, url: format!("data:{mime};base64,{data}"), filename: filename.as_deref() }
             }
         };
-        user.content.iter().enumerate().map(|(number, content)| self.part(number, kind(content))).collect()
+        user.shown().iter().enumerate().map(|(number, content)| self.part(number, kind(content))).collect()
     }
 
     pub fn of_summary(self, summary: &'a SummaryMessage) -> Vec<Part<'a>> {

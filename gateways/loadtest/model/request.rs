@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::ScriptedProtocol;
 
+pub(super) const ENVIRONMENT_LEAD: &str = "[Environment: ";
+
 #[derive(Debug)]
 pub struct Request {
     /// Its place among the requests that the script answered, from 0.
@@ -23,7 +25,8 @@ pub struct Request {
     pub(super) parsed: OnceLock<Value>,
 }
 
-/// A piece of text in the conversation. Calls, reasoning and images are left out: see [`Request::json`].
+/// A piece of text in the conversation. Calls, reasoning, images and notes on the environment are left out: see
+/// [`Request::json`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RequestMessage {
     pub role: Role,
@@ -71,6 +74,21 @@ impl Request {
 
     pub fn system(&self) -> String {
         self.texts(Role::System).join("\n")
+    }
+
+    /// tidecode's notes on the environment, oldest first.
+    pub fn environments(&self) -> Vec<&str> {
+        fn gather<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
+            match value {
+                Value::String(text) => found.extend(text.lines().filter(|line| line.starts_with(ENVIRONMENT_LEAD))),
+                Value::Array(items) => items.iter().for_each(|item| gather(item, found)),
+                Value::Object(fields) => fields.values().for_each(|field| gather(field, found)),
+                _ => {}
+            }
+        }
+        let mut found = Vec::new();
+        gather(self.json(), &mut found);
+        found
     }
 
     /// What the user said last.

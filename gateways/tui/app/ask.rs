@@ -153,7 +153,7 @@ impl AskPanel {
         let has_others = matches!(self.subject(), Some(Subject::Questions(all)) if all.len() > 1);
         let skip = (has_others && done.is_none()).then(|| choice("Skip", "Only this question", ChoiceEffect::Done));
         let own = question.takes_free_form().then(|| choice("Your own answer", "", ChoiceEffect::Write));
-        let decline = choice("Decline", "", ChoiceEffect::Answer(Answer::Reject { reason: None }));
+        let decline = choice("Decline", "", ChoiceEffect::Answer(Answer::reject(None)));
         options.chain(done).chain(own).chain(skip).chain([decline]).collect()
     }
 
@@ -165,7 +165,7 @@ impl AskPanel {
             return None;
         }
         self.field = None;
-        if is_question { self.reply(text) } else { Some(Answer::Reject { reason: text }) }
+        if is_question { self.reply(text) } else { Some(Answer::reject(text)) }
     }
 
     /// Records the answer to the current question. Returns them all after the last.

@@ -49,6 +49,16 @@ fn diff_lines(diffs: &[DiffInfo], columns: usize) -> Vec<Line> {
     lines
 }
 
+/// Every line is laid out at once, so a very long output keeps only its head and its tail.
+fn within_pager(mut text: String) -> String {
+    const HALF_BYTES: usize = 512 * 1024;
+    if text.len() > 2 * HALF_BYTES {
+        let cut = text.floor_char_boundary(HALF_BYTES)..text.ceil_char_boundary(text.len() - HALF_BYTES);
+        text.replace_range(cut.clone(), &format!("\n[{} bytes cut]\n", cut.len()));
+    }
+    text
+}
+
 fn output_lines(output: &str, columns: usize) -> Vec<Line> {
     let gutter = Line::of("  ", PLAIN);
     output.lines().flat_map(|line| code_rows(&gutter, Line::of(strip_escapes(line), PLAIN), columns)).collect()
@@ -135,7 +145,7 @@ impl App {
     pub(super) fn show_printed(&mut self, blob: &BlobId, text: String) {
         let Some(Overlay::Pager(pager)) = &mut self.overlay else { return };
         if let Some((_, notes)) = pager.awaited.take_if(|(awaited, _)| awaited == blob) {
-            let output = text + &notes;
+            let output = within_pager(text) + &notes;
             pager.replace(move |columns| output_lines(&output, columns), self.size);
         }
     }

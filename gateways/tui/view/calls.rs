@@ -107,7 +107,7 @@ fn outcome_lines(app: &App, call: &Call, outcome: &Outcome, columns: usize) -> V
     let mut total = None;
     let shown = match (&outcome.detail, &call.answer) {
         (Some(Detail::Edit { files }), _) => return diffs(app, files, columns),
-        (Some(Detail::Rejected), Some(Answer::Reject { reason })) => {
+        (Some(Detail::Rejected), Some(Answer::Reject { reason, .. })) => {
             lines = reason.iter().flat_map(|reason| reason.lines()).collect();
             ALL_LINES
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Tick, TurnEffect};
+use super::{Tick, TurnEffect, refusals};
 use crate::permission::Mode;
 use crate::session::{
     Answer, Ask, AskId, BUILD_AGENT, CallId, Event, PLAN_AGENT, Question, QuestionAnswer, Scope, SessionAction,
@@ -37,7 +37,7 @@ impl Tick<'_> {
     /// Closes asks that no longer need an answer.
     pub(super) fn drop_asks(&mut self, chosen: impl Fn(&Ask) -> bool) {
         for id in self.ask_ids(chosen) {
-            self.record_answer(&id, Answer::Reject { reason: None });
+            self.record_answer(&id, Answer::reject(None));
         }
     }
 
@@ -56,17 +56,16 @@ impl Tick<'_> {
     }
 
     pub(super) fn answer(&mut self, id: &AskId, answer: Answer) {
-        let refuses_approval = matches!(
-            (self.state.ask(id).map(|ask| &ask.subject), &answer),
-            (Some(Subject::Approval(_)), Answer::Reject { .. })
-        );
+        let is_approval = |ask: &Ask| matches!(ask.subject, Subject::Approval(_));
+        let refuses_approval = self.state.ask(id).is_some_and(is_approval);
         self.apply_answer(id, answer.clone());
-        if refuses_approval {
-            let session = Some(self.state.id().clone());
-            for other in self.ask_ids(|ask| matches!(ask.subject, Subject::Approval(_)) && ask.id.session() == session)
-            {
-                self.apply_answer(&other, answer.clone());
-            }
+        let (true, Answer::Reject { reason, by }) = (refuses_approval, &answer) else { return };
+        let session = Some(self.state.id().clone());
+        for other in self.ask_ids(|ask| is_approval(ask) && ask.id.session() == session) {
+            let Some(ask) = self.state.ask(&other).cloned() else { continue };
+            self.record_answer(&other, answer.clone());
+            let output = refusals::of_other_call(&ask.subject, *by, reason.as_deref());
+            self.complete(ask.call_id, Outcome::stopped(Detail::Rejected, output));
         }
     }
 
@@ -78,7 +77,9 @@ impl Tick<'_> {
             (Subject::Questions(_), answer) if self.work.calls.contains(&ask.call_id) => {
                 return self.effect(TurnEffect::AnswerCall { id: ask.call_id, answer });
             }
-            (subject, Answer::Reject { reason }) => Outcome::stopped(Detail::Rejected, refusal(&subject, reason)),
+            (subject, Answer::Reject { reason, by }) => {
+                Outcome::stopped(Detail::Rejected, refusals::of_ask(&subject, by, reason.as_deref()))
+            }
             (Subject::Approval(approval), answer) => {
                 if answer == (Answer::Approve { scope: Scope::Always }) {
                     self.effect(TurnEffect::Remember(approval.always));
@@ -135,18 +136,6 @@ impl Tick<'_> {
         let after = Settings { mode: Some(mode), agent: agent.map(str::to_owned), ..Settings::default() };
         self.emit(Event::ModeSwitched { before: Box::new(before), after: Box::new(after.clone()) });
         self.emit(Event::SessionUpdated { settings: after });
-    }
-}
-
-fn refusal(subject: &Subject, reason: Option<String>) -> String {
-    let lead = match subject {
-        Subject::Approval(_) => "The user rejected this call, so it did not run",
-        Subject::Plan(_) => "The user rejected the plan, so keep planning",
-        Subject::Questions(_) => "The user did not answer",
-    };
-    match reason.filter(|reason| !reason.trim().is_empty()) {
-        Some(reason) => format!("{lead}: {reason}"),
-        None => format!("{lead}."),
     }
 }
 

@@ -196,6 +196,15 @@ pub struct TurnConfig {
     pub notes: Vec<Content>,
     /// Shown at the same moment.
     pub warnings: Vec<String>,
+    /// Ends the prompt that starts the turn.
+    pub environment: Option<EnvironmentNote>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EnvironmentNote {
+    pub text: String,
+    /// Of the facts that would outdate it.
+    pub hash: String,
 }
 
 impl TurnConfig {

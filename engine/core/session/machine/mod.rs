@@ -10,6 +10,7 @@ mod compaction;
 mod io;
 mod loops;
 mod recovery;
+mod refusals;
 mod reply;
 #[cfg(test)]
 mod tests;

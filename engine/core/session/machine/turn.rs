@@ -89,12 +89,16 @@ impl Tick<'_> {
         };
         added.extend(note.map(|text| Content::Note { text: text.to_owned() }));
         added.extend(self.state.relocation_note());
+        let environment = self.work.turn_config.as_mut().and_then(|turn_config| turn_config.environment.take());
+        let (text, environment) = environment.map(|note| (note.text, note.hash)).unzip();
+        added.extend(text.map(|text| Content::Note { text }));
         self.emit(Event::TurnStarted {
             turn_id: id.clone(),
             model: model.unwrap_or_default(),
             agent,
             notes: added,
             plans,
+            environment,
         });
         for message in warnings {
             self.emit(Event::Warning { message });

@@ -82,14 +82,14 @@ impl E2b {
         let before = pushed.unwrap_or_else(|| Err("it was interrupted".into())).map_err(not_run)?;
 
         let cwd = format!("{WORKSPACE}/{cwd}");
-        let mut process = sandbox.start(&["-l", "-c", &request.line], &cwd, &request.env).await.map_err(not_run)?;
-        let mut stdout = Capture::new(request.limits.whole());
-        let mut stderr = Capture::new(request.limits.whole());
+        // The service would relay stdout and stderr apart, and so out of order.
+        let line = format!("exec 2>&1; {}", request.line);
+        let mut process = sandbox.start(&["-l", "-c", &line], &cwd, &request.env).await.map_err(not_run)?;
+        let mut capture = Capture::new(request.limits.saved_bytes());
         let gather = async {
             loop {
                 match process.next().await? {
-                    ProcessEvent::Stdout(bytes) => stdout.buffer().extend(bytes),
-                    ProcessEvent::Stderr(bytes) => stderr.buffer().extend(bytes),
+                    ProcessEvent::Stdout(bytes) | ProcessEvent::Stderr(bytes) => capture.feed(&bytes),
                     ProcessEvent::Exit(code) => return Ok::<_, String>(code),
                 }
             }
@@ -102,7 +102,7 @@ impl E2b {
         if !matches!(ending, CommandEnd::Exited(_)) {
             sandbox.kill(&process).await;
         }
-        let output = CommandOutput::take(&mut stdout, &mut stderr, request.limits);
+        let output = CommandOutput::take(&mut capture, request.limits);
         let mut notes = match mirror.pull(sandbox, &scope, &before).await {
             Ok(notes) => notes,
             Err(fault) => {

@@ -10,7 +10,7 @@ use std::fmt::Display;
 use serde_json::Value;
 
 use super::reply::{Reason, ReplyEnd};
-use super::request::{RequestMessage, Role, items};
+use super::request::{ENVIRONMENT_LEAD, RequestMessage, Role, items};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ScriptedProtocol {
@@ -119,6 +119,17 @@ fn text_of(content: &Value) -> String {
     }
 }
 
+/// tidecode's note on the date and the checkout is a line of its own, and is not what the user said.
+fn without_environment(mut text: String) -> String {
+    while let Some(start) = text.rfind(ENVIRONMENT_LEAD) {
+        let end = text[start..].find('\n').map_or(text.len(), |length| start + length);
+        let before = &text[..start];
+        let before = before.strip_suffix("\n\n").or(before.strip_suffix('\n')).unwrap_or(before);
+        text.replace_range(before.len()..end, "");
+    }
+    text
+}
+
 /// Nothing if there is no text, as in a message that holds only calls. A tool's result may be empty.
 fn message(role: &str, text: String) -> Option<RequestMessage> {
     let role = match role {
@@ -127,6 +138,7 @@ fn message(role: &str, text: String) -> Option<RequestMessage> {
         "tool" => Role::Tool,
         _ => Role::User,
     };
+    let text = if role == Role::User { without_environment(text) } else { text };
     (role == Role::Tool || !text.is_empty()).then_some(RequestMessage { role, text })
 }
 
