@@ -52,7 +52,7 @@ impl EnvironmentRequest {
         if self.known.as_ref() == Some(&hash) {
             return None;
         }
-        let checkout = if setup.project.in_git { self.checkout(setup).await } else { String::new() };
+        let checkout = self.checkout(setup).await;
         Some(EnvironmentNote { text: format!("[Environment:{lasting}{checkout}]"), hash })
     }
 

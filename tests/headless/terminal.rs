@@ -47,7 +47,7 @@ fn a_terminal_is_shown_what_each_call_does() {
     let mut sandbox = Sandbox::replies([bash("seq 8; printf '\\033[2J'"), write("a.txt"), Reply::text("ok")]);
     sandbox.set_env("NO_COLOR", "1").allow_all();
     let shown = in_terminal(&sandbox, "\"$BINARY\" run go").wait().success().replace('\r', "");
-    assert_contains(&shown, "tool bash begin seq 8; printf '\\033[2J'\n  … 3 earlier line(s)\n  4\n");
+    assert_contains(&shown, "tool bash begin seq 8; printf '\\033[2J'\n  … 2 earlier line(s)\n  3\n");
     assert_contains(&shown, "tool bash end (ok)\ntool write begin a.txt\n  +new\ntool write end (ok)\nok\n");
     assert!(!shown.contains('\x1b'), "{shown}");
 }

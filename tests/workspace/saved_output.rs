@@ -6,7 +6,7 @@ use super::{Chat, bash, obedient, read, results};
 use crate::support::{Sandbox, wait_until};
 
 /// It fails in the middle, on stderr.
-pub const NOISY: &str = "seq -f 'ok %g' 9999; echo FAILED >&2; seq -f 'fine %g' 10000";
+pub const NOISY: &str = "seq 9999 | sed 's/^/ok /'; echo FAILED >&2; seq 10000";
 
 /// The path that a result's marker names.
 #[track_caller]

@@ -71,6 +71,10 @@ impl Objects {
         let directory = repository.directories.common.join("objects");
         let mut handles = lock(&self.0);
         let handle = handles.entry(directory).or_insert_with_key(|directory| {
+            // gix would wait for ever on a pipe here, or fill the memory from a device.
+            if directory.join("info/alternates").metadata().is_ok_and(|it| !it.is_file()) {
+                return None;
+            }
             let options = Options {
                 alloc_limit_bytes: Some(OBJECT_BYTES_MAX),
                 current_dir: Some(repository.top.clone()),
