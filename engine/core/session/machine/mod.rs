@@ -15,6 +15,7 @@ mod keep_alive;
 mod loops;
 mod recovery;
 mod refetch;
+mod refusals;
 mod reply;
 #[cfg(test)]
 mod tests;
