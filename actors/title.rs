@@ -1,6 +1,7 @@
 //! A better title than the start of the first prompt, where the user has chosen a model for that.
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
+use tidecode_core::billing::{Charge, PartialReply};
 use tidecode_core::model::StreamEvent;
 use tidecode_core::session::machine::{StreamUpdate, title_from};
 use tidecode_core::session::{Command, SessionId, State, typed_text};
@@ -18,6 +19,7 @@ struct Titler {
     /// The title that the prompt gave.
     plain: Option<String>,
     text: String,
+    partial: Option<Box<PartialReply>>,
     _stream: StreamGuard,
 }
 
@@ -38,6 +40,7 @@ pub fn improve(providers: &Providers, sessions: &Sessions, setup: &TurnResources
             session: state.id().clone(),
             plain,
             text: String::new(),
+            partial: None,
         });
     }
 }
@@ -50,24 +53,41 @@ impl Handler<Streamed> for Titler {
     type Result = ();
 
     fn handle(&mut self, Streamed { update, .. }: Streamed, context: &mut Context<Self>) {
-        // A title is not worth a retry.
-        let StreamUpdate::Events(events) = update else { return context.stop() };
-        for event in events {
-            match event {
-                StreamEvent::Text(text) if self.text.len() < PROMPT_BYTES_MAX => self.text += &text,
-                StreamEvent::Discard => self.text.clear(),
-                StreamEvent::Finished { usage, cost, .. } => {
-                    let sessions = self.sessions.clone();
-                    let id = self.session.clone();
-                    let from = self.plain.take();
-                    let to = title_from(self.text.trim().trim_matches('"'));
-                    actix::spawn(
-                        async move { sessions.command(&id, Command::Retitle { from, to, usage, cost }).await },
-                    );
-                    context.stop();
+        match update {
+            StreamUpdate::Events(events) => {
+                for event in events {
+                    self.add(event, context);
                 }
-                _ => {}
+            }
+            StreamUpdate::Partial(partial) => self.partial = Some(partial),
+            // A title is not worth a retry.
+            StreamUpdate::Retry { .. } | StreamUpdate::Failed(_) => {
+                if let Some(partial) = self.partial.take() {
+                    self.retitle(None, partial.charge(None));
+                }
+                context.stop();
             }
         }
+    }
+}
+
+impl Titler {
+    fn add(&mut self, event: StreamEvent, context: &mut Context<Self>) {
+        match event {
+            StreamEvent::Text(text) if self.text.len() < PROMPT_BYTES_MAX => self.text += &text,
+            StreamEvent::Discard => self.text.clear(),
+            StreamEvent::Finished { usage, cost, billing, .. } => {
+                self.retitle(title_from(self.text.trim().trim_matches('"')), Charge { usage, cost, billing });
+                context.stop();
+            }
+            _ => {}
+        }
+    }
+
+    fn retitle(&mut self, to: Option<String>, Charge { usage, cost, billing }: Charge) {
+        let sessions = self.sessions.clone();
+        let id = self.session.clone();
+        let command = Command::Retitle { from: self.plain.take(), to, usage, cost, billing };
+        actix::spawn(async move { sessions.command(&id, command).await });
     }
 }

@@ -19,6 +19,7 @@ mod served;
 mod stored;
 pub mod support;
 mod terminal;
+mod usage;
 mod web;
 mod workloads;
 mod workspace;
@@ -38,6 +39,7 @@ const SUBJECTS: &[(&str, Subject)] = &[
     ("subagents", extensions::subagents),
     ("skills", extensions::skills),
     ("stored", stored::run),
+    ("usage", usage::run),
     ("large", large::run),
     ("interfaces", interfaces::run),
     ("cluster", cluster::run),

@@ -22,4 +22,5 @@ mod store;
 pub mod support;
 mod terminal;
 mod tools;
+mod usage;
 mod workspace;

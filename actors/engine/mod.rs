@@ -8,6 +8,7 @@ mod sessions;
 mod start;
 mod turns;
 mod upkeep;
+mod usage;
 
 use std::ops::Deref;
 use std::sync::Arc;

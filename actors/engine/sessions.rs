@@ -103,6 +103,10 @@ impl Engine {
         self.end_commands(id, &directory).await;
         self.end_session_hooks(id).await;
         self.mcp.end_session(id).await;
+        // Deleting must work on a full disk too.
+        if let Err(error) = self.count_usage(vec![id.clone()]).await {
+            tracing::warn!(session = %id, "usage reports will lack what a deleted session spent last: {error}");
+        }
         self.sessions.request(id, SessionRequest::Delete).await?;
         self.sweeper.session_deleted();
         notices.extend(self.close_worktree(&directory).await?);

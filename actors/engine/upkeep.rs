@@ -27,6 +27,7 @@ const SCANS_MAX: usize = 2;
 pub(super) struct Upkeep {
     scans: Arc<Semaphore>,
     pub indexing: PerUserLock,
+    pub counting: PerUserLock,
     pub forking: PerUserLock,
     erasing: Mutex<()>,
 }
@@ -36,6 +37,7 @@ impl Default for Upkeep {
         Self {
             scans: Arc::new(Semaphore::new(SCANS_MAX)),
             indexing: PerUserLock::default(),
+            counting: PerUserLock::default(),
             forking: PerUserLock::default(),
             erasing: Mutex::default(),
         }
@@ -75,7 +77,7 @@ impl Engine {
                 has_failed = result.is_err();
             }
         };
-        self.closing.run_until_cancelled(rounds).await;
+        self.closing.run_until_cancelled(futures::future::join(rounds, self.maintain_ledger())).await;
     }
 
     /// Deletes the rows that deleted sessions have left. SQLite then gives their room back, and empties its log.

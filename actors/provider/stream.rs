@@ -32,6 +32,9 @@ const TAIL_TIMEOUT: Duration = Duration::from_secs(2);
 const PINGED_TIMEOUTS_MAX: u32 = 6;
 /// How many batches may be on their way to the session.
 const UNANSWERED_MAX: usize = 8;
+/// An abort stops this actor at once, so the session is told beforehand what the try has cost: whenever the reply has
+/// grown by this many bytes, and by an eighth.
+const PARTIAL_EVERY_BYTES: usize = 512;
 
 #[derive(Debug, Message)]
 #[rtype(result = "()")]
@@ -175,26 +178,33 @@ impl ModelRequest {
         // The headers point into the connection's read buffer. Dropping them lets it be reused.
         *response.headers_mut() = HeaderMap::new();
         let mut batch = EventBatch::default();
-        match self.read(&mut response, &mut batch).await {
+        let mut decoder = Decoder::for_model(&self.model);
+        match self.read(&mut response, &mut decoder, &mut batch).await {
             Ok(is_open) => {
                 self.failures.clear(&self.model.endpoint).await;
                 Ok((batch.take(), is_open.then_some(response)))
             }
             Err(fault) => {
                 self.pass_on(&mut batch).await;
+                self.tell_partial(&decoder);
                 Err(fault)
             }
         }
     }
 
     /// Passes the reply on, but for its last events. Says whether the body goes on after them.
-    async fn read(&self, response: &mut Response, batch: &mut EventBatch) -> Result<bool, Fault> {
+    async fn read(
+        &self,
+        response: &mut Response,
+        decoder: &mut Decoder,
+        batch: &mut EventBatch,
+    ) -> Result<bool, Fault> {
         let idle_timeout = self.model.endpoint.idle_timeout;
-        let mut decoder = Decoder::for_model(&self.model);
         let mut spelling = CallSpelling::new(Arc::clone(&self.body.tools));
         let mut idle = pin!(sleep(idle_timeout));
         let mut due = pin!(sleep(idle_timeout));
         let mut last_progress = Instant::now();
+        let mut partial_due = 0;
         loop {
             let read = tokio::select! {
                 biased;
@@ -211,6 +221,7 @@ impl ModelRequest {
             let before = decoder.progress();
             let was_whole = decoder.is_whole();
             let pings = decoder.pings();
+            let reported_input = decoder.reported().prompt_tokens();
             let (mut events, is_open) = match read {
                 // The bytes are dropped here: the connection reuses its buffer once nothing points into it.
                 Ok(Some(bytes)) => (decoder.feed(&bytes)?, true),
@@ -223,6 +234,10 @@ impl ModelRequest {
             let timing = batch.add(events, now);
             if decoder.is_finished() {
                 return Ok(is_open);
+            }
+            let is_news = decoder.progress() >= partial_due || decoder.reported().prompt_tokens() != reported_input;
+            if is_news && self.tell_partial(decoder) {
+                partial_due = decoder.progress() + PARTIAL_EVERY_BYTES.max(decoder.progress() / 8);
             }
             match timing {
                 Timing::Now => self.pass_on(batch).await,
@@ -237,6 +252,13 @@ impl ModelRequest {
                 idle.as_mut().reset((now + idle_timeout).min(last_progress + idle_timeout * PINGED_TIMEOUTS_MAX));
             }
         }
+    }
+
+    /// False if the provider has not begun to answer.
+    fn tell_partial(&self, decoder: &Decoder) -> bool {
+        let Some(partial) = decoder.partial(self.body.bytes()) else { return false };
+        self.recipient.do_send(Streamed { ticket: self.ticket, update: StreamUpdate::Partial(Box::new(partial)) });
+        true
     }
 
     /// Waits for the session only now and then, which is enough to bound its mailbox.

@@ -37,6 +37,7 @@ impl Providers {
                         return Ok(reply);
                     }
                 }
+                StreamUpdate::Partial(_) => {}
                 StreamUpdate::Retry { attempt, .. } if attempt <= RETRIES_MAX => reply.parts.clear(),
                 StreamUpdate::Retry { message, .. } => {
                     self.0.failures.record(&model.endpoint, FailureKind::Transient).await;

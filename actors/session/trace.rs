@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use tidecode_core::billing::UsageCause;
 use tidecode_core::session::{Event, Millis, Record, State, UserName};
 use tracing::{Span, info, info_span, warn};
 
@@ -58,12 +59,14 @@ impl Trace {
                     stats.cost += cost;
                 });
             }
-            Event::CompactionFinished { usage, cost, .. } | Event::TitleWritten { usage, cost } => {
-                self.load.count_for(user, |stats| {
-                    stats.usage += *usage;
-                    stats.cost += cost;
-                })
-            }
+            // The subagent's own trace has counted it.
+            Event::UsageAdded { cause: Some(UsageCause::Subagent), .. } => {}
+            Event::CompactionFinished { usage, cost, .. }
+            | Event::TitleWritten { usage, cost, .. }
+            | Event::UsageAdded { usage, cost, .. } => self.load.count_for(user, |stats| {
+                stats.usage += *usage;
+                stats.cost += cost;
+            }),
             Event::ToolCallCompleted { call_id, .. } => {
                 if let Some(started) = state.step().and_then(|step| step.call(call_id)?.started) {
                     self.load.count_for(user, |stats| stats.call_latency.add(since(Some(started))));

@@ -160,9 +160,7 @@ impl Preparer {
             }
         }
         let (fallback_index, model) = model.map_or((0, None), |(fallback_index, model)| (fallback_index, Some(model)));
-        if let Some(model) = model.as_ref().filter(|model| options.max_cost.is_some() && !model.has_cost()) {
-            return Err(unpriced(&model.key));
-        }
+        check_budget(&options, model.as_deref())?;
         warnings.extend(model.as_ref().and_then(|model| model.warning.clone()));
 
         let (plugins, lease) = if options.safe_mode { Default::default() } else { self.start_plugins(project).await? };
@@ -207,6 +205,8 @@ impl Preparer {
             has_fallback: fallback_index < fallbacks.len(),
             summariser_context: small_model.as_ref().or(model.as_ref()).map_or(0, |model| model.context),
             preamble_bytes: tool_set.preamble.bytes(),
+            preamble_facts: tool_set.preamble.facts(),
+            rates: model.as_ref().and_then(|model| Some(model.price.as_ref()?.rates(0))),
             tools: Arc::clone(&tool_set.traits),
             max_steps: options.max_steps.filter(|steps| *steps > 0).or(agent.steps).unwrap_or(STEPS_MAX),
             repeats_max: config.experimental.doom_loop_threshold as usize,
@@ -315,6 +315,13 @@ impl TurnResources {
         let mut names: Vec<&str> = self.tool_set.traits.keys().map(String::as_str).collect();
         names.sort_unstable();
         Outcome::failed(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")))
+    }
+}
+
+fn check_budget(options: &PromptOptions, model: Option<&Model>) -> Result<(), Failure> {
+    match model {
+        Some(model) if options.max_cost.is_some() && !model.has_cost() => Err(unpriced(&model.key)),
+        _ => Ok(()),
     }
 }
 

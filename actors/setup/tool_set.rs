@@ -95,7 +95,8 @@ impl ToolSet {
         toolbox.retain(|spec| cache_key.switches.get(&spec.name) != Some(&false) && !is_denied(spec));
 
         let mut system = project.system_prompt(agent, cache_key.context);
-        system += &cache_key.mcp.instructions(&toolbox);
+        let mcp_text = cache_key.mcp.instructions(&toolbox);
+        system += &mcp_text;
         system.extend(cache_key.system.iter().flat_map(|extra| ["\n\n", extra]));
         let tuning = Tuning {
             effort: cache_key.effort,
@@ -108,7 +109,8 @@ impl ToolSet {
             (tool.spec().name.clone(), Traits { class: tool.class(), label: tool.spec().label.clone() })
         };
         let traits = Arc::new(toolbox.tools().map(traits).collect());
-        let preamble = Arc::new(Preamble::new(system, toolbox.specs(), tuning));
+        let instructions = project.instruction_text(agent, cache_key.context);
+        let preamble = Arc::new(Preamble::new(system, toolbox.specs(), tuning).with_sections(&instructions, &mcp_text));
         Self { cache_key, toolbox, preamble, traits, denied }
     }
 }

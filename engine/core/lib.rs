@@ -1,6 +1,7 @@
 //! Events and their fold, the turn and ownership machines, and permission rules. No I/O, clock or thread.
 
 pub mod agent;
+pub mod billing;
 mod error;
 pub mod image;
 pub mod json;
@@ -9,6 +10,7 @@ pub mod lenient_json;
 pub mod model;
 pub mod path;
 pub mod permission;
+pub mod preamble;
 pub mod provider_test;
 pub mod reveal;
 pub mod session;

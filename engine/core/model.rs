@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::billing::Billing;
 use crate::session::{Content, Part};
 
 /// `provider/model`. The default, with both empty, marks a turn that failed before it had a model.
@@ -124,6 +125,7 @@ pub enum StreamEvent {
         finish: Finish,
         usage: Usage,
         cost: f64,
+        billing: Billing,
     },
 }
 

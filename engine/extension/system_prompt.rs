@@ -28,7 +28,12 @@ impl Project {
         let has_skills = !forbids(&self.config.permission, &agent.permission, "skill", Permission::Read);
         let skills = if has_skills { self.skill_list(context_tokens) } else { String::new() };
         let shell = self.shell_line(agent);
-        format!("{opening}\n\n{place}{shell}{skills}{}", self.instructions.render(context_tokens))
+        format!("{opening}\n\n{place}{shell}{skills}{}", self.instruction_text(agent, context_tokens))
+    }
+
+    /// The part of the system prompt that comes from `AGENTS.md` and the like.
+    pub fn instruction_text(&self, agent: &Agent, context_tokens: u64) -> String {
+        if agent.internal { String::new() } else { self.instructions.render(context_tokens) }
     }
 
     /// The tool is called `bash`, so the model has to be told of any other shell. Containers bring their own.

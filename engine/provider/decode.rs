@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use tidecode_core::billing::{Billing, PartialReply};
 use tidecode_core::lenient_json::StreamMender;
-use tidecode_core::model::{Finish, StreamEvent, Usage};
+use tidecode_core::model::{Finish, ModelKey, StreamEvent, Usage};
 
 use crate::protocol::Reader;
 use crate::sse::SseParser;
@@ -13,17 +14,21 @@ use crate::{Fault, Model, Price, Protocol};
 /// Text, reasoning and arguments together: many times what any model may write.
 const REPLY_BYTES_MAX: usize = 32 << 20;
 pub(crate) const CALLS_MAX: usize = 512;
+const BYTES_PER_TOKEN: usize = 4;
 
 pub struct Decoder {
     events: SseParser,
     reader: Box<dyn Reader>,
     mender: StreamMender,
     draft: Draft,
+    model: ModelKey,
     price: Option<Price>,
     /// For the protocols that open models are served in.
     think_tags: Option<ThinkTags>,
     /// The context's size, where a reply that fills it is reported like one that reached its limit.
     context: Option<u64>,
+    /// An event has come that is no error.
+    has_begun: bool,
     finished: bool,
 }
 
@@ -34,9 +39,11 @@ impl Decoder {
             reader: protocol.reader(),
             mender: StreamMender::default(),
             draft: Draft::default(),
+            model: ModelKey::default(),
             price,
             think_tags: matches!(protocol, Protocol::Chat | Protocol::Ollama).then(ThinkTags::default),
             context: None,
+            has_begun: false,
             finished: false,
         }
     }
@@ -44,7 +51,7 @@ impl Decoder {
     pub fn for_model(model: &Model) -> Self {
         let protocol = model.endpoint.protocol;
         let context = (protocol == Protocol::Ollama).then_some(model.context);
-        Self { context, ..Self::new(protocol, model.price.clone()) }
+        Self { context, model: model.key.clone(), ..Self::new(protocol, model.price.clone()) }
     }
 
     /// The events that these bytes complete. After a fault, the whole reply is void.
@@ -84,6 +91,26 @@ impl Decoder {
         self.draft.progress
     }
 
+    /// The provider's token counts so far.
+    pub fn reported(&self) -> Usage {
+        self.draft.usage
+    }
+
+    /// What there is to pay for if the reply gets no further. `None` until the provider has begun to answer.
+    pub fn partial(&self, request_bytes: usize) -> Option<PartialReply> {
+        let reported = self.draft.usage;
+        let request_tokens = request_bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        let prompt_tokens = if reported.prompt_tokens() > 0 { reported.prompt_tokens() } else { request_tokens };
+        self.has_begun.then(|| PartialReply {
+            model: self.model.clone(),
+            rates: self.price.as_ref().map(|price| price.rates(prompt_tokens)),
+            reported,
+            charged: self.draft.cost,
+            request_tokens,
+            written_tokens: self.draft.progress.div_ceil(BYTES_PER_TOKEN) as u64,
+        })
+    }
+
     /// How many events have said that the model is still at work. A comment, which any proxy may add, is not one.
     pub fn pings(&self) -> usize {
         self.draft.pings
@@ -102,7 +129,7 @@ impl Decoder {
     }
 
     fn read(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        let Self { events, reader, mender, draft, .. } = self;
+        let Self { events, reader, mender, draft, has_begun, .. } = self;
         let read = events.feed(bytes, &mut |data| match data {
             _ if draft.ended => Ok(()),
             b"[DONE]" if reader.ends_with_done() => {
@@ -113,10 +140,12 @@ impl Decoder {
             _ => {
                 // One check here spares the parser a check of each string.
                 let data = str::from_utf8(data).map_or_else(|_| String::from_utf8_lossy(data), Into::into);
-                match reader.read(&data, draft) {
+                let read = match reader.read(&data, draft) {
                     Err(fault) if fault.is_garbled() => reader.read(&mender.mend(&data), draft),
                     read => read,
-                }
+                };
+                *has_begun |= read.is_ok();
+                read
             }
         });
         // What follows the last event does not count, in whichever read it comes.
@@ -143,8 +172,12 @@ impl Decoder {
         for (index, DraftCall { arguments, thought_signature }) in draft.calls.drain(..).enumerate() {
             draft.events.push(StreamEvent::CallReady { index, arguments, thought_signature });
         }
-        let cost = draft.cost.or_else(|| Some(self.price.as_ref()?.cost(&draft.usage))).unwrap_or(0.0);
-        draft.events.push(StreamEvent::Finished { finish, usage: draft.usage, cost });
+        let usage = draft.usage;
+        // Without counts, a price says nothing of the cost, unless the model is free.
+        let price = self.price.as_ref().filter(|price| usage.total_tokens() > 0 || **price == Price::default());
+        let cost = draft.cost.or(price.map(|price| price.cost(&usage)));
+        let billing = Billing { model: Some(self.model.clone()), free: cost == Some(0.0), estimated: false };
+        draft.events.push(StreamEvent::Finished { finish, usage, cost: cost.unwrap_or(0.0), billing });
     }
 }
 

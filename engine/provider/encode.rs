@@ -7,6 +7,8 @@ use bytes::Bytes;
 use serde_json::Value;
 use tidecode_config::layer::drop_nulls;
 use tidecode_core::model::{Effort, ModelMessage};
+use tidecode_core::permission::Permission;
+use tidecode_core::preamble::PreambleFacts;
 use tidecode_core::tool::Spec;
 use tidecode_sys::sync::lock;
 
@@ -49,21 +51,38 @@ pub struct Preamble {
     pub(crate) system: String,
     pub(crate) tools: Arc<[Spec]>,
     tuning: Tuning,
-    bytes: usize,
+    facts: PreambleFacts,
     heads: Mutex<Vec<(u64, Bytes)>>,
 }
 
 impl Preamble {
     pub fn new(system: String, tools: Vec<Spec>, tuning: Tuning) -> Self {
-        let sizes =
-            tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
-        let bytes = system.len() + sizes.sum::<usize>();
-        Self { system, tools: tools.into(), tuning, bytes, heads: Mutex::default() }
+        let mut facts = PreambleFacts { effort: tuning.effort, ..PreambleFacts::default() };
+        facts.system.add(&system);
+        for tool in &tools {
+            let part = if tool.permission == Permission::Mcp { &mut facts.mcp } else { &mut facts.tools };
+            for text in [&tool.name, &tool.description, &tool.parameters.to_string()] {
+                part.add(text);
+            }
+        }
+        Self { system, tools: tools.into(), tuning, facts, heads: Mutex::default() }
+    }
+
+    /// Says which texts of the system prompt are the project's instructions, and which come from MCP servers.
+    pub fn with_sections(mut self, instructions: &str, mcp: &str) -> Self {
+        self.facts.instructions.add(instructions);
+        self.facts.mcp.add(mcp);
+        self.facts.system.bytes = self.facts.system.bytes.saturating_sub(instructions.len() + mcp.len());
+        self
     }
 
     /// Roughly how much of a request this is.
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.facts.bytes()
+    }
+
+    pub fn facts(&self) -> PreambleFacts {
+        self.facts
     }
 
     /// The request up to where the conversation starts, inside the array that holds it.

@@ -8,6 +8,7 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
+use tidecode_core::billing::Rates;
 use tidecode_core::model::{Effort, ModelKey, Usage};
 
 use crate::{Authorizer, Platform, Protocol, Quirk};
@@ -97,15 +98,19 @@ pub struct Price {
 
 impl Price {
     pub fn cost(&self, usage: &Usage) -> f64 {
+        self.rates(usage.prompt_tokens()).cost(usage)
+    }
+
+    /// Those of the tier that a request of this size is in.
+    pub fn rates(&self, prompt_tokens: u64) -> Rates {
         match &self.above {
-            Some((tokens, price)) if usage.prompt_tokens() > *tokens => price.cost(usage),
-            _ => {
-                let millionths = usage.input_tokens as f64 * self.input
-                    + usage.output_tokens as f64 * self.output
-                    + usage.cache_read_input_tokens as f64 * self.cache_read.unwrap_or(self.input)
-                    + usage.cache_creation_input_tokens as f64 * self.cache_write.unwrap_or(self.input);
-                millionths / 1e6
-            }
+            Some((tokens, price)) if prompt_tokens > *tokens => price.rates(prompt_tokens),
+            _ => Rates {
+                input: self.input,
+                output: self.output,
+                cache_read: self.cache_read.unwrap_or(self.input),
+                cache_write: self.cache_write.unwrap_or(self.input),
+            },
         }
     }
 }

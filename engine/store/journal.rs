@@ -162,9 +162,18 @@ pub(crate) fn read_span(
 pub fn read_pages(
     connection: &mut Connection,
     session: &SessionId,
+    visit: impl FnMut(&mut Connection, &[Row]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    read_pages_after(connection, session, 0, visit)
+}
+
+/// The same for the rows that hold events after `after`.
+pub(crate) fn read_pages_after(
+    connection: &mut Connection,
+    session: &SessionId,
+    mut after: Seq,
     mut visit: impl FnMut(&mut Connection, &[Row]) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut after = 0;
     loop {
         let rows = read(connection, session, after, ROWS_PER_PAGE).map_err(|error| error.in_session(session))?;
         visit(connection, &rows).map_err(|error| error.in_session(session))?;

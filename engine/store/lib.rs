@@ -31,6 +31,7 @@ pub mod sessions;
 pub mod settings;
 pub mod sqlite;
 pub mod trees;
+pub mod usage;
 pub mod wholes;
 
 use std::fmt::Display;

@@ -108,5 +108,16 @@ diesel::table! {
     }
 }
 
+diesel::table! {
+    usage_sessions (session) {
+        session -> Text,
+        parent -> Nullable<Text>,
+        user_name -> Nullable<Text>,
+        directory -> Text,
+        seq -> BigInt,
+        tally -> Text,
+    }
+}
+
 diesel::allow_tables_to_appear_in_same_query!(blobs, blob_uses);
 diesel::allow_tables_to_appear_in_same_query!(sessions, search_queue);

@@ -66,7 +66,7 @@ fn searchable(title: &str) -> String {
 }
 
 /// PostgreSQL's text cannot hold NUL.
-fn without_nul(text: &str) -> String {
+pub(crate) fn without_nul(text: &str) -> String {
     text.replace('\0', " ")
 }
 

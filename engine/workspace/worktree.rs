@@ -176,11 +176,20 @@ pub fn containing(directory: &Path) -> Option<&Path> {
     directory.ancestors().find(|dir| dir.parent().is_some_and(|parent| parent.ends_with(DIR)))
 }
 
+/// The directory of the main checkout that `directory` stands for, if it is in a worktree of ours. Else itself.
+pub fn original(directory: &Path) -> PathBuf {
+    let Some(top) = containing(directory) else { return directory.to_owned() };
+    main_of(top).iter().chain(directory.iter().skip(top.iter().count())).collect()
+}
+
+fn main_of(top: &Path) -> &Path {
+    top.ancestors().nth(Path::new(DIR).iter().count() + 1).unwrap_or(top)
+}
+
 /// Links a worktree of ours and its repository again, after both have moved.
 pub fn repair(jail: Option<&Jail>, top: &Path) -> io::Result<()> {
     let _alone = change_alone(jail);
-    let main = top.ancestors().nth(Path::new(DIR).iter().count() + 1).unwrap_or(top);
-    git(jail, main, &["worktree", "repair", &top.to_string_lossy()]).map(drop)
+    git(jail, main_of(top), &["worktree", "repair", &top.to_string_lossy()]).map(drop)
 }
 
 /// Those of the repository that `directory` is in.

@@ -62,7 +62,7 @@ impl Spent {
     pub fn of(state: &State) -> Option<Self> {
         let step = state.steps().rfind(|step| step.usage.total_tokens() > 0)?;
         let is_current = state.position(&step.id).is_some_and(|at| at >= state.view.measured_from);
-        let context_tokens = if is_current { step.usage.total_tokens() } else { state.context_tokens(0) };
+        let context_tokens = if is_current { step.usage.total_tokens() } else { state.next_request_tokens() };
         Some(Self { model: step.model.clone(), context_tokens, cost: state.summary.cost })
     }
 }

@@ -6,3 +6,4 @@ pub mod outputs;
 pub mod settings;
 pub mod setup;
 pub mod trust;
+pub mod usage;

@@ -31,6 +31,7 @@ mod settings;
 mod sign_in;
 mod trust;
 mod tui;
+mod usage;
 mod users;
 mod waiting;
 mod web;
@@ -128,6 +129,7 @@ enum Command {
     Output(outputs::Outputs),
     Worktree(workspace::Worktrees),
     Export(export::Export),
+    Usage(usage::UsageCommand),
 
     Admin(users::AdminCommand),
     Status(admin::StatusCommand),
@@ -218,6 +220,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Output(command) => command.run(global).await,
         Command::Worktree(command) => command.run(global).await,
         Command::Export(command) => command.run(global).await,
+        Command::Usage(command) => command.run(global).await,
         Command::Admin(command) => command.run(global).await,
         Command::Status(command) => command.run(global).await,
         Command::Doctor(command) => command.run(global).await,

@@ -79,7 +79,7 @@ fn decode<'a>(protocol: Protocol, reads: impl IntoIterator<Item = &'a [u8]>) -> 
                 reply.thought_signatures.extend(thought_signature);
             }
             StreamEvent::Discard => reply.text.clear(),
-            StreamEvent::Finished { finish, usage, cost } => {
+            StreamEvent::Finished { finish, usage, cost, .. } => {
                 (reply.finish, reply.usage, reply.cost) = (Some(finish), usage, cost)
             }
         }

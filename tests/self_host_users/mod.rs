@@ -12,6 +12,7 @@ mod removal;
 mod scope;
 mod special_files;
 mod tokens;
+mod usage;
 
 use std::path::PathBuf;
 

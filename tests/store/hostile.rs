@@ -7,8 +7,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use tidecode_core::billing::{Billing, Rates, UsageCause};
 use tidecode_core::model::{Effort, Finish, ModelKey, Usage};
 use tidecode_core::permission::{Action, Approval, Grant, GrantScope, Mode, Rule};
+use tidecode_core::preamble::{Fingerprint, PreambleFacts, RequestFacts};
 use tidecode_core::session::ProcessId;
 use tidecode_core::session::*;
 use tidecode_core::tool::{Change, Detail, FileDiff, Label, Outcome, Preview, Status, ToolKind, Unrecorded};
@@ -117,6 +119,55 @@ impl Hostile {
 
     fn model(&mut self) -> ModelKey {
         ModelKey { provider: self.text(), model: self.text() }
+    }
+
+    fn billing(&mut self) -> Billing {
+        Billing { model: self.maybe(Self::model), free: self.flag(), estimated: self.flag() }
+    }
+
+    fn cause(&mut self) -> UsageCause {
+        self.pick([UsageCause::Subagent, UsageCause::FailedTry, UsageCause::CutSummary, UsageCause::CacheRefresh])
+    }
+
+    fn request_facts(&mut self) -> Box<RequestFacts> {
+        let [system, instructions, tools, mcp] =
+            [(); 4].map(|()| Fingerprint { bytes: self.size(), hash: self.small() });
+        let preamble = PreambleFacts { system, instructions, tools, mcp, effort: self.maybe(Self::effort) };
+        let rates = self.maybe(|it| Rates {
+            input: it.float(),
+            output: it.float(),
+            cache_read: it.float(),
+            cache_write: it.float(),
+        });
+        Box::new(RequestFacts { preamble, window: self.number(), rates })
+    }
+
+    fn step_started(&mut self) -> Event {
+        Event::StepStarted {
+            message_id: self.id(),
+            model: self.model(),
+            iteration: self.small(),
+            request: self.maybe(Self::request_facts),
+        }
+    }
+
+    fn usage_added(&mut self) -> Event {
+        Event::UsageAdded {
+            usage: self.usage(),
+            cost: self.float(),
+            cause: self.maybe(Self::cause),
+            billing: self.billing(),
+        }
+    }
+
+    fn compaction_finished(&mut self) -> Event {
+        Event::CompactionFinished {
+            compacted: self.flag(),
+            summary: self.maybe(Self::compaction).map(Box::new),
+            usage: self.usage(),
+            cost: self.float(),
+            billing: self.billing(),
+        }
     }
 
     fn mode(&mut self) -> Mode {
@@ -361,7 +412,8 @@ impl Hostile {
                 settings: self.settings(),
             },
             Event::SessionUpdated { settings: self.settings() },
-            Event::TitleWritten { usage: self.usage(), cost: self.float() },
+            Event::TitleWritten { usage: self.usage(), cost: self.float(), billing: self.billing() },
+            Event::Forked,
             Event::SessionDeleted,
             Event::PromptQueued { prompt, process: self.text(), resumable: self.flag() },
             Event::TurnStarted {
@@ -375,7 +427,7 @@ impl Hostile {
             Event::PromptNoted { message_id: self.id() },
             Event::UserSteered { message_id: self.id(), text: self.text(), notes: self.contents() },
             Event::NoteAdded { message_id: self.id(), text: self.text() },
-            Event::StepStarted { message_id: self.id(), model: self.model(), iteration: self.small() },
+            self.step_started(),
             Event::TextDelta { text: self.text() },
             Event::TextDelta { text: self.text() },
             Event::ReasoningDelta { text: self.text() },
@@ -394,7 +446,7 @@ impl Hostile {
             },
             Event::StreamInterrupted { discarded: self.small() },
             Event::RetryScheduled { attempt: self.small(), message: self.text(), next: self.number() },
-            Event::ReplyFinished { finish, usage: self.usage(), cost: self.float() },
+            Event::ReplyFinished { finish, usage: self.usage(), cost: self.float(), billing: self.billing() },
             Event::ApprovalRequired { ask: self.ask() },
             Event::PlanProposed { ask: self.ask() },
             Event::UserQuestionsAsked { ask: self.ask() },
@@ -405,7 +457,7 @@ impl Hostile {
             Event::CommandSpawned { call_id: self.id(), process },
             Event::CommandOutput { call_id: self.id(), tail: self.text() },
             Event::SubagentStarted { call_id: self.id(), session: self.id() },
-            Event::UsageAdded { usage: self.usage(), cost: self.float() },
+            self.usage_added(),
             Event::ToolCallCompleted { call_id: self.id(), outcome: Box::new(self.outcome()) },
             Event::TaskPlanUpdated { todos },
             Event::SessionMoved {
@@ -418,12 +470,7 @@ impl Hostile {
             Event::ImagesDropped,
             Event::ReasoningDropped,
             Event::CompactionStarted { auto: self.flag() },
-            Event::CompactionFinished {
-                compacted: self.flag(),
-                summary: self.maybe(Self::compaction).map(Box::new),
-                usage: self.usage(),
-                cost: self.float(),
-            },
+            self.compaction_finished(),
             Event::FilesChanged {
                 call_id: self.id(),
                 changes: self.some(Self::changed),

@@ -3,6 +3,7 @@
 mod answers;
 mod asks;
 mod bindings;
+mod context;
 mod conversation;
 mod failures;
 mod mcp;

@@ -7,6 +7,7 @@ use super::{
     Relocation, Scope, Settings, State, Subject,
 };
 use crate::Error;
+use crate::billing::Billing;
 use crate::model::{ModelKey, Usage};
 use crate::permission::{Mode, spelling};
 
@@ -43,6 +44,8 @@ pub enum Command {
         to: Option<String>,
         usage: Usage,
         cost: f64,
+        #[serde(default)]
+        billing: Billing,
     },
     Remove(Removal),
     /// Undoes the messages from `to` on, or else none.

@@ -10,7 +10,9 @@ use super::{
     Answer, Ask, AskId, Attachment, BlobId, CallId, Content, Failure, MessageId, Millis, PathChange, ProcessId, Prompt,
     Publication, Relocation, Seq, SessionId, Settings, Todo, UserName,
 };
+use crate::billing::{Billing, UsageCause};
 use crate::model::{Finish, ModelKey, Usage};
+use crate::preamble::RequestFacts;
 use crate::tool::{Label, Outcome};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,7 +44,11 @@ pub enum Event {
     TitleWritten {
         usage: Usage,
         cost: f64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        billing: Billing,
     },
+    /// All before this was copied from another session, which has paid for it.
+    Forked,
     /// Shown to watchers, never stored: the journal goes with its session.
     SessionDeleted,
 
@@ -85,11 +91,13 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         plans: bool,
     },
-    /// `iteration` counts the turn's steps from 1.
+    /// `iteration` counts the turn's steps from 1. `request` is left out where it is as it was.
     StepStarted {
         message_id: MessageId,
         model: ModelKey,
         iteration: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        request: Option<Box<RequestFacts>>,
     },
 
     TextDelta {
@@ -133,6 +141,8 @@ pub enum Event {
         finish: Finish,
         usage: Usage,
         cost: f64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        billing: Billing,
     },
 
     ApprovalRequired {
@@ -177,10 +187,14 @@ pub enum Event {
         call_id: CallId,
         session: SessionId,
     },
-    /// A cost that belongs to no reply: a subagent's since it last reported, or that of a summary that was cut off.
+    /// A cost that belongs to no reply. Format 1 gave no `cause`.
     UsageAdded {
         usage: Usage,
         cost: f64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cause: Option<UsageCause>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        billing: Billing,
     },
     ToolCallCompleted {
         call_id: CallId,
@@ -221,6 +235,8 @@ pub enum Event {
         summary: Option<Box<Compaction>>,
         usage: Usage,
         cost: f64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        billing: Billing,
     },
     /// The messages leave the history.
     MessagesRemoved {
@@ -318,8 +334,8 @@ impl Event {
     pub fn spent(&self) -> Option<(Usage, f64)> {
         match self {
             Self::ReplyFinished { usage, cost, .. }
-            | Self::UsageAdded { usage, cost }
-            | Self::TitleWritten { usage, cost }
+            | Self::UsageAdded { usage, cost, .. }
+            | Self::TitleWritten { usage, cost, .. }
             | Self::CompactionFinished { usage, cost, .. } => Some((*usage, *cost)),
             _ => None,
         }

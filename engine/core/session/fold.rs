@@ -71,7 +71,11 @@ impl State {
                 self.dequeue(message_id, |user| user.content.extend_from_slice(notes));
             }
             Event::TaskPlanUpdated { todos } => return self.todos.clone_from(todos),
-            Event::TitleWritten { usage, cost } => self.spend(*usage, *cost),
+            Event::TitleWritten { usage, cost, .. } => self.spend(*usage, *cost),
+            Event::Forked => {
+                self.summary.usage = Usage::default();
+                self.summary.cost = 0.0;
+            }
             Event::TurnStarted { turn_id, model, agent, notes, plans } => {
                 self.start_turn(turn_id, model, agent, notes, *plans || format_1::has_plan_note(notes));
             }
@@ -147,7 +151,10 @@ impl State {
                 kind: PromptKind::NoReply,
                 in_blobs: Vec::new(),
             })),
-            Event::StepStarted { message_id, model, iteration } => {
+            Event::StepStarted { message_id, model, iteration, request } => {
+                if request.is_some() {
+                    self.request.clone_from(request);
+                }
                 turn.steps = *iteration;
                 turn.step = Some(self.messages.len());
                 turn.model = model.clone();
@@ -173,7 +180,7 @@ impl State {
                 step.discarded += discarded;
             }),
             Event::RetryScheduled { .. } => self.change_step(|step| step.retries += 1),
-            Event::ReplyFinished { finish, usage, cost } => {
+            Event::ReplyFinished { finish, usage, cost, .. } => {
                 self.spend(*usage, *cost);
                 self.change_step(|step| {
                     close_prose(step, time);
@@ -194,7 +201,7 @@ impl State {
                     step.failure.clone_from(failure);
                 });
             }
-            Event::UsageAdded { usage, cost } => self.spend(*usage, *cost),
+            Event::UsageAdded { usage, cost, .. } => self.spend(*usage, *cost),
             Event::TaskPlanUpdated { todos } => self.note_side_effect(SideEffect::Todos(todos.clone())),
             Event::ModeSwitched { before, after } => {
                 let switch = ModeSwitch { before: (**before).clone(), after: (**after).clone() };

@@ -50,6 +50,7 @@ pub fn fork(
     if let Some(todos) = fork.state.todos_at(fork.state.messages.len()) {
         fork.append(now, Event::TaskPlanUpdated { todos });
     }
+    fork.append(now, Event::Forked);
     // A copied mode switch still expects its update, and would take the user's next choice of mode for that.
     let mode = fork.state.summary.settings.mode.filter(|_| fork.state.expects_mode);
     fork.append(now, Event::SessionUpdated { settings: Settings { mode, ..Settings::default() } });
@@ -109,6 +110,7 @@ fn is_copied(event: &Event, dequeued: &HashSet<MessageId>) -> bool {
         Event::PromptQueued { prompt, .. } => dequeued.contains(&prompt.message_id),
         Event::SessionCreated { .. }
         | Event::SessionUpdated { .. }
+        | Event::Forked
         | Event::ApprovalRequired { .. }
         | Event::PlanProposed { .. }
         | Event::UserQuestionsAsked { .. }

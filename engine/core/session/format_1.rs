@@ -1,6 +1,6 @@
-//! What storage format 1 records only in words. These texts are frozen, so rewording a note changes no fold.
+//! What storage format 1 records only in words, or not at all. These texts are frozen, so rewording a note changes no fold.
 
-use super::Content;
+use super::{Content, Event, Millis, Record};
 use crate::tool::{Label, Outcome, ToolKind, Unrecorded};
 
 /// A call whose event has no label has its tool's from here.
@@ -52,4 +52,10 @@ pub fn unrecorded(outcome: &Outcome) -> Option<Unrecorded> {
         return Some(Unrecorded::CutShort);
     }
     last_notes.any(names_a_job).then_some(Unrecorded::Job)
+}
+
+/// A fork's copy ended with an update that has the very time of its creation. Any other session has made no request
+/// by then.
+pub fn ends_copy(record: &Record, created: Millis) -> bool {
+    record.time == created && matches!(record.event, Event::SessionUpdated { .. })
 }

@@ -2,7 +2,9 @@
 
 mod abridged;
 mod ask;
+mod cache_misses;
 mod command;
+mod context_report;
 mod event;
 mod failure;
 mod fanout;
@@ -19,6 +21,7 @@ mod prompt;
 mod reference;
 mod relocation;
 mod size;
+mod spending;
 mod state;
 mod storable;
 mod summary;
@@ -28,7 +31,9 @@ mod view;
 
 pub use abridged::{InBlob, Unloaded, Wholes};
 pub use ask::*;
+pub use cache_misses::{CacheMiss, CacheMisses, MissCause};
 pub use command::*;
+pub use context_report::{ContextParts, ContextReport, ResultSize};
 pub use event::*;
 pub use failure::*;
 pub use fanout::{AnyProjection, Batch, Frame, Projection, ProjectionKind, Records, Watcher};
@@ -40,6 +45,7 @@ pub use reference::Reference;
 pub use relocation::Relocation;
 pub use size::SizeLimits;
 use size::content_bytes;
+pub use spending::{PERIOD_MS, Purpose, Spending, SpendingKey, Tally};
 pub use state::*;
 pub use storable::{COST_MAX, bounded_cost};
 pub use summary::*;

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::model::{ModelKey, Usage};
 use crate::permission::Rule;
+use crate::preamble::RequestFacts;
 use crate::tool::SeenFiles;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub struct State {
     pub grants: Vec<Rule>,
     pub seen: Arc<SeenFiles>,
     pub view: ContextView,
+    /// How the latest request was set up.
+    pub request: Option<Box<RequestFacts>>,
     pub files: SessionFiles,
     /// Oldest first, each with the message that had it.
     pub(super) side_effects: Vec<(MessageId, SideEffect)>,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::{Event, PathChange, Subject};
+use crate::billing::Rates;
 use crate::json::{VALUE_DEPTH_MAX, too_deep_at};
 use crate::tool::{Detail, FileDiff, Preview};
 
@@ -31,6 +32,13 @@ impl Event {
             | Self::TurnCancelled { cost, .. }
             | Self::TurnRefused { cost, .. }
             | Self::TurnFailed { cost, .. } => *cost = bounded_cost(*cost),
+            Self::StepStarted { request: Some(request), .. } => {
+                if let Some(Rates { input, output, cache_read, cache_write }) = &mut request.rates {
+                    for rate in [input, output, cache_read, cache_write] {
+                        *rate = bounded_cost(*rate);
+                    }
+                }
+            }
             Self::SessionCreated { directory, .. } => make_utf8(directory),
             Self::PromptQueued { prompt, .. } => {
                 prompt.options.max_cost = prompt.options.max_cost.map(bounded_cost);

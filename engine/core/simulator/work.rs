@@ -30,6 +30,8 @@ pub fn turn_config() -> Box<TurnConfig> {
         has_fallback: false,
         summariser_context: 1_000_000,
         preamble_bytes: 0,
+        preamble_facts: Default::default(),
+        rates: None,
         tools: Arc::new(TOOLS.map(|name| (name.to_owned(), Traits { class: Class::Effect, label: None })).into()),
         max_steps: 10,
         repeats_max: 3,
@@ -93,7 +95,7 @@ impl World {
             });
         }
         let finish = if calls == 0 { Finish::Stop } else { Finish::ToolCalls };
-        last.push(StreamEvent::Finished { finish, usage: Usage::default(), cost: 0.0 });
+        last.push(StreamEvent::Finished { finish, usage: Usage::default(), cost: 0.0, billing: Default::default() });
         let failed = self.fault(3).then(|| Failure::new(FailureKind::Provider, "refused"));
         updates.push(failed.map_or(StreamUpdate::Events(last), StreamUpdate::Failed));
 

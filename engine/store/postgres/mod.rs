@@ -130,6 +130,7 @@ pub(crate) enum Lock {
     FreeingBlobs,
     Search,
     Trees,
+    Usage,
 }
 
 impl Lock {
@@ -146,6 +147,7 @@ impl Lock {
             Self::FreeingBlobs => "SELECT pg_advisory_xact_lock(1953064037, 2)",
             Self::Search => "SELECT pg_advisory_xact_lock(1953064037, 3)",
             Self::Trees => "SELECT pg_advisory_xact_lock(1953064037, 4)",
+            Self::Usage => "SELECT pg_advisory_xact_lock(1953064037, 5)",
         })?)
     }
 }

@@ -121,7 +121,7 @@ pub struct EventPrinter {
 impl EventPrinter {
     pub fn show(&mut self, event: &Event, session: &SessionId, console: &mut Console) {
         let line = match event {
-            Event::StepStarted { message_id, model, iteration } => {
+            Event::StepStarted { message_id, model, iteration, .. } => {
                 self.step = StepFields { id: message_id.clone(), iteration: *iteration };
                 self.has_printed = false;
                 RunLine::StepStart { step: self.step.clone(), model: model.model.clone() }

@@ -21,6 +21,7 @@ mod providers;
 mod sessions;
 mod settings;
 mod setup;
+mod usage;
 mod users;
 mod workspace;
 
@@ -48,6 +49,7 @@ pub fn table() -> Routes {
     sessions::routes(&mut api);
     settings::routes(&mut api);
     setup::routes(&mut api);
+    usage::routes(&mut api);
     users::routes(&mut api);
     workspace::routes(&mut api);
     api

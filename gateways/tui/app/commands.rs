@@ -138,7 +138,7 @@ impl App {
             UiAction::CycleMode => self.cycle_mode(),
             UiAction::Compact if self.open.is_none() => self.tell("There is nothing to compact yet"),
             UiAction::Compact => self.send(Vec::new(), PromptKind::Compact),
-            UiAction::Context => self.show_context(),
+            UiAction::Context => self.ask_for_context(),
             UiAction::Undo => self.undo(),
             UiAction::Redo => self.redo(),
             UiAction::Diff => self.read(Read::Diffs(self.session_id())),

@@ -6,7 +6,8 @@ use secrecy::SecretString;
 use tidecode_api::trust::Trust;
 use tidecode_core::model::ModelKey;
 use tidecode_core::session::{
-    Answer, AskId, BlobId, Content, Hit, MessageId, Prompt, Record, Reference, SessionId, Settings, Summary,
+    Answer, AskId, BlobId, Content, ContextReport, Hit, MessageId, Prompt, Record, Reference, SessionId, Settings,
+    Summary,
 };
 
 use super::facts::{Catalog, DefaultModel, DiffInfo, Memory, ProjectInfo, ProviderFacts, SlashCommand};
@@ -41,6 +42,7 @@ pub enum UiMessage {
     Sizes(Vec<(Reference, Option<usize>)>),
     Diffs(&'static str, Vec<DiffInfo>),
     Printed(BlobId, String),
+    Context(SessionId, Box<ContextReport>),
 
     Created(Result<Box<Summary>, String>),
     Unsent(Vec<Content>, String),
@@ -96,6 +98,7 @@ pub enum Read {
     Diffs(Option<SessionId>),
     /// The whole of a command's output.
     Printed(SessionId, BlobId),
+    Context(SessionId),
 }
 
 /// Made one after another, in order.

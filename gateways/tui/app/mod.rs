@@ -4,6 +4,7 @@
 pub mod ask;
 pub mod commands;
 pub mod completion;
+mod context;
 pub mod draft;
 pub mod facts;
 mod keys;
@@ -204,6 +205,7 @@ impl App {
             UiMessage::ChangedFiles(files) => self.completion.changed = files,
             UiMessage::Sizes(sizes) => self.completion.sizes = sizes,
             UiMessage::Diffs(title, diffs) => self.show_diffs(title, diffs),
+            UiMessage::Context(id, report) => self.context_arrived(&id, &report),
             UiMessage::Printed(blob, text) => self.show_printed(&blob, text),
 
             UiMessage::Created(created) => self.created(created),

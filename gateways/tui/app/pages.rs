@@ -7,9 +7,7 @@ use tidecode_core::tool::Detail;
 use super::commands::COMMANDS;
 use super::facts::DiffInfo;
 use super::{App, Overlay, Read};
-use crate::text::{
-    ACCENT, BOLD, FAINT, Line, PLAIN, amount, code_rows, count, diff, marked, paragraphs, strip_escapes,
-};
+use crate::text::{ACCENT, BOLD, FAINT, Line, PLAIN, code_rows, diff, marked, paragraphs, strip_escapes};
 
 const KEYS: [(&str, &str); 17] = [
     ("enter", "Send; during a turn, steer it"),
@@ -30,8 +28,6 @@ const KEYS: [(&str, &str); 17] = [
     ("!command", "Run a command in the shell"),
     ("/command", "Run a command or a skill"),
 ];
-
-const GAUGE_COLUMNS: u64 = 40;
 
 fn row(name: &str, width: usize, about: &str, columns: usize) -> Vec<Line> {
     marked(Line::of(name, ACCENT).fit(width), about, PLAIN, columns)
@@ -138,40 +134,5 @@ impl App {
             let output = text + &notes;
             pager.replace(move |columns| output_lines(&output, columns), self.size);
         }
-    }
-
-    /// The tokens that the next request will have, and the most that the model takes.
-    pub fn context(&self) -> (u64, Option<u64>) {
-        let limit = self.model_facts().map(|facts| facts.limit.context).filter(|limit| *limit > 0);
-        (self.state().map_or(0, |state| state.context_tokens(0)), limit)
-    }
-
-    pub(super) fn show_context(&mut self) {
-        let (used, limit) = self.context();
-        let state = self.state();
-        let (usage, cost) = state.map(|state| (state.summary.usage, state.summary.cost)).unwrap_or_default();
-        let rows = [
-            ("Model", self.model().map_or_else(|| "none".into(), |key| key.to_string())),
-            ("Server", self.model_facts().map_or_else(|| "not known".into(), |facts| facts.api.url.clone())),
-            ("Context", format!("{} of {} tokens", amount(used), limit.map_or_else(|| "?".into(), amount))),
-            ("Messages", state.map_or(0, |state| state.messages.len() - state.view.from).to_string()),
-            ("Compacted", count(state.map_or(0, |state| state.view.compactions as usize), "time")),
-            (
-                "Sent",
-                format!(
-                    "{} tokens, {} of them cached",
-                    amount(usage.prompt_tokens()),
-                    amount(usage.cache_read_input_tokens)
-                ),
-            ),
-            ("Received", format!("{} tokens", amount(usage.output_tokens))),
-            ("Cost", format!("${cost:.4}")),
-        ];
-        let full = limit.map(|limit| (used.saturating_mul(GAUGE_COLUMNS).div_ceil(limit)).min(GAUGE_COLUMNS) as usize);
-        self.page("Context", move |columns| {
-            let gauge = |full| Line::of("█".repeat(full), ACCENT).and("░".repeat(GAUGE_COLUMNS as usize - full), FAINT);
-            let gauge = full.into_iter().flat_map(|full| [gauge(full), Line::default()]);
-            gauge.chain(rows.iter().flat_map(|(name, value)| row(name, 12, value, columns))).collect()
-        });
     }
 }

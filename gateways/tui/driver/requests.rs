@@ -28,8 +28,10 @@ struct ServerPaths {
 
 /// Only reads that the user asked for report a failure. For the others, the screen just lacks their data.
 pub async fn read(client: &Client, read: Read) -> Option<UiMessage> {
-    let is_wanted =
-        matches!(read, Read::Project | Read::Catalog | Read::Diffs(_) | Read::Search(_) | Read::Printed(..));
+    let is_wanted = matches!(
+        read,
+        Read::Project | Read::Catalog | Read::Diffs(_) | Read::Search(_) | Read::Printed(..) | Read::Context(_)
+    );
     try_read(client, read).await.map_or_else(|error| is_wanted.then(|| UiMessage::Failed(error.to_string())), Some)
 }
 
@@ -69,6 +71,10 @@ async fn try_read(client: &Client, read: Read) -> Result<UiMessage, Error> {
             UiMessage::Diffs("Changes in this session", client.get(&Client::session_path(&id, "/diff")).await?)
         }
         Read::Diffs(None) => UiMessage::Diffs("Changes since the last commit", client.get("/vcs/diff?mode=git").await?),
+        Read::Context(id) => {
+            let report = client.get(&Client::session_path(&id, "/context")).await?;
+            UiMessage::Context(id, report)
+        }
         Read::Printed(id, blob) => {
             let path = Client::session_path(&id, format_args!("/printed/{}", escape(blob.as_str())));
             UiMessage::Printed(blob, String::from_utf8_lossy(&client.download(&path).await?).into_owned())

@@ -70,3 +70,29 @@ CREATE TABLE search_texts (
     text    TEXT NOT NULL,
     PRIMARY KEY (session, part)
 );
+
+CREATE TABLE usage_sessions (
+    session   TEXT COLLATE "C" PRIMARY KEY,
+    parent    TEXT COLLATE "C",
+    user_name TEXT COLLATE "C",
+    directory TEXT COLLATE "C" NOT NULL,
+    seq       BIGINT NOT NULL,
+    tally     TEXT NOT NULL
+);
+CREATE INDEX usage_sessions_by_user ON usage_sessions (user_name);
+
+CREATE TABLE usage_periods (
+    session     TEXT COLLATE "C" NOT NULL,
+    period      BIGINT NOT NULL,
+    model       TEXT COLLATE "C" NOT NULL,
+    purpose     TEXT COLLATE "C" NOT NULL,
+    requests    BIGINT NOT NULL,
+    unpriced    BIGINT NOT NULL,
+    estimated   BIGINT NOT NULL,
+    input       BIGINT NOT NULL,
+    cache_read  BIGINT NOT NULL,
+    cache_write BIGINT NOT NULL,
+    output      BIGINT NOT NULL,
+    cost        DOUBLE PRECISION NOT NULL,
+    PRIMARY KEY (session, period, model, purpose)
+);

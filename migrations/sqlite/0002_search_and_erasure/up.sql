@@ -65,3 +65,30 @@ CREATE TABLE search_texts (
     text    TEXT NOT NULL,
     PRIMARY KEY (session, part)
 );
+
+-- How far each session's journal has been counted in `usage_periods`. Rows of both tables outlast their session.
+CREATE TABLE usage_sessions (
+    session   TEXT PRIMARY KEY NOT NULL,
+    parent    TEXT,
+    user_name TEXT,
+    directory TEXT NOT NULL,
+    seq       BIGINT NOT NULL, -- the last event that is counted
+    tally     TEXT NOT NULL -- what counting needs to go on from there, as JSON
+) WITHOUT ROWID;
+
+-- What a session spent itself in a quarter of an hour.
+CREATE TABLE usage_periods (
+    session     TEXT NOT NULL,
+    period      BIGINT NOT NULL, -- its start
+    model       TEXT NOT NULL,
+    purpose     TEXT NOT NULL,
+    requests    BIGINT NOT NULL,
+    unpriced    BIGINT NOT NULL, -- requests whose cost is not known
+    estimated   BIGINT NOT NULL, -- requests whose tokens are not
+    input       BIGINT NOT NULL,
+    cache_read  BIGINT NOT NULL,
+    cache_write BIGINT NOT NULL,
+    output      BIGINT NOT NULL,
+    cost        DOUBLE NOT NULL,
+    PRIMARY KEY (session, period, model, purpose)
+) WITHOUT ROWID;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::turn::over_budget;
 use super::{CallUpdate, FilesUpdate, Tick, TurnEffect};
+use crate::billing::{Billing, UsageCause};
 use crate::model::Finish;
 use crate::session::{Call, CallId, Event, Failure, MessageId, Subject, notes};
 use crate::tool::{Class, Detail, Outcome, Progress, ToolKind};
@@ -96,7 +97,12 @@ impl Tick<'_> {
             }
             CallUpdate::SubagentStarted(session) => self.emit(Event::SubagentStarted { call_id, session }),
             CallUpdate::SubagentSpent(usage, cost) => {
-                self.emit(Event::UsageAdded { usage, cost });
+                self.emit(Event::UsageAdded {
+                    usage,
+                    cost,
+                    cause: Some(UsageCause::Subagent),
+                    billing: Billing::default(),
+                });
                 if let Some(failure) = self.state.turn.as_ref().and_then(over_budget) {
                     self.stop(failure);
                 }

@@ -43,9 +43,9 @@ impl Tick<'_> {
             Command::Answer(id, answer) => self.answer(&id, answer),
             Command::Update(settings) => self.emit(Event::SessionUpdated { settings }),
             Command::Relocate(relocation) => self.emit(Event::SessionMoved { relocation }),
-            Command::Retitle { from, to, usage, cost } => {
+            Command::Retitle { from, to, usage, cost, billing } => {
                 let title = to.filter(|_| self.state.summary.settings.title == from);
-                self.emit(Event::TitleWritten { usage, cost });
+                self.emit(Event::TitleWritten { usage, cost, billing });
                 self.emit(Event::SessionUpdated { settings: Settings { title, ..Settings::default() } });
             }
             Command::Remove(Removal::One(id)) => self.remove(vec![id]),

@@ -4,6 +4,7 @@
 use std::fmt::Write;
 
 use super::{ModelLimits, PendingRequest, Tick};
+use crate::billing::{Billing, UsageCause};
 use crate::model::{Finish, ModelMessage, StreamEvent, Usage};
 use crate::session::abridged::{EXCERPT_BYTES, excerpt};
 use crate::session::view::{BYTES_PER_TOKEN, text_tokens, tokens};
@@ -167,18 +168,24 @@ impl Tick<'_> {
         match event {
             StreamEvent::Text(text) if pending.text.len() < SUMMARY_BYTES_MAX => pending.text += &text,
             StreamEvent::Discard => pending.text.clear(),
-            StreamEvent::Finished { finish, usage, cost } => {
+            StreamEvent::Finished { finish, usage, cost, billing } => {
                 let Some(PendingRequest::Summary(mut pending)) = self.work.request.take() else { return };
                 let finish = if pending.text.len() < SUMMARY_BYTES_MAX { finish } else { Finish::Length };
                 if finish == Finish::Length && pending.words_max.is_none() {
                     let words = std::mem::take(&mut pending.text).split_whitespace().count();
                     pending.words_max = Some((words / 2).clamp(*RETRY_WORDS.start(), *RETRY_WORDS.end()));
-                    self.emit(Event::UsageAdded { usage, cost });
+                    self.emit(Event::UsageAdded { usage, cost, cause: Some(UsageCause::CutSummary), billing });
                     return self.request_summary(*pending);
                 }
                 let summary = self.summary_of(*pending, finish);
                 let failure = summary.as_ref().err().cloned();
-                self.emit(Event::CompactionFinished { compacted: summary.is_ok(), summary: summary.ok(), usage, cost });
+                self.emit(Event::CompactionFinished {
+                    compacted: summary.is_ok(),
+                    summary: summary.ok(),
+                    usage,
+                    cost,
+                    billing,
+                });
                 if let Some(failure) = failure {
                     self.stop(failure);
                 }
@@ -233,6 +240,7 @@ impl Tick<'_> {
                 summary: None,
                 usage: Usage::default(),
                 cost: 0.0,
+                billing: Billing::default(),
             });
         }
     }

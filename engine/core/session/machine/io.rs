@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Error;
+use crate::billing::{PartialReply, Rates};
 use crate::model::{ModelKey, StreamEvent, Usage};
 use crate::permission::{Approval, Rule};
+use crate::preamble::PreambleFacts;
 use crate::session::{
     Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, PathChange, ProcessId, Publication, Question,
     Record, SessionAction, SessionId, SizeLimits, State, Wholes,
@@ -62,6 +64,8 @@ pub enum TurnInput {
 pub enum StreamUpdate {
     /// What one read brought, or several in quick succession. The last of these ends with `Finished`.
     Events(Vec<StreamEvent>),
+    /// Comes now and then once the provider has begun to answer, and just before that try fails.
+    Partial(Box<PartialReply>),
     /// The request is sent again, so the events so far are discarded.
     Retry {
         attempt: u32,
@@ -186,6 +190,9 @@ pub struct TurnConfig {
     pub summariser_context: u64,
     /// The size of the system prompt and the tools.
     pub preamble_bytes: usize,
+    pub preamble_facts: PreambleFacts,
+    /// Those of the lowest tier of the model's price.
+    pub rates: Option<Rates>,
     pub tools: Arc<HashMap<String, Traits>>,
     pub max_steps: u32,
     /// This many repeats bring a warning, and two more end the turn.

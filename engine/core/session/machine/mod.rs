@@ -7,6 +7,7 @@ mod asks;
 mod calls;
 mod commands;
 mod compaction;
+mod failed_try;
 mod io;
 mod loops;
 mod recovery;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use super::{CallId, Event, Failure, Message, MessageId, Millis, Record, State};
 use crate::Error;
+use crate::billing::PartialReply;
 use crate::tool::Class;
 pub use commands::title_from;
 pub use io::*;
@@ -50,6 +52,8 @@ struct InFlight {
     /// The steering prompt for whose files a new turn config has been asked for.
     steering: Option<MessageId>,
     request: Option<PendingRequest>,
+    /// What that request will cost if it gets no further.
+    partial: Option<Box<PartialReply>>,
     /// The calls that have an executor.
     calls: HashSet<CallId>,
     /// The turn ends with this as soon as its calls have stopped.
@@ -114,6 +118,8 @@ impl Machine {
             TurnInput::Preparing(_, message) => tick.emit(Event::Warning { message }),
             TurnInput::Stream(ticket, _) if ticket != tick.tickets.request => {}
             TurnInput::Stream(_, StreamUpdate::Events(events)) => tick.stream(events),
+            TurnInput::Stream(_, StreamUpdate::Partial(_)) if tick.work.request.is_none() => {}
+            TurnInput::Stream(_, StreamUpdate::Partial(partial)) => tick.work.partial = Some(partial),
             TurnInput::Stream(_, StreamUpdate::Retry { attempt, message, delay }) => {
                 tick.retry(attempt, message, now + delay.as_millis() as Millis);
             }

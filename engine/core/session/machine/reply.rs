@@ -1,6 +1,8 @@
 //! A reply as it streams in, and what is tried when its request fails.
 
+use super::turn::over_budget;
 use super::{PendingRequest, Remedies, Tick};
+use crate::billing::Billing;
 use crate::model::StreamEvent;
 use crate::session::{CallId, Event, Failure, FailureKind, Millis};
 use crate::tool::Label;
@@ -12,6 +14,9 @@ const REPLY_CALLS_MAX: usize = 1_024;
 impl Tick<'_> {
     pub(super) fn stream(&mut self, events: Vec<StreamEvent>) {
         for event in events {
+            if matches!(event, StreamEvent::Finished { .. }) {
+                self.work.partial = None;
+            }
             match &mut self.work.request {
                 Some(PendingRequest::Reply { bytes }) => {
                     *bytes += weight(&event);
@@ -45,10 +50,10 @@ impl Tick<'_> {
                 Event::ToolCallArgsDelta { call_id: call.id.clone(), arguments, thought_signature }
             }
             StreamEvent::Discard => return self.discard_reply(),
-            StreamEvent::Finished { finish, usage, cost } => {
+            StreamEvent::Finished { finish, usage, cost, billing } => {
                 self.work.request = None;
                 self.work.tried = Remedies::default();
-                Event::ReplyFinished { finish, usage, cost }
+                Event::ReplyFinished { finish, usage, cost, billing: Billing { model: None, ..billing } }
             }
         };
         self.emit(event);
@@ -64,6 +69,7 @@ impl Tick<'_> {
     }
 
     pub(super) fn retry(&mut self, attempt: u32, message: String, next: Millis) {
+        let was_charged = self.charge_failed_try();
         match &mut self.work.request {
             Some(PendingRequest::Reply { bytes }) => {
                 *bytes = 0;
@@ -72,7 +78,10 @@ impl Tick<'_> {
             Some(PendingRequest::Summary(pending)) => pending.text.clear(),
             None => return,
         }
-        self.emit(Event::RetryScheduled { attempt, message, next });
+        match self.state.turn.as_ref().filter(|_| was_charged).and_then(over_budget) {
+            Some(failure) => self.stop(failure),
+            None => self.emit(Event::RetryScheduled { attempt, message, next }),
+        }
     }
 
     pub(super) fn discard_reply(&mut self) {
@@ -83,6 +92,7 @@ impl Tick<'_> {
     }
 
     pub(super) fn request_failed(&mut self, failure: Failure) {
+        self.charge_failed_try();
         match self.work.request.take() {
             Some(PendingRequest::Reply { .. }) => self.remedy(failure),
             Some(PendingRequest::Summary(pending)) => self.summary_failed(*pending, failure),

@@ -67,7 +67,12 @@ fn a_cut_step_goes_on_only_within_fifteen_minutes_but_queued_prompts_always() {
 fn an_ask_waits_however_long_the_server_was_away() {
     let reply = vec![
         StreamEvent::CallStarted { id: "call".into(), name: "plan_exit".into() },
-        StreamEvent::Finished { finish: Finish::ToolCalls, usage: Usage::default(), cost: 0.0 },
+        StreamEvent::Finished {
+            finish: Finish::ToolCalls,
+            usage: Usage::default(),
+            cost: 0.0,
+            billing: Default::default(),
+        },
     ];
     let plan = SessionAction::ProposePlan(Plan { title: "t".into(), plan: "p".into() });
     let inputs = vec![

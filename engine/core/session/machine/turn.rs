@@ -1,8 +1,10 @@
 //! The life of a turn: its start, what follows each step, and its end.
 
 use super::{InFlight, ModelLimits, PendingRequest, Tick, TurnConfig, TurnEffect};
+use crate::billing::Billing;
 use crate::model::{Finish, ModelKey, Usage};
 use crate::permission::Mode;
+use crate::preamble::RequestFacts;
 use crate::session::{
     Content, Event, Failure, FailureKind, Message, MessageId, PLAN_AGENT, Prompt, PromptKind, Reference, Turn, notes,
     typed_text,
@@ -187,7 +189,7 @@ impl Tick<'_> {
             return;
         }
         let model = self.model().map(|model| model.key.clone()).unwrap_or_default();
-        self.start_step(model);
+        self.start_step(model, self.changed_request_facts());
         self.request(PendingRequest::Reply { bytes: 0 }, None);
     }
 
@@ -195,9 +197,16 @@ impl Tick<'_> {
         self.work.turn_config.as_ref()?.model.as_ref()
     }
 
-    fn start_step(&mut self, model: ModelKey) {
+    fn changed_request_facts(&self) -> Option<Box<RequestFacts>> {
+        let turn_config = self.work.turn_config.as_ref()?;
+        let window = self.model()?.context;
+        let facts = RequestFacts { preamble: turn_config.preamble_facts, window, rates: turn_config.rates };
+        (self.state.request.as_deref() != Some(&facts)).then(|| Box::new(facts))
+    }
+
+    fn start_step(&mut self, model: ModelKey, request: Option<Box<RequestFacts>>) {
         let iteration = self.state.turn.as_ref().map_or(0, |turn| turn.steps) + 1;
-        self.emit(Event::StepStarted { message_id: self.message_id(), model, iteration });
+        self.emit(Event::StepStarted { message_id: self.message_id(), model, iteration, request });
     }
 
     /// Stands in for a reply that calls `bash` with the user's command.
@@ -224,11 +233,16 @@ impl Tick<'_> {
     }
 
     fn start_call_step(&mut self, tool: &str, arguments: String) {
-        self.start_step(ModelKey::default());
+        self.start_step(ModelKey::default(), None);
         let call_id = self.call_id(String::new());
         self.emit(Event::ToolCallStarted { call_id: call_id.clone(), tool: tool.into(), label: None });
         self.emit(Event::ToolCallArgsDelta { call_id, arguments, thought_signature: None });
-        self.emit(Event::ReplyFinished { finish: Finish::ToolCalls, usage: Usage::default(), cost: 0.0 });
+        self.emit(Event::ReplyFinished {
+            finish: Finish::ToolCalls,
+            usage: Usage::default(),
+            cost: 0.0,
+            billing: Billing::default(),
+        });
     }
 
     /// Starts to end the turn: at once for its request, and for its calls as each reports back.
@@ -244,6 +258,7 @@ impl Tick<'_> {
             self.work.stopping = Some(failure);
         }
         self.work.preparing = None;
+        self.charge_failed_try();
         if self.work.request.take().is_some() {
             self.effect(TurnEffect::StopRequest);
         }
@@ -261,7 +276,7 @@ impl Tick<'_> {
         }
         // A turn's failure shows on its last step, so it needs one.
         if turn.step.is_none() && turn.options.kind != PromptKind::Compact {
-            self.start_step(turn.model.clone());
+            self.start_step(turn.model.clone(), None);
         }
         self.close_step(&failure);
         let (usage, cost) = self.state.turn.as_ref().map(|turn| (turn.usage, turn.cost)).unwrap_or_default();

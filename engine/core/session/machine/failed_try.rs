@@ -1,0 +1,33 @@
+//! Paying for a request that the provider began to answer, and that never finished.
+
+use super::{PendingRequest, Tick};
+use crate::billing::{Charge, UsageCause};
+use crate::model::{ModelKey, Usage};
+use crate::session::cache_misses::CACHE_LIFETIME_MS;
+use crate::session::{Event, State, Step};
+
+impl Tick<'_> {
+    /// Call this while the request is still pending. False if the provider had not begun to answer it.
+    pub(super) fn charge_failed_try(&mut self) -> bool {
+        let Some(partial) = self.work.partial.take() else { return false };
+        let is_reply = matches!(self.work.request, Some(PendingRequest::Reply { .. }));
+        let expected = is_reply.then(|| expected_input(self.state, &partial.model));
+        let Charge { usage, cost, billing } = partial.charge(expected);
+        self.emit(Event::UsageAdded { usage, cost, cause: Some(UsageCause::FailedTry), billing });
+        true
+    }
+}
+
+/// The size of the open step's request. What the last one left in the provider's cache counts as read from there.
+fn expected_input(state: &State, model: &ModelKey) -> Usage {
+    let tokens = state.next_request_tokens();
+    let started = state.step().map_or(state.time, |step| step.started);
+    let is_cached = |step: &&Step| {
+        let uses_cache = step.usage.prompt_tokens() > step.usage.input_tokens;
+        uses_cache && step.model == *model && started.saturating_sub(step.started) <= CACHE_LIFETIME_MS
+    };
+    let same_view = state.messages.iter().skip(state.view.measured_from).filter_map(|message| message.as_step());
+    let last = same_view.rev().find(|step| step.usage.prompt_tokens() > 0);
+    let cached = last.filter(is_cached).map_or(0, |step| step.usage.prompt_tokens().min(tokens));
+    Usage { input_tokens: tokens - cached, cache_read_input_tokens: cached, ..Usage::default() }
+}
