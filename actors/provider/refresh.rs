@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tidecode_core::billing::Charge;
 use tidecode_core::model::StreamEvent;
 use tidecode_core::session::Summary;
 use tidecode_core::session::machine::{CacheRefresh, StreamUpdate};
@@ -22,14 +23,21 @@ impl Providers {
         let stream = self.stream(session, request, recipient, 0);
         async move {
             let _stream = stream;
-            while let Some(StreamUpdate::Events(events)) = updates.recv().await {
-                match events.last() {
-                    Some(StreamEvent::Finished { usage, cost, .. }) => return CacheRefresh::Counted(*usage, *cost),
-                    _ if !is_limited => return CacheRefresh::Uncounted,
-                    _ => {}
+            let mut has_begun = false;
+            while let Some(update) = updates.recv().await {
+                match update {
+                    StreamUpdate::Events(mut events) => match events.pop() {
+                        Some(StreamEvent::Finished { usage, cost, billing, .. }) => {
+                            return CacheRefresh::Counted(Charge { usage, cost, billing });
+                        }
+                        _ if !is_limited => return CacheRefresh::Uncounted,
+                        _ => {}
+                    },
+                    StreamUpdate::Partial(_) => has_begun = true,
+                    StreamUpdate::Retry { .. } | StreamUpdate::Failed(_) => break,
                 }
             }
-            CacheRefresh::Failed
+            if has_begun { CacheRefresh::Uncounted } else { CacheRefresh::Failed }
         }
     }
 }

@@ -170,9 +170,7 @@ impl Preparer {
             }
         }
         let (fallback_index, model) = model.map_or((0, None), |(fallback_index, model)| (fallback_index, Some(model)));
-        if let Some(model) = model.as_ref().filter(|model| options.max_cost.is_some() && !model.has_cost()) {
-            return Err(unpriced(&model.key));
-        }
+        check_budget(&options, model.as_deref())?;
         warnings.extend(model.as_ref().and_then(|model| model.warning.clone()));
 
         let (plugins, lease) = if options.safe_mode { Default::default() } else { self.start_plugins(project).await? };
@@ -221,6 +219,8 @@ impl Preparer {
             summariser_context: small_model.as_ref().map(|model| model.context),
             preamble_bytes: setup.preamble.bytes(),
             preamble_change: change,
+            preamble_facts: setup.preamble.facts(),
+            rates: model.as_ref().and_then(|model| Some(model.price.as_ref()?.rates(0))),
             tools: Arc::clone(&tool_set.traits),
             max_steps: options.max_steps.filter(|steps| *steps > 0).or(agent.steps).unwrap_or(STEPS_MAX),
             repeats_max: config.experimental.doom_loop_threshold as usize,
@@ -327,7 +327,7 @@ fn limits_of(model: &Model) -> ModelLimits {
         key: model.key.clone(),
         context: model.context,
         output: model.output,
-        rates: model.rates(),
+        costs: model.token_costs(),
         cache_lifetime_ms: model.cache_lifetime_ms,
     }
 }
@@ -339,6 +339,13 @@ fn compaction_rules(Config { compaction, .. }: &Config) -> CompactionRules {
         keep_history: compaction.keep_history,
         keep_tokens: compaction.preserve_recent_tokens,
         max_messages: compaction.max_messages,
+    }
+}
+
+fn check_budget(options: &PromptOptions, model: Option<&Model>) -> Result<(), Failure> {
+    match model {
+        Some(model) if options.max_cost.is_some() && !model.has_cost() => Err(unpriced(&model.key)),
+        _ => Ok(()),
     }
 }
 

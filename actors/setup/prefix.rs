@@ -94,7 +94,9 @@ fn keep(project: &Project, tool_set: &ToolSet, sent: &PreambleRecipe) -> Option<
     }
     let tools: Option<Vec<_>> = sent.tools.iter().map(|tool| spec_of(tool, tool_set)).collect();
     let system = tool_set.cache_key.system_prompt(project, sent_agent, &sent.mcp_text);
-    Some((tool_set.preamble.with_texts(system, tools?), format!("{CHANGE_LEAD}\n\n{}", lines.join("\n\n"))))
+    let instructions = project.instruction_text(sent_agent, tool_set.cache_key.context);
+    let preamble = tool_set.preamble.with_texts(system, tools?).with_sections(&instructions, &sent.mcp_text);
+    Some((preamble, format!("{CHANGE_LEAD}\n\n{}", lines.join("\n\n"))))
 }
 
 pub(super) fn declaration(spec: &Spec) -> DeclaredTool {

@@ -122,7 +122,9 @@ impl ToolSet {
         };
         let traits = Arc::new(toolbox.tools().map(traits).collect());
         let declared = toolbox.declared().cloned().collect();
-        let preamble = Arc::new(Preamble::new(system, declared, tuning).with_callable(toolbox.specs()));
+        let instructions = project.instruction_text(agent, cache_key.context);
+        let preamble = Preamble::new(system, declared, tuning).with_sections(&instructions, &recipe.mcp_text);
+        let preamble = Arc::new(preamble.with_callable(toolbox.specs()));
         Self { cache_key, toolbox, preamble, recipe, built_in, traits, denied }
     }
 }

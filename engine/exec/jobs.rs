@@ -22,6 +22,7 @@ pub struct Jobs(Arc<Mutex<HashMap<SessionId, BTreeMap<u32, JobHandle>>>>);
 
 #[derive(Debug)]
 struct JobHandle {
+    command: String,
     requests: mpsc::Sender<JobRequest>,
     ended: bool,
 }
@@ -48,12 +49,15 @@ impl Jobs {
     }
 
     /// Takes over a command. Its id is that of its process group.
-    pub fn adopt(&self, session: &SessionId, mut running: Running) -> Result<u32, String> {
+    pub fn adopt(&self, session: &SessionId, command: &str, mut running: Running) -> Result<u32, String> {
         self.check_room(session)?;
         running.child.die_with_parent().map_err(|error| error.to_string())?;
         let id = running.child.pid();
         let (requests, inbox) = mpsc::channel(1);
-        self.table().entry(session.clone()).or_default().insert(id, JobHandle { requests, ended: false });
+        self.table()
+            .entry(session.clone())
+            .or_default()
+            .insert(id, JobHandle { command: command.to_owned(), requests, ended: false });
         let jobs = self.clone();
         let session = session.clone();
         tokio::spawn(async move {
@@ -84,9 +88,16 @@ impl Jobs {
         self.table().contains_key(session)
     }
 
-    pub fn running(&self, session: &SessionId) -> Vec<u32> {
+    /// Each with its id and its command.
+    pub fn running(&self, session: &SessionId) -> Vec<(u32, String)> {
         let table = self.table();
-        table.get(session).into_iter().flatten().filter(|(_, job)| !job.ended).map(|(id, _)| *id).collect()
+        table
+            .get(session)
+            .into_iter()
+            .flatten()
+            .filter(|(_, job)| !job.ended)
+            .map(|(id, job)| (*id, job.command.clone()))
+            .collect()
     }
 
     /// Kills the session's jobs.

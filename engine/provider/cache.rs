@@ -2,7 +2,7 @@
 
 use reqwest::header::HeaderName;
 use serde_json::{Value, json};
-use tidecode_core::session::machine::Rates;
+use tidecode_core::session::machine::TokenCosts;
 
 use crate::{Model, Platform, Price, Protocol, Quirk};
 
@@ -12,9 +12,9 @@ const USUAL_PRICE: Price = Price { input: 1.0, output: 5.0, cache_read: Some(0.1
 const TIER_EDGE_TOKENS_MIN: u64 = 64_000;
 
 impl Model {
-    pub fn rates(&self) -> Rates {
+    pub fn token_costs(&self) -> TokenCosts {
         let price = self.price.clone().unwrap_or(USUAL_PRICE);
-        Rates {
+        TokenCosts {
             cached: price.cache_read.unwrap_or(price.input) / 1e6,
             // A price of zero means that writing costs nothing extra.
             uncached: price.cache_write.unwrap_or_default().max(price.input) / 1e6,

@@ -130,12 +130,14 @@ async fn foreground(
     let ((output, ending), notes) = match environment.backend.start(request, run).await? {
         Started::Open(mut running) => {
             let ended = finish(&mut running).await?;
-            let note = running.child.group_lives().then(|| match environment.jobs.adopt(&request.session, running) {
-                Ok(id) => {
-                    unrecorded = Some(Unrecorded::Job);
-                    format!("what it left running is job {id}")
+            let note = running.child.group_lives().then(|| {
+                match environment.jobs.adopt(&request.session, &request.line, running) {
+                    Ok(id) => {
+                        unrecorded = Some(Unrecorded::Job);
+                        format!("what it left running is job {id}")
+                    }
+                    Err(reason) => format!("what it left running was killed: {reason}"),
                 }
-                Err(reason) => format!("what it left running was killed: {reason}"),
             });
             (ended, Vec::from_iter(note))
         }
@@ -171,7 +173,7 @@ async fn start_job(environment: &Environment, request: &CommandRequest, run: &Ca
     environment.jobs.check_room(&request.session)?;
     match environment.backend.start(request, run).await? {
         Started::Open(running) | Started::Enclosed(running) => {
-            let id = environment.jobs.adopt(&request.session, running)?;
+            let id = environment.jobs.adopt(&request.session, &request.line, running)?;
             Ok(Outcome { unrecorded: Some(Unrecorded::Job), ..Outcome::completed(format!("[started as job {id}]")) })
         }
         Started::Ended(output, ending, _) => Ok(outcome(output, Some(ending))),

@@ -13,6 +13,7 @@ mod saved_output;
 mod scope;
 mod special_files;
 mod tokens;
+mod usage;
 
 use std::path::PathBuf;
 

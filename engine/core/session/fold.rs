@@ -71,7 +71,11 @@ impl State {
                 self.dequeue(message_id, |user| user.content.extend_from_slice(notes));
             }
             Event::TaskPlanUpdated { todos } => return self.todos.clone_from(todos),
-            Event::TitleWritten { usage, cost } => self.spend(*usage, *cost),
+            Event::TitleWritten { usage, cost, .. } => self.spend(*usage, *cost),
+            Event::Forked => {
+                self.summary.usage = Usage::default();
+                self.summary.cost = 0.0;
+            }
             Event::TurnStarted { turn_id, model, agent, notes, plans, environment } => {
                 self.start_turn(turn_id, model, agent, notes, *plans || format_1::has_plan_note(notes));
                 if let Some(Message::User(user)) = self.messages.last_mut() {
@@ -152,7 +156,10 @@ impl State {
                 in_blobs: Vec::new(),
                 environment: None,
             })),
-            Event::StepStarted { message_id, model, iteration, preamble } => {
+            Event::StepStarted { message_id, model, iteration, preamble, request } => {
+                if request.is_some() {
+                    self.request.clone_from(request);
+                }
                 turn.steps = *iteration;
                 turn.step = Some(self.messages.len());
                 turn.model = model.clone();
@@ -181,7 +188,7 @@ impl State {
                 step.discarded += discarded;
             }),
             Event::RetryScheduled { .. } => self.change_step(|step| step.retries += 1),
-            Event::ReplyFinished { finish, usage, cost } => {
+            Event::ReplyFinished { finish, usage, cost, .. } => {
                 self.spend(*usage, *cost);
                 self.change_step(|step| {
                     close_prose(step, time);
@@ -202,7 +209,7 @@ impl State {
                     step.failure.clone_from(failure);
                 });
             }
-            Event::UsageAdded { usage, cost } => self.spend(*usage, *cost),
+            Event::UsageAdded { usage, cost, .. } => self.spend(*usage, *cost),
             Event::TaskPlanUpdated { todos } => self.note_side_effect(SideEffect::Todos(todos.clone())),
             Event::ModeSwitched { before, after } => {
                 let switch = ModeSwitch { before: (**before).clone(), after: (**after).clone() };

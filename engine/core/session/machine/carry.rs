@@ -9,7 +9,7 @@ use super::window::{calls, needed_calls};
 use crate::model::ModelMessage;
 use crate::session::abridged::excerpt;
 use crate::session::view::{BYTES_PER_TOKEN, tokens};
-use crate::session::{Call, Carried, Content, Message, PromptKind, State, UserMessage};
+use crate::session::{Answer, Call, Carried, Content, Message, PromptKind, Refuser, State, UserMessage};
 use crate::tool::{Detail, Status, ToolKind};
 
 const COMMAND_BYTES_MAX: usize = 300;
@@ -88,7 +88,7 @@ impl<'a> Selection<'a> {
         self.parts.iter().map(|(at, parts)| self.tokens_of(*at, *parts)).sum()
     }
 
-    pub fn with_facts(&self, jobs: &[u32]) -> Carried {
+    pub fn with_facts(&self, jobs: &[(u32, String)]) -> Carried {
         let state = self.state;
         let mut facts = String::new();
         if self.prompts_left_out > 0 {
@@ -101,7 +101,8 @@ impl<'a> Selection<'a> {
             "To-do list",
             state.todos.iter().map(|todo| format!("{} ({})", todo.content, todo.status)),
         );
-        add_list(&mut facts, "Background jobs that are running", jobs.iter().map(|id| describe_job(state, *id)));
+        let jobs = jobs.iter().map(|(id, command)| format!("job {id}: {}", excerpt(command, COMMAND_BYTES_MAX)));
+        add_list(&mut facts, "Background jobs that are running", jobs);
         let messages = self.parts.iter().map(|(at, parts)| (state.messages[*at].id().clone(), *parts)).collect();
         Carried { messages, facts }
     }
@@ -125,7 +126,9 @@ fn lasting_steps<'a>(newest_first: impl Iterator<Item = (usize, ModelMessage<'a>
         let Some(outcome) = &call.outcome else { return false };
         let is_done = outcome.status == Status::Completed;
         match call.kind() {
-            _ if outcome.detail == Some(Detail::Rejected) => true,
+            _ if outcome.detail == Some(Detail::Rejected) => {
+                matches!(call.answer, Some(Answer::Reject { by: Refuser::User | Refuser::Driver, .. }))
+            }
             ToolKind::Question => is_done,
             ToolKind::Skill => is_done && latest.insert((&call.tool, Some(&outcome.title))),
             ToolKind::SwitchMode => is_done && latest.insert((&call.tool, None)),
@@ -162,15 +165,6 @@ fn changed_files(state: &State, tokens_max: u64) -> Vec<String> {
     }
     let more = known.len() - listed.len();
     listed.into_iter().chain((more > 0).then(|| format!("and {more} more"))).collect()
-}
-
-fn describe_job(state: &State, id: u32) -> String {
-    let mut calls = state.steps().rev().flat_map(|step| step.calls());
-    let started = calls.find(|call| call.process.as_ref().is_some_and(|process| process.pid == id));
-    match started.and_then(|call| call.outcome.as_ref()) {
-        Some(outcome) => format!("job {id}: {}", excerpt(&outcome.title, COMMAND_BYTES_MAX)),
-        None => format!("job {id}"),
-    }
 }
 
 fn add_list(facts: &mut String, heading: &str, items: impl IntoIterator<Item = String>) {

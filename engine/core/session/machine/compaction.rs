@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::carry::Selection;
 use super::{PendingRequest, SummarySource, Tick};
+use crate::billing::{Billing, Charge, UsageCause};
 use crate::model::{Finish, ModelMessage, StreamEvent, Usage};
 use crate::session::abridged::{EXCERPT_BYTES, excerpt};
 use crate::session::view::{text_tokens, tokens};
@@ -30,7 +31,7 @@ pub(super) struct PendingSummary {
     source_bytes: usize,
     /// Set for a second try, once a summary has been cut off.
     words_max: Option<usize>,
-    running_jobs: Vec<u32>,
+    running_jobs: Vec<(u32, String)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,7 +115,7 @@ impl Tick<'_> {
         self.request(PendingRequest::Summary(Box::new(pending)), Some(source(text)));
     }
 
-    pub(super) fn note_running_jobs(&mut self, jobs: Vec<u32>) {
+    pub(super) fn note_running_jobs(&mut self, jobs: Vec<(u32, String)>) {
         if let Some(PendingRequest::Summary(pending)) = &mut self.work.request {
             pending.running_jobs = jobs;
         }
@@ -125,15 +126,16 @@ impl Tick<'_> {
         match event {
             StreamEvent::Text(text) if pending.text.len() < SUMMARY_BYTES_MAX => pending.text += &text,
             StreamEvent::Discard => pending.text.clear(),
-            StreamEvent::Finished { finish, usage, cost } => {
+            StreamEvent::Finished { finish, usage, cost, billing } => {
                 let Some(PendingRequest::Summary(pending)) = self.work.request.take() else { return };
-                self.summary_finished(*pending, finish, (usage, cost));
+                self.summary_finished(*pending, finish, Charge { usage, cost, billing });
             }
             _ => {}
         }
     }
 
-    fn summary_finished(&mut self, mut pending: PendingSummary, finish: Finish, (usage, cost): (Usage, f64)) {
+    fn summary_finished(&mut self, mut pending: PendingSummary, finish: Finish, charge: Charge) {
+        let Charge { usage, cost, billing } = charge;
         let finish = if pending.text.len() < SUMMARY_BYTES_MAX { finish } else { Finish::Length };
         let is_first_cut = finish == Finish::Length && pending.words_max.is_none();
         if is_first_cut {
@@ -144,12 +146,19 @@ impl Tick<'_> {
         let has_strayed = pending.is_in_conversation && (finish != Finish::Stop || pending.text.trim().is_empty());
         if is_first_cut || has_strayed {
             pending.is_in_conversation = false;
-            self.emit(Event::UsageAdded { usage, cost });
+            let cause = if is_first_cut { UsageCause::CutSummary } else { UsageCause::FailedTry };
+            self.emit(Event::UsageAdded { usage, cost, cause: Some(cause), billing });
             return self.request_summary(pending);
         }
         let summary = self.summary_of(&pending, finish);
         let failure = summary.as_ref().err().cloned();
-        self.emit(Event::CompactionFinished { compacted: summary.is_ok(), summary: summary.ok(), usage, cost });
+        self.emit(Event::CompactionFinished {
+            compacted: summary.is_ok(),
+            summary: summary.ok(),
+            usage,
+            cost,
+            billing,
+        });
         match failure {
             Some(failure) => self.go_on_without_summary(pending.trigger, failure),
             None => self.start_afresh(),
@@ -227,6 +236,7 @@ impl Tick<'_> {
                 summary: None,
                 usage: Usage::default(),
                 cost: 0.0,
+                billing: Billing::default(),
             });
         }
     }

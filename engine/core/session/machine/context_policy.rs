@@ -88,21 +88,21 @@ impl Tick<'_> {
     }
 
     fn save_money(&mut self, rules: CompactionRules) {
-        let Some(rates) = self.model().map(|model| model.rates) else { return };
+        let Some(costs) = self.model().map(|model| model.costs) else { return };
         let window = self.window_tokens();
         let size = self.state.context_tokens(self.preamble_tokens());
-        if rates.cached <= 0.0 || size <= window {
+        if costs.cached <= 0.0 || size <= window {
             return;
         }
         let results = Results::of(self.state, self.state.view.masked_before);
         let masking = self.masking(results.window_start(window).unwrap_or_default());
-        let near_edge = rates.tier_edge.map_or(u64::MAX, |edge| edge / 10 * 9);
+        let near_edge = costs.tier_edge.map_or(u64::MAX, |edge| edge / 10 * 9);
         let is_cold = self.is_cache_cold();
         let is_masking_due = if is_cold || size >= near_edge {
             masking.freed >= window / 4
         } else {
-            let wasted = results.tokens_read_in_vain(window) as f64 * rates.cached;
-            masking.freed >= window && wasted >= PAYBACK * masking.rewritten as f64 * rates.miss()
+            let wasted = results.tokens_read_in_vain(window) as f64 * costs.cached;
+            masking.freed >= window && wasted >= PAYBACK * masking.rewritten as f64 * costs.miss()
         };
         let is_masking_due = is_masking_due && rules.mask;
 
@@ -128,7 +128,7 @@ impl Tick<'_> {
 
     /// Weighs what masking leaves of the steps before `start`, read again by each later request, against a summary.
     fn summary_pays(&self, start: usize, size: u64, rewritten: u64) -> bool {
-        let Some(rates) = self.model().map(|model| model.rates) else { return false };
+        let Some(costs) = self.model().map(|model| model.costs) else { return false };
         let mut steps = 0;
         let mut residue = 0;
         let mut read_in_vain = 0;
@@ -139,11 +139,11 @@ impl Tick<'_> {
                 read_in_vain += residue;
             }
         }
-        let price = size as f64 * rates.cached
-            + SUMMARY_TOKENS as f64 * (rates.output + rates.uncached)
-            + rewritten as f64 * rates.miss();
+        let price = size as f64 * costs.cached
+            + SUMMARY_TOKENS as f64 * (costs.output + costs.uncached)
+            + rewritten as f64 * costs.miss();
         (steps >= SUMMED_STEPS_MIN || residue >= SUMMED_WINDOWS_MIN * self.window_tokens())
-            && read_in_vain as f64 * rates.cached >= PAYBACK * price
+            && read_in_vain as f64 * costs.cached >= PAYBACK * price
             && self.freed_by_summary(start) >= 2 * SUMMARY_TOKENS
     }
 

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Error;
+use crate::billing::{Charge, PartialReply, Rates};
 use crate::model::{ModelKey, StreamEvent, Usage};
 use crate::permission::{Approval, Rule};
+use crate::preamble::PreambleFacts;
 use crate::session::{
     Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, Millis, PathChange, ProcessId, Publication,
     Question, RecipeChange, Record, SessionAction, SessionId, SizeLimits, State, Wholes,
@@ -42,8 +44,8 @@ pub enum TurnInput {
     /// Progress of a preparation that takes long, such as a model's download.
     Preparing(Ticket, String),
     Stream(Ticket, StreamUpdate),
-    /// Follows `Effect::Summarise`: the ids of the session's background jobs that are running.
-    RunningJobs(Vec<u32>),
+    /// Follows `Effect::Summarise`: the session's background jobs that are running, each with its id and command.
+    RunningJobs(Vec<(u32, String)>),
     /// The answer to `Effect::WakeForCache`.
     CacheDue(Ticket),
     /// The answer to `Effect::RefreshCache`.
@@ -68,6 +70,8 @@ pub enum TurnInput {
 pub enum StreamUpdate {
     /// What one read brought, or several in quick succession. The last of these ends with `Finished`.
     Events(Vec<StreamEvent>),
+    /// Comes now and then once the provider has begun to answer, and just before that try fails.
+    Partial(Box<PartialReply>),
     /// The request is sent again, so the events so far are discarded.
     Retry {
         attempt: u32,
@@ -79,8 +83,8 @@ pub enum StreamUpdate {
 
 #[derive(Debug)]
 pub enum CacheRefresh {
-    Counted(Usage, f64),
-    /// The connection was closed once the model began to answer, before any count came.
+    Counted(Charge),
+    /// The model began to answer, but no final count came.
     Uncounted,
     Failed,
 }
@@ -216,6 +220,9 @@ pub struct TurnConfig {
     pub preamble_bytes: usize,
     /// Recorded with the next request. Its note, if any, comes before that.
     pub preamble_change: Option<(RecipeChange, Option<String>)>,
+    pub preamble_facts: PreambleFacts,
+    /// Those of the lowest tier of the model's price.
+    pub rates: Option<Rates>,
     pub tools: Arc<HashMap<String, Traits>>,
     pub max_steps: u32,
     /// This many repeats bring a warning, and two more end the turn.
@@ -249,7 +256,7 @@ pub struct ModelLimits {
     pub key: ModelKey,
     pub context: u64,
     pub output: u64,
-    pub rates: Rates,
+    pub costs: TokenCosts,
     /// How long the provider keeps a prompt cached after its last use, if that is known.
     pub cache_lifetime_ms: Option<Millis>,
 }
@@ -264,7 +271,7 @@ impl ModelLimits {
 
 /// What a token costs in a request below any dearer tier, in US dollars.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Rates {
+pub struct TokenCosts {
     pub cached: f64,
     /// Writing it to the cache, where that costs extra.
     pub uncached: f64,
@@ -275,7 +282,7 @@ pub struct Rates {
     pub is_assumed: bool,
 }
 
-impl Rates {
+impl TokenCosts {
     /// What a cache miss adds to a token's cost.
     pub(super) fn miss(&self) -> f64 {
         (self.uncached - self.cached).max(0.0)

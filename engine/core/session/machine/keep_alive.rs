@@ -2,6 +2,7 @@
 
 use super::turn::over_budget;
 use super::{CacheRefresh, Tick, Ticket, TurnEffect};
+use crate::billing::{Billing, Charge, UsageCause};
 use crate::model::Usage;
 use crate::session::{Event, Millis};
 
@@ -18,7 +19,7 @@ pub(super) struct KeepAlive {
     pub used: Millis,
     refreshes_left: u32,
     /// What a refresh should take and cost.
-    estimate: (Usage, f64),
+    estimate: Charge,
     /// When the refresh under way was sent.
     sent: Option<Millis>,
 }
@@ -34,15 +35,19 @@ impl Tick<'_> {
             return;
         }
         let tokens = usage.prompt_tokens();
-        let rates = model.rates;
-        let refresh_cost = tokens as f64 * rates.cached + rates.output;
-        let estimate = Usage { cache_read_input_tokens: tokens, output_tokens: 1, ..Usage::default() };
+        let costs = model.costs;
+        let refresh_cost = tokens as f64 * costs.cached + costs.output;
+        let estimate = Charge {
+            usage: Usage { cache_read_input_tokens: tokens, output_tokens: 1, ..Usage::default() },
+            cost: if costs.is_assumed { 0.0 } else { refresh_cost },
+            billing: Billing { model: Some(model.key.clone()), free: false, estimated: true },
+        };
         self.work.keep_alive = Some(KeepAlive {
             ticket: self.tickets.request,
             lifetime_ms,
             used: step.started,
-            refreshes_left: ((tokens as f64 * rates.miss() / refresh_cost) as u32).min(REFRESHES_MAX),
-            estimate: (estimate, if rates.is_assumed { 0.0 } else { refresh_cost }),
+            refreshes_left: ((tokens as f64 * costs.miss() / refresh_cost) as u32).min(REFRESHES_MAX),
+            estimate,
             sent: None,
         });
         self.schedule_refresh();
@@ -71,15 +76,15 @@ impl Tick<'_> {
     pub(super) fn cache_refreshed(&mut self, ticket: Ticket, refresh: CacheRefresh) {
         let Some(keep_alive) = self.work.keep_alive.as_mut().filter(|it| it.ticket == ticket) else { return };
         let Some(sent) = keep_alive.sent.take() else { return };
-        let (usage, cost) = match refresh {
-            CacheRefresh::Counted(usage, cost) => (usage, cost),
-            CacheRefresh::Uncounted => keep_alive.estimate,
+        let charge = match refresh {
+            CacheRefresh::Counted(charge) => charge,
+            CacheRefresh::Uncounted => keep_alive.estimate.clone(),
             CacheRefresh::Failed => return,
         };
         keep_alive.used = sent;
         // A refresh that missed has paid for the whole prompt, and so might the next.
-        let has_hit = usage.cache_read_input_tokens >= usage.prompt_tokens() / 2;
-        self.add_refresh_cost(usage, cost);
+        let has_hit = charge.usage.cache_read_input_tokens >= charge.usage.prompt_tokens() / 2;
+        self.add_refresh_cost(charge);
         if has_hit && ticket == self.tickets.request {
             self.schedule_refresh();
         }
@@ -87,12 +92,12 @@ impl Tick<'_> {
 
     /// A refresh that is still under way counts by its estimate.
     pub(super) fn stop_keep_alive(&mut self) {
-        if let Some(KeepAlive { estimate: (usage, cost), sent: Some(_), .. }) = self.work.keep_alive.take() {
-            self.add_refresh_cost(usage, cost);
+        if let Some(KeepAlive { estimate, sent: Some(_), .. }) = self.work.keep_alive.take() {
+            self.add_refresh_cost(estimate);
         }
     }
 
-    fn add_refresh_cost(&mut self, usage: Usage, cost: f64) {
-        self.emit(Event::UsageAdded { usage, cost });
+    fn add_refresh_cost(&mut self, Charge { usage, cost, billing }: Charge) {
+        self.emit(Event::UsageAdded { usage, cost, cause: Some(UsageCause::CacheRefresh), billing });
     }
 }

@@ -10,6 +10,7 @@ mod commands;
 mod compaction;
 mod context_policy;
 mod dispatch;
+mod failed_try;
 mod io;
 mod keep_alive;
 mod loops;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use super::{CallId, Event, Failure, Message, MessageId, Millis, Record, State};
 use crate::Error;
+use crate::billing::PartialReply;
 use crate::model::StreamEvent;
 use crate::tool::Class;
 pub use commands::title_from;
@@ -58,6 +60,8 @@ struct InFlight {
     /// The steering prompt for whose files a new turn config has been asked for.
     steering: Option<MessageId>,
     request: Option<PendingRequest>,
+    /// What that request will cost if it gets no further.
+    partial: Option<Box<PartialReply>>,
     /// The calls that have an executor.
     calls: HashSet<CallId>,
     /// The turn ends with this as soon as its calls have stopped.
@@ -130,6 +134,8 @@ impl Machine {
             TurnInput::CacheRefreshed(ticket, refresh) => tick.cache_refreshed(ticket, refresh),
             TurnInput::RunningJobs(jobs) => tick.note_running_jobs(jobs),
             TurnInput::Stream(_, StreamUpdate::Events(events)) => tick.stream(events),
+            TurnInput::Stream(_, StreamUpdate::Partial(_)) if tick.work.request.is_none() => {}
+            TurnInput::Stream(_, StreamUpdate::Partial(partial)) => tick.work.partial = Some(partial),
             TurnInput::Stream(_, StreamUpdate::Retry { attempt, message, delay }) => {
                 tick.retry(attempt, message, now + delay.as_millis() as Millis);
             }

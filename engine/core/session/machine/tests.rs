@@ -67,7 +67,12 @@ fn a_cut_step_goes_on_only_within_fifteen_minutes_but_queued_prompts_always() {
 fn an_ask_waits_however_long_the_server_was_away() {
     let reply = vec![
         StreamEvent::CallStarted { id: "call".into(), name: "plan_exit".into() },
-        StreamEvent::Finished { finish: Finish::ToolCalls, usage: Usage::default(), cost: 0.0 },
+        StreamEvent::Finished {
+            finish: Finish::ToolCalls,
+            usage: Usage::default(),
+            cost: 0.0,
+            billing: Default::default(),
+        },
     ];
     let plan = SessionAction::ProposePlan(Plan { title: "t".into(), plan: "p".into() });
     let inputs = vec![
@@ -82,11 +87,11 @@ fn refresh_times(late: Millis, refresh: impl Fn() -> CacheRefresh) -> Vec<Millis
     let mut config = turn_config();
     let model = config.model.as_mut().unwrap();
     model.cache_lifetime_ms = Some(5 * MINUTE);
-    model.rates = Rates { cached: 0.5e-6, uncached: 6.25e-6, output: 25e-6, ..Rates::default() };
+    model.costs = TokenCosts { cached: 0.5e-6, uncached: 6.25e-6, output: 25e-6, ..TokenCosts::default() };
     let usage = Usage { cache_creation_input_tokens: 50_000, ..Usage::default() };
     let reply = vec![
         StreamEvent::CallStarted { id: "call".into(), name: "free".into() },
-        StreamEvent::Finished { finish: Finish::ToolCalls, usage, cost: 0.0 },
+        StreamEvent::Finished { finish: Finish::ToolCalls, usage, cost: 0.0, billing: Default::default() },
     ];
     let mut machine = server("old");
     let mut output = Output::default();
@@ -121,8 +126,9 @@ fn a_cache_is_refreshed_until_that_has_cost_as_much_as_losing_it() {
 
 #[test]
 fn refreshing_stops_after_a_failure_a_miss_or_the_caches_end() {
-    let missed = Usage { cache_creation_input_tokens: 50_000, ..Usage::default() };
+    let usage = Usage { cache_creation_input_tokens: 50_000, ..Usage::default() };
+    let missed = crate::billing::Charge { usage, cost: 0.3, billing: Default::default() };
     assert_eq!(refresh_times(0, || CacheRefresh::Failed), [270_000]);
-    assert_eq!(refresh_times(0, || CacheRefresh::Counted(missed, 0.3)), [270_000]);
+    assert_eq!(refresh_times(0, || CacheRefresh::Counted(missed.clone())), [270_000]);
     assert!(refresh_times(MINUTE, || CacheRefresh::Uncounted).is_empty());
 }

@@ -1,8 +1,10 @@
 //! The life of a turn: its start, what follows each step, and its end.
 
 use super::{InFlight, ModelLimits, PendingRequest, Tick, TurnConfig, TurnEffect};
+use crate::billing::Billing;
 use crate::model::{Finish, ModelKey, Usage};
 use crate::permission::Mode;
+use crate::preamble::RequestFacts;
 use crate::session::{
     Content, Event, Failure, FailureKind, Message, MessageId, PLAN_AGENT, Prompt, PromptKind, RecipeChange, Reference,
     Turn, notes, typed_text,
@@ -196,7 +198,7 @@ impl Tick<'_> {
         if let Some(text) = note.flatten() {
             self.emit(Event::NoteAdded { message_id: self.message_id(), text });
         }
-        self.start_step(model, preamble);
+        self.start_step(model, preamble, self.changed_request_facts());
         self.request(PendingRequest::Reply { bytes: 0, held: Vec::new() }, None);
     }
 
@@ -204,9 +206,16 @@ impl Tick<'_> {
         self.work.turn_config.as_ref()?.model.as_ref()
     }
 
-    fn start_step(&mut self, model: ModelKey, preamble: Option<RecipeChange>) {
+    fn changed_request_facts(&self) -> Option<Box<RequestFacts>> {
+        let turn_config = self.work.turn_config.as_ref()?;
+        let window = self.model()?.context;
+        let facts = RequestFacts { preamble: turn_config.preamble_facts, window, rates: turn_config.rates };
+        (self.state.request.as_deref() != Some(&facts)).then(|| Box::new(facts))
+    }
+
+    fn start_step(&mut self, model: ModelKey, preamble: Option<RecipeChange>, request: Option<Box<RequestFacts>>) {
         let iteration = self.state.turn.as_ref().map_or(0, |turn| turn.steps) + 1;
-        self.emit(Event::StepStarted { message_id: self.message_id(), model, iteration, preamble });
+        self.emit(Event::StepStarted { message_id: self.message_id(), model, iteration, preamble, request });
     }
 
     /// Stands in for a reply that calls `bash` with the user's command.
@@ -233,11 +242,16 @@ impl Tick<'_> {
     }
 
     fn start_call_step(&mut self, tool: &str, arguments: String) {
-        self.start_step(ModelKey::default(), None);
+        self.start_step(ModelKey::default(), None, None);
         let call_id = self.call_id(String::new());
         self.emit(Event::ToolCallStarted { call_id: call_id.clone(), tool: tool.into(), label: None });
         self.emit(Event::ToolCallArgsDelta { call_id, arguments, thought_signature: None, mcp_call: None });
-        self.emit(Event::ReplyFinished { finish: Finish::ToolCalls, usage: Usage::default(), cost: 0.0 });
+        self.emit(Event::ReplyFinished {
+            finish: Finish::ToolCalls,
+            usage: Usage::default(),
+            cost: 0.0,
+            billing: Billing::default(),
+        });
     }
 
     /// Starts to end the turn: at once for its request, and for its calls as each reports back.
@@ -254,6 +268,7 @@ impl Tick<'_> {
         }
         self.work.preparing = None;
         self.stop_keep_alive();
+        self.charge_failed_try();
         if self.work.request.take().is_some() {
             self.effect(TurnEffect::StopRequest);
         }
@@ -271,7 +286,7 @@ impl Tick<'_> {
         }
         // A turn's failure shows on its last step, so it needs one.
         if turn.step.is_none() && turn.options.kind != PromptKind::Compact {
-            self.start_step(turn.model.clone(), None);
+            self.start_step(turn.model.clone(), None, None);
         }
         self.close_step(&failure);
         let (usage, cost) = self.state.turn.as_ref().map(|turn| (turn.usage, turn.cost)).unwrap_or_default();
