@@ -10,7 +10,7 @@ fn the_context_page_shows_what_fills_the_window_and_each_miss() {
     sandbox.write("notes.txt", numbered(200));
     sandbox.write("AGENTS.md", "Be kind.\n".repeat(100));
     let pty = open(&sandbox);
-    pty.turn("one", "ok").enter("two").status("$22.").sees("Ask anything");
+    pty.turn("one", "ok").enter("two").status("$23.20").sees("Ask anything");
 
     pty.enter("/context").sees("What fills the window");
 
@@ -18,7 +18,6 @@ fn the_context_page_shows_what_fills_the_window_and_each_miss() {
         pty.sees(text);
     }
     pty.sees("Cache misses: 1, which cost $9.0000").sees("10k tokens: nothing changed, so the provider dropped");
-    println!("{}", pty.text());
 }
 
 #[test]

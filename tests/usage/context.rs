@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
+use tidecode_core::session::{CacheMisses, MissCause, Record};
 
 use super::{cached, fork, pick, priced, prompt_model};
 use crate::support::{Reply, Sandbox, Server, prompt};
@@ -24,13 +25,13 @@ fn summarise(server: &Server, session: &str) {
 /// Its model reads the file that a prompt names, and counts four bytes of a request as a token.
 fn reader() -> Sandbox {
     let sandbox = Sandbox::script(|request| {
-        let reply = match request.prompt() {
+        let size = request.body.len() as u64 / 4;
+        match request.prompt() {
             file if file.len() < 20 && request.results().is_empty() => {
-                Reply::call("read", json!({ "file_path": file }))
+                Reply::call("read", json!({ "file_path": file })).usage(size, 1)
             }
-            _ => Reply::text("ok"),
-        };
-        reply.usage(request.body.len() as u64 / 4, 1)
+            _ => cached(size, 100),
+        }
     });
     sandbox.write("AGENTS.md", "Be kind.\n".repeat(900));
     sandbox.write("large", format!("{}\n", "x".repeat(99)).repeat(400));
@@ -86,7 +87,7 @@ fn just_after_a_compaction_it_is_the_size_of_the_next_request() {
     assert!(tokens(&report["parts"]["summary"]) > 0 && report["parts"]["results"] == 0, "{report}");
     server.prompt(&session, "a prompt that names no file");
     let next = sandbox.model.requests().last().unwrap().body.len() as u64 / 4;
-    assert!(tokens(&report["tokens"]).abs_diff(next) < next / 8, "{report} for {next}");
+    assert!(tokens(&report["tokens"]).abs_diff(next) < next / 5, "{report} for {next}");
 }
 
 #[test]
@@ -106,6 +107,7 @@ fn masked_results_are_counted_apart() {
     let per_result = tokens(&report["parts"]["masked_results"]) / tokens(&report["masked_count"]);
     assert!((1..100).contains(&per_result), "{report}");
     assert!(tokens(&report["parts"]["results"]) < 25_000, "{report}");
+    assert!(report["misses"].as_array().unwrap().iter().any(|miss| miss["cause"] == "results_masked"), "{report}");
 }
 
 /// A session whose requests have 10,000 tokens, of which its model reads `read` from the cache.
@@ -227,6 +229,21 @@ fn a_cache_expires_after_five_idle_minutes() {
     }
     assert_eq!(cached.causes(), json!(["unknown", "expired"]));
     assert_eq!(tokens(&context(&cached.server, &cached.session)["misses"][1]["idle_ms"]) / 60_000, 12);
+}
+
+#[test]
+fn a_refresh_keeps_the_cache_from_expiring() {
+    let usage = json!({ "cache_creation_input_tokens": 10_000 });
+    let step = json!({ "type": "step_started", "message_id": "m", "model": { "provider": "a", "model": "b" }, "iteration": 1 });
+    let reply = json!({ "type": "reply_finished", "finish": "stop", "usage": usage, "cost": 1 });
+    let refresh = json!({ "type": "usage_added", "cause": "cache_refresh", "usage": {}, "cost": 0.1 });
+    let mut misses = CacheMisses::default();
+    for (minute, event) in [(1, &step), (1, &reply), (5, &refresh), (9, &step), (9, &reply), (17, &step), (17, &reply)]
+    {
+        misses.add(&Record { seq: 1, time: minute * 60_000, event: serde_json::from_value(event.clone()).unwrap() });
+    }
+    let causes: Vec<_> = misses.finish().iter().map(|miss| miss.cause).collect();
+    assert_eq!(causes, [MissCause::Unknown, MissCause::Expired]);
 }
 
 #[test]

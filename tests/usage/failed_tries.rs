@@ -22,7 +22,7 @@ fn long_text() -> Reply {
 #[test]
 fn a_broken_try_costs_what_was_reported_and_an_estimate_of_what_was_written() {
     let sandbox =
-        priced(Sandbox::replies([long_text().then(Reply::cut()).usage(3000, 0), Reply::text("ok").usage(1000, 0)]));
+        priced(Sandbox::replies([long_text().then(Reply::cut()).usage(3000, 0), Reply::text("ok").usage(500, 250)]));
     let server = sandbox.speak(ScriptedProtocol::Messages).serve();
     let session = server.create_session();
     let mut events = journal(&server, &session);

@@ -194,7 +194,7 @@ impl State {
                 turn.crashes = if crashed { turn.crashes + 1 } else { 0 };
                 let seq = self.seq;
                 self.change_step(|step| {
-                    step.span.end = seq + 1;
+                    step.span.end = seq.saturating_add(1);
                     close_prose(step, time);
                     step.parts.shrink_to_fit();
                     step.ended = Some(time);
