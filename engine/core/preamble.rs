@@ -48,6 +48,8 @@ pub struct RequestFacts {
     pub preamble: PreambleFacts,
     /// The model's context, in tokens.
     pub window: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_lifetime_ms: Option<u64>,
     /// Those of the model's lowest tier.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rates: Option<Rates>,

@@ -141,7 +141,7 @@ impl Hostile {
             cache_read: it.float(),
             cache_write: it.float(),
         });
-        Box::new(RequestFacts { preamble, window: self.number(), rates })
+        Box::new(RequestFacts { preamble, window: self.number(), cache_lifetime_ms: self.maybe(Self::number), rates })
     }
 
     fn step_started(&mut self) -> Event {
@@ -149,6 +149,7 @@ impl Hostile {
             message_id: self.id(),
             model: self.model(),
             iteration: self.small(),
+            preamble: self.maybe(Self::recipe_change),
             request: self.maybe(Self::request_facts),
         }
     }
@@ -357,11 +358,6 @@ impl Hostile {
         let kind =
             self.pick([FailureKind::Cancelled, FailureKind::Provider, FailureKind::BadSignature, FailureKind::Limit]);
         Failure { kind, message: self.text(), status: self.maybe(|it| it.0.u16(..)) }
-    }
-
-    fn step_started(&mut self) -> Event {
-        let preamble = self.maybe(Self::recipe_change);
-        Event::StepStarted { message_id: self.id(), model: self.model(), iteration: self.small(), preamble }
     }
 
     fn recipe_change(&mut self) -> RecipeChange {

@@ -10,7 +10,7 @@ use crate::billing::{Rates, UsageCause};
 use crate::model::{ModelKey, Usage};
 use crate::preamble::{PreambleFacts, RequestFacts};
 
-/// How long a provider is taken to keep a prompt that is not used.
+/// How long a provider is taken to keep a prompt that is not used, where the catalog does not say.
 pub(super) const CACHE_LIFETIME_MS: Millis = 5 * 60 * 1000;
 /// Providers cache in blocks, and nothing much shorter than this.
 const MISSED_TOKENS_MIN: u64 = 1_024;
@@ -153,11 +153,14 @@ impl CacheMisses {
             let tokens = readable.saturating_sub(usage.cache_read_input_tokens);
             if tokens >= MISSED_TOKENS_MIN.max(readable / MISSED_ONE_IN) {
                 let idle_ms = self.sent.saturating_sub(before.last_used);
+                let lifetime_ms = self.facts.and_then(|facts| facts.cache_lifetime_ms).unwrap_or(CACHE_LIFETIME_MS);
                 self.misses.push(CacheMiss {
                     step: self.step.clone(),
                     time: self.sent,
                     model: self.model.clone(),
-                    cause: setup_cause(before, &current, idle_ms).or(change).unwrap_or(MissCause::Unknown),
+                    cause: setup_cause(before, &current, idle_ms > lifetime_ms)
+                        .or(change)
+                        .unwrap_or(MissCause::Unknown),
                     idle_ms,
                     tokens,
                     cost: self.facts.and_then(|facts| facts.rates).map(|rates| lost(&rates, usage, cost, tokens)),
@@ -169,11 +172,11 @@ impl CacheMisses {
 }
 
 /// The first cause that lies outside the conversation.
-fn setup_cause(before: &CachedPrompt, now: &CachedPrompt, idle_ms: Millis) -> Option<MissCause> {
+fn setup_cause(before: &CachedPrompt, now: &CachedPrompt, has_expired: bool) -> Option<MissCause> {
     if before.model != now.model {
         return Some(MissCause::ModelChanged);
     }
-    if idle_ms > CACHE_LIFETIME_MS {
+    if has_expired {
         return Some(MissCause::Expired);
     }
     let (before, now) = before.preamble.zip(now.preamble)?;

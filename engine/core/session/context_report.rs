@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::view::{BYTES_PER_TOKEN, text_tokens, tokens};
+use super::view::{BYTES_PER_TOKEN, result_tokens, tokens};
 use super::{CacheMiss, CacheMisses, Call, Part, State, bounded_cost};
 use crate::model::ModelMessage;
 use crate::preamble::Fingerprint;
@@ -105,11 +105,12 @@ impl ContextReport {
             match entry {
                 ModelMessage::User { .. } if Some(at) == state.view.summary => self.parts.summary += tokens(entry),
                 ModelMessage::User { .. } => self.parts.user_messages += tokens(entry),
-                ModelMessage::Reply { parts, images, .. } => {
+                ModelMessage::Reply { parts, masked, images, .. } => {
                     let mut rest = tokens(entry);
                     for part in parts {
                         if let Part::Call(call) = part {
-                            rest = rest.saturating_sub(self.measure_result(call, is_masked(entry, call), images));
+                            let is_masked = masked && call.is_masked_with_step();
+                            rest = rest.saturating_sub(self.measure_result(call, is_masked, images));
                         }
                     }
                     self.parts.replies += rest;
@@ -126,9 +127,7 @@ impl ContextReport {
             self.parts.masked_results += MASKED_RESULT_TOKENS;
             return MASKED_RESULT_TOKENS;
         }
-        let framing = tokens(ModelMessage::User { content: &[], images });
-        let image_tokens = tokens(ModelMessage::User { content: &outcome.images, images }) - framing;
-        let tokens = text_tokens(&outcome.output) + image_tokens;
+        let tokens = result_tokens(call, images);
         let title = outcome.title.lines().next().unwrap_or_default();
         let title = title[..title.floor_char_boundary(TITLE_BYTES_MAX)].to_owned();
         self.parts.results += tokens;
@@ -160,9 +159,4 @@ impl ContextParts {
     fn total(&self) -> u64 {
         self.clone().each().into_iter().fold(0, |sum, tokens| sum.saturating_add(*tokens))
     }
-}
-
-/// Whether the model sees a note in place of the result of this call of `reply`.
-fn is_masked(reply: ModelMessage<'_>, _call: &Call) -> bool {
-    matches!(reply, ModelMessage::Reply { masked: true, .. })
 }

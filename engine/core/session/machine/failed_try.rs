@@ -22,9 +22,10 @@ impl Tick<'_> {
 fn expected_input(state: &State, model: &ModelKey) -> Usage {
     let tokens = state.next_request_tokens();
     let started = state.step().map_or(state.time, |step| step.started);
+    let lifetime_ms = state.request.as_ref().and_then(|facts| facts.cache_lifetime_ms).unwrap_or(CACHE_LIFETIME_MS);
     let is_cached = |step: &&Step| {
         let uses_cache = step.usage.prompt_tokens() > step.usage.input_tokens;
-        uses_cache && step.model == *model && started.saturating_sub(step.started) <= CACHE_LIFETIME_MS
+        uses_cache && step.model == *model && started.saturating_sub(step.started) <= lifetime_ms
     };
     let same_view = state.messages.iter().skip(state.view.measured_from).filter_map(|message| message.as_step());
     let last = same_view.rev().find(|step| step.usage.prompt_tokens() > 0);

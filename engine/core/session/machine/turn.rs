@@ -208,8 +208,9 @@ impl Tick<'_> {
 
     fn changed_request_facts(&self) -> Option<Box<RequestFacts>> {
         let turn_config = self.work.turn_config.as_ref()?;
-        let window = self.model()?.context;
-        let facts = RequestFacts { preamble: turn_config.preamble_facts, window, rates: turn_config.rates };
+        let ModelLimits { context: window, cache_lifetime_ms, .. } = *self.model()?;
+        let facts =
+            RequestFacts { preamble: turn_config.preamble_facts, window, cache_lifetime_ms, rates: turn_config.rates };
         (self.state.request.as_deref() != Some(&facts)).then(|| Box::new(facts))
     }
 
