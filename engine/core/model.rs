@@ -135,8 +135,6 @@ pub enum ModelMessage<'a> {
     /// With `images` off, a note stands in for each image.
     User { content: &'a [Content], images: bool },
     /// A reply with some text or a call. Each call has its outcome and arguments that are a JSON object.
-    /// With `masked`, a short note stands in for each outcome that [`Call::is_masked_with_step`].
-    ///
-    /// [`Call::is_masked_with_step`]: crate::session::Call::is_masked_with_step
+    /// A short note stands in for each outcome for which `Call::is_masked(masked)` holds.
     Reply { model: &'a ModelKey, parts: &'a [Part], masked: bool, images: bool },
 }

@@ -110,7 +110,7 @@ impl<'a> SettledCall<'a> {
         let outcome = call.outcome.as_ref();
         let output = outcome.map(|outcome| outcome.output.as_str()).filter(|output| !output.trim().is_empty());
         let output = output.unwrap_or("(no output)");
-        let is_masked = view.masked && call.is_masked_with_step();
+        let is_masked = call.is_masked(view.masked);
         let shown = outcome.filter(|_| !is_masked);
         let failed = outcome.is_none_or(|outcome| outcome.status == Status::Failed);
         let (tool, arguments) = call.as_written();

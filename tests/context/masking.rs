@@ -57,8 +57,8 @@ fn skills_instructions_and_the_text_of_a_file_being_edited_stay() {
         }
     }
     calls.push(None);
-    calls.extend(reads(60..130));
-    let sandbox = worker(130, calls);
+    calls.extend(reads(60..160));
+    let sandbox = worker(160, calls);
     let body = format!("{} SKILL-MIDDLE {}", "tidy ".repeat(2_000), "up ".repeat(4_000));
     sandbox.write(".claude/skills/tidy/SKILL.md", format!("---\nname: tidy\ndescription: Tidies\n---\n{body}"));
     sandbox.write("sub/a.txt", "a".repeat(500));
@@ -83,10 +83,11 @@ fn skills_instructions_and_the_text_of_a_file_being_edited_stay() {
 
 #[test]
 fn the_window_widens_when_the_model_keeps_fetching_masked_text() {
-    let sandbox = worker(45, [reads(0..45), reads(0..3)].concat());
+    let sandbox = worker(40, [reads(0..38), reads(3..5)].concat());
     work(&sandbox, &["Go"]);
-    assert!(!has_file(&sandbox.model.request(47), 10), "two are chance");
-    assert!((10..45).all(|number| has_file(&latest(&sandbox), number)));
+    assert!(!has_file(&sandbox.model.request(39), 10), "one is chance");
+    let results = latest(&sandbox).results().concat();
+    assert!((3..38).all(|number| results.matches(&text_of(number)).count() == 1), "each is there once");
 }
 
 #[test]

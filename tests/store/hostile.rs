@@ -486,7 +486,12 @@ impl Hostile {
             Event::ModeSwitched { before: Box::new(self.settings()), after: Box::new(self.settings()) },
             Event::StepFinished { failure: self.maybe(Self::failure) },
             Event::Warning { message: self.text() },
-            Event::ContextTruncated { before: self.id(), spared: vec![self.id()], window_tokens: Some(self.number()) },
+            Event::ContextTruncated {
+                before: self.id(),
+                spared: vec![self.id()],
+                superseded: self.some(Self::id),
+                window_tokens: Some(self.number()),
+            },
             Event::ImagesDropped,
             Event::ReasoningDropped,
             Event::CompactionStarted { auto: self.flag() },

@@ -189,7 +189,7 @@ impl State {
             // Each summary carries the prompt of the running turn.
             Message::User(_) => at >= self.view.from || self.turn.as_ref().is_some_and(|turn| turn.first == at),
             Message::Step(step) => {
-                let has_shown_blob = || step.calls().any(|call| call.in_blob.is_some() && !call.is_masked_with_step());
+                let has_shown_blob = || step.calls().any(|call| call.in_blob.is_some() && !call.is_masked(true));
                 at >= self.view.from && (at >= self.view.masked_before || has_shown_blob())
             }
             Message::Summary(_) => self.view.summary == Some(at),

@@ -109,8 +109,7 @@ impl ContextReport {
                     let mut rest = tokens(entry);
                     for part in parts {
                         if let Part::Call(call) = part {
-                            let is_masked = masked && call.is_masked_with_step();
-                            rest = rest.saturating_sub(self.measure_result(call, is_masked, images));
+                            rest = rest.saturating_sub(self.measure_result(call, call.is_masked(masked), images));
                         }
                     }
                     self.parts.replies += rest;

@@ -231,6 +231,9 @@ pub enum Event {
         before: MessageId,
         #[serde(default, skip_serializing_if = "is_default")]
         spared: Vec<CallId>,
+        /// These later ones are masked too, since they were fetched again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        superseded: Vec<CallId>,
         /// Set while more results than usual are to stay.
         #[serde(default, skip_serializing_if = "is_default")]
         window_tokens: Option<u64>,

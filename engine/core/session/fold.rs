@@ -216,7 +216,9 @@ impl State {
                 self.note_side_effect(SideEffect::Mode(Box::new(switch)));
                 self.expects_mode = true;
             }
-            Event::ContextTruncated { before, spared, window_tokens } => self.mask(before, spared, *window_tokens),
+            Event::ContextTruncated { before, spared, superseded, window_tokens } => {
+                self.mask(before, spared, superseded, *window_tokens);
+            }
             Event::ReasoningDropped => {
                 self.view.reasoning_from = self.messages.len();
                 self.view_changed();

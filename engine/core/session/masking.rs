@@ -1,5 +1,7 @@
 //! Which results a note may stand in for, and what that note says.
 
+use serde::{Deserialize, Serialize};
+
 use super::Call;
 use crate::tool::{Detail, Outcome, Status, ToolKind};
 
@@ -7,10 +9,25 @@ use crate::tool::{Detail, Outcome, Status, ToolKind};
 const RESULT_BYTES_MIN: usize = 200;
 const TITLE_BYTES_MAX: usize = 120;
 
+/// Whether a result follows its step in being masked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CallMasking {
+    #[default]
+    WithStep,
+    /// The work still needs it.
+    Never,
+    /// A later call has fetched the same.
+    Always,
+}
+
 impl Call {
-    /// Whether masking its step takes its result away.
-    pub fn is_masked_with_step(&self) -> bool {
-        !self.is_spared && self.is_maskable()
+    /// Whether the model sees a note in place of the result.
+    pub fn is_masked(&self, is_step_masked: bool) -> bool {
+        match self.masking {
+            CallMasking::WithStep => is_step_masked && self.is_maskable(),
+            CallMasking::Never => false,
+            CallMasking::Always => true,
+        }
     }
 
     /// What a person said, and what cannot simply be fetched again, is never masked.
@@ -24,19 +41,23 @@ impl Call {
 
     /// It uses nothing that an abridged result lacks, so that every process sends the same bytes.
     pub fn mask_note(&self) -> String {
-        let Some(Outcome { status, title, detail, .. }) = &self.outcome else { return String::new() };
+        let Some(Outcome { status, title, detail, saved, .. }) = &self.outcome else { return String::new() };
         let title = &title[..title.floor_char_boundary(TITLE_BYTES_MAX)];
         let tool = &self.tool;
-        match (detail, self.kind()) {
+        let what = match (detail, self.kind()) {
             (Some(Detail::Command { exit_code: Some(code), lines, .. }), _) => {
-                format!("[Old output left out: {lines} lines, exit code {code}]")
+                format!("Old output left out: {lines} lines, exit code {code}")
             }
-            _ if *status == Status::Failed => format!("[Old error left out. What {tool} did until then stands]"),
-            (_, ToolKind::Read) if !title.is_empty() => format!("[Old text of {title} left out]"),
+            _ if *status == Status::Failed => format!("Old error left out. What {tool} did until then stands"),
+            (_, ToolKind::Read) if !title.is_empty() => format!("Old text of {title} left out"),
             (_, ToolKind::Read | ToolKind::Search | ToolKind::Fetch | ToolKind::WebSearch) => {
-                format!("[Old result of {tool} left out]")
+                format!("Old result of {tool} left out")
             }
-            _ => format!("[Old result of {tool} left out. Its effects stand]"),
+            _ => format!("Old result of {tool} left out. Its effects stand"),
+        };
+        match saved {
+            Some(saved) => format!("[{what}. It is at {}]", saved.name()),
+            None => format!("[{what}]"),
         }
     }
 }

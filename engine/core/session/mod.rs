@@ -43,6 +43,7 @@ pub use fanout::{AnyProjection, Batch, Frame, Projection, ProjectionKind, Record
 pub use files::*;
 pub use fork::fork;
 pub use id::*;
+pub use masking::CallMasking;
 pub use preamble_recipe::{DeclaredTool, PreambleRecipe, RecipeChange};
 pub use prompt::*;
 pub use reference::Reference;

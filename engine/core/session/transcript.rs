@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Answer, Ask, CallId, Compaction, Content, Failure, InBlob, MessageId, Millis, PathChange, ProcessId, PromptKind,
-    Seq, SessionId, format_1,
+    Answer, Ask, CallId, CallMasking, Compaction, Content, Failure, InBlob, MessageId, Millis, PathChange, ProcessId,
+    PromptKind, Seq, SessionId, format_1,
 };
 use crate::model::{Finish, ModelKey, Usage};
 use crate::tool::{Label, MCP_CALL, Outcome, ToolKind, Unrecorded};
@@ -158,8 +158,7 @@ pub struct Call {
     pub ended: Option<Millis>,
     pub outcome: Option<Outcome>,
     pub in_blob: Option<InBlob>,
-    /// Its result stays although its step is masked.
-    pub is_spared: bool,
+    pub masking: CallMasking,
 }
 
 impl Call {

@@ -92,7 +92,7 @@ pub(super) fn tokens(entry: ModelMessage<'_>) -> u64 {
                 Part::Reasoning(_) if *model == NO_MODEL => 0,
                 Part::Text(prose) | Part::Reasoning(prose) => text_tokens(&prose.text),
                 Part::Call(call) => {
-                    let result = if masked && call.is_masked_with_step() { 0 } else { result_tokens(call, images) };
+                    let result = if call.is_masked(masked) { 0 } else { result_tokens(call, images) };
                     2 * FRAMING_TOKENS + text_tokens(&call.arguments) + result
                 }
             };

@@ -1,18 +1,25 @@
 //! How masking and summaries change what the model sees.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::{CallId, Compaction, Content, Message, MessageId, Part, State, SummaryMessage, notes};
+use super::{CallId, CallMasking, Compaction, Content, Message, MessageId, Part, State, SummaryMessage, notes};
 use crate::model::Usage;
 
 impl State {
-    pub(super) fn mask(&mut self, before: &MessageId, spared: &[CallId], window_tokens: Option<u64>) {
-        let spared: HashSet<&CallId> = spared.iter().collect();
+    pub(super) fn mask(
+        &mut self,
+        before: &MessageId,
+        spared: &[CallId],
+        superseded: &[CallId],
+        window_tokens: Option<u64>,
+    ) {
+        let spared = spared.iter().map(|id| (id, CallMasking::Never));
+        let exceptions: HashMap<_, _> = spared.chain(superseded.iter().map(|id| (id, CallMasking::Always))).collect();
         for message in &mut self.messages[self.view.from..] {
             let Message::Step(step) = message else { continue };
             for part in &mut step.parts {
                 if let Part::Call(call) = part {
-                    call.is_spared = spared.contains(&call.id);
+                    call.masking = exceptions.get(&call.id).copied().unwrap_or_default();
                 }
             }
         }

@@ -84,6 +84,10 @@ impl<'a> Selection<'a> {
         }
     }
 
+    pub fn has(&self, at: usize) -> bool {
+        self.parts.contains_key(&at)
+    }
+
     pub fn tokens(&self) -> u64 {
         self.parts.iter().map(|(at, parts)| self.tokens_of(*at, *parts)).sum()
     }

@@ -69,7 +69,7 @@ impl Tick<'_> {
         self.start_summary(Trigger::Overflow, kept);
     }
 
-    fn selection(&self, kept: usize) -> Selection<'_> {
+    pub(super) fn selection(&self, kept: usize) -> Selection<'_> {
         Selection::new(self.state, kept, self.edits_start(), self.carry_budget())
     }
 

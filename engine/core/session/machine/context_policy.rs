@@ -2,12 +2,12 @@
 //! the model's context. Both change only what the model sees.
 
 use super::compaction::{Trigger, head};
-use super::refetch::keeps_refetching;
+use super::refetch::{keeps_refetching, superseded};
 use super::window::{Results, WINDOW_TOKENS, calls, needed_calls};
 use super::{CompactionRules, ModelLimits, Tick};
 use crate::model::ModelMessage;
 use crate::session::view::{BYTES_PER_TOKEN, result_tokens, tokens};
-use crate::session::{CallId, Event};
+use crate::session::{CallId, Event, Message, Step};
 
 const RESERVE_TOKENS: u64 = 20_000;
 const RESERVE_TOKENS_MIN: u64 = 2_048;
@@ -24,8 +24,10 @@ const SUMMARY_TOKENS: u64 = 2_000;
 const SUMMED_STEPS_MIN: usize = 100;
 const SUMMED_WINDOWS_MIN: u64 = 2;
 /// A change waits until keeping things has cost this many times its price, since the session may end at any step.
-const PAYBACK: f64 = 2.0;
+const PAYBACK: f64 = 1.5;
 const WIDENING: u64 = 3;
+/// A file counts as being edited until this many windows' worth of results have followed its last edit.
+const EDITED_WINDOWS: u64 = 3;
 
 /// What masking everything before the window would do.
 struct Masking {
@@ -73,9 +75,14 @@ impl Tick<'_> {
         let view = &self.state.view;
         let mut window = self.window_tokens();
         let is_short = || !Results::of(self.state, view.masked_before).fills_window(window);
+        // The call that fetched one of these again may be gone.
+        let has_superseded = || {
+            let steps = self.state.messages[view.from..].iter().filter_map(Message::as_step);
+            steps.flat_map(Step::calls).any(|call| call.is_masked(false))
+        };
         if window < self.window_cap() && keeps_refetching(self.state, window * (WIDENING + 1)) {
             window = (window * WIDENING).min(self.window_cap());
-        } else if !(view.is_shortened && view.masked_before > view.from && is_short()) {
+        } else if !(view.is_shortened && (has_superseded() || (view.masked_before > view.from && is_short()))) {
             return false;
         }
         let start = self.window_start(window).min(self.state.view.masked_before);
@@ -129,22 +136,29 @@ impl Tick<'_> {
     /// Weighs what masking leaves of the steps before `start`, read again by each later request, against a summary.
     fn summary_pays(&self, start: usize, size: u64, rewritten: u64) -> bool {
         let Some(costs) = self.model().map(|model| model.costs) else { return false };
-        let mut steps = 0;
-        let mut residue = 0;
-        let mut read_in_vain = 0;
-        for entry in head(self.state, start) {
-            if let ModelMessage::Reply { model, parts, images, .. } = entry {
-                steps += 1;
-                residue += tokens(ModelMessage::Reply { model, parts, masked: true, images });
-                read_in_vain += residue;
-            }
-        }
         let price = size as f64 * costs.cached
             + SUMMARY_TOKENS as f64 * (costs.output + costs.uncached)
             + rewritten as f64 * costs.miss();
-        (steps >= SUMMED_STEPS_MIN || residue >= SUMMED_WINDOWS_MIN * self.window_tokens())
-            && read_in_vain as f64 * costs.cached >= PAYBACK * price
-            && self.freed_by_summary(start) >= 2 * SUMMARY_TOKENS
+        let pays_without = |is_carried: &dyn Fn(usize) -> bool| {
+            let mut steps = 0;
+            let mut residue = 0;
+            let mut read_in_vain = 0;
+            for (_, entry) in self.state.entries_from_summary().filter(|(at, _)| *at < start && !is_carried(*at)) {
+                if let ModelMessage::Reply { model, parts, images, .. } = entry {
+                    steps += 1;
+                    residue += tokens(ModelMessage::Reply { model, parts, masked: true, images });
+                    read_in_vain += residue;
+                }
+            }
+            (steps >= SUMMED_STEPS_MIN || residue >= SUMMED_WINDOWS_MIN * self.window_tokens())
+                && residue >= 2 * SUMMARY_TOKENS
+                && read_in_vain as f64 * costs.cached >= PAYBACK * price
+        };
+        // Finding what a summary would carry takes longer, so that comes second.
+        pays_without(&|_| false) && {
+            let selection = self.selection(start);
+            pays_without(&|at| selection.has(at))
+        }
     }
 
     fn fit_context(&mut self, rules: CompactionRules) {
@@ -180,7 +194,7 @@ impl Tick<'_> {
         let mut first_change = start;
         for (at, entry) in self.state.entries_from_summary().filter(|(at, _)| *at < start) {
             let ModelMessage::Reply { parts, masked, images, .. } = entry else { continue };
-            for call in calls(parts).filter(|call| call.is_maskable() && (call.is_spared || !masked)) {
+            for call in calls(parts).filter(|call| call.is_maskable() && !call.is_masked(masked)) {
                 freed += result_tokens(call, images);
                 if at < first_change && !spared.contains(&call.id) {
                     first_change = at;
@@ -195,7 +209,7 @@ impl Tick<'_> {
     fn spared(&self, start: usize) -> (Vec<CallId>, u64) {
         let mut spared = Vec::new();
         let mut total = 0;
-        for (at, call) in needed_calls(self.state, start, start) {
+        for (at, call) in needed_calls(self.state, start, self.edits_start()) {
             let tokens = result_tokens(call, true);
             if at >= self.state.view.from && call.is_maskable() && total + tokens <= self.carry_budget() {
                 spared.push(call.id.clone());
@@ -208,7 +222,8 @@ impl Tick<'_> {
     fn mask(&mut self, start: usize, spared: Vec<CallId>, window_tokens: u64) {
         let Some(first_kept) = self.state.messages.get(start) else { return };
         let window_tokens = Some(window_tokens).filter(|tokens| *tokens > WINDOW_TOKENS);
-        self.emit(Event::ContextTruncated { before: first_kept.id().clone(), spared, window_tokens });
+        let superseded = superseded(self.state, start.max(self.state.view.from));
+        self.emit(Event::ContextTruncated { before: first_kept.id().clone(), spared, superseded, window_tokens });
         self.drop_bound_reasoning();
     }
 
@@ -266,14 +281,14 @@ impl Tick<'_> {
     }
 
     /// Where the window begins, as far as the context has room for it.
-    pub(super) fn window_start(&self, window_tokens: u64) -> usize {
+    fn window_start(&self, window_tokens: u64) -> usize {
         let wanted = Results::of(self.state, 0).window_start(window_tokens).unwrap_or_default();
         wanted.max(self.start_within(self.window_cap()))
     }
 
     /// Where the edits begin whose files count as being edited.
     pub(super) fn edits_start(&self) -> usize {
-        self.window_start(self.window_tokens())
+        Results::of(self.state, 0).window_start(EDITED_WINDOWS * WINDOW_TOKENS).unwrap_or(self.state.view.from)
     }
 
     /// Where the messages begin that stay beside a summary that is needed for room.

@@ -2,11 +2,11 @@
 
 use super::window::WINDOW_STEPS;
 use crate::session::view::result_tokens;
-use crate::session::{Call, State};
+use crate::session::{Call, CallId, State};
 use crate::tool::ToolKind;
 
-/// This many within the last steps are more than chance.
-const REFETCHES_MIN: usize = 3;
+/// So many refetches within so many steps are more than chance.
+const BURSTS: [(usize, usize); 2] = [(2, 4), (3, WINDOW_STEPS)];
 /// Bounds the search where results are small.
 const SEARCHED_CALLS_MAX: usize = 1_000;
 /// An abridged result has at least this much of the start and of the end.
@@ -33,13 +33,27 @@ pub(super) fn keeps_refetching(state: &State, reach_tokens: u64) -> bool {
         let earlier = || calls[index + 1..].iter().find(|(_, earlier)| repeats(call, earlier));
         call.is_maskable() && earlier().is_some_and(|(at, earlier)| is_gone(state, *at, earlier))
     };
-    let count = |newest: usize| (0..newest.min(calls.len())).filter(is_refetch).count();
+    let count =
+        |steps: usize| (0..recent_calls.iter().take(steps).sum::<usize>().min(calls.len())).filter(is_refetch).count();
     // Only the latest step can have changed the answer.
-    recent_calls.first().is_some_and(|latest| count(*latest) > 0) && count(recent_calls.iter().sum()) >= REFETCHES_MIN
+    count(1) > 0 && BURSTS.iter().any(|(refetches, steps)| count(*steps) >= *refetches)
+}
+
+/// The results from `start` on that are masked, and that the model has since fetched again.
+pub(super) fn superseded(state: &State, start: usize) -> Vec<CallId> {
+    let steps =
+        state.messages.iter().enumerate().skip(start).filter_map(|(at, message)| Some((at, message.as_step()?)));
+    let calls: Vec<_> = steps.flat_map(|(at, step)| step.calls().map(move |call| (at, call))).collect();
+    let is_superseded = |index: &usize| {
+        let (at, call) = calls[*index];
+        let mut later = calls[index + 1..].iter().take(SEARCHED_CALLS_MAX);
+        is_gone(state, at, call) && later.any(|(_, later)| repeats(later, call) && repeats(call, later))
+    };
+    (0..calls.len()).filter(is_superseded).map(|index| calls[index].1.id.clone()).collect()
 }
 
 fn is_gone(state: &State, at: usize, call: &Call) -> bool {
-    let is_masked = at < state.view.masked_before && call.is_masked_with_step();
+    let is_masked = call.is_masked(at < state.view.masked_before);
     !state.is_carried(at) && (at < state.view.from || is_masked)
 }
 

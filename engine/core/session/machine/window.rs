@@ -30,7 +30,7 @@ impl Results {
         let mut total = 0;
         for (at, entry) in state.entries_from_summary().filter(|(at, _)| *at >= from) {
             if let ModelMessage::Reply { parts, images, .. } = entry {
-                let maskable = calls(parts).filter(|call| call.is_maskable());
+                let maskable = calls(parts).filter(|call| call.is_maskable() && !call.is_masked(false));
                 total += maskable.map(|call| result_tokens(call, images)).sum::<u64>();
                 results.places.push(at);
                 results.totals.push(total);
@@ -77,7 +77,7 @@ pub(super) fn needed_calls(state: &State, start: usize, edited_from: usize) -> V
     let mut needed = Vec::new();
     for (at, entry) in state.placed_entries().rev() {
         let ModelMessage::Reply { parts, masked, .. } = entry else { continue };
-        for call in calls(parts).rev().filter(|call| !(masked && call.is_masked_with_step())) {
+        for call in calls(parts).rev().filter(|call| !call.is_masked(masked)) {
             let Some(outcome) = &call.outcome else { continue };
             let key = outcome.seen.last().filter(|_| outcome.has_instructions);
             let has_instructions = key.is_some_and(|(key, _)| instructions.insert(key));
