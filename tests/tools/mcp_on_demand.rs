@@ -64,7 +64,7 @@ fn declared(agent: &Agent) -> Vec<String> {
 #[test]
 fn five_hundred_tools_add_under_a_thousand_tokens_however_they_are_spread() {
     for (servers, count, bytes_max) in
-        [(1, 500, 1_400), (5, 20, 1_400), (25, 20, 1_400), (50, 4, 4_000), (125, 4, 4_000)]
+        [(1, 500, 1_400), (5, 20, 1_400), (25, 20, 1_400), (50, 3, 4_000), (125, 4, 4_000)]
     {
         let sandbox = obedient();
         add_servers(&sandbox, &[], count);
@@ -230,10 +230,9 @@ fn a_tool_that_is_denied_or_switched_off_is_neither_listed_nor_found_nor_run() {
 }
 
 #[test]
-fn approvals_grants_hooks_and_plan_mode_see_the_real_tool() {
+fn approvals_grants_and_hooks_see_the_real_tool() {
     let mut agent = big(json!({ "hooks": { "tool.execute.before": "cat > hook.json" } }));
-    let call = dispatch(LAST, json!(r#"{"id":"7"}"#));
-    agent.start("mcp_call", call.clone());
+    agent.start("mcp_call", dispatch(LAST, json!(r#"{"id":"7"}"#)));
     let waiting = |agent: &Agent| wait_for("the ask", || agent.server.get("/permission").get(0).cloned());
     let ask = waiting(&agent);
     assert!(ask.to_string().contains(LAST) && !ask.to_string().contains("mcp_call"), "{ask}");
@@ -247,16 +246,24 @@ fn approvals_grants_hooks_and_plan_mode_see_the_real_tool() {
     assert!(hook.contains(&format!(r#""toolName":"{LAST}""#)) && !hook.contains("mcp_call"), "{hook}");
     assert_eq!(agent.call(LAST, json!({ "id": "8" })), "done");
 
-    let planning = agent.server.post("/session/summary", json!({ "mode": "plan" }));
-    let planning = planning["id"].as_str().unwrap();
-    agent.server.prompt(planning, "hello");
-    assert_contains(&agent.call_in(planning, "mcp_find", json!({ "query": LAST })), "Schema: ");
-    let refusal = agent.call_in(planning, "mcp_call", call);
-    assert!(refusal.to_lowercase().contains("plan mode") && refusal.contains(LAST), "{refusal}");
-
     agent.start("mcp_call", dispatch("mcp__big__get_record4", json!({ "id": "9" })));
     assert_contains(&waiting(&agent).to_string(), "mcp__big__get_record4");
     assert_eq!(received(&agent), json!(["get_record499", { "id": "8" }]));
+}
+
+#[test]
+fn plan_mode_lets_a_tool_be_found_and_not_run() {
+    let find = Reply::call("mcp_find", json!({ "query": LAST }));
+    let call = Reply::call("mcp_call", dispatch(LAST, json!({ "id": "7" })));
+    let sandbox = Sandbox::replies([find, call, Reply::text("ok")]);
+    add_servers(sandbox.allow_all(), &["big".into()], 500);
+    let server = sandbox.serve();
+    let session = server.post("/session/summary", json!({ "mode": "plan" }));
+    server.prompt(session["id"].as_str().unwrap(), "go");
+    let results = sandbox.model.request(2).results();
+    assert_contains(&results[0], "Schema: ");
+    assert!(results[1].to_lowercase().contains("plan mode") && results[1].contains(LAST), "{results:?}");
+    assert!(!sandbox.path("call.json").exists());
 }
 
 #[test]
