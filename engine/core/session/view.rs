@@ -93,7 +93,7 @@ pub(super) fn tokens(entry: ModelMessage<'_>) -> u64 {
                 Part::Text(prose) | Part::Reasoning(prose) => text_tokens(&prose.text),
                 Part::Call(call) => {
                     let result = if call.is_masked(masked) { 0 } else { result_tokens(call, images) };
-                    2 * FRAMING_TOKENS + text_tokens(&call.arguments) + result
+                    2 * FRAMING_TOKENS + text_tokens(call.as_written().1) + result
                 }
             };
             parts.iter().map(part_tokens).sum()
