@@ -23,20 +23,22 @@ struct Relatives {
 }
 
 impl CallContext {
-    /// Stores the whole, and has the outcome's marker say where it is.
+    /// Stores the whole, and has the outcome's marker say where it is, unless it is for the user alone.
     pub(super) async fn save_whole(&self, outcome: &mut Outcome) {
         let Some(whole) = outcome.whole.take() else { return };
         let old = whole.marker.clone();
         let cut_bytes = whole.cut.len();
         match self.store(whole).await {
             Ok((saved, marker)) => {
-                outcome.replace_marker(old, &marker);
+                if !saved.is_for_user {
+                    outcome.replace_in_excerpt(old, &marker);
+                }
                 if let Some(Detail::Command { blob, .. }) = &mut outcome.detail {
                     *blob = Some(saved.blob.clone());
                 }
                 outcome.saved = Some(saved);
             }
-            Err(error) => outcome.replace_marker(old, &format!("[{cut_bytes} bytes cut and not saved: {error}]")),
+            Err(error) => outcome.replace_in_excerpt(old, &format!("[{cut_bytes} bytes cut and not saved: {error}]")),
         }
     }
 
@@ -50,7 +52,8 @@ impl CallContext {
         }
         let hash = move || {
             let mut blobs = Blobs::default();
-            let saved = SavedOutput { blob: blobs.add(whole.text.clone().into_bytes()), bytes: whole.text.len() };
+            let blob = blobs.add(whole.text.clone().into_bytes());
+            let saved = SavedOutput { blob, bytes: whole.text.len(), is_for_user: whole.is_for_user };
             (whole.marker_for(&saved), saved, blobs)
         };
         let (marker, saved, blobs) = blocking(hash).await?;
@@ -93,7 +96,8 @@ impl CallContext {
     async fn look_in(&self, session: &SessionId, name: &str) -> (Option<BlobId>, Relatives) {
         let name = name.to_owned();
         let look = move |state: &State| {
-            let blob = state.saved_outputs().rfind(|saved| saved.name() == name).map(|saved| saved.blob.clone());
+            let found = state.saved_outputs().rfind(|saved| !saved.is_for_user && saved.name() == name);
+            let blob = found.map(|saved| saved.blob.clone());
             let subagents = state.steps().flat_map(Step::calls).rev().filter_map(|call| call.subagent.clone());
             let subagents = subagents.take(SUBAGENTS_MAX).collect();
             (blob, Relatives { parent: state.summary.parent.clone(), subagents })

@@ -44,7 +44,17 @@ impl OutputLimits {
         }
         let cut = middle(&text, HEAD.min(self.half()), TAIL.min(self.half()));
         let (excerpt, marker) = without(&text, cut.clone());
-        (excerpt, Some(Whole { text, cut, marker, has_gap }))
+        (excerpt, Some(Whole { text, cut, marker, has_gap, is_for_user: false }))
+    }
+
+    /// Closes the whole of a long result to the model, which gets as long an excerpt as fits instead.
+    pub fn withhold_whole(self, outcome: &mut Outcome) {
+        let Some(whole) = outcome.whole.take() else { return };
+        let short_bytes = whole.marker.end + "\n".len() + (whole.text.len() - whole.cut.end);
+        let cut = middle(&whole.text, self.half(), self.half());
+        let (excerpt, marker) = without(&whole.text, cut.clone());
+        outcome.replace_in_excerpt(0..short_bytes, &excerpt);
+        outcome.whole = Some(Whole { cut, marker, is_for_user: true, ..whole });
     }
 
     pub(crate) fn saved_bytes(self) -> usize {

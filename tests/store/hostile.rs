@@ -348,7 +348,7 @@ impl Hostile {
             unread: self.some(|it| (it.path(), it.some(|it| it.small()..it.small()))),
             has_instructions: self.flag(),
             unrecorded: self.maybe(|it| it.pick([Unrecorded::Job, Unrecorded::CutShort])),
-            saved: self.maybe(|it| SavedOutput { blob: it.id(), bytes: it.size() }),
+            saved: self.maybe(|it| SavedOutput { blob: it.id(), bytes: it.size(), is_for_user: it.flag() }),
             // It has gone into a blob by the time of the event.
             whole: None,
         }

@@ -81,3 +81,22 @@ fn nothing_is_saved_of_a_result_that_a_hook_rewrote() {
     let outcome = events.last().unwrap().to_string();
     assert!(outcome.contains("withheld") && !outcome.contains("blob"), "{outcome}");
 }
+
+#[test]
+fn the_model_gets_nothing_that_a_hook_has_not_seen() {
+    let hook = json!({ "tool.execute.after": r#"if grep -q SECRET-42; then echo '{"output":"redacted"}'; fi"# });
+    let agent = Agent::with(json!({ "hooks": hook }));
+    let result = agent.bash("seq 2500; echo SECRET-$((6 * 7)); seq 2500; exit 1");
+    assert_contains(&result, "\n1000\n[");
+    assert_contains(&result, " bytes cut]\n1501\n");
+    assert!(result.ends_with("\n2500\n[exit code 1]"), "{result}");
+
+    let events = until(&mut journal(&agent.server, &agent.session), "tool_call_completed");
+    let blob = events.last().unwrap()["saved"]["blob"].as_str().unwrap();
+    let found = agent.call("grep", json!({ "pattern": "SECRET", "path": format!("output:{}", &blob[..8]) }));
+    assert_contains(&found, "no such document");
+    let printed = agent.server.request(Method::GET, &format!("/session/{}/printed/{blob}", agent.session));
+    assert_contains(&Response::of(printed).text, "2500\nSECRET-42\n1\n");
+
+    assert_eq!(agent.bash("seq 500; echo SECRET-$((6 * 7)); seq 5000"), "redacted");
+}

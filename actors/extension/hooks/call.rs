@@ -55,7 +55,12 @@ impl Hooks {
     /// `tool.execute.after`, which may rewrite the outcome. The call has had its effect, so an error only adds a note.
     pub async fn after(&self, tool: &str, arguments: &str, outcome: &mut Outcome, limits: OutputLimits) {
         let hook = Hook::ToolAfter.name();
-        for handler in self.handlers(&hook) {
+        let handlers = self.handlers(&hook);
+        // A hook may be there to redact, so the model must get nothing that the hook has not seen.
+        if !handlers.is_empty() {
+            limits.withhold_whole(outcome);
+        }
+        for handler in handlers {
             let failed = outcome.status == Status::Failed;
             let input = json!({ "toolName": tool, "toolArgs": arguments, "output": outcome.output, "isError": failed });
             let output = self.invoke(&handler, &hook, input).await;

@@ -55,7 +55,7 @@ impl Call {
             }
             _ => format!("Old result of {tool} left out. Its effects stand"),
         };
-        match saved {
+        match saved.as_ref().filter(|saved| !saved.is_for_user) {
             Some(saved) => format!("[{what}. It is at {}]", saved.name()),
             None => format!("[{what}]"),
         }

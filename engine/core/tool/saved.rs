@@ -24,12 +24,17 @@ pub struct Whole {
     pub marker: Range<usize>,
     /// Even `text` lacks its middle.
     pub has_gap: bool,
+    /// See [`SavedOutput::is_for_user`].
+    pub is_for_user: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedOutput {
     pub blob: BlobId,
     pub bytes: usize,
+    /// The model is not told its name and cannot open it, since a hook that could redact it saw only a part.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_for_user: bool,
 }
 
 impl SavedOutput {
@@ -64,13 +69,13 @@ impl Whole {
 }
 
 impl Outcome {
-    /// Puts `marker` in place of the one at `old`.
-    pub fn replace_marker(&mut self, old: Range<usize>, marker: &str) {
+    /// Replaces a part of the excerpt with which the output starts.
+    pub fn replace_in_excerpt(&mut self, old: Range<usize>, new: &str) {
         if let Some(Detail::Command { stdout, stderr, .. }) = &mut self.detail {
-            stdout.end = stdout.end - old.len() + marker.len();
+            stdout.end = stdout.end - old.len() + new.len();
             *stderr = stdout.end..stdout.end;
         }
-        self.output.replace_range(old, marker);
+        self.output.replace_range(old, new);
     }
 }
 
