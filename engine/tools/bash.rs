@@ -40,7 +40,7 @@ pub(crate) const BASH: Definition = Definition {
 pub(crate) const JOB: Definition = Definition {
     name: "job",
     summary: "Get a background command's new output, or stop it.",
-    advice: "wait is how many ms to wait for its end.",
+    advice: "wait for its end is in ms (at most 600000).",
     aliases: &[],
     permission: Permission::Bash,
     label: Label::new(
@@ -206,6 +206,7 @@ struct JobArguments {
 
 fn prepare_job(environment: &Arc<Environment>, arguments: Value, context: &Context) -> Result<Prepared, String> {
     let JobArguments { id, wait, stop } = parse_arguments(arguments.clone())?;
+    let is_capped = wait.is_some_and(|ms| ms > TIMEOUT_MAX_MS);
     let wait = Duration::from_millis(wait.unwrap_or(0).min(TIMEOUT_MAX_MS));
     let look = if stop == Some(true) { JobPoll::Stop } else { JobPoll::Wait(wait) };
     let jobs = environment.jobs.clone();
@@ -214,6 +215,9 @@ fn prepare_job(environment: &Arc<Environment>, arguments: Value, context: &Conte
         let (output, ending) = jobs.look(&session, id, look).await?;
         let mut outcome = outcome(output, ending);
         match ending {
+            None if is_capped => {
+                add_note(&mut outcome.output, format_args!("still running after the longest wait, {TIMEOUT_MAX_MS} ms"))
+            }
             None => add_note(&mut outcome.output, "still running"),
             Some(CommandEnd::Exited(code)) => {
                 add_note(&mut outcome.output, format_args!("ended with exit code {code}"))
