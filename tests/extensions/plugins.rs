@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{answering, bash, calling, read, said};
 use crate::support::{BINARY, Method, Reply, Sandbox, assert_contains, is_running, wait_until};
+use crate::workspace::saved_output::saved_path;
 
 impl Sandbox {
     /// Installs a bash script as a plugin, and lists it in config.
@@ -66,6 +67,22 @@ fn its_tools_are_offered_and_called_with_permission() {
     let context = json!({ "sessionId": lines[0]["sessionID"], "directory": sandbox.project });
     assert_eq!(sandbox.heard()[2], json!({ "name": "greet", "args": { "who": "you" }, "context": context }));
     assert!(!sandbox.plugin_pids().into_iter().any(is_running));
+}
+
+#[test]
+fn a_long_result_gives_an_excerpt_and_can_be_searched() {
+    let sandbox = Sandbox::script(|request| match &request.results()[..] {
+        [] => Reply::call("plugin__p__greet", json!({})),
+        [excerpt] => Reply::call("grep", json!({ "pattern": "^2500$", "path": saved_path(excerpt) })),
+        _ => Reply::text("Done."),
+    });
+    let lines: String = (1..=5000).map(|number| format!("{number}\n")).collect();
+    sandbox.write("result.json", json!({ "content": lines }).to_string());
+    sandbox.plugin(with_tool(), r#"*tool/call*) result "$(cat result.json)";;"#);
+    sandbox.allow_all();
+    let results = sandbox.converse(&["go"]).1.results();
+    assert_contains(&results[0], "20\n[lines 21 to 4940 of 5000 cut");
+    assert_eq!(results[1], format!("{}:2500:2500\n", saved_path(&results[0])));
 }
 
 #[test]

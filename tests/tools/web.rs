@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 use tidecode_tools::web::is_public;
 
 use super::*;
+use crate::workspace::saved_output::saved_path;
 
 #[test]
 fn only_public_addresses_count_as_public() {
@@ -77,6 +78,17 @@ fn webfetch_converts_pages_and_keeps_its_limits() {
     {
         assert_contains(&fetch(path, None), error);
     }
+}
+
+#[test]
+fn a_long_page_gives_an_excerpt_and_can_be_searched() {
+    let page: String = (1..=5000).map(|number| format!("line {number}\n")).collect();
+    let site = site([("/", Reply::status(200, page).header("content-type", "text/plain"))]);
+    let agent = Agent::with(json!({ "webfetch": { "private_hosts": ["127.0.0.1"] } }));
+    let result = agent.call("webfetch", json!({ "url": site.url() }));
+    assert_contains(&result, "line 20\n[lines 21 to 4940 of 5000 cut");
+    let path = saved_path(&result);
+    assert_eq!(agent.call("grep", json!({ "pattern": " 2500$", "path": path })), format!("{path}:2500:line 2500\n"));
 }
 
 #[test]
