@@ -81,3 +81,20 @@ fn all_replacements_have_one_approval_one_diff_and_one_undo() {
     agent.server.post(&format!("/session/{}/revert", agent.session), json!({}));
     assert_eq!(agent.read("f"), file);
 }
+
+#[test]
+fn a_hook_that_can_refuse_sees_each_replacement_as_if_it_stood_alone() {
+    for hook in ["permission.ask", "tool.execute.before"] {
+        let agent = Agent::with(json!({ "hooks": { hook: "cat >> inputs; ! tail -n 1 inputs | grep -q forbidden" } }));
+        let result = check(&agent, "a b\n", &[("a", "A"), ("b", "forbidden")], "a b\n");
+        assert_contains(&result, "Denied by");
+        let arguments = |line: &str| -> Value {
+            let input: Value = serde_json::from_str(line).unwrap();
+            serde_json::from_str(input["toolArgs"].as_str().unwrap()).unwrap()
+        };
+        let alone = |old: &str, new: &str| json!({ "file_path": "f", "old_string": old, "new_string": new });
+        let seen: Vec<Value> = agent.read("inputs").lines().map(arguments).collect();
+        assert_eq!(seen, [alone("a", "A"), alone("b", "forbidden")], "{hook}");
+        check(&agent, "a b\n", &[("a", "A"), ("b", "B")], "A B\n");
+    }
+}

@@ -11,19 +11,37 @@ fn refused(cause: &str) -> Outcome {
     Outcome::stopped(Detail::Denied, format!("Denied by {cause}\nOther calls may still work."))
 }
 
+/// The arguments with which a hook that can refuse a call is invoked. For `edit` that is once for each replacement, as
+/// if it stood alone, so that a guard which reads `new_string` sees all of them.
+fn guarded_arguments(tool: &str, arguments: &str) -> Vec<String> {
+    let call = if tool == "edit" { serde_json::from_str::<Map<String, Value>>(arguments).ok() } else { None };
+    let mut call = call.unwrap_or_default();
+    let alone = |edit: Value, call: &Map<String, Value>| {
+        let mut fields = call.clone();
+        fields.extend(edit.as_object().cloned().unwrap_or_default());
+        Value::Object(fields).to_string()
+    };
+    match call.shift_remove("edits") {
+        Some(Value::Array(edits)) if !edits.is_empty() => edits.into_iter().map(|edit| alone(edit, &call)).collect(),
+        _ => vec![arguments.to_owned()],
+    }
+}
+
 impl Hooks {
     /// `permission.ask`. It can only refuse, as an error does.
     pub async fn permit(&self, tool: &str, arguments: &str, permission: &str) -> Result<(), Outcome> {
         let hook = Hook::PermissionAsk.name();
         for handler in self.handlers(&hook) {
-            let input = json!({ "toolName": tool, "toolArgs": arguments, "permission": permission });
-            let output = self.invoke(&handler, &hook, input).await.map_err(|cause| refused(&cause))?;
-            if output["allowed"] == false {
-                let reason = output["reason"].as_str().unwrap_or("it gave no reason");
-                return Err(refused(&match handler {
-                    Handler::Plugin(plugin) => format!("plugin {}: {reason}", plugin.name),
-                    Handler::Command(_) => format!("a {hook} hook: {reason}"),
-                }));
+            for arguments in guarded_arguments(tool, arguments) {
+                let input = json!({ "toolName": tool, "toolArgs": arguments, "permission": permission });
+                let output = self.invoke(&handler, &hook, input).await.map_err(|cause| refused(&cause))?;
+                if output["allowed"] == false {
+                    let reason = output["reason"].as_str().unwrap_or("it gave no reason");
+                    return Err(refused(&match handler {
+                        Handler::Plugin(plugin) => format!("plugin {}: {reason}", plugin.name),
+                        Handler::Command(_) => format!("a {hook} hook: {reason}"),
+                    }));
+                }
             }
         }
         Ok(())
@@ -33,8 +51,10 @@ impl Hooks {
     pub async fn before(&self, tool: &str, arguments: &str) -> Result<(), Outcome> {
         let hook = Hook::ToolBefore.name();
         for handler in self.handlers(&hook) {
-            let input = json!({ "toolName": tool, "toolArgs": arguments });
-            self.invoke(&handler, &hook, input).await.map_err(|cause| refused(&cause))?;
+            for arguments in guarded_arguments(tool, arguments) {
+                let input = json!({ "toolName": tool, "toolArgs": arguments });
+                self.invoke(&handler, &hook, input).await.map_err(|cause| refused(&cause))?;
+            }
         }
         Ok(())
     }
