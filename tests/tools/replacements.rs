@@ -52,6 +52,7 @@ fn a_replacement_that_fails_is_named_with_the_files_own_lines_and_nothing_change
         "edit 2: old_string and new_string are the same",
     );
     assert_contains(&check(&agent, file, &[], file), "`edits` needs an item");
+    assert_contains(&check(&agent, file, &[longer; 501], file), "`edits` has at most 500 items");
 }
 
 #[test]

@@ -19,6 +19,9 @@ use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
 use replacement::{Matches, Mismatch, Replacement, Splice, splice};
 
+/// Each costs a pass over the file, and a run of the hooks.
+const EDITS_MAX: usize = 500;
+
 pub(crate) const EDIT: Definition = Definition {
     name: "edit",
     summary: "Replace text in a file: in order, all or none.",
@@ -59,6 +62,9 @@ fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) 
             return Err(invalid(format_args!("with `edits`, `{name}` belongs in each of its items")));
         }
         (false, None) => {}
+    }
+    if edits.len() > EDITS_MAX {
+        return Err(invalid(format_args!("`edits` has at most {EDITS_MAX} items")));
     }
     for (index, edit) in edits.iter().enumerate() {
         edit.check().map_err(|cause| numbered(&edits, index, cause))?;
