@@ -15,19 +15,13 @@ fn leading_digits(line: &str) -> Option<&str> {
     (!digits.is_empty() && rest.starts_with('\t')).then_some(digits)
 }
 
-/// A number that seems to have been copied from `read` into a line that this unified diff adds. Numbers on two lines in
-/// a row are taken to be data.
+/// A number that seems to have been copied from `read` into a line that this unified diff adds. It may be any, since a
+/// page may start at any line. Numbers on two lines in a row are taken to be data.
 pub fn copied_number(diff: &str) -> Option<usize> {
-    let mut copied = None;
-    let mut follows_number = false;
-    for line in diff.lines().filter(|line| !line.starts_with('-')) {
-        let digits = line.get(1..).and_then(leading_digits);
-        if digits.is_some() && follows_number {
-            return None;
-        }
-        follows_number = digits.is_some();
-        let added = digits.filter(|_| line.starts_with('+')).and_then(|digits| digits.parse::<usize>().ok());
-        copied = copied.or(added.filter(|&number| number == 1 || number.is_multiple_of(LINES_PER_NUMBER)));
-    }
-    copied
+    let lines: Vec<&str> = diff.lines().filter(|line| !line.starts_with('-')).collect();
+    let digits: Vec<Option<&str>> = lines.iter().map(|line| line.get(1..).and_then(leading_digits)).collect();
+    let has_digits = |at: usize| digits.get(at).is_some_and(Option::is_some);
+    let stands_alone = |at: usize| !at.checked_sub(1).is_some_and(has_digits) && !has_digits(at + 1);
+    let mut added = (0..lines.len()).filter(|&at| lines[at].starts_with('+') && stands_alone(at));
+    added.find_map(|at| digits[at]?.parse().ok())
 }

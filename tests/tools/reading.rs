@@ -128,6 +128,11 @@ fn read_numbers_the_first_and_every_tenth_line_and_a_copied_number_is_pointed_ou
     let copy = page.split_inclusive('\n').skip(15).collect::<String>();
     let result = agent.call("write", json!({ "file_path": "copy", "content": copy }));
     assert_contains(&result, "copy: a new line starts with 20 and a tab");
+    for (offset, limit, number) in [(37, 2, 37), (19, 15, 30)] {
+        let page = agent.call("read", json!({ "file_path": "source", "offset": offset, "limit": limit }));
+        let result = agent.call("write", json!({ "file_path": format!("from{offset}"), "content": page }));
+        assert_contains(&result, &format!("a new line starts with {number} and a tab"));
+    }
 
     let table = "id\tname\n10\tten\n20\ttwenty\n";
     assert_eq!(agent.call("write", json!({ "file_path": "table", "content": table })), "Created table (+3 -0)");
