@@ -10,7 +10,7 @@ pub fn is_numbered(number: usize, first: usize, line: &str) -> bool {
 }
 
 /// The digits before a tab.
-fn leading_digits(line: &str) -> Option<&str> {
+pub fn leading_digits(line: &str) -> Option<&str> {
     let (digits, rest) = line.split_at(line.bytes().take_while(u8::is_ascii_digit).count());
     (!digits.is_empty() && rest.starts_with('\t')).then_some(digits)
 }

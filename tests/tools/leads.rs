@@ -38,7 +38,9 @@ fn a_failed_edit_shows_the_nearest_text_or_the_lines_of_its_matches() {
             &agent.edit("f", "Buffer.bytelength(body)", "x"),
             "text:\n2\t  const length = Buffer.byteLength",
         );
-        assert_contains(&agent.edit("f", "  return this;\n10\t}", "x"), "  return this;\n");
+        let result = agent.edit("f", "  return this;\n10\t}", "x");
+        assert_contains(&result, "not found. Leave out line numbers");
+        assert_contains(&result, "  return this;\n");
         assert_contains(&agent.edit("f", "return this;", "x"), "occurs 2 times, at lines 4, 9.");
         assert_contains(&agent.edit("f", "return  this;\n}", "x"), "occurs 2 times, at lines 4, 9.");
         assert_contains(&agent.edit("f", "nothing of the kind", "x"), "not found. Read the file");
