@@ -89,18 +89,19 @@ impl McpTool {
     }
 
     pub fn declared(&self, limits: OutputLimits) -> Arc<dyn Tool> {
-        Arc::new(Offered { tool: Arc::clone(&self.0), limits, is_declared: true })
+        Arc::new(Offered { tool: Arc::clone(&self.0), limits, checks_arguments: false })
     }
 
     pub fn on_demand(&self, limits: OutputLimits) -> Arc<dyn Tool> {
-        Arc::new(Offered { tool: Arc::clone(&self.0), limits, is_declared: false })
+        Arc::new(Offered { tool: Arc::clone(&self.0), limits, checks_arguments: true })
     }
 }
 
 struct Offered {
     tool: Arc<Inner>,
     limits: OutputLimits,
-    is_declared: bool,
+    /// For a tool on demand, whose schema the model may only have guessed.
+    checks_arguments: bool,
 }
 
 impl Tool for Offered {
@@ -113,12 +114,8 @@ impl Tool for Offered {
         Class::Effect
     }
 
-    fn is_declared(&self) -> bool {
-        self.is_declared
-    }
-
     fn prepare(&self, arguments: Value, context: &Context) -> Result<Prepared, String> {
-        if !self.is_declared {
+        if self.checks_arguments {
             let refusal = |cause| arguments::with_schema(&invalid(cause), self.spec(), self.limits);
             arguments::check(&self.spec().parameters, &arguments).map_err(refusal)?;
         }

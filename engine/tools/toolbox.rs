@@ -131,8 +131,11 @@ impl Toolbox {
 
     /// The tools that the model is told of.
     pub fn declared(&self) -> impl Iterator<Item = &Spec> {
-        let declared = self.tools.iter().filter(|tool| tool.is_declared()).map(|tool| tool.spec());
-        declared.filter(|spec| !self.undeclared.contains(&spec.name))
+        self.tools.iter().map(|tool| tool.spec()).filter(|spec| self.is_declared(&spec.name))
+    }
+
+    pub fn is_declared(&self, name: &str) -> bool {
+        self.indices.contains_key(name) && !self.undeclared.contains(name)
     }
 
     /// The tool that a model means by `name`: its own name, the same in other letter case, or an alias.

@@ -16,11 +16,6 @@ pub trait Tool: Send + Sync {
 
     fn class(&self) -> Class;
 
-    /// Whether requests carry its definition. The model can call it either way.
-    fn is_declared(&self) -> bool {
-        true
-    }
-
     /// Works out what the call would do, and changes nothing. May block. An error goes to the model.
     fn prepare(&self, arguments: Value, context: &Context) -> Result<Prepared, String>;
 }

@@ -70,6 +70,7 @@ impl Tools {
         let budget_bytes = usize::try_from(budget_tokens.saturating_mul(BYTES_PER_TOKEN)).unwrap_or(usize::MAX);
         for tool in beyond_budget(&servers, budget_bytes, limits).into_iter().flat_map(|server| &server.tools) {
             toolbox.add(tool.on_demand(limits));
+            toolbox.undeclare(&tool.spec().name);
         }
         toolbox.add(Arc::new(FindTool::new(Arc::clone(&servers), limits)));
         toolbox.add(Arc::new(CallTool::new(servers, limits)));
@@ -77,7 +78,7 @@ impl Tools {
 
     /// For the system prompt: what each declared server says of its tools, and an index of the other servers.
     pub fn instructions(&self, toolbox: &Toolbox) -> String {
-        let is_declared = |tool: &McpTool| toolbox.get(&tool.spec().name).is_some_and(|tool| tool.is_declared());
+        let is_declared = |tool: &McpTool| toolbox.is_declared(&tool.spec().name);
         let (declared, on_demand): (Vec<_>, Vec<_>) =
             self.offered(toolbox).into_iter().partition(|server| server.tools.iter().all(is_declared));
         let limits = toolbox.environment().limits();
