@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use crate::Error;
 use crate::executor::CANCEL_GRACE;
+use crate::load::TurnSlot;
 use crate::registry::{Registry, Route};
 use crate::session::Requester;
 use crate::storage::Storage;
@@ -41,8 +42,16 @@ impl Sessions {
 
     /// Does not expand slash commands.
     pub async fn prompt(&self, id: &SessionId, prompt: Prompt) -> Result<Seq, Error> {
+        self.prompt_with_slot(id, prompt, None).await
+    }
+
+    /// The prompt's turn takes over `slot`, so that no other turn can take its place meanwhile.
+    pub async fn prompt_with_slot(&self, id: &SessionId, prompt: Prompt, slot: Option<TurnSlot>) -> Result<Seq, Error> {
         let process = self.me.process.to_string();
-        self.command(id, Command::Prompt { prompt: Box::new(prompt), process, resumable: self.me.server }).await
+        let command = Command::Prompt { prompt: Box::new(prompt), process, resumable: self.me.server };
+        let (client, answer) = Requester::new();
+        self.tell(id, Input::Request(SessionRequest::Command(command), Requester { slot, ..client }));
+        answer.await.map_err(Error::lost)?
     }
 
     /// `look` runs on the session's actor.

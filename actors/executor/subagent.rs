@@ -196,10 +196,8 @@ impl CallContext {
     ) -> Result<Outcome, Error> {
         let turn = prompt.message_id.clone();
         let mut events = self.services.sessions.watch::<ForParent>(child, None, Deltas::Apart).await?;
-        if let Some(reservation) = &mut reservation {
-            reservation.slot = None;
-        }
-        self.services.sessions.prompt(child, prompt).await?;
+        let slot = reservation.as_mut().and_then(|reservation| reservation.slot.take());
+        self.services.sessions.prompt_with_slot(child, prompt, slot).await?;
         drop(reservation);
         loop {
             let turn = turn.clone();

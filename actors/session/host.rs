@@ -77,7 +77,7 @@ impl Host<Requester> for ActorHost<'_> {
         notices.extend(notice.map(|notice| (record.seq, notice)));
     }
 
-    fn admit(&mut self, state: &State, command: &Command) -> Result<(), Error> {
+    fn admit(&mut self, client: &mut Requester, state: &State, command: &Command) -> Result<(), Error> {
         let load = &self.runtime.services.load;
         match command {
             Command::Update(change @ Settings { rules: Some(_), .. }) => {
@@ -89,7 +89,10 @@ impl Host<Requester> for ActorHost<'_> {
                     return Err(Error::unavailable("tidecode is shutting down; send the prompt again once it is back"));
                 }
                 let ahead = state.queue.len() + usize::from(state.turn.is_some());
-                let slot = load.admit(ahead, state.summary.user.as_ref())?;
+                let slot = match client.slot.take().filter(|_| ahead == 0) {
+                    Some(reserved) => Some(reserved),
+                    None => load.admit(ahead, state.summary.user.as_ref())?,
+                };
                 self.runtime.slot = self.runtime.slot.take().or(slot);
                 Ok(())
             }

@@ -45,6 +45,8 @@ pub struct Requester {
     pub reply: oneshot::Sender<Result<Seq, Error>>,
     /// Set for a read.
     pub look: Option<Look>,
+    /// Set for a prompt that has been admitted already.
+    pub slot: Option<TurnSlot>,
 }
 
 type Look = Box<dyn FnOnce(&State) + Send>;
@@ -52,7 +54,7 @@ type Look = Box<dyn FnOnce(&State) + Send>;
 impl Requester {
     pub fn new() -> (Self, oneshot::Receiver<Result<Seq, Error>>) {
         let (reply, answer) = oneshot::channel();
-        (Self { reply, look: None }, answer)
+        (Self { reply, look: None, slot: None }, answer)
     }
 }
 

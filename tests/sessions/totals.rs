@@ -51,8 +51,8 @@ fn no_session_is_made_for_a_subagent_that_would_get_no_turn() {
         let refusal = until(&mut events, "tool_call_completed").pop().unwrap();
         assert_contains(refusal["output"].as_str().unwrap(), "TIDECODE_MAX_TURNS");
     }
-    let made = sessions(&server).len() - 1;
-    assert!(made <= 2, "{made} subagents");
+    sandbox.model.request(1);
+    assert_eq!(sessions(&server).len(), 2);
 }
 
 /// Three levels of three subagents. The last level waits for its model, or runs a command that outlasts a cancel.

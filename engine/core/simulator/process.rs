@@ -76,7 +76,7 @@ impl Host<SimulatedClient> for SimulatedHost {
 
     fn observe(&mut self, _: &State, _: &Record) {}
 
-    fn admit(&mut self, state: &State, command: &Command) -> Result<(), Error> {
+    fn admit(&mut self, _: &mut SimulatedClient, state: &State, command: &Command) -> Result<(), Error> {
         match command {
             Command::Prompt { .. } if self.is_closing && !command.is_done(state) => Err(Error::unavailable("closing")),
             _ => Ok(()),

@@ -69,9 +69,9 @@ impl<C> Ownership<C> {
     }
 
     /// Leaves a command for the process that has the claim, or will have it.
-    pub(super) fn post(&mut self, command: Command, client: C, host: &mut dyn Host<C>) {
+    pub(super) fn post(&mut self, command: Command, mut client: C, host: &mut dyn Host<C>) {
         let state = self.state();
-        if let Err(error) = command.check(state).and_then(|()| host.admit(state, &command)) {
+        if let Err(error) = command.check(state).and_then(|()| host.admit(&mut client, state, &command)) {
             return host.answer(client, Err(error));
         }
         // An undo moves files, and only its caller could be told which stayed.

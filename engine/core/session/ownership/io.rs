@@ -159,7 +159,7 @@ pub trait Host<C> {
     fn observe(&mut self, state: &State, record: &Record);
 
     /// Refuses a command that would pass one of the process's limits.
-    fn admit(&mut self, state: &State, command: &Command) -> Result<(), Error>;
+    fn admit(&mut self, client: &mut C, state: &State, command: &Command) -> Result<(), Error>;
 
     fn is_closing(&self) -> bool;
 

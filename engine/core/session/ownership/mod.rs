@@ -188,7 +188,7 @@ impl<C> Ownership<C> {
         let Some((request, mut client)) = cause else { return };
         match request {
             SessionRequest::Command(command) if self.claim.is_none() => self.post(command, client, host),
-            SessionRequest::Command(command) => match host.admit(self.state(), &command) {
+            SessionRequest::Command(command) => match host.admit(&mut client, self.state(), &command) {
                 Ok(()) => self.execute(turn::TurnInput::Command(command), client, host),
                 Err(error) => host.answer(client, Err(error)),
             },
