@@ -90,7 +90,7 @@ impl CallContext {
                 if !self.session.connected() {
                     return Err(interrupted("Interrupted: the session has moved."));
                 }
-                let _ = self.services.sessions.cancel(&child, &message_id).await;
+                self.stop_child(&child, &message_id).await;
                 self.adopt_changes(&child, message_id).await;
                 return Err(interrupted(&format!("Interrupted: the subagent was stopped (task_id: {child}).")));
             }
@@ -221,6 +221,21 @@ impl CallContext {
             match events.next().await {
                 Some(batch) => self.pass_up(batch?.output()),
                 None => events = self.services.sessions.watch::<ForParent>(child, None, Deltas::Apart).await?,
+            }
+        }
+    }
+
+    /// Passes up what the child spends in stopping: the request that is cut short has a cost.
+    async fn stop_child(&self, child: &SessionId, turn: &MessageId) {
+        let sessions = &self.services.sessions;
+        let events = sessions.watch::<ForParent>(child, None, Deltas::Apart).await;
+        let _ = sessions.cancel(child, turn).await;
+        let Ok(mut events) = events else { return };
+        // A read is answered after the events before it have gone out.
+        let _ = sessions.read(child, |_| ()).await;
+        while let Some(Some(Ok(batch))) = tokio::task::unconstrained(events.next()).now_or_never() {
+            for (usage, cost) in batch.output().iter().filter_map(Event::spent) {
+                self.report(CallUpdate::SubagentSpent(usage, cost));
             }
         }
     }

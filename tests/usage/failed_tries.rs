@@ -112,6 +112,23 @@ fn a_subagents_failed_try_reaches_its_parent_and_is_counted_once() {
 }
 
 #[test]
+fn a_subagents_try_that_an_abort_cuts_reaches_its_parent() {
+    let task = Reply::call("task", json!({ "description": "d", "prompt": "help" })).usage(1000, 0);
+    let sandbox = priced(Sandbox::replies([task, long_text().then(Reply::stall()).usage(3000, 0)]));
+    let server = sandbox.speak(ScriptedProtocol::Messages).serve();
+    let session = server.create_session();
+    let mut events = journal(&server, &session);
+    server.prompt_async(&session, "go");
+    let child = until(&mut events, "subagent_started").pop().unwrap()["session"].as_str().unwrap().to_owned();
+    journal(&server, &child).until(|frame| frame["event"]["text"].as_str().is_some_and(|text| text.len() == 4000));
+
+    server.post(&format!("/session/{session}/abort"), json!({}));
+
+    assert_eq!(server.get("/usage")["total"]["input_tokens"], 4000);
+    assert_eq!(server.get(&format!("/session/{session}/summary"))["usage"]["input_tokens"], 4000);
+}
+
+#[test]
 fn a_title_that_breaks_off_is_paid_for() {
     let sandbox = priced(Sandbox::script(|request| match request.json()["model"] == "small" {
         true => long_text().then(Reply::cut()),
