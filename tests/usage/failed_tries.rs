@@ -59,6 +59,34 @@ fn an_aborted_try_is_taken_to_have_read_the_cache_that_the_last_one_left() {
 }
 
 #[test]
+fn a_broken_summary_is_taken_to_have_read_the_cache() {
+    let replies = [cached(50_000, 40_000), long_text().then(Reply::cut()), Reply::text("summary")];
+    let sandbox = priced(Sandbox::replies(replies));
+    let server = sandbox.serve();
+    let session = server.create_session();
+    server.prompt(&session, "go");
+
+    server.post(&format!("/session/{session}/summarize"), json!({}));
+    server.wait_until_idle(&session);
+
+    assert_eq!(failed_tries(&server).unwrap()["cache_read_tokens"], 50_000);
+}
+
+#[test]
+fn a_broken_try_after_a_long_wait_is_taken_to_have_read_the_cache_that_was_refreshed() {
+    let mut after_wait = [Reply::text("half").then(Reply::cut()), Reply::text("ok")].into_iter();
+    let sandbox = priced(Sandbox::script(move |request| match request.results().is_empty() {
+        true => Reply::call("bash", json!({ "command": "sleep 6.1" })).usage(50_000, 0).cached(40_000, 0),
+        false => after_wait.next().unwrap(),
+    }));
+    sandbox.provider_options(json!({ "cacheLifetimeMs": 6000 }));
+    sandbox.allow_all();
+    sandbox.run(&["run", "go"]).success();
+
+    assert_eq!(failed_tries(&sandbox.serve()).unwrap()["cache_read_tokens"], 50_000);
+}
+
+#[test]
 fn a_try_that_times_out_or_ends_the_turn_counts_too() {
     let refusal = r#"data: {"error":{"message":"no","type":"invalid_request_error","code":400}}"#;
     let refused = Reply::text("half").then(Reply::raw([format!("{refusal}\n\n")]));

@@ -26,7 +26,7 @@ pub(super) struct PendingSummary {
     /// The place of the first message that stays.
     kept: usize,
     /// The request is the conversation itself, so that it reads the session's cache.
-    is_in_conversation: bool,
+    pub is_in_conversation: bool,
     /// The most that any other request quotes of it.
     source_bytes: usize,
     /// Set for a second try, once a summary has been cut off.

@@ -268,8 +268,8 @@ impl Tick<'_> {
             self.work.stopping = Some(failure);
         }
         self.work.preparing = None;
-        self.stop_keep_alive();
         self.charge_failed_try();
+        self.stop_keep_alive();
         if self.work.request.take().is_some() {
             self.effect(TurnEffect::StopRequest);
         }
