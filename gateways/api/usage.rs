@@ -65,7 +65,7 @@ pub struct UsageTotals {
     pub cost: Option<f64>,
     /// Those that `cost` leaves out.
     pub unpriced_requests: u64,
-    /// Failed tries whose tokens were estimated.
+    /// Those whose tokens were estimated: failed tries, and refreshes that were cut short.
     pub estimated_requests: u64,
 }
 

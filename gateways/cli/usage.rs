@@ -183,7 +183,7 @@ fn notes(report: &UsageReport) -> Vec<String> {
         notes.push(format!("+ Requests with no price, which the cost leaves out: {unpriced_requests} ({models})."));
     }
     if estimated_requests > 0 {
-        notes.push(format!("~ Failed tries whose tokens are estimated: {estimated_requests}."));
+        notes.push(format!("~ Requests whose tokens are estimated: {estimated_requests}."));
     }
     notes
 }
