@@ -60,6 +60,8 @@ fn comparison(row: &Row) -> Vec<String> {
     let verdict = match ratio {
         _ if percent_read_again(ours) > READ_AGAIN_PERCENT_MAX => "missed",
         Some(ratio) if ratio > row.shape.target => "missed",
+        // The agent that has no bill may be the cheapest.
+        Some(_) if row.outcomes.iter().any(|outcome| outcome.bill().is_none()) => "incomplete",
         Some(_) => "met",
         None => "",
     };
