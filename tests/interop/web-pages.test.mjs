@@ -122,6 +122,9 @@ test("the pages of a session", async (t) => {
   await link(page, "Outputs").click();
   await page.getByRole("table").waitFor();
   await check(page, "outputs");
+  await link(page, "Context").click();
+  await page.getByRole("heading", { name: "Cache misses" }).waitFor();
+  await check(page, "context");
   await button(page, "Session actions").click();
   await button(page, "Delete").click();
   await check(page, "dialog");

@@ -10,6 +10,7 @@ import { baseName, count, dollars } from "../text/format";
 import { download, fork, redo, remove, undoLast, update } from "./actions";
 import { Changes } from "./Changes";
 import { Chat } from "./Chat";
+import { Context } from "./Context";
 import { Outputs } from "./Outputs";
 
 export function Session(props: { id: string }) {
@@ -39,6 +40,7 @@ export function Session(props: { id: string }) {
               <NavLink href={base}>Conversation</NavLink>
               <NavLink href={`${base}/changes`}>Changes</NavLink>
               <NavLink href={`${base}/outputs`}>Outputs</NavLink>
+              <NavLink href={`${base}/context`}>Context</NavLink>
               <Show when={session().parent}>{(parent) => <a href={sessionPath(parent())}>Parent session</a>}</Show>
             </nav>
             <Switch fallback={<Chat conversation={conversation} session={session()} />}>
@@ -47,6 +49,9 @@ export function Session(props: { id: string }) {
               </Match>
               <Match when={segment(2) === "outputs"}>
                 <Outputs session={session()} />
+              </Match>
+              <Match when={segment(2) === "context"}>
+                <Context session={session()} />
               </Match>
             </Switch>
           </>
