@@ -189,7 +189,7 @@ impl Reply {
     }
 
     /// How many of the input tokens to report as read from the cache, and as written to it.
-    pub(super) fn cached(mut self, cache_read_tokens: u64, cache_write_tokens: u64) -> Self {
+    pub fn cached(mut self, cache_read_tokens: u64, cache_write_tokens: u64) -> Self {
         self.ending = ReplyEnd { cache_read_tokens, cache_write_tokens, ..self.ending };
         self
     }
