@@ -118,7 +118,10 @@ pub async fn run(plan: &Plan, rig: &Rig, command: impl Fn(usize) -> Command) -> 
         script.ensure_turn_ended()?;
     }
     ensure!(plan.mcp_tools == 0 || mcp::was_listed(&rig.scratch), "the agent never listed the MCP server's tools");
-    Ok(add_up(plan, &meter.charges(), &lock(&script).tally))
+    let bill = add_up(plan, &meter.charges(), &lock(&script).tally);
+    let largest = bill.largest_request_tokens;
+    ensure!(largest <= plan.context_tokens, "a request of {largest} tokens does not fit the context");
+    Ok(bill)
 }
 
 async fn run_to_end(command: Command, scratch: &Scratch) -> Result<()> {
