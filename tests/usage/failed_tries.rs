@@ -59,6 +59,34 @@ fn an_aborted_try_is_taken_to_have_read_the_cache_that_the_last_one_left() {
 }
 
 #[test]
+fn a_broken_summary_is_taken_to_have_read_the_cache() {
+    let replies = [cached(50_000, 40_000), long_text().then(Reply::cut()), Reply::text("summary")];
+    let sandbox = priced(Sandbox::replies(replies));
+    let server = sandbox.serve();
+    let session = server.create_session();
+    server.prompt(&session, "go");
+
+    server.post(&format!("/session/{session}/summarize"), json!({}));
+    server.wait_until_idle(&session);
+
+    assert_eq!(failed_tries(&server).unwrap()["cache_read_tokens"], 50_000);
+}
+
+#[test]
+fn a_broken_try_after_a_long_wait_is_taken_to_have_read_the_cache_that_was_refreshed() {
+    let mut after_wait = [Reply::text("half").then(Reply::cut()), Reply::text("ok")].into_iter();
+    let sandbox = priced(Sandbox::script(move |request| match request.results().is_empty() {
+        true => Reply::call("bash", json!({ "command": "sleep 6.1" })).usage(50_000, 0).cached(40_000, 0),
+        false => after_wait.next().unwrap(),
+    }));
+    sandbox.provider_options(json!({ "cacheLifetimeMs": 6000 }));
+    sandbox.allow_all();
+    sandbox.run(&["run", "go"]).success();
+
+    assert_eq!(failed_tries(&sandbox.serve()).unwrap()["cache_read_tokens"], 50_000);
+}
+
+#[test]
 fn a_try_that_times_out_or_ends_the_turn_counts_too() {
     let refusal = r#"data: {"error":{"message":"no","type":"invalid_request_error","code":400}}"#;
     let refused = Reply::text("half").then(Reply::raw([format!("{refusal}\n\n")]));
@@ -108,6 +136,23 @@ fn a_subagents_failed_try_reaches_its_parent_and_is_counted_once() {
 
     let total = &server.get("/usage")["total"];
     assert_eq!((&total["requests"], &total["input_tokens"]), (&json!(4), &json!(4000)));
+    assert_eq!(server.get(&format!("/session/{session}/summary"))["usage"]["input_tokens"], 4000);
+}
+
+#[test]
+fn a_subagents_try_that_an_abort_cuts_reaches_its_parent() {
+    let task = Reply::call("task", json!({ "description": "d", "prompt": "help" })).usage(1000, 0);
+    let sandbox = priced(Sandbox::replies([task, long_text().then(Reply::stall()).usage(3000, 0)]));
+    let server = sandbox.speak(ScriptedProtocol::Messages).serve();
+    let session = server.create_session();
+    let mut events = journal(&server, &session);
+    server.prompt_async(&session, "go");
+    let child = until(&mut events, "subagent_started").pop().unwrap()["session"].as_str().unwrap().to_owned();
+    journal(&server, &child).until(|frame| frame["event"]["text"].as_str().is_some_and(|text| text.len() == 4000));
+
+    server.post(&format!("/session/{session}/abort"), json!({}));
+
+    assert_eq!(server.get("/usage")["total"]["input_tokens"], 4000);
     assert_eq!(server.get(&format!("/session/{session}/summary"))["usage"]["input_tokens"], 4000);
 }
 
