@@ -169,7 +169,7 @@ impl CallContext {
                 documents,
             },
             session_rights: SessionRights::of(state),
-            epoch: state.view.epoch,
+            epoch: state.view.instructions_epoch,
             instructions: Vec::new(),
             outputs: Arc::clone(&state.files.outputs),
             cancel: CancellationToken::new(),

@@ -23,21 +23,24 @@ impl Providers {
         let stream = self.stream(session, request, recipient, 0);
         async move {
             let _stream = stream;
-            let mut has_begun = false;
+            let mut latest = None;
             while let Some(update) = updates.recv().await {
                 match update {
                     StreamUpdate::Events(mut events) => match events.pop() {
                         Some(StreamEvent::Finished { usage, cost, billing, .. }) => {
                             return CacheRefresh::Counted(Charge { usage, cost, billing });
                         }
-                        _ if !is_limited => return CacheRefresh::Uncounted,
-                        _ => {}
+                        _ => {
+                            if let Some(partial) = latest.take_if(|_| !is_limited) {
+                                return CacheRefresh::HungUp(partial);
+                            }
+                        }
                     },
-                    StreamUpdate::Partial(_) => has_begun = true,
+                    StreamUpdate::Partial(partial) => latest = Some(partial),
                     StreamUpdate::Retry { .. } | StreamUpdate::Failed(_) => break,
                 }
             }
-            if has_begun { CacheRefresh::Uncounted } else { CacheRefresh::Failed }
+            CacheRefresh::Failed(latest)
         }
     }
 }

@@ -67,6 +67,9 @@ impl ActorHost<'_> {
     pub(super) fn start_work(&mut self, state: &State, effect: TurnEffect) {
         let services = &self.runtime.services;
         let work = &mut self.runtime.work;
+        if matches!(effect, TurnEffect::Request { .. } | TurnEffect::Summarise { .. }) {
+            work.encoder.mark_entries(state.masked_ends());
+        }
         match effect {
             TurnEffect::Prepare { ticket, prompt, fallback_index } => {
                 self.prepare(state, ticket, &prompt, fallback_index)

@@ -155,9 +155,7 @@ pub struct RequestEncoder {
     /// The epoch and the model that the bytes are for.
     version: (u64, u64),
     entries: usize,
-    /// The entries at which the masked part ended before it last grew, and ends now. Each gets a cache marker, so that
-    /// masking more loses the cache only from there on.
-    masked_ends: [Option<usize>; 2],
+    marked: [Option<usize>; 2],
     /// Each message has a comma before it.
     blocks: Vec<Bytes>,
     open: Vec<u8>,
@@ -172,6 +170,11 @@ impl RequestEncoder {
         Self { cache_key: Some(cache_key.into()), ..Self::default() }
     }
 
+    /// These entries get a cache marker as they are encoded, so that a change after one loses the cache only from there.
+    pub fn mark_entries(&mut self, entries: [Option<usize>; 2]) {
+        self.marked = entries;
+    }
+
     /// Within one epoch `entries` may only grow, so only the new ones are looked at.
     pub fn body<'a>(
         &mut self,
@@ -181,12 +184,10 @@ impl RequestEncoder {
         entries: impl Iterator<Item = ModelMessage<'a>>,
     ) -> RequestBody {
         let version = (epoch, shape(model));
-        let is_new = self.version != version;
-        let added: Vec<_> = entries.skip(if is_new { 0 } else { self.entries }).collect();
-        if is_new {
-            self.restart(version, &added);
+        if self.version != version {
+            *self = Self { cache_key: self.cache_key.take(), version, marked: self.marked, ..Self::default() };
         }
-        for entry in added {
+        for entry in entries.skip(self.entries) {
             self.append(model, entry);
         }
         let head = preamble.head(model, version.1);
@@ -200,12 +201,6 @@ impl RequestEncoder {
         }
         let cache_key = self.cache_key.clone();
         RequestBody { pieces, has_images: self.has_images, tools: Arc::clone(&preamble.callable), cache_key }
-    }
-
-    fn restart(&mut self, version: (u64, u64), entries: &[ModelMessage]) {
-        let now = entries.iter().rposition(|entry| matches!(entry, ModelMessage::Reply { masked: true, .. }));
-        let before = self.masked_ends.into_iter().filter(|end| *end < now).max().flatten();
-        *self = Self { cache_key: self.cache_key.take(), version, masked_ends: [before, now], ..Self::default() };
     }
 
     /// What follows the finished blocks. The cache key comes last, since sessions share the request's start.
@@ -242,7 +237,7 @@ impl RequestEncoder {
             }
         };
         if let Some(message) = messages.last_mut()
-            && self.masked_ends.contains(&Some(self.entries))
+            && self.marked.contains(&Some(self.entries))
             && model.takes_cache_markers()
         {
             cache::mark(message);

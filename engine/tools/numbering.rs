@@ -1,18 +1,20 @@
 //! The line numbers that `read` shows. A number on every line would add a twelfth to a source file.
 
 const LINES_PER_NUMBER: usize = 10;
+/// A tab would make a numbered line look indented deeper than its neighbours.
+pub const AFTER_NUMBER: char = '→';
 
-/// Whether a line is shown behind its number and a tab, on a page that starts at line `first`.
+/// Whether a line is shown behind its number and an arrow, on a page that starts at line `first`.
 ///
-/// A line that itself starts with digits and a tab always is, so such a start is never the file's own.
+/// A line that itself starts with digits and an arrow always is, so such a start is never the file's own.
 pub fn is_numbered(number: usize, first: usize, line: &str) -> bool {
     number == first || number.is_multiple_of(LINES_PER_NUMBER) || leading_digits(line).is_some()
 }
 
-/// The digits before a tab.
+/// The digits before an arrow.
 pub fn leading_digits(line: &str) -> Option<&str> {
     let (digits, rest) = line.split_at(line.bytes().take_while(u8::is_ascii_digit).count());
-    (!digits.is_empty() && rest.starts_with('\t')).then_some(digits)
+    (!digits.is_empty() && rest.starts_with(AFTER_NUMBER)).then_some(digits)
 }
 
 /// A number that seems to have been copied from `read` into a line that this unified diff adds. It may be any, since a

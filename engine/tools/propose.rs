@@ -84,8 +84,7 @@ pub fn propose(
         };
         summary.push(format!("{verb} {} (+{} -{})", target.label, file.additions, file.deletions));
         if let Some(number) = copied_number(&file.patch) {
-            let cause =
-                format!("a new line starts with {number} and a tab; remove such numbers if they came from read");
+            let cause = format!("a new line starts with {number}→; remove such numbers if they came from read");
             notes.push(target.error(cause));
         }
         files.push(file);

@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::document::Document;
 use crate::likely_path::{PathSearch, Wanted};
-use crate::numbering::is_numbered;
+use crate::numbering::{AFTER_NUMBER, is_numbered};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Job, Prepared};
 
@@ -33,7 +33,7 @@ const BINARY: &str = "a binary file, which cannot be shown as text";
 
 pub(crate) const READ: Definition = Definition {
     name: "read",
-    summary: "Read a file, image or directory. Every tenth line gets its number and a tab.",
+    summary: "Read a file, image or directory. Every tenth line gets a prefix: 10→",
     advice: "offset and limit count lines.",
     aliases: &[],
     permission: Permission::Read,
@@ -220,7 +220,7 @@ impl LinePage {
             let line = line.trim_end_matches(['\r', '\n']);
             cut = (line.len() > LINE_CHARS_MAX).then(|| line.char_indices().nth(LINE_CHARS_MAX)).flatten();
             if is_numbered(number, first, line) {
-                let _ = write!(text, "{number}\t");
+                let _ = write!(text, "{number}{AFTER_NUMBER}");
             }
             match cut {
                 Some((end, _)) => text.extend([&line[..end], " [line cut]"]),

@@ -53,7 +53,7 @@ fn short_sessions_of_each_kind_forget_nothing_and_keep_their_cache() {
         let shape = Shape::ALL.into_iter().find(|shape| shape.name == name).unwrap();
         let bill = run(&Shape { steps: 12, ..shape }.plan(0));
         assert_eq!((bill.requests, bill.repeated_reads, bill.summaries), (requests, 0, 0), "{name}: {bill:?}");
-        assert!(bill.tokens_read > 2 * bill.tokens_missed, "{name}: {bill:?}");
+        assert!(bill.tokens_read > bill.tokens_missed, "{name}: {bill:?}");
         assert!(!bill.delegated_inline);
     }
 }

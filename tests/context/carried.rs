@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{Role, Server, assert_contains};
+use crate::support::{Role, ScriptedProtocol, Server, assert_contains, wait_for};
 
 fn compact(server: &Server, session: &str) {
     server.post(&format!("/session/{session}/summarize"), json!({}));
@@ -136,4 +136,58 @@ fn a_turn_goes_on_when_a_summary_that_only_saves_money_fails() {
     assert_contains(&output.stderr, "the turn goes on without a summary");
     assert_eq!(sandbox.model.requests().iter().filter(|request| wants_summary(request)).count(), 1);
     assert!(sandbox.model.requests().iter().all(|request| request.body.len() / 4 < 90_000));
+}
+
+#[test]
+fn a_refusal_a_skill_and_an_edited_files_text_outlast_two_summaries_and_a_fork_in_each_protocol() {
+    for protocol in ScriptedProtocol::ALL {
+        let edit = json!({"file_path": "f0.txt", "old_string": "-0-", "new_string": "-zero-"});
+        let calls = vec![
+            Some(("skill", json!({"name": "tidy"}))),
+            read(0),
+            read(1),
+            Some(("edit", edit)),
+            Some(("bash", json!({"command": "git push"}))),
+        ];
+        let sandbox = worker(2, calls);
+        sandbox
+            .speak(protocol)
+            .write(sandbox.config.join("skills/tidy/SKILL.md"), "---\ndescription: Tidies\n---\nTIDY-UP");
+        sandbox.configure(json!({"permission": {"bash": "ask"}, "compaction": {"preserve_recent_tokens": 1}}));
+        let server = sandbox.serve();
+        let session = server.create_session();
+        server.prompt_async(&session, "First");
+        let ask = wait_for("the ask", || server.get("/permission").get(0).cloned());
+        let refusal = json!({"reply": "reject", "message": "NEVER-PUSH"});
+        server.post(&format!("/permission/{}/reply", ask["id"].as_str().unwrap()), refusal);
+        server.wait_until_idle(&session);
+        compact(&server, &session);
+
+        let fork = server.post(&format!("/session/{session}/fork"), json!({}))["id"].as_str().unwrap().to_owned();
+        server.prompt(&fork, "Second");
+        compact(&server, &fork);
+        let first = server.get(&format!("/session/{fork}/message"))[0]["info"]["id"].as_str().unwrap().to_owned();
+        server.delete(&format!("/session/{fork}/message/{first}"));
+        server.prompt(&fork, "Third");
+        let request = latest(&sandbox);
+        assert!(request.contains("NEVER-PUSH") && request.contains("TIDY-UP"), "{protocol:?}");
+        assert!(has_file(&request, 0) && !has_file(&request, 1), "{protocol:?}");
+        assert_eq!(request.messages()[1].role, Role::User);
+    }
+}
+
+#[test]
+fn a_summary_does_not_bring_back_a_plan_mode_that_the_user_has_left() {
+    let sandbox = worker(0, vec![Some(("plan_enter", json!({})))]);
+    sandbox.configure(json!({"compaction": {"preserve_recent_tokens": 1}}));
+    let server = sandbox.serve();
+    let session = server.create_session();
+    server.prompt(&session, "Think first");
+    compact(&server, &session);
+    assert!(latest(&sandbox).contains("Plan mode is on"));
+    server.patch(&format!("/session/{session}/summary"), json!({"mode": "ask"}));
+    server.prompt(&session, "Now do it");
+    compact(&server, &session);
+    server.prompt(&session, "Go on");
+    assert!(!latest(&sandbox).contains("Plan mode is on"));
 }

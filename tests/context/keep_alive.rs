@@ -8,7 +8,7 @@ use super::*;
 use crate::support::{Events, Meter, ScriptedProtocol, Server, bash, journal, until};
 
 /// What the provider is said to keep a prompt for. The meter's own clock moves only when a test steps it.
-const LIFETIME_MS: u64 = 4_000;
+const LIFETIME_MS: u64 = 12_000;
 
 /// A turn of 25,000 tokens that waits for the approval of a command.
 struct Waiting {
@@ -48,22 +48,28 @@ impl Waiting {
     }
 }
 
+fn wait_ten_minutes(protocol: ScriptedProtocol) {
+    let mut turn = Waiting::new(protocol, |_| ());
+    turn.refresh_after(270);
+    turn.refresh_after(270);
+    turn.meter.step_clock(Duration::from_secs(60));
+    turn.approve();
+
+    let charges = turn.meter.charges();
+    let refreshes: f64 = charges.iter().filter(|charge| charge.is_refresh).map(|charge| charge.dollars).sum();
+    let last = charges.iter().rfind(|charge| !charge.is_refresh).unwrap();
+    assert!(last.tokens.read > 25_000 && refreshes < charges[0].dollars / 3.0, "{charges:?}");
+    let counted = turn.server.get(&format!("/session/{}", turn.session))["cost"].as_f64().unwrap();
+    assert!((counted / turn.meter.dollars() - 1.0).abs() < 0.01, "{counted} against {charges:?}");
+}
+
 #[test]
 fn a_wait_of_ten_minutes_costs_under_a_third_of_writing_the_cache_again() {
-    for protocol in [ScriptedProtocol::Messages, ScriptedProtocol::Responses, ScriptedProtocol::Chat] {
-        let mut turn = Waiting::new(protocol, |_| ());
-        turn.refresh_after(270);
-        turn.refresh_after(270);
-        turn.meter.step_clock(Duration::from_secs(60));
-        turn.approve();
-
-        let charges = turn.meter.charges();
-        let refreshes: f64 = charges.iter().filter(|charge| charge.is_refresh).map(|charge| charge.dollars).sum();
-        let last = charges.iter().rfind(|charge| !charge.is_refresh).unwrap();
-        assert!(last.tokens.read > 25_000 && refreshes < charges[0].dollars / 3.0, "{charges:?}");
-        let counted = turn.server.get(&format!("/session/{}", turn.session))["cost"].as_f64().unwrap();
-        assert!((counted / turn.meter.dollars() - 1.0).abs() < 0.01, "{counted} against {charges:?}");
-    }
+    std::thread::scope(|scope| {
+        for protocol in [ScriptedProtocol::Messages, ScriptedProtocol::Responses, ScriptedProtocol::Chat] {
+            scope.spawn(move || wait_ten_minutes(protocol));
+        }
+    });
 }
 
 #[test]

@@ -78,7 +78,8 @@ fn skills_instructions_and_the_text_of_a_file_being_edited_stay() {
     work(&sandbox, &["--trust", "-c", "More"]);
     assert!(continues(&last, &sandbox.model.request(last.index + 1)));
     let last = latest(&sandbox);
-    assert!(last.contains("SKILL-MIDDLE") && last.contains("SUB-RULE") && !has_edited_text(&last));
+    assert!(last.contains(SUMMARY) && last.contains("SKILL-MIDDLE") && last.contains("SUB-RULE"));
+    assert!(!has_edited_text(&last));
 }
 
 #[test]

@@ -136,7 +136,7 @@ fn a_reference_attaches_a_file_some_lines_or_a_listing() {
     let (output, request) =
         sandbox.converse(&["See @a.txt:10-12, (@src/lib.rs) @\"my notes.md\" @src. Mail me@example.com @Override"]);
     let said = said(&request);
-    for part in ["10\tline 10.\nline 11.\nline 12.\n", "1\twhole", "1\tspaced", "@src:\nlib.rs"] {
+    for part in ["10→line 10.\nline 11.\nline 12.\n", "1→whole", "1→spaced", "@src:\nlib.rs"] {
         assert_contains(&said, part);
     }
     assert!(!said.contains("line 9.") && !said.contains("line 13.") && !said.contains("not this"));

@@ -218,8 +218,10 @@ fn the_routes_load_signal_and_unload() {
     sandbox.configure(json!({ "plugins": null }));
     let server = sandbox.serve();
     let session = server.create_session();
-    let is_offered =
-        || !server.prompt(&session, "hi").is_null() && sandbox.last_request().tools().contains(&"plugin__p__greet");
+    let is_offered = || {
+        !server.prompt(&server.create_session(), "hi").is_null()
+            && sandbox.last_request().tools().contains(&"plugin__p__greet")
+    };
     assert_eq!((server.get("/plugin"), &server.get("/plugin/registry")[0]["name"]), (json!([]), &json!("p")));
     assert_eq!(server.send(Method::POST, "/plugin/load", json!({ "name": "absent" })).status, 400);
 

@@ -232,7 +232,7 @@ fn what_does_not_fit_is_said_and_never_dropped() {
     let (sandbox, server) = Ollama { replies, ..Ollama::default() }.start();
     sandbox.run(&["run", &"word ".repeat(1000)]).success();
     assert_eq!(sandbox.run(&["run", "--continue", "Go on"]).success(), "ok\n");
-    assert_contains(&chats(&server).1.pop().unwrap()["messages"].to_string(), "This is a summary of it");
+    assert_contains(&chats(&server).1.pop().unwrap()["messages"].to_string(), "This summary says what was done");
 }
 
 #[test]

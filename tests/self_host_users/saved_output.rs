@@ -15,7 +15,7 @@ fn a_saved_output_opens_on_another_node_and_for_no_other_user() {
     let path = saved_path(&here.turn(&session, &[bash(NOISY)])[0]);
     let results = there.turn(&session, &[find_failure(&path), read(&path)]);
     assert_eq!(results[0], format!("{path}:10000:FAILED\n"));
-    assert!(results[1].starts_with("1\tok 1\n"), "{}", results[1]);
+    assert!(results[1].starts_with("1→ok 1\n"), "{}", results[1]);
 
     let other = User::new(&sandbox, &nodes[0], ADMIN);
     assert_contains(&other.turn(&other.session(""), &[find_failure(&path)])[0], "no such document");

@@ -24,7 +24,7 @@ fn aliases_and_quoted_numbers_are_understood_and_other_mistakes_explained() {
     let agent = Agent::new();
     agent.write("a.txt", "one\ntwo\n");
     assert_eq!(agent.call("shell", json!({ "command": "echo hi" })), "hi\n");
-    assert_eq!(agent.call("Read", json!({ "path": "a.txt", "offset": "2", "limit": null })), "2\ttwo\n");
+    assert_eq!(agent.call("Read", json!({ "path": "a.txt", "offset": "2", "limit": null })), "2→two\n");
     assert_contains(&agent.call("read", json!({})), "missing field `file_path`");
     assert_contains(&agent.call("read", json!({ "path": "a.txt", "limit": "all" })), "Invalid arguments");
 }

@@ -60,7 +60,7 @@ fn a_name_that_only_looks_like_one_files_reaches_that_file() {
     let typed = "Caf\u{e9}/Ann's 9 AM.txt";
     agent.write(real, "old\n");
     let result = agent.call("read", json!({ "path": typed }));
-    assert!(result.starts_with("1\told\n[the real name is") && result.contains("\\u{202f}"), "{result}");
+    assert!(result.starts_with("1→old\n[the real name is") && result.contains("\\u{202f}"), "{result}");
     assert_contains(&agent.call("grep", json!({ "path": typed, "pattern": "old" })), real);
     agent.edit(typed, "old", "edited");
     assert_eq!(agent.read(real), "edited\n");
@@ -71,7 +71,7 @@ fn a_name_that_only_looks_like_one_files_reaches_that_file() {
     agent.write("a\u{202f}b", "2\n");
     assert_contains(&agent.call("read", json!({ "path": "a b" })), "several look like it");
     agent.call("apply_patch", json!({ "patch": "*** Update File: a\u{a0}b\n*** Move to: a b\n" }));
-    assert_eq!(agent.call("read", json!({ "path": "a b" })), "1\t1\n");
+    assert_eq!(agent.call("read", json!({ "path": "a b" })), "1→1\n");
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn an_lf_edit_keeps_crlf_mixed_endings_and_the_bom() {
     check(&agent, b"\xef\xbb\xbfa\r\nb\r\n", ("a\n", "z\n"), b"\xef\xbb\xbfz\r\nb\r\n");
     check(&agent, b"a\nb\n", ("a\r\nb", "c\r\nd"), b"c\nd\n");
     check(&agent, b"a\rb\rc\r", ("a\nb", "a\nx\ny"), b"a\rx\ry\rc\r");
-    assert_eq!(agent.call("read", json!({ "file_path": "f.txt", "offset": 3 })), "3\ty\nc\n");
+    assert_eq!(agent.call("read", json!({ "file_path": "f.txt", "offset": 3 })), "3→y\nc\n");
     assert_eq!(agent.call("grep", json!({ "pattern": "^y$" })), "f.txt:3:y\n");
     agent.call("apply_patch", json!({ "patch": "--- a/f.txt\n+++ b/f.txt\n@@\n x\n-y\n+z\n" }));
     assert_eq!(agent.read("f.txt"), "a\rx\rz\rc\r");
@@ -42,7 +42,7 @@ fn bytes_that_are_not_utf8_stay() {
     agent.call("read", json!({ "file_path": "f.txt" }));
     assert_contains(&agent.call("write", json!({ "file_path": "f.txt", "content": "caf\u{fffd}\n" })), "would lose");
     check(&agent, b"\xff\xfea\0\r\0\n\0b\0", ("a\nb", "é\nb"), b"\xff\xfe\xe9\0\r\0\n\0b\0");
-    assert_eq!(agent.call("read", json!({ "file_path": "f.txt" })), "1\té\nb\n");
+    assert_eq!(agent.call("read", json!({ "file_path": "f.txt" })), "1→é\nb\n");
     check(&agent, b"\xfe\xff\0a\0b", ("a", "c"), b"\xfe\xff\0c\0b");
     let broken = b"\xff\xfea\0\0\xd8b\0";
     assert_contains(&check(&agent, broken, ("a", "c"), broken), "binary");

@@ -32,13 +32,13 @@ fn a_failed_edit_shows_the_nearest_text_or_the_lines_of_its_matches() {
         assert_eq!(
             agent.edit("f", "function json(value) {\n  const text = JSON.stringify(value);", "x"),
             "f: old_string was not found. The nearest text, which first differs at line 7:\n\
-             6\tfunction json(value) {\n7\t  const body = JSON.stringify(value);\n"
+             6→function json(value) {\n7→  const body = JSON.stringify(value);\n"
         );
         assert_contains(
             &agent.edit("f", "Buffer.bytelength(body)", "x"),
-            "text:\n2\t  const length = Buffer.byteLength",
+            "text:\n2→  const length = Buffer.byteLength",
         );
-        let result = agent.edit("f", "  return this;\n10\t}", "x");
+        let result = agent.edit("f", "  return this;\n10→}", "x");
         assert_contains(&result, "not found. Leave out line numbers");
         assert_contains(&result, "  return this;\n");
         assert_contains(&agent.edit("f", "return this;", "x"), "occurs 2 times, at lines 4, 9.");
@@ -55,12 +55,12 @@ fn of_a_long_text_or_line_only_the_part_that_matters_is_shown() {
     let file: String = (1..=100).map(|n| format!("let value_{n} = compute({n});\n")).collect();
     agent.write("f", &file);
     let result = agent.edit("f", &file.replace("compute(70)", "compute(seventy)"), "x");
-    assert_contains(&result, "first differs at line 70:\n68\t");
+    assert_contains(&result, "first differs at line 70:\n68→");
     assert_eq!(result.lines().count(), 13);
 
     agent.write("f", file.replace('\n', ""));
     let result = agent.edit("f", "let value_70 = compote(70);", "x");
-    assert!(result.contains("1\t[cut]") && result.contains("compute(70)") && result.len() < 400, "{result}");
+    assert!(result.contains("1→[cut]") && result.contains("compute(70)") && result.len() < 400, "{result}");
 }
 
 #[test]
@@ -70,13 +70,13 @@ fn a_failed_hunk_shows_the_nearest_text_or_the_lines_where_it_fits() {
     assert_eq!(
         patch(&agent, "@@\n function json(value) {\n-  const text = JSON.stringify(value);\n"),
         "f: hunk 1 does not match the file. The nearest text, which first differs at line 7:\n\
-         6\tfunction json(value) {\n7\t  const body = JSON.stringify(value);\nNothing was changed."
+         6→function json(value) {\n7→  const body = JSON.stringify(value);\nNothing was changed."
     );
     assert_contains(&patch(&agent, "@@\n-  return this;\n"), "fits in several places, at lines 4, 9.");
     let unordered = patch(&agent, "@@\n-function json(value) {\n@@\n-function send(body) {\n");
     assert_contains(&unordered, "hunk 2 fits at line 1, which is above");
     let anchored = json!({ "patch": "*** Update File: f\n@@ function json(values)\n-  return this;\n" });
-    assert_contains(&agent.call("apply_patch", anchored), "6\tfunction json(value) {");
+    assert_contains(&agent.call("apply_patch", anchored), "6→function json(value) {");
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn a_failed_edit_of_100_mb_of_repeated_lines_ends_in_time() {
     let started = Instant::now();
     assert_contains(&agent.edit("f", &quoted, "x"), "The nearest text");
     assert_contains(&patch(&agent, &format!("@@\n{removed}")), "The nearest text");
-    assert_contains(&agent.edit("f", "the very last lime", "x"), "500001\tthe very last line");
+    assert_contains(&agent.edit("f", "the very last lime", "x"), "500001→the very last line");
     assert!(started.elapsed() < Duration::from_secs(150), "{:?}", started.elapsed());
     eprintln!("three failures took {:?}", started.elapsed());
 }

@@ -15,7 +15,7 @@ fn output_that_fits_is_whole_and_one_line_more_gives_a_short_excerpt() {
     let marker = format!("[lines 21 to 1941 of 2001 cut; use read or grep on the path {path}]");
     assert_eq!(result, format!("{}{marker}\n{}[exit code 1]", numbers(1, 20), numbers(1942, 2001)));
     let page = agent.call("read", json!({ "file_path": path, "offset": 21, "limit": 2 }));
-    assert_eq!(page, "21\t21\n22\t22\n[lines 21 to 22 of 2001; read on with offset 23]");
+    assert_eq!(page, "21→21\n22\n[lines 21 to 22 of 2001; read on with offset 23]");
     assert_contains(&agent.bash(&format!("tail {path}")), "give it as the path to read or grep");
 }
 
@@ -68,7 +68,8 @@ fn a_result_of_one_long_line_can_be_searched_and_read_to_its_end() {
     assert_contains(&agent.call("read", json!({ "file_path": path, "offset": line, "limit": 1 })), "item-4567,");
     let pages = [1, 24].map(|offset| agent.call("read", json!({ "file_path": path, "offset": offset, "limit": 23 })));
     let pages = pages.join("\n");
-    let read: String = pages.lines().filter_map(|line| Some(line.split_once('\t')?.1)).collect();
+    let read: String =
+        pages.lines().filter(|line| !line.starts_with('[')).filter_map(|line| line.rsplit('→').next()).collect();
     assert_eq!(read, items.join(","));
 }
 

@@ -35,7 +35,10 @@ fn sessions_share_one_connection_and_get_each_kind_of_result() {
 fn a_changed_tool_list_reaches_the_model() {
     let agent = Agent::with(json!({ "mcp": { "a": server(&[]) } }));
     agent.call("mcp__a__grow", json!({}));
-    wait_until("the new tool", || agent.offered().contains(&"mcp__a__grown".to_owned()));
+    wait_until("the new tool", || {
+        agent.offered();
+        agent.model.requests().last().unwrap().contains("new or have changed; see mcp_find: mcp__a__grown")
+    });
     assert_eq!(agent.call("mcp__a__grown", json!({})), "called grown");
 }
 

@@ -60,7 +60,7 @@ fn instructions_are_sent_with_the_servers_tools_and_only_then() {
     assert_contains(&agent.model.request(0).system(), "The MCP server a says of its tools:\nSearch before you file.");
     let mut body = prompt("hello");
     body["tools"] = json!({ "mcp__a__find": false });
-    agent.server.post(&format!("/session/{}/message", agent.session), body);
+    agent.server.post(&format!("/session/{}/message", agent.server.create_session()), body);
     assert!(!agent.model.request(1).contains("Search before"));
 }
 

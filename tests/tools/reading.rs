@@ -10,10 +10,10 @@ fn read_numbers_lines_and_says_how_to_go_on() {
     let agent = Agent::new();
     let read = |path| agent.call("read", json!({ "file_path": path }));
     agent.write("d/a.txt", "\u{feff}one\r\ntwo\r\n\r\nfour");
-    assert_eq!(read("d/a.txt"), "1\tone\ntwo\n\nfour\n");
+    assert_eq!(read("d/a.txt"), "1→one\ntwo\n\nfour\n");
     assert_eq!(
         agent.call("read", json!({ "file_path": "d/a.txt", "offset": 2, "limit": 1 })),
-        "2\ttwo\n[lines 2 to 2 of 4; read on with offset 3]"
+        "2→two\n[lines 2 to 2 of 4; read on with offset 3]"
     );
     assert_contains(&agent.call("read", json!({ "file_path": "d/a.txt", "offset": 9 })), "there are 4 lines");
     agent.write("long", "x\n".repeat(2500));
@@ -40,7 +40,7 @@ fn a_huge_line_is_cut_and_special_files_are_refused() {
     agent.write("line", format!("{}needle{}", "é".repeat(13_000_000), "x".repeat(24_000_000)));
     agent.shell("mkfifo pipe").success();
     let read = agent.call("read", json!({ "file_path": "line" }));
-    assert_eq!(read, format!("1\t{} [line cut]\n", "é".repeat(2000)));
+    assert_eq!(read, format!("1→{} [line cut]\n", "é".repeat(2000)));
     let found = agent.call("grep", json!({ "pattern": "needle" }));
     assert!(found.len() < 400 && found.starts_with("line:1:[cut]é") && found.contains("needle"), "{found}");
     for path in ["pipe", "/dev/zero"] {
@@ -121,20 +121,20 @@ fn read_numbers_the_first_and_every_tenth_line_and_a_copied_number_is_pointed_ou
     let agent = Agent::new();
     agent.write("source", format!("{}\n", "x".repeat(39)).repeat(150));
     let page = agent.call("read", json!({ "file_path": "source" }));
-    let numbers: Vec<&str> = page.lines().filter_map(|line| Some(line.split_once('\t')?.0)).collect();
+    let numbers: Vec<&str> = page.lines().filter_map(|line| Some(line.split_once('→')?.0)).collect();
     assert_eq!(numbers.join(" "), "1 10 20 30 40 50 60 70 80 90 100 110 120 130 140 150");
     assert_eq!(page.len(), 6_053);
 
     let copy = page.split_inclusive('\n').skip(15).collect::<String>();
     let result = agent.call("write", json!({ "file_path": "copy", "content": copy }));
-    assert_contains(&result, "copy: a new line starts with 20 and a tab");
+    assert_contains(&result, "copy: a new line starts with 20→");
     for (offset, limit, number) in [(37, 2, 37), (19, 15, 30)] {
         let page = agent.call("read", json!({ "file_path": "source", "offset": offset, "limit": limit }));
         let result = agent.call("write", json!({ "file_path": format!("from{offset}"), "content": page }));
         assert_contains(&result, &format!("a new line starts with {number} and a tab"));
     }
 
-    let table = "id\tname\n10\tten\n20\ttwenty\n";
+    let table = "id\tname\n10→ten\n20→twenty\n";
     assert_eq!(agent.call("write", json!({ "file_path": "table", "content": table })), "Created table (+3 -0)");
-    assert_eq!(agent.call("read", json!({ "file_path": "table" })), "1\tid\tname\n2\t10\tten\n3\t20\ttwenty\n");
+    assert_eq!(agent.call("read", json!({ "file_path": "table" })), "1→id\tname\n2→10→ten\n3→20→twenty\n");
 }

@@ -38,7 +38,7 @@ fn a_replacement_that_fails_is_named_with_the_files_own_lines_and_nothing_change
         (("same", "x"), "f: edit 2: old_string occurs 2 times, at lines 3, 4."),
         (
             ("let total = count + 2;", "x"),
-            "edit 2: old_string was not found. The nearest text:\n2\tlet total = count + 1;\n",
+            "edit 2: old_string was not found. The nearest text:\n2→let total = count + 1;\n",
         ),
         (("first\nlet", "x"), "edit 2: old_string overlaps text that an earlier edit replaces."),
         (("", "x"), "edit 2: after the edits before it, old_string is empty"),

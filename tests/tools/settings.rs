@@ -18,7 +18,7 @@ fn table(base: &str, site: &str) -> Vec<(&'static str, Value, String)> {
     let patch = format!("*** Update File: {seed}\n@@\n-mid tide\n+high tide\n");
     let question = json!({ "id": "q", "question": "Which port?", "options": [{ "id": "a", "label": "Whitby" }] });
     vec![
-        ("read", json!({ "file_path": seed }), "1\tlow tide\n".into()),
+        ("read", json!({ "file_path": seed }), "1→low tide\n".into()),
         ("write", json!({ "file_path": new, "content": "new tide\n" }), format!("Created {new} (+1 -0)")),
         ("edit", json!({ "file_path": seed, "old_string": "low", "new_string": "mid" }), format!("Changed {seed}")),
         ("apply_patch", json!({ "patch": patch }), format!("Changed {seed} (+1 -1)")),

@@ -43,7 +43,7 @@ fn spellings_that_disagree_and_values_of_the_wrong_type_are_errors() {
     ] {
         assert_contains(&agent.call(tool, arguments), error);
     }
-    assert_eq!(agent.call("read", json!({ "path": "a", "filePath": "a", "limit": 1.0 })), "1\tone\n");
+    assert_eq!(agent.call("read", json!({ "path": "a", "filePath": "a", "limit": 1.0 })), "1→one\n");
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn file_tools_take_line_ranges_and_lists_of_edits() {
     let agent = Agent::new();
     agent.write("f", "a\nb\nb\nc\n");
     let page = agent.call("read", json!({ "absolute_path": agent.path("f"), "start_line": 2, "end_line": 3 }));
-    assert_eq!(page, "2\tb\nb\n[lines 2 to 3 of 4; read on with offset 4]");
+    assert_eq!(page, "2→b\nb\n[lines 2 to 3 of 4; read on with offset 4]");
 
     let edits = json!([{ "oldText": "a", "newText": "A" }, { "oldText": "z", "newText": "Z" }]);
     assert_contains(&agent.call("edit", json!({ "path": "f", "edits": edits })), "edit 2: old_string was not found");

@@ -186,7 +186,7 @@ fn a_change_of_the_setup_is_named() {
         it.sandbox.write("AGENTS.md", "Be kind.");
         it.go();
     });
-    check("tools_changed", |it| it.go_with("tools", json!({ "glob": false })));
+    check("tools_changed", |it| it.go_with("tools", json!({ "apply_patch": true })));
     check("effort_changed", |it| {
         it.server.patch(&it.path("/summary"), json!({ "effort": "high" }));
         it.go();

@@ -47,7 +47,7 @@ fn the_model_sees_images_and_reads_documents() {
     sandbox.run(&[&["run", "Look."], &files[..]].concat()).success();
     assert!(sandbox.model.request(0).contains(&format!("data:image/png;base64,{PNG}")));
     let read = sandbox.model.request(3).results();
-    assert_eq!(read[..2], ["1\t[page 1]\nThe fee is 42 crowns.\n", "1\tnaïve\nsecond\n"]);
+    assert_eq!(read[..2], ["1→[page 1]\nThe fee is 42 crowns.\n", "1→naïve\nsecond\n"]);
     assert_contains(&read[2], "\nthe end");
 }
 

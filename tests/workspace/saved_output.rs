@@ -34,7 +34,7 @@ fn assert_opens(sandbox: &Sandbox, chat: &Chat, path: &str) {
     chat.turn(&[find_failure(path), json!(["read", { "file_path": path, "offset": 10_000, "limit": 1 }])]);
     let results = results(sandbox);
     assert_eq!(results[0], format!("{path}:10000:FAILED\n"));
-    assert!(results[1].starts_with("10000\tFAILED\n"), "{}", results[1]);
+    assert!(results[1].starts_with("10000→FAILED\n"), "{}", results[1]);
 }
 
 #[test]

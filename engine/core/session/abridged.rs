@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlobId, Blobs, Call, Content, Event, Message, MessageId, Part, Seq, State, Step, content_bytes};
+use super::{
+    BlobId, Blobs, Call, Content, Event, Message, MessageId, Part, Seq, State, Step, UserMessage, content_bytes,
+};
 use crate::tool::{Detail, Outcome};
 
 /// An event of this size goes into a blob.
@@ -39,6 +41,8 @@ impl Wholes {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InBlob {
     blob: BlobId,
+    /// The size of the whole event.
+    bytes: usize,
     /// The run's place in the content.
     parts: Range<usize>,
     /// If not, the message has only an excerpt.
@@ -102,8 +106,8 @@ impl Event {
 
 impl State {
     /// Notes that `blob` holds the event that was just applied, which was whole if `is_loaded`.
-    pub(super) fn mark_in_blob(&mut self, event: &Event, blob: BlobId, is_loaded: bool) {
-        let mark = InBlob { blob, parts: 0..event.content().len(), is_loaded };
+    pub(super) fn mark_in_blob(&mut self, event: &Event, (blob, bytes): (BlobId, usize), is_loaded: bool) {
+        let mark = InBlob { blob, bytes, parts: 0..event.content().len(), is_loaded };
         match event {
             Event::PromptQueued { .. } => {
                 if let Some(queued) = self.queue.back_mut() {
@@ -257,7 +261,20 @@ impl Message {
     }
 }
 
+impl UserMessage {
+    /// Whether it has all that came with the prompt.
+    pub(super) fn has_own_parts(&self) -> bool {
+        self.in_blobs.iter().all(|mark| mark.is_loaded || mark.parts.start >= self.own_parts)
+    }
+}
+
 impl Call {
+    /// Roughly how much text its result has, where the state has only an excerpt.
+    pub(super) fn unloaded_bytes(&self) -> Option<usize> {
+        let is_text = self.outcome.as_ref()?.images.is_empty();
+        self.in_blob.as_ref().filter(|mark| is_text && !mark.is_loaded).map(|mark| mark.bytes)
+    }
+
     pub(super) fn load_outcome(&mut self, stored: &Outcome) {
         // The stored one has the paths from before any move of the session.
         let Outcome { seen, unread, .. } = self.outcome.take().unwrap_or_default();

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::undo::{ModeSwitch, SideEffect};
 use super::{
-    Activity, Answer, Ask, AskId, BUILD_AGENT, Call, CallId, Content, Event, Failure, FailureKind, Message, MessageId,
-    Millis, PLAN_AGENT, Part, PromptKind, Prose, Queued, Record, Scope, State, Step, Subject, Turn, UserMessage,
-    bounded_cost, format_1,
+    Activity, Answer, Ask, AskId, BUILD_AGENT, Call, CallId, Content, ContextView, Event, Failure, FailureKind,
+    Message, MessageId, Millis, PLAN_AGENT, Part, PromptKind, Prose, Queued, Record, Scope, State, Step, Subject, Turn,
+    UserMessage, bounded_cost, format_1,
 };
 use crate::model::{ModelKey, Usage};
 use crate::permission::Mode;
@@ -29,8 +29,8 @@ impl State {
                 self.apply_to_files(event);
             }
         }
-        if let Event::Abridged { event, blob, .. } = &record.event {
-            self.mark_in_blob(event, blob.clone(), false);
+        if let Event::Abridged { event, blob, bytes } = &record.event {
+            self.mark_in_blob(event, (blob.clone(), *bytes), false);
         }
         self.summary.status = match &record.event {
             Event::RetryScheduled { attempt, message, next } => {
@@ -160,6 +160,10 @@ impl State {
                 if request.is_some() {
                     self.request.clone_from(request);
                 }
+                // It goes with its note, the message before the step, which stays if a crash cuts the step.
+                if let Some((change, note)) = preamble.as_ref().zip(self.messages.last()) {
+                    self.side_effects.push((note.id().clone(), SideEffect::Recipe(change.clone())));
+                }
                 turn.steps = *iteration;
                 turn.step = Some(self.messages.len());
                 turn.model = model.clone();
@@ -172,9 +176,6 @@ impl State {
                     span: self.seq..self.seq,
                     ..Step::default()
                 }));
-                if let Some(change) = preamble {
-                    self.note_side_effect(SideEffect::Recipe(change.clone()));
-                }
             }
             Event::ReasoningSigned { thought_signature } => {
                 self.extend(time, "", Part::Reasoning);
@@ -232,6 +233,7 @@ impl State {
             Event::CompactionFinished { summary, usage, cost, .. } => {
                 turn.compacting = None;
                 turn.crashes += u32::from(summary.is_none());
+                self.view.failed_summary = summary.is_none().then_some(self.messages.len());
                 self.spend(*usage, *cost);
                 if let Some(compaction) = summary {
                     self.compact(compaction, *usage, *cost);
@@ -393,8 +395,10 @@ impl State {
         self.view.is_shortened |= self.turn.is_none();
         if self.turn.is_none() && self.messages.get(self.view.masked_before).is_some_and(goes) {
             self.view.masked_before = 0;
+            self.view.masked_earlier = 0;
         }
-        for bound in [&mut self.view.masked_before, &mut self.view.images_from, &mut self.view.reasoning_from] {
+        let ContextView { masked_before, masked_earlier, images_from, reasoning_from, .. } = &mut self.view;
+        for bound in [masked_before, masked_earlier, images_from, reasoning_from] {
             *bound -= self.messages[..*bound].iter().filter(|message| goes(message)).count();
         }
         for at in 0..self.messages.len() {

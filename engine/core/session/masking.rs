@@ -1,5 +1,7 @@
 //! Which results a note may stand in for, and what that note says.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::Call;
@@ -39,12 +41,22 @@ impl Call {
             && !matches!(self.kind(), ToolKind::Skill | ToolKind::Question | ToolKind::SwitchMode | ToolKind::Delegate)
     }
 
+    /// Names the directory whose instructions its result ends with.
+    pub(super) fn instructions_key(&self) -> Option<&Path> {
+        let (key, _) = self.outcome.as_ref().filter(|outcome| outcome.has_instructions)?.seen.last()?;
+        Some(key)
+    }
+
     /// It uses nothing that an abridged result lacks, so that every process sends the same bytes.
     pub fn mask_note(&self) -> String {
         let Some(Outcome { status, title, detail, saved, .. }) = &self.outcome else { return String::new() };
         let title = &title[..title.floor_char_boundary(TITLE_BYTES_MAX)];
         let tool = &self.tool;
         let what = match (detail, self.kind()) {
+            // Format 1 did not count lines.
+            (Some(Detail::Command { exit_code: Some(code), lines: 0, .. }), _) => {
+                format!("Old output left out: exit code {code}")
+            }
             (Some(Detail::Command { exit_code: Some(code), lines, .. }), _) => {
                 format!("Old output left out: {lines} lines, exit code {code}")
             }

@@ -54,8 +54,8 @@ impl State {
 
     /// The one that requests start with. `None` once a summary has lost the cache, and with it the reason to keep one.
     pub fn recipe_sent(&self) -> Option<&Arc<PreambleRecipe>> {
-        let (step, latest) = self.recipe_changes().next()?;
-        if latest.is_by_note && self.position(step) < self.view.summary {
+        let (message, latest) = self.recipe_changes().next()?;
+        if latest.is_by_note && self.position(message) < self.view.summary {
             return None;
         }
         self.recipe_changes().find(|(_, change)| !change.is_by_note).map(|(_, change)| &change.recipe)
@@ -63,8 +63,8 @@ impl State {
 
     /// Newest first.
     fn recipe_changes(&self) -> impl Iterator<Item = (&MessageId, &RecipeChange)> {
-        self.side_effects.iter().rev().filter_map(|(step, effect)| match effect {
-            SideEffect::Recipe(change) => Some((step, change)),
+        self.side_effects.iter().rev().filter_map(|(message, effect)| match effect {
+            SideEffect::Recipe(change) => Some((message, change)),
             SideEffect::Todos(_) | SideEffect::Mode(_) | SideEffect::LeftPlanMode => None,
         })
     }

@@ -113,6 +113,8 @@ pub struct ContextView {
     /// The earlier messages that the summary carries, oldest first, each with how many of its parts.
     pub carried: Vec<(usize, usize)>,
     pub masked_before: usize,
+    /// Where the masked part ended before it last grew.
+    pub masked_earlier: usize,
     /// How many tokens of the newest results stay, where that is more than usual.
     pub window_tokens: Option<u64>,
     /// Messages were removed since results were last masked, so too few may be left.
@@ -122,6 +124,10 @@ pub struct ContextView {
     /// The first message whose token counts measured the view as it is now.
     pub measured_from: usize,
     pub compactions: u32,
+    /// How many messages there were when a summary last failed.
+    pub failed_summary: Option<usize>,
+    /// Changes whenever the model may have lost sight of a directory's instructions.
+    pub instructions_epoch: u64,
 }
 
 impl State {

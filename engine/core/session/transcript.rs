@@ -28,6 +28,11 @@ impl Message {
         }
     }
 
+    pub(super) fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
+        let parts = if let Self::Step(step) = self { &mut step.parts[..] } else { &mut [] };
+        parts.iter_mut().filter_map(|part| if let Part::Call(call) = part { Some(&mut **call) } else { None })
+    }
+
     pub fn as_step(&self) -> Option<&Step> {
         match self {
             Self::Step(step) => Some(step),

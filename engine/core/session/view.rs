@@ -1,6 +1,8 @@
 //! The conversation as the model sees it, and roughly how many tokens that is.
 
-use super::{Call, Content, FailureKind, Message, Part, State, Step};
+use std::sync::LazyLock;
+
+use super::{Call, Content, FailureKind, Message, Part, State, Step, notes};
 use crate::model::{ModelKey, ModelMessage};
 
 pub(super) const BYTES_PER_TOKEN: usize = 4;
@@ -19,8 +21,24 @@ impl State {
 
     /// The entries, each with its index in the messages.
     pub(super) fn placed_entries(&self) -> impl DoubleEndedIterator<Item = (usize, ModelMessage<'_>)> {
+        self.carried_entries().chain(self.entries_from_summary())
+    }
+
+    pub(super) fn carried_entries(&self) -> impl DoubleEndedIterator<Item = (usize, ModelMessage<'_>)> {
+        static LEAD: LazyLock<[Content; 1]> = LazyLock::new(|| [Content::Note { text: notes::LEFT_OUT.to_owned() }]);
+        // Providers want a conversation to start with the user.
+        let first_step = self.view.carried.first().filter(|(at, _)| self.messages[*at].as_step().is_some());
+        let lead = first_step.map(|(at, _)| (*at, ModelMessage::User { content: &*LEAD, images: false }));
         let carried = self.view.carried.iter().filter_map(|&(at, parts)| Some((at, self.carried_entry(at, parts)?)));
-        carried.chain(self.entries_from_summary())
+        lead.into_iter().chain(carried)
+    }
+
+    /// The entries at which the masked part ended before it last grew, and ends now.
+    pub fn masked_ends(&self) -> [Option<usize>; 2] {
+        [self.view.masked_earlier, self.view.masked_before].map(|bound| {
+            let masked = self.placed_entries().take_while(|(at, _)| *at < bound || Some(*at) == self.view.summary);
+            (bound > self.view.from).then(|| masked.count().checked_sub(1)).flatten()
+        })
     }
 
     /// Those that come after what the summary carries.
@@ -48,8 +66,8 @@ impl State {
     pub(super) fn carried_entry(&self, at: usize, parts: usize) -> Option<ModelMessage<'_>> {
         Some(match self.entry(at)? {
             ModelMessage::User { content, images } => ModelMessage::User { content: content.get(..parts)?, images },
-            ModelMessage::Reply { parts, images, .. } => {
-                ModelMessage::Reply { model: &NO_MODEL, parts, masked: false, images }
+            ModelMessage::Reply { parts, masked, images, .. } => {
+                ModelMessage::Reply { model: &NO_MODEL, parts, masked, images }
             }
         })
     }
@@ -103,6 +121,9 @@ pub(super) fn tokens(entry: ModelMessage<'_>) -> u64 {
 }
 
 pub(super) fn result_tokens(call: &Call, images: bool) -> u64 {
+    if let Some(bytes) = call.unloaded_bytes() {
+        return (bytes / BYTES_PER_TOKEN).min(u32::MAX as usize) as u64;
+    }
     call.outcome.as_ref().map_or(0, |outcome| text_tokens(&outcome.output) + content_tokens(&outcome.images, images))
 }
 

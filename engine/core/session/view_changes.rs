@@ -1,8 +1,8 @@
 //! How masking and summaries change what the model sees.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::{CallId, CallMasking, Compaction, Content, Message, MessageId, Part, State, SummaryMessage, notes};
+use super::{CallId, CallMasking, Compaction, Content, Message, MessageId, State, SummaryMessage, notes};
 use crate::model::Usage;
 
 impl State {
@@ -15,18 +15,29 @@ impl State {
     ) {
         let spared = spared.iter().map(|id| (id, CallMasking::Never));
         let exceptions: HashMap<_, _> = spared.chain(superseded.iter().map(|id| (id, CallMasking::Always))).collect();
-        for message in &mut self.messages[self.view.from..] {
-            let Message::Step(step) = message else { continue };
-            for part in &mut step.parts {
-                if let Part::Call(call) = part {
-                    call.masking = exceptions.get(&call.id).copied().unwrap_or_default();
-                }
-            }
+        for call in self.messages[self.view.from..].iter_mut().flat_map(Message::calls_mut) {
+            call.masking = exceptions.get(&call.id).copied().unwrap_or_default();
         }
-        self.view.masked_before = self.position(before).unwrap_or_default();
+        let before = self.position(before).unwrap_or_default();
+        let ends = [self.view.masked_earlier, self.view.masked_before];
+        self.view.masked_earlier = ends.into_iter().filter(|end| *end < before).max().unwrap_or_default();
+        self.view.masked_before = before;
+        self.view.instructions_epoch += u64::from(self.has_masked_instructions());
         self.view.window_tokens = window_tokens;
         self.view.is_shortened = false;
         self.view_changed();
+    }
+
+    /// Whether the newest copy of some directory's instructions is masked.
+    fn has_masked_instructions(&self) -> bool {
+        let mut keys = HashSet::new();
+        let steps = self.messages.iter().enumerate().skip(self.view.from).rev();
+        let mut steps = steps.filter_map(|(at, message)| Some((at, message.as_step()?)));
+        steps.any(|(at, step)| {
+            let mut newest =
+                step.calls().rev().filter(|call| call.instructions_key().is_some_and(|key| keys.insert(key)));
+            newest.any(|call| call.is_masked(at < self.view.masked_before))
+        })
     }
 
     pub(super) fn compact(&mut self, compaction: &Compaction, usage: Usage, cost: f64) {
@@ -59,11 +70,19 @@ impl State {
         }));
         self.view.compactions = compaction.number;
         self.find_summary();
+        // What is shown of a carried step stays as it is now, wherever later masking ends.
+        for &(at, _) in &self.view.carried {
+            for call in self.messages[at].calls_mut() {
+                let is_masked = call.is_masked(at < self.view.masked_before);
+                call.masking = if is_masked { CallMasking::Always } else { CallMasking::Never };
+            }
+        }
     }
 
     /// Starts the view at the latest summary.
     pub(super) fn find_summary(&mut self) {
         self.view.summary = self.messages.iter().rposition(|message| matches!(message, Message::Summary(_)));
+        self.view.instructions_epoch += 1;
         self.view.from = 0;
         self.view.carried = Vec::new();
         if let Some(at) = self.view.summary

@@ -12,7 +12,7 @@ use memchr::{memchr_iter, memmem, memrchr_iter};
 use tidecode_workspace::file::lines;
 
 use super::count_newlines;
-use crate::numbering::leading_digits;
+use crate::numbering::{AFTER_NUMBER, leading_digits};
 
 /// How many lines, and how many words, give anchors. Each anchor costs a pass over the file.
 const ANCHOR_SOURCES_MAX: usize = 6;
@@ -52,12 +52,12 @@ pub fn nearest_text(text: &[u8], wanted: &[u8]) -> Option<String> {
     };
     // The lines below are numbered too, so such a line would look the same as the file's.
     if difference.is_some_and(|index| leading_digits(&String::from_utf8_lossy(wanted[index])).is_some()) {
-        shown.insert_str(0, "Leave out line numbers and the tab after each. ");
+        shown.insert_str(0, "Leave out line numbers and the arrow after each. ");
     }
     let skipped = difference.unwrap_or(0).saturating_sub(LINES_BEFORE_DIFFERENCE);
     let skipped = skipped.min(found.len().saturating_sub(SHOWN_LINES_MAX));
     for (number, line) in (first_number..).zip(found).skip(skipped).take(SHOWN_LINES_MAX) {
-        let _ = writeln!(shown, "{number}\t{}", excerpt(text, line, in_text));
+        let _ = writeln!(shown, "{number}{AFTER_NUMBER}{}", excerpt(text, line, in_text));
     }
     Some(shown)
 }

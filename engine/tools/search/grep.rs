@@ -42,7 +42,7 @@ const BINARY_BYTES_MAX: u64 = 4 << 20;
 pub const GREP: Definition = Definition {
     name: "grep",
     summary: "Search files by regex.",
-    advice: "(?i) ignores case. include is a glob. offset pages.",
+    advice: "(?i) ignores case. include is a glob. offset skips.",
     aliases: &[],
     permission: Permission::Read,
     label: Label::new(ToolKind::Search, "Search for", ["Search", "Searched"], "pattern"),

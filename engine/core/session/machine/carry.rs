@@ -7,9 +7,10 @@ use std::path::Path;
 
 use super::window::{calls, needed_calls};
 use crate::model::ModelMessage;
+use crate::permission::Mode;
 use crate::session::abridged::excerpt;
 use crate::session::view::{BYTES_PER_TOKEN, tokens};
-use crate::session::{Answer, Call, Carried, Content, Message, PromptKind, Refuser, State, UserMessage};
+use crate::session::{Answer, Call, Carried, Content, Message, PromptKind, Refuser, State, UserMessage, notes};
 use crate::tool::{Detail, Status, ToolKind};
 
 const COMMAND_BYTES_MAX: usize = 300;
@@ -37,20 +38,23 @@ impl<'a> Selection<'a> {
             selection.parts.insert(at, user.content.len());
         }
 
-        let earlier = || state.placed_entries().filter(|(at, _)| *at < kept && Some(*at) != request);
-        let mut prompts: Vec<(usize, &[Content])> = earlier()
-            .filter_map(|(at, entry)| match (&state.messages[at], entry) {
-                (Message::User(user), ModelMessage::User { content, .. }) => Some((at, own_content(user, content)?)),
-                _ => None,
-            })
-            .collect();
+        let mut prompts: Vec<(usize, &[Content])> = Vec::new();
+        for (at, message) in state.messages[..kept].iter().enumerate().filter(|(at, _)| Some(*at) != request) {
+            match message {
+                Message::User(user) if !is_instruction(user) => {}
+                Message::User(user) if user.has_own_parts() => prompts.push((at, &user.content[..user.own_parts])),
+                // An earlier summary had no room for it, so only an excerpt is at hand.
+                Message::User(_) => selection.prompts_left_out += 1,
+                Message::Step(_) | Message::Summary(_) => {}
+            }
+        }
         // Shortest first, so that one pasted log does not push out many instructions.
         prompts.sort_by_key(|(at, content)| selection.tokens_of(*at, typed_parts(content)));
         for (at, content) in &prompts {
             selection.prompts_left_out += usize::from(!selection.add(*at, typed_parts(content)));
         }
-        for at in lasting_steps(earlier().rev()) {
-            selection.add_step(at);
+        for at in lasting_steps(state.placed_entries().rev().filter(|(at, _)| *at < kept)) {
+            selection.add(at, 0);
         }
         // These hold what a slash command or a skill expanded to.
         prompts.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
@@ -60,7 +64,7 @@ impl<'a> Selection<'a> {
             }
         }
         for (at, _) in needed_calls(state, kept, edited_from) {
-            selection.add_step(at);
+            selection.add(at, 0);
         }
         selection
     }
@@ -75,13 +79,6 @@ impl<'a> Selection<'a> {
         self.tokens_left = left;
         self.parts.insert(at, parts);
         true
-    }
-
-    /// Providers want a conversation to start with the user.
-    fn add_step(&mut self, at: usize) {
-        if self.parts.range(..at).next().is_some() {
-            self.add(at, 0);
-        }
     }
 
     pub fn has(&self, at: usize) -> bool {
@@ -107,15 +104,17 @@ impl<'a> Selection<'a> {
         );
         let jobs = jobs.iter().map(|(id, command)| format!("job {id}: {}", excerpt(command, COMMAND_BYTES_MAX)));
         add_list(&mut facts, "Background jobs that are running", jobs);
+        if state.planning && state.summary.settings.mode == Some(Mode::Plan) {
+            facts.extend(["\n\n", notes::PLAN_ON]);
+        }
         let messages = self.parts.iter().map(|(at, parts)| (state.messages[*at].id().clone(), *parts)).collect();
         Carried { messages, facts }
     }
 }
 
-/// What is `shown` of that which the user sent. A command line would read as an order to run it again.
-fn own_content<'a>(user: &UserMessage, shown: &'a [Content]) -> Option<&'a [Content]> {
-    let own = &shown[..user.own_parts.min(shown.len())];
-    (user.kind != PromptKind::Shell && !own.is_empty()).then_some(own)
+/// A command line is none: it would read as an order to run it again.
+fn is_instruction(user: &UserMessage) -> bool {
+    !user.hidden && user.kind != PromptKind::Shell && (1..=user.content.len()).contains(&user.own_parts)
 }
 
 /// How many parts it takes to have all that the user typed.
@@ -123,7 +122,7 @@ fn typed_parts(content: &[Content]) -> usize {
     content.iter().rposition(|part| matches!(part, Content::Text { .. })).map_or(content.len(), |last| last + 1)
 }
 
-/// The steps in which the user answered or refused something, and the latest to load each skill or settle a plan.
+/// The steps in which the user answered or refused something, and the latest to load each skill or have a plan accepted.
 fn lasting_steps<'a>(newest_first: impl Iterator<Item = (usize, ModelMessage<'a>)>) -> Vec<usize> {
     let mut latest = HashSet::new();
     let mut lasts = |call: &'a Call| {
@@ -131,11 +130,12 @@ fn lasting_steps<'a>(newest_first: impl Iterator<Item = (usize, ModelMessage<'a>
         let is_done = outcome.status == Status::Completed;
         match call.kind() {
             _ if outcome.detail == Some(Detail::Rejected) => {
-                matches!(call.answer, Some(Answer::Reject { by: Refuser::User | Refuser::Driver, .. }))
+                !matches!(call.answer, Some(Answer::Reject { by: Refuser::Nobody, .. }))
             }
             ToolKind::Question => is_done,
             ToolKind::Skill => is_done && latest.insert((&call.tool, Some(&outcome.title))),
-            ToolKind::SwitchMode => is_done && latest.insert((&call.tool, None)),
+            // A call that only enters plan mode has no plan, and what it says may no longer hold.
+            ToolKind::SwitchMode => is_done && call.arguments != "{}" && latest.insert((&call.tool, None)),
             _ => false,
         }
     };

@@ -75,7 +75,7 @@ impl Tick<'_> {
 
     /// The tokens that a summary would replace, if the messages from `kept` on stay.
     pub(super) fn freed_by_summary(&self, kept: usize) -> u64 {
-        let carried_so_far = self.state.entries().take(self.state.view.carried.len());
+        let carried_so_far = self.state.carried_entries().map(|(_, entry)| entry);
         let before: u64 = carried_so_far.chain(head(self.state, kept)).map(tokens).sum();
         before.saturating_sub(self.selection(kept).tokens())
     }
@@ -83,7 +83,7 @@ impl Tick<'_> {
     pub(super) fn start_summary(&mut self, trigger: Trigger, kept: usize) {
         let context = self.model().map_or(0, |model| model.context);
         let other_context = self.work.turn_config.as_ref().and_then(|turn_config| turn_config.summariser_context);
-        let fits = self.state.context_tokens(self.preamble_tokens()) + SUMMARY_ROOM_TOKENS <= context;
+        let fits = self.state.context_tokens(self.preamble_tokens()) <= context.saturating_sub(SUMMARY_ROOM_TOKENS);
         self.work.tried.compaction = true;
         self.emit(Event::CompactionStarted { auto: trigger != Trigger::Asked });
         self.request_summary(PendingSummary {
@@ -179,7 +179,6 @@ impl Tick<'_> {
             return self.stop(failure);
         }
         self.close_compaction();
-        self.work.has_failed_to_save = true;
         self.work.tried.compaction = false;
         self.emit(Event::Warning { message: format!("the turn goes on without a summary: {failure}") });
     }
@@ -222,7 +221,7 @@ impl Tick<'_> {
             pending.source_bytes /= 2;
             return self.request_summary(pending);
         }
-        if self.fall_back(&failure) {
+        if pending.trigger != Trigger::Cost && self.fall_back(&failure) {
             return self.close_compaction();
         }
         failure.message = format!("compaction failed, and the history is unchanged: {failure}");
@@ -260,7 +259,7 @@ fn render(state: &State, kept: usize) -> String {
     let mut add = |label: &str, body: &str| {
         let _ = writeln!(text, "[{label}]\n{body}\n");
     };
-    for entry in state.entries().take(state.view.carried.len()).chain(head(state, kept)) {
+    for entry in state.carried_entries().map(|(_, entry)| entry).chain(head(state, kept)) {
         match entry {
             ModelMessage::User { content, .. } => {
                 for part in content {

@@ -25,6 +25,8 @@ const SUMMED_STEPS_MIN: usize = 100;
 const SUMMED_WINDOWS_MIN: u64 = 2;
 /// A change waits until keeping things has cost this many times its price, since the session may end at any step.
 const PAYBACK: f64 = 1.5;
+/// After a summary has failed, none is tried for money until this many more messages have come.
+const MESSAGES_AFTER_FAILURE: usize = 100;
 const WIDENING: u64 = 3;
 /// A file counts as being edited until this many windows' worth of results have followed its last edit.
 const EDITED_WINDOWS: u64 = 3;
@@ -117,7 +119,8 @@ impl Tick<'_> {
         let left = size.saturating_sub(if is_masking_due { masking.freed } else { 0 });
         // Masking would lose the cache anyway.
         let rewritten = if is_masking_due || is_cold { 0 } else { self.tokens_from(start) };
-        if !self.work.has_failed_to_save {
+        let since_failure = self.state.view.failed_summary.map(|at| self.state.messages.len().abs_diff(at));
+        if since_failure.is_none_or(|messages| messages >= MESSAGES_AFTER_FAILURE) {
             let kept = self.summary_start();
             if left >= near_edge && self.freed_by_summary(kept) >= window {
                 return self.start_summary(Trigger::Cost, kept);
@@ -168,9 +171,10 @@ impl Tick<'_> {
             return;
         }
         let window = self.window_tokens();
-        let masking = self.masking(self.window_start(window));
+        let masking = self.masking(self.window_start(window).max(self.state.view.masked_before));
         // Masking costs the provider's prompt cache, so it waits until it frees a good deal.
-        if rules.mask && masking.freed >= threshold / 10 {
+        let has_window = masking.start < self.state.messages.len();
+        if rules.mask && has_window && masking.freed >= threshold / 10 {
             size = size.saturating_sub(masking.freed);
             self.mask(masking.start, masking.spared, window);
         }
@@ -288,7 +292,10 @@ impl Tick<'_> {
 
     /// Where the edits begin whose files count as being edited.
     pub(super) fn edits_start(&self) -> usize {
-        Results::of(self.state, 0).window_start(EDITED_WINDOWS * WINDOW_TOKENS).unwrap_or(self.state.view.from)
+        let tokens = EDITED_WINDOWS * WINDOW_TOKENS;
+        let results = Results::of(self.state, 0);
+        // Until then, the edits that the summary carries count too.
+        results.window_start(tokens).filter(|_| results.fills_window(tokens)).unwrap_or_default()
     }
 
     /// Where the messages begin that stay beside a summary that is needed for room.

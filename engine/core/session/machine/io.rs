@@ -84,9 +84,10 @@ pub enum StreamUpdate {
 #[derive(Debug)]
 pub enum CacheRefresh {
     Counted(Charge),
-    /// The model began to answer, but no final count came.
-    Uncounted,
-    Failed,
+    /// The connection was closed as the model began to answer.
+    HungUp(Box<PartialReply>),
+    /// With what the provider had answered by then.
+    Failed(Option<Box<PartialReply>>),
 }
 
 #[derive(Debug, Default)]

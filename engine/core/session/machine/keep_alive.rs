@@ -76,14 +76,17 @@ impl Tick<'_> {
     pub(super) fn cache_refreshed(&mut self, ticket: Ticket, refresh: CacheRefresh) {
         let Some(keep_alive) = self.work.keep_alive.as_mut().filter(|it| it.ticket == ticket) else { return };
         let Some(sent) = keep_alive.sent.take() else { return };
+        let has_failed = matches!(refresh, CacheRefresh::Failed(_));
         let charge = match refresh {
             CacheRefresh::Counted(charge) => charge,
-            CacheRefresh::Uncounted => keep_alive.estimate.clone(),
-            CacheRefresh::Failed => return,
+            CacheRefresh::HungUp(partial) | CacheRefresh::Failed(Some(partial)) => {
+                partial.charge(Some(keep_alive.estimate.usage))
+            }
+            CacheRefresh::Failed(None) => return,
         };
         keep_alive.used = sent;
         // A refresh that missed has paid for the whole prompt, and so might the next.
-        let has_hit = charge.usage.cache_read_input_tokens >= charge.usage.prompt_tokens() / 2;
+        let has_hit = !has_failed && charge.usage.cache_read_input_tokens >= charge.usage.prompt_tokens() / 2;
         self.add_refresh_cost(charge);
         if has_hit && ticket == self.tickets.request {
             self.schedule_refresh();

@@ -71,8 +71,6 @@ struct InFlight {
     /// Why the last one was, until its fallback has been announced.
     fallback_cause: Option<Failure>,
     tried: Remedies,
-    /// A summary that was only to save money has failed, so this turn tries no other.
-    has_failed_to_save: bool,
     /// Masked results have come back since the last request.
     has_restored: bool,
     keep_alive: Option<keep_alive::KeepAlive>,

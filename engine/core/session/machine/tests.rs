@@ -121,14 +121,17 @@ fn refresh_times(late: Millis, refresh: impl Fn() -> CacheRefresh) -> Vec<Millis
 
 #[test]
 fn a_cache_is_refreshed_until_that_has_cost_as_much_as_losing_it() {
-    assert_eq!(refresh_times(0, || CacheRefresh::Uncounted), Vec::from_iter((1..=11).map(|count| count * 270_000)));
+    assert_eq!(
+        refresh_times(0, || CacheRefresh::HungUp(Box::default())),
+        Vec::from_iter((1..=11).map(|count| count * 270_000))
+    );
 }
 
 #[test]
 fn refreshing_stops_after_a_failure_a_miss_or_the_caches_end() {
     let usage = Usage { cache_creation_input_tokens: 50_000, ..Usage::default() };
     let missed = crate::billing::Charge { usage, cost: 0.3, billing: Default::default() };
-    assert_eq!(refresh_times(0, || CacheRefresh::Failed), [270_000]);
+    assert_eq!(refresh_times(0, || CacheRefresh::Failed(Some(Box::default()))), [270_000]);
     assert_eq!(refresh_times(0, || CacheRefresh::Counted(missed.clone())), [270_000]);
-    assert!(refresh_times(MINUTE, || CacheRefresh::Uncounted).is_empty());
+    assert!(refresh_times(MINUTE, || CacheRefresh::HungUp(Box::default())).is_empty());
 }

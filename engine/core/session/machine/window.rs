@@ -71,7 +71,8 @@ pub(super) fn calls(parts: &[Part]) -> impl DoubleEndedIterator<Item = &Call> {
 /// The calls before `start` that the work still needs, newest first, each with its step's place. They hold the text of
 /// the files that the steps from `edited_from` on have edited, and directories' instructions.
 pub(super) fn needed_calls(state: &State, start: usize, edited_from: usize) -> Vec<(usize, &Call)> {
-    let recent = state.messages[edited_from..].iter().filter_map(|message| message.as_step());
+    let recent =
+        state.placed_entries().filter(|(at, _)| *at >= edited_from).filter_map(|(at, _)| state.messages[at].as_step());
     let mut incomplete: HashSet<&Path> = recent.flat_map(|step| step.calls()).flat_map(edited_files).collect();
     let mut instructions = HashSet::new();
     let mut needed = Vec::new();
@@ -79,8 +80,7 @@ pub(super) fn needed_calls(state: &State, start: usize, edited_from: usize) -> V
         let ModelMessage::Reply { parts, masked, .. } = entry else { continue };
         for call in calls(parts).rev().filter(|call| !call.is_masked(masked)) {
             let Some(outcome) = &call.outcome else { continue };
-            let key = outcome.seen.last().filter(|_| outcome.has_instructions);
-            let has_instructions = key.is_some_and(|(key, _)| instructions.insert(key));
+            let has_instructions = call.instructions_key().is_some_and(|key| instructions.insert(key));
             let has_text = outcome.seen.iter().any(|(path, _)| incomplete.contains(path.as_path()));
             if let Some(path) = whole_file(call, outcome) {
                 incomplete.remove(path);

@@ -112,7 +112,7 @@ impl<C> Sink for Recorder<'_, C> {
         self.fanout.push(state, &record, outbox.gate);
         if let Some(abridged) = record.event.abridge(&mut outbox.blobs) {
             if let Some(blob) = abridged.blob() {
-                state.mark_in_blob(&record.event, blob.clone(), true);
+                state.mark_in_blob(&record.event, (blob.clone(), record.event.bytes()), true);
             }
             record.event = abridged;
         }
