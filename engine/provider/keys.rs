@@ -32,6 +32,9 @@ pub enum KeyError {
     /// What was given is no key.
     #[error("{0}")]
     Invalid(String),
+    /// It was read, but cannot be used until it is replaced.
+    #[error("{0}")]
+    Damaged(String),
     #[error("{0}")]
     Storage(String),
 }
@@ -228,7 +231,7 @@ impl From<KeyError> for tidecode_core::Error {
     fn from(error: KeyError) -> Self {
         match error {
             KeyError::Invalid(message) => Self::Invalid(message),
-            KeyError::Storage(message) => Self::Unavailable(message),
+            KeyError::Damaged(message) | KeyError::Storage(message) => Self::Unavailable(message),
         }
     }
 }

@@ -40,7 +40,7 @@ impl TokenStore {
             let parse = |json: SecretString| {
                 // The parser's own message could quote a token.
                 serde_json::from_str(json.expose_secret())
-                    .map_err(|_| KeyError::Storage(format!("the stored sign-in {name} is damaged: sign in again")))
+                    .map_err(|_| KeyError::Damaged(format!("the stored sign-in {name} is damaged")))
             };
             keys.get(name)?.map(parse).transpose()
         })

@@ -58,7 +58,10 @@ pub enum TokenError {
 
 impl From<KeyError> for TokenError {
     fn from(error: KeyError) -> Self {
-        Self::Storage(error.to_string())
+        match error {
+            KeyError::Damaged(message) => Self::Refused(message),
+            KeyError::Invalid(message) | KeyError::Storage(message) => Self::Storage(message),
+        }
     }
 }
 

@@ -191,6 +191,17 @@ fn a_failed_sign_in_leaves_the_old_one_working() {
 }
 
 #[test]
+fn login_replaces_a_damaged_sign_in() {
+    let sandbox = signed_in(|_| Reply::text("ok"));
+    let damaged = json!({"sign-in/openai": {"key": "{ cut short"}});
+    fs::write(sandbox.data.join("credentials.json"), damaged.to_string()).unwrap();
+    let advice = "is damaged. Sign in again: run `tidecode provider login openai`";
+    assert_contains(sandbox.run(&["run", "Hi"]).failure(), advice);
+    Login::start(&sandbox, "openai").granting(&sandbox, 2).by_browser().success();
+    assert_eq!(bearer_of_a_run(&sandbox), "access-2");
+}
+
+#[test]
 fn a_hundred_sessions_in_two_processes_refresh_an_expired_token_once() {
     let sandbox = signed_in(|_| Reply::text("ok"));
     let servers = [sandbox.serve(), Server::start(&mut sandbox.command(&["web", "--no-open"]))];

@@ -11,6 +11,7 @@ mod mcp_offers;
 mod mcp_on_demand;
 mod mcp_server;
 mod mcp_setup;
+mod mcp_sign_in;
 mod mcp_slips;
 mod overwriting;
 mod patches;

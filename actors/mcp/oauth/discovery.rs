@@ -1,14 +1,16 @@
 //! Finding a server's authorization server (RFC 9728) and its endpoints (RFC 8414, OpenID Connect Discovery).
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use reqwest::Url;
 use reqwest::header::ACCEPT;
 use reqwest::redirect::Policy;
+use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tidecode_provider::{client_for, is_loopback, read_some, root_cause};
 
+use super::challenge::BearerChallenge;
 use crate::mcp::http::within_origin;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
@@ -44,6 +46,23 @@ pub fn checked_url(address: &str, server: &Url) -> Result<Url, String> {
         "http" if is_loopback(&url) => Ok(url),
         _ => Err(format!("a sign-in needs https, and {origin} does not have it")),
     }
+}
+
+/// How the server refuses a ping that has no token, if it does.
+pub async fn ask_challenge(
+    server: &Url,
+    headers: &BTreeMap<String, String>,
+) -> Result<Option<BearerChallenge>, String> {
+    let client = client_for(Some(server), |builder| builder.redirect(Policy::custom(within_origin)));
+    let mut request = client.post(server.clone()).header(ACCEPT, "application/json, text/event-stream");
+    for (name, value) in headers {
+        request = request.header(name.as_str(), value.as_str());
+    }
+    let ping = serde_json::json!({"jsonrpc": "2.0", "id": 0, "method": "ping"});
+    let sent = request.json(&ping).timeout(REQUEST_TIMEOUT).send().await;
+    let host = server.host_str().unwrap_or_default();
+    let response = sent.map_err(|error| format!("cannot reach {host}: {}", root_cause(error)))?;
+    Ok((response.status() == StatusCode::UNAUTHORIZED).then(|| BearerChallenge::of(response.headers())))
 }
 
 /// The first of the documents that is there.

@@ -2,6 +2,7 @@
 //!
 //! What the second step needs waits in the key store, since another node may get that request.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use tidecode_provider::{KeyError, TokenSet};
 
 use super::challenge::BearerChallenge;
 use super::client::{ClientIdentity, OAuthClient};
-use super::discovery::{IssuerMetadata, ResourceMetadata, checked_url};
+use super::discovery::{IssuerMetadata, ResourceMetadata, ask_challenge, checked_url};
 use crate::mcp::launch::{McpLaunch, Transport, is_token_of};
 use crate::mcp::pool::McpLink;
 use crate::mcp::{Health, McpServer};
@@ -43,6 +44,7 @@ pub struct McpAuthorization {
 /// A server that can be signed in to.
 struct LoginTarget {
     url: Url,
+    headers: BTreeMap<String, String>,
     token_name: String,
     config: McpOAuthConfig,
 }
@@ -55,7 +57,9 @@ impl LoginTarget {
             _ => McpOAuthConfig::default(),
         };
         let problem = match (launch.token_name(), launch.transport) {
-            (Some(token_name), Transport::Http { url, .. }) => return Ok(Self { url, token_name, config }),
+            (Some(token_name), Transport::Http { url, headers, .. }) => {
+                return Ok(Self { url, headers, token_name, config });
+            }
             (_, Transport::Stdio { .. }) => "is a program, which takes its keys from `env_from`",
             (None, _) => "has a token of its own in config, or `\"oauth\": false`",
         };
@@ -179,9 +183,14 @@ impl Engine {
         let target = self.login_target(directory, name).await?;
         let project = self.project(directory, false).await?;
         let status = self.mcp.status(&project, &self.mcp_server(&project, name).await?, McpLink::started).await;
-        // One that cannot be read is about to be replaced.
-        let earlier = self.mcp.tokens.get(&target.token_name).await.ok().flatten().as_ref().and_then(OAuthClient::of);
+        let stored = self.mcp.tokens.get(&target.token_name).await;
+        let is_absent = matches!(stored, Ok(None));
+        let earlier = stored.ok().flatten().as_ref().and_then(OAuthClient::of);
         let challenge = match (status.refusal, &earlier) {
+            // One that cannot be read is about to be replaced. Until then it keeps the connection from asking.
+            (_, None) if !is_absent => {
+                ask_challenge(&target.url, &target.headers).await.map_err(|cause| failed(name, cause))?
+            }
             (Some(refusal), _) => Some(refusal.challenge),
             (None, Some(earlier)) => Some(earlier.challenge()),
             (None, None) if status.health == Health::Degraded => {
