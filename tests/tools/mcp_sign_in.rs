@@ -58,3 +58,12 @@ fn login_replaces_a_damaged_token() {
     assert_contains(&diagnostic(&sandbox), "is damaged");
     follow_advice(&sandbox);
 }
+
+#[test]
+fn the_advised_command_works_for_any_name_and_says_where_to_run_it() {
+    for name in ["-issues", "my docs;x", "-it's"] {
+        let sandbox = guarded(name);
+        assert_contains(&diagnostic(&sandbox), "on the machine that runs tidecode");
+        follow_advice(&sandbox);
+    }
+}

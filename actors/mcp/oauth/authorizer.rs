@@ -99,13 +99,17 @@ impl Authorizer {
         let is_plain = |scope: &&str| scope.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:/@".contains(c));
         let scopes = scope.into_iter().flat_map(str::split_whitespace).filter(is_plain);
         let flags: String = scopes.map(|scope| format!(" --scope={scope}")).collect();
-        let first = if self.is_unsaved { "save it under this name with `tidecode mcp-server add`, and " } else { "" };
+        // `add` takes fewer names than an editor may give.
+        let first = if self.is_unsaved { "save it under this name in tidecode's config, and " } else { "" };
         let name = shlex::try_quote(&self.server).unwrap_or_default();
-        let steps = format!("{first}run `tidecode mcp-server login {name}{flags}`");
+        let arguments =
+            if self.server.starts_with('-') { format!("{flags} -- {name}") } else { format!(" {name}{flags}") };
         if self.needs_admin {
-            format!("{problem}; an admin must {steps} against this tidecode server, with --server")
+            let command = format!("`tidecode mcp-server login --server URL{arguments}`");
+            format!("{problem}; an admin must {first}run {command}, with the URL of this tidecode server")
         } else {
-            format!("{problem}; in a terminal, {steps}")
+            let command = format!("`tidecode mcp-server login{arguments}`");
+            format!("{problem}; on the machine that runs tidecode, {first}run {command} in a terminal")
         }
     }
 }
