@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
-use tidecode_config::{Config, ProviderConfig, ProviderOptions};
+use tidecode_config::{Config, ProviderConfig, ProviderOptions, SelfHost};
 use tidecode_core::model::ModelKey;
 use tidecode_core::session::{Failure, FailureKind};
 use tidecode_sys::env;
@@ -285,21 +285,32 @@ impl<'a> Provider<'a> {
         })
     }
 
+    /// Every interface shows the same words, perhaps on another machine, so they say where to act and who can.
     fn key_advice(&self, origin: Option<&KeyOrigin>) -> String {
-        let command = format!("`tidecode provider set-key {}`", self.id);
-        match (origin, self.variables().next()) {
+        let id = self.id;
+        let command = format!("`tidecode provider set-key {id}`");
+        let fix = match (origin, self.variables().next()) {
             (Some(KeyOrigin::Config), _) => format!(
-                "The key is provider.{}.options.apiKey in the config: correct it, or remove it and run {command}",
-                self.id
+                "The key is provider.{id}.options.apiKey in the config: correct it, or remove it and run {command}"
             ),
             (Some(KeyOrigin::Stored), _) => format!("Replace the stored key with {command}"),
             (Some(KeyOrigin::Variable(name)), _) => format!("The key came from {name}: correct it, or run {command}"),
-            (None, Some(name)) if [chatgpt::PROVIDER, openrouter::PROVIDER].contains(&self.id) => {
-                format!("Set {name}, or run {command}, or sign in with `tidecode provider login {}`", self.id)
-            }
             (_, Some(name)) => format!("Set {name}, or run {command}"),
             (_, None) => format!("Store a key with {command}"),
+        };
+        // A shared server takes no sign-in.
+        if matches!(SelfHost::is_selected(), Ok(true)) {
+            return format!("{fix}. This server is shared: ask whoever runs it. An admin can run that with --server");
         }
+        let offers_sign_in = match origin {
+            None => [chatgpt::PROVIDER, openrouter::PROVIDER].contains(&id),
+            // OpenRouter's sign-in ends in a stored key.
+            Some(KeyOrigin::Stored) => id == openrouter::PROVIDER,
+            Some(_) => false,
+        };
+        let sign_in =
+            if offers_sign_in { format!(", or sign in with `tidecode provider login {id}`,") } else { String::new() };
+        format!("{fix}{sign_in} in a terminal on the machine that runs tidecode")
     }
 
     /// The model that a bare provider name means, if that can be told without asking the provider.

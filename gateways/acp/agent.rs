@@ -34,8 +34,10 @@ use crate::{Link, mcp};
 
 const PAGE_SESSIONS: usize = 100;
 const AUTH_METHOD: &str = "provider-key";
-const NO_MODEL: &str = "tidecode needs a model. In a terminal, run `tidecode provider set-key PROVIDER`; or start \
-    Ollama, llama.cpp, LM Studio or vLLM. Then try again.";
+/// An editor may show this in place of the error when a key or a sign-in is refused.
+const NO_MODEL: &str = "tidecode needs a model. In a terminal on the machine that runs it, run \
+    `tidecode provider set-key PROVIDER`, or sign in with `tidecode provider login PROVIDER` or your cloud's own tool; \
+    or start Ollama, llama.cpp, LM Studio or vLLM. Then try again.";
 
 pub struct AcpAgent {
     engine: Shared<LocalBoxFuture<'static, Result<Engine, String>>>,

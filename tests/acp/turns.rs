@@ -160,7 +160,9 @@ fn a_failure_is_an_error_and_a_limit_is_a_reason() {
     assert_eq!(editor.text("agent_message_chunk"), "Looking.");
     assert_eq!(editor.updates("tool_call_update").last().unwrap()["status"], "completed");
 
-    assert_eq!(editor.error("session/prompt", prompt(&session, "Go"))["code"], -32000);
+    let refused = editor.error("session/prompt", prompt(&session, "Go"));
+    assert_eq!(refused["code"], -32000);
+    assert_contains(refused["message"].as_str().unwrap(), "in a terminal on the machine that runs tidecode");
     assert_eq!(editor.call("session/prompt", prompt(&session, "Go"))["stopReason"], "max_tokens");
     sandbox.configure(json!({ "agent": { "build": { "steps": 1 } } }));
     assert_eq!(editor.call("session/prompt", prompt(&session, "Go"))["stopReason"], "max_turn_requests");

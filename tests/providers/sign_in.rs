@@ -318,6 +318,15 @@ fn a_sign_in_is_refused_for_a_server_that_others_may_use() {
 }
 
 #[test]
+fn a_refused_key_from_openrouter_s_sign_in_leads_back_to_the_sign_in() {
+    let sandbox = machine("openrouter", |_| Reply::error(401, "revoked"));
+    sandbox.model.route("/api/v1/auth/keys", Reply::json(json!({"key": "sk-or-first"})));
+    Login::start(&sandbox, "openrouter").by_pasting("by-hand").success();
+    let advice = "`tidecode provider login openrouter`, in a terminal on the machine that runs tidecode";
+    assert_contains(sandbox.run(&["run", "Hi"]).failure(), advice);
+}
+
+#[test]
 fn openrouter_issues_a_key_for_the_browser_s_code_or_a_pasted_one() {
     let mut sandbox = machine("openrouter", |_| Reply::text("ok"));
     let browser = sandbox.write("browser", "#!/bin/sh\necho \"$1 ${OTHER_API_KEY:-withheld}\" > opened\n");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::shared;
-use crate::support::{Method, Sandbox, Server, assert_contains};
+use crate::support::{Method, Reply, Sandbox, Server, assert_contains};
 
 const SECRET: &str = "0123456789abcdef0123456789abcdef";
 
@@ -61,4 +61,13 @@ fn without_the_secret_no_key_is_stored_and_the_environments_serves() {
     assert_eq!(refused.status, 400);
     assert_contains(&refused.text, "TIDECODE_SECRET_KEY is not set");
     assert_eq!(key_sent(&sandbox, &server), "Bearer from-the-environment");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_refused_key_says_who_can_replace_it() {
+    let sandbox = shared();
+    sandbox.model.route("/v1/chat/completions", Reply::error(401, "expired"));
+    let server = sandbox.serve();
+    assert_contains(&key_sent(&sandbox, &server), "ask whoever runs it. An admin can run that with --server");
 }

@@ -44,6 +44,12 @@ fn a_provider_that_refused_asks_for_a_key_and_one_that_failed_can_still_be_chose
 }
 
 #[test]
+fn a_refused_turn_names_the_command_that_takes_a_key() {
+    let sandbox = Sandbox::replies([Reply::error(401, "expired")]);
+    open(&sandbox).enter("go").sees("expired").sees("Here,").sees("/connect");
+}
+
+#[test]
 fn a_running_server_is_found_and_named() {
     let mut sandbox = unconfigured();
     sandbox.model.route("/v1/models", Reply::json(json!({ "data": [{ "id": "scripted" }] })));

@@ -83,16 +83,16 @@ impl Cloud {
     fn advice(self) -> &'static str {
         match self {
             Self::Bedrock => {
-                "In a terminal, run `aws sso login` or `aws configure`, or name a profile in AWS_PROFILE; \
-                 the account needs access to the model in that region"
+                "On tidecode's machine, run `aws sso login` or `aws configure`, with --profile if the config names \
+                 one, or name a profile in AWS_PROFILE; the account needs access to the model in that region"
             }
             Self::Vertex => {
-                "In a terminal, run `gcloud auth application-default login`, or name a file in \
+                "On tidecode's machine, run `gcloud auth application-default login`, or name a file in \
                  GOOGLE_APPLICATION_CREDENTIALS; the account needs the role Vertex AI User"
             }
             Self::Azure => {
-                "In a terminal, run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET; \
-                 the account needs the role Cognitive Services OpenAI User"
+                "On tidecode's machine, run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and \
+                 AZURE_CLIENT_SECRET; the account needs the role Cognitive Services OpenAI User"
             }
         }
     }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use tidecode_core::session::{
-    Content, Event, Message, Millis, PromptKind, Record, SessionId, Settings, State, Summary, UserMessage,
+    Content, Event, Failure, FailureKind, Message, Millis, PromptKind, Record, SessionId, Settings, State, Summary,
+    UserMessage,
 };
 
 use super::picker::List;
@@ -156,7 +157,7 @@ impl App {
             && is_news
             && last.is_none_or(|message| message.as_step().is_none())
         {
-            self.warn(&failure.message);
+            self.warn(failure_text(failure));
         }
     }
 
@@ -265,4 +266,12 @@ pub fn is_shown(user: &UserMessage) -> bool {
 
 pub fn title(settings: &Settings) -> &str {
     settings.title.as_deref().unwrap_or("New session")
+}
+
+/// The engine's message, and the way out that only this interface has.
+pub fn failure_text(failure: &Failure) -> String {
+    match failure.kind {
+        FailureKind::Auth => format!("{}. Here, /connect takes a key or another model", failure.message),
+        _ => failure.message.clone(),
+    }
 }

@@ -6,7 +6,7 @@ use tidecode_core::session::{Content, FailureKind, Message, Part, PromptKind, Pr
 use super::calls;
 use crate::app::App;
 use crate::app::draft::image_label;
-use crate::app::session::{OpenSession, is_shown};
+use crate::app::session::{OpenSession, failure_text, is_shown};
 use crate::text::{ACCENT, BAD, BOLD, FAINT, Line, Style, WARN, count, duration, hang, markdown, marked, paragraphs};
 
 /// A longer prompt shows only its start.
@@ -87,7 +87,7 @@ fn ending(open: &OpenSession, at: usize, step: &Step, columns: usize) -> Vec<Lin
     let of_turn = open.state.last_failure.as_ref().filter(|(turn, _)| is_last && *turn == step.turn_id);
     match step.failure.as_ref().or(of_turn.map(|(_, failure)| failure)) {
         Some(failure) if failure.kind == FailureKind::Cancelled => vec![Line::of("■ Stopped", WARN)],
-        Some(failure) => marked(Line::of("✗ ", BAD.bold()), &failure.message, BAD, columns),
+        Some(failure) => marked(Line::of("✗ ", BAD.bold()), &failure_text(failure), BAD, columns),
         None if step.finish == Some(Finish::Refusal) => {
             vec![Line::of("✗ The model refused to go on", BAD)]
         }
