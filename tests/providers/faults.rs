@@ -119,8 +119,8 @@ fn an_image_is_blamed_only_if_one_was_sent() {
 #[test]
 fn a_failure_holds_no_key_and_no_control_character() {
     let fault = answer(401, &[], &json!({"error": {"message": format!("Bad key\u{1b}[2J\n{KEY}.")}}));
-    let expected = "acme answered 401: Bad key [2J [hidden]. Replace the stored key with `tidecode provider set-key acme` \
-         in a terminal on the machine that runs tidecode";
+    let expected = "acme answered 401: Bad key [2J [hidden]. Replace the stored key with \
+        `tidecode provider set-key acme` in a terminal on the machine that runs tidecode";
     assert_eq!(failure(&fault, false).message, expected);
     assert!(!format!("{:?}", model(Protocol::Chat, "m")).contains(KEY));
 }
