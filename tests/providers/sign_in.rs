@@ -191,6 +191,17 @@ fn a_failed_sign_in_leaves_the_old_one_working() {
 }
 
 #[test]
+fn login_replaces_a_damaged_sign_in() {
+    let sandbox = signed_in(|_| Reply::text("ok"));
+    let damaged = json!({"sign-in/openai": {"key": "{ cut short"}});
+    fs::write(sandbox.data.join("credentials.json"), damaged.to_string()).unwrap();
+    let advice = "is damaged. Sign in again: run `tidecode provider login openai`";
+    assert_contains(sandbox.run(&["run", "Hi"]).failure(), advice);
+    Login::start(&sandbox, "openai").granting(&sandbox, 2).by_browser().success();
+    assert_eq!(bearer_of_a_run(&sandbox), "access-2");
+}
+
+#[test]
 fn a_hundred_sessions_in_two_processes_refresh_an_expired_token_once() {
     let sandbox = signed_in(|_| Reply::text("ok"));
     let servers = [sandbox.serve(), Server::start(&mut sandbox.command(&["web", "--no-open"]))];
@@ -304,6 +315,15 @@ fn a_sign_in_is_refused_for_a_server_that_others_may_use() {
     assert_contains(elsewhere.failure(), "a sign-in is for your own machine");
     sandbox.set_env("TIDECODE_PROFILE", "self_host");
     assert_contains(sandbox.run(&["provider", "login", "openai"]).failure(), "tidecode provider set-key");
+}
+
+#[test]
+fn a_refused_key_from_openrouter_s_sign_in_leads_back_to_the_sign_in() {
+    let sandbox = machine("openrouter", |_| Reply::error(401, "revoked"));
+    sandbox.model.route("/api/v1/auth/keys", Reply::json(json!({"key": "sk-or-first"})));
+    Login::start(&sandbox, "openrouter").by_pasting("by-hand").success();
+    let advice = "`tidecode provider login openrouter`, in a terminal on the machine that runs tidecode";
+    assert_contains(sandbox.run(&["run", "Hi"]).failure(), advice);
 }
 
 #[test]
