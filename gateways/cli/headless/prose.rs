@@ -29,6 +29,8 @@ impl ReplyPrinter {
                 }
             }
             Event::ReasoningDelta { .. } | Event::ReasoningSigned { .. } => {}
+            // These print nothing, and may come in the middle of a reply.
+            Event::UsageAdded { .. } | Event::TitleWritten { .. } => {}
             Event::ToolCallStarted { .. } | Event::ToolCallArgsDelta { .. } => {
                 if self.line_is_open {
                     self.unfinished.push('\n');

@@ -27,7 +27,7 @@ const SUMMED_WINDOWS_MIN: u64 = 2;
 const PAYBACK: f64 = 1.5;
 /// After a summary has failed, none is tried for money until this many more messages have come.
 const MESSAGES_AFTER_FAILURE: usize = 100;
-const WIDENING: u64 = 3;
+const WIDENING: u64 = 4;
 /// A file counts as being edited until this many windows' worth of results have followed its last edit.
 const EDITED_WINDOWS: u64 = 3;
 
@@ -82,7 +82,7 @@ impl Tick<'_> {
             let steps = self.state.messages[view.from..].iter().filter_map(Message::as_step);
             steps.flat_map(Step::calls).any(|call| call.is_masked(false))
         };
-        if window < self.window_cap() && keeps_refetching(self.state, window * (WIDENING + 1)) {
+        if window < self.window_cap() && keeps_refetching(self.state, window * WIDENING) {
             window = (window * WIDENING).min(self.window_cap());
         } else if !(view.is_shortened && (has_superseded() || (view.masked_before > view.from && is_short()))) {
             return false;
