@@ -131,7 +131,7 @@ impl Tick<'_> {
         }
         if is_masking_due {
             // A window that was widened shrinks again, or it would stay wide after the work has moved on.
-            let next_window = if self.work.has_restored { window } else { window / 4 * 3 };
+            let next_window = if self.work.has_restored { window } else { window / 2 };
             self.mask(masking.start, masking.spared, next_window);
         }
     }

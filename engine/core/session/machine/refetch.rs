@@ -5,8 +5,10 @@ use crate::session::view::result_tokens;
 use crate::session::{Call, CallId, State};
 use crate::tool::ToolKind;
 
-/// So many refetches within so many steps are more than chance.
-const BURSTS: [(usize, usize); 2] = [(2, 4), (3, WINDOW_STEPS)];
+/// So many within the last steps are more than chance.
+const REFETCHES_MIN: usize = 3;
+/// So are two, if they have this many times the tokens of all that was fetched between them.
+const OUTWEIGHING: u64 = 2;
 /// Bounds the search where results are small.
 const SEARCHED_CALLS_MAX: usize = 1_000;
 /// An abridged result has at least this much of the start and of the end.
@@ -33,10 +35,18 @@ pub(super) fn keeps_refetching(state: &State, reach_tokens: u64) -> bool {
         let earlier = || calls[index + 1..].iter().find(|(_, earlier)| repeats(call, earlier));
         call.is_maskable() && earlier().is_some_and(|(at, earlier)| is_gone(state, *at, earlier))
     };
-    let count =
-        |steps: usize| (0..recent_calls.iter().take(steps).sum::<usize>().min(calls.len())).filter(is_refetch).count();
+    let refetches = |newest: usize| (0..newest.min(calls.len())).filter(is_refetch);
     // Only the latest step can have changed the answer.
-    count(1) > 0 && BURSTS.iter().any(|(refetches, steps)| count(*steps) >= *refetches)
+    if recent_calls.first().is_none_or(|latest| refetches(*latest).next().is_none()) {
+        return false;
+    }
+    let tokens_of = |index: usize| result_tokens(calls[index].1, true);
+    let found: Vec<usize> = refetches(recent_calls.iter().sum()).take(REFETCHES_MIN).collect();
+    if let [newer, older] = found[..] {
+        let between: u64 = (newer + 1..older).map(tokens_of).sum();
+        return tokens_of(newer) + tokens_of(older) >= OUTWEIGHING * between;
+    }
+    found.len() >= REFETCHES_MIN
 }
 
 /// The results from `start` on that are masked, and that the model has since fetched again.
