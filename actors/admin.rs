@@ -1,5 +1,7 @@
 //! What an admin may do to any user's sessions: list, stop and prune them. No answer holds any of their content.
 
+use std::collections::HashSet;
+
 use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,12 +37,19 @@ impl Engine {
     /// Ends the turns, queued prompts and background jobs of these sessions, wherever they run, and tells their users
     /// `reason`. Returns once the turns have ended.
     pub(crate) async fn stop_all(&self, mut sessions: Vec<Work>, reason: &str) -> Result<Vec<Work>, Error> {
-        // Ids sort by age. A parent must stop first, or it would answer its subagent's end with another step.
         sessions.sort_by(|a, b| a.id.cmp(&b.id));
-        for stopped in join_all(sessions.iter().map(|session| self.stop(&session.id, reason))).await {
-            match stopped {
-                Ok(()) | Err(Error::NotFound(_) | Error::Damaged(_)) => {}
-                Err(error) => return Err(error),
+        let mut left: Vec<&Work> = sessions.iter().collect();
+        while !left.is_empty() {
+            // A parent must stop first, or it would answer its subagent's end with another step.
+            let running: HashSet<&SessionId> = left.iter().map(|session| &session.id).collect();
+            let is_top = |session: &&Work| session.parent.as_ref().is_none_or(|parent| !running.contains(parent));
+            let tops: Vec<&Work>;
+            (tops, left) = left.iter().copied().partition(is_top);
+            for stopped in join_all(tops.iter().map(|session| self.stop(&session.id, reason))).await {
+                match stopped {
+                    Ok(()) | Err(Error::NotFound(_) | Error::Damaged(_)) => {}
+                    Err(error) => return Err(error),
+                }
             }
         }
         Ok(sessions)

@@ -43,6 +43,9 @@ impl OutputLimits {
             return (text, None);
         }
         let cut = middle(&text, HEAD.min(self.half()), TAIL.min(self.half()));
+        if cut.is_empty() && !has_gap {
+            return (text, None);
+        }
         let (excerpt, marker) = without(&text, cut.clone());
         (excerpt, Some(Whole { text, cut, marker, has_gap, is_for_user: false }))
     }

@@ -153,7 +153,9 @@ fn a_refusal_a_skill_and_an_edited_files_text_outlast_two_summaries_and_a_fork_i
         sandbox
             .speak(protocol)
             .write(sandbox.config.join("skills/tidy/SKILL.md"), "---\ndescription: Tidies\n---\nTIDY-UP");
-        sandbox.configure(json!({"permission": {"bash": "ask"}, "compaction": {"preserve_recent_tokens": 1}}));
+        sandbox.configure(
+            json!({"permission": {"allow": ["edit", "skill"]}, "compaction": {"preserve_recent_tokens": 1}}),
+        );
         let server = sandbox.serve();
         let session = server.create_session();
         server.prompt_async(&session, "First");

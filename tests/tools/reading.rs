@@ -123,7 +123,7 @@ fn read_numbers_the_first_and_every_tenth_line_and_a_copied_number_is_pointed_ou
     let page = agent.call("read", json!({ "file_path": "source" }));
     let numbers: Vec<&str> = page.lines().filter_map(|line| Some(line.split_once('→')?.0)).collect();
     assert_eq!(numbers.join(" "), "1 10 20 30 40 50 60 70 80 90 100 110 120 130 140 150");
-    assert_eq!(page.len(), 6_053);
+    assert_eq!(page.len(), 6_085);
 
     let copy = page.split_inclusive('\n').skip(15).collect::<String>();
     let result = agent.call("write", json!({ "file_path": "copy", "content": copy }));
@@ -131,7 +131,7 @@ fn read_numbers_the_first_and_every_tenth_line_and_a_copied_number_is_pointed_ou
     for (offset, limit, number) in [(37, 2, 37), (19, 15, 30)] {
         let page = agent.call("read", json!({ "file_path": "source", "offset": offset, "limit": limit }));
         let result = agent.call("write", json!({ "file_path": format!("from{offset}"), "content": page }));
-        assert_contains(&result, &format!("a new line starts with {number} and a tab"));
+        assert_contains(&result, &format!("a new line starts with {number}→"));
     }
 
     let table = "id\tname\n10→ten\n20→twenty\n";
