@@ -1,5 +1,6 @@
 //! `tidecode usage`.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -87,7 +88,9 @@ fn parse_day(day: &str) -> Result<Date, String> {
 }
 
 impl UsageCommand {
-    pub async fn run(self, global: &Global) -> Result<ExitCode> {
+    pub async fn run(mut self, global: &Global) -> Result<ExitCode> {
+        let mut named = HashSet::new();
+        self.by.retain(|key| named.insert(key.heading()));
         let by: Vec<_> = self.by.iter().map(|key| key.heading().to_lowercase()).collect();
         let mut path = format!("/usage?by={}&limit={}", by.join(","), self.limit);
         // A zone that has no name is left to the server, which as a rule runs on this machine.

@@ -256,14 +256,15 @@ fn a_summary_that_a_crash_cuts_is_written_again_but_not_for_ever() {
 }
 
 #[test]
-fn a_step_whose_results_fill_the_context_is_summarised() {
+fn of_results_that_fill_the_context_together_the_model_gets_those_that_fit_and_is_told() {
     let read = |number| Reply::call("read", json!({"file_path": format!("{number}.txt")}));
-    let sandbox =
-        Sandbox::replies([(1..4).map(read).fold(read(0), Reply::then), Reply::text(SUMMARY), Reply::text("done")]);
+    let sandbox = Sandbox::replies([(1..4).map(read).fold(read(0), Reply::then), Reply::text("done")]);
     set_context(&sandbox, 32_000);
     for number in 0..4 {
         sandbox.write(format!("{number}.txt"), "a line of a rather long and dull book\n".repeat(900));
     }
     assert_eq!(sandbox.run(&["run", TASK]).success(), "done\n");
-    assert!(sandbox.model.requests().iter().all(|request| request.body.len() / 4 < 32_000));
+    let results = sandbox.model.request(1).results();
+    assert_contains(&results[0], "900→a line");
+    assert!(results.len() == 4 && results[1..].iter().all(|result| result.contains("Ask for less at once")));
 }

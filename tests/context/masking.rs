@@ -145,3 +145,13 @@ fn a_request_stays_below_the_dearer_tier() {
     let largest = sandbox.model.requests().iter().map(|request| request.body.len() / 4).max().unwrap();
     assert!((200_000..272_000).contains(&largest), "{largest}");
 }
+
+#[test]
+fn a_widened_window_shrinks_again_also_where_masking_is_for_room() {
+    let sandbox = worker(190, [reads(0..38), reads(3..5), reads(38..190)].concat());
+    set_model(&sandbox, json!({"limit": {"context": 200_000, "output": 32_000}}));
+    work(&sandbox, &["Go"]);
+    let sizes: Vec<_> = sandbox.model.requests().iter().map(|request| request.body.len() / 4).collect();
+    assert!(sizes.iter().any(|size| *size > 100_000));
+    assert!(sizes[sizes.len() - 50..].iter().any(|size| *size < 60_000), "{sizes:?}");
+}

@@ -360,6 +360,16 @@ impl Hostile {
         Failure { kind, message: self.text(), status: self.maybe(|it| it.0.u16(..)) }
     }
 
+    fn context_truncated(&mut self) -> Event {
+        Event::ContextTruncated {
+            before: self.id(),
+            spared: self.some(Self::id),
+            superseded: self.some(Self::id),
+            window_tokens: self.maybe(Self::number),
+            restores: self.flag(),
+        }
+    }
+
     fn recipe_change(&mut self) -> RecipeChange {
         let tool = |it: &mut Self| match it.flag() {
             true => DeclaredTool::BuiltIn(it.text()),
@@ -486,12 +496,8 @@ impl Hostile {
             Event::ModeSwitched { before: Box::new(self.settings()), after: Box::new(self.settings()) },
             Event::StepFinished { failure: self.maybe(Self::failure) },
             Event::Warning { message: self.text() },
-            Event::ContextTruncated {
-                before: self.id(),
-                spared: vec![self.id()],
-                superseded: self.some(Self::id),
-                window_tokens: Some(self.number()),
-            },
+            self.context_truncated(),
+            Event::ResultsDropped { call_ids: self.some(Self::id) },
             Event::ImagesDropped,
             Event::ReasoningDropped,
             Event::CompactionStarted { auto: self.flag() },

@@ -234,7 +234,7 @@ pub fn refusal_of_tool(project: &[RuleSet], agent: &[RuleSet], tool: &str, permi
         .into_iter()
         .find_map(|(whose, sets)| Some((whose, forbidding_rule(sets.iter(), tool, permission)?)))?;
     Some(format!(
-        "Denied: {whose} rule `{} {}` refuses every call of `{tool}`. The tools that you were offered still work.",
+        "Denied: {whose} rule `{} {}` refuses every call of `{tool}`. Tools that no rule denies still work.",
         rule.permission, rule.pattern
     ))
 }

@@ -28,6 +28,8 @@ pub enum MissCause {
     SystemPromptChanged,
     EffortChanged,
     Summary,
+    /// Masked ones came back.
+    ResultsRestored,
     ResultsMasked,
     ImagesDropped,
     ReasoningDropped,
@@ -104,7 +106,8 @@ impl CacheMisses {
                     self.note(MissCause::Summary);
                 }
             }
-            Event::ContextTruncated { .. } => self.note(MissCause::ResultsMasked),
+            Event::ContextTruncated { restores: true, .. } => self.note(MissCause::ResultsRestored),
+            Event::ContextTruncated { .. } | Event::ResultsDropped { .. } => self.note(MissCause::ResultsMasked),
             Event::ImagesDropped => self.note(MissCause::ImagesDropped),
             Event::ReasoningDropped => self.note(MissCause::ReasoningDropped),
             Event::MessagesRemoved { .. } => self.note(MissCause::MessagesRemoved),

@@ -237,6 +237,13 @@ pub enum Event {
         /// Set while more results than usual are to stay.
         #[serde(default, skip_serializing_if = "is_default")]
         window_tokens: Option<u64>,
+        /// It brings masked results back.
+        #[serde(default, skip_serializing_if = "is_default")]
+        restores: bool,
+    },
+    /// It never sees these results of the latest step, which did not fit its context together.
+    ResultsDropped {
+        call_ids: Vec<CallId>,
     },
     /// From now on it sees a note in place of each image so far.
     ImagesDropped,

@@ -127,6 +127,7 @@ impl State {
             | Event::StepFinished { .. }
             | Event::Warning { .. }
             | Event::ContextTruncated { .. }
+            | Event::ResultsDropped { .. }
             | Event::ImagesDropped
             | Event::ReasoningDropped
             | Event::CompactionStarted { .. }
@@ -217,9 +218,10 @@ impl State {
                 self.note_side_effect(SideEffect::Mode(Box::new(switch)));
                 self.expects_mode = true;
             }
-            Event::ContextTruncated { before, spared, superseded, window_tokens } => {
+            Event::ContextTruncated { before, spared, superseded, window_tokens, .. } => {
                 self.mask(before, spared, superseded, *window_tokens);
             }
+            Event::ResultsDropped { call_ids } => self.drop_results(call_ids),
             Event::ReasoningDropped => {
                 self.view.reasoning_from = self.messages.len();
                 self.view_changed();

@@ -146,6 +146,7 @@ fn is_copied(event: &Event, dequeued: &HashSet<MessageId>) -> bool {
         | Event::StepFinished { .. }
         | Event::Warning { .. }
         | Event::ContextTruncated { .. }
+        | Event::ResultsDropped { .. }
         | Event::ImagesDropped
         | Event::ReasoningDropped
         | Event::CompactionStarted { .. }

@@ -20,6 +20,8 @@ pub enum CallMasking {
     Never,
     /// A later call has fetched the same.
     Always,
+    /// It did not fit the context, and never comes back.
+    Dropped,
 }
 
 impl Call {
@@ -28,7 +30,7 @@ impl Call {
         match self.masking {
             CallMasking::WithStep => is_step_masked && self.is_maskable(),
             CallMasking::Never => false,
-            CallMasking::Always => true,
+            CallMasking::Always | CallMasking::Dropped => true,
         }
     }
 
@@ -53,6 +55,9 @@ impl Call {
         let title = &title[..title.floor_char_boundary(TITLE_BYTES_MAX)];
         let tool = &self.tool;
         let what = match (detail, self.kind()) {
+            _ if self.masking == CallMasking::Dropped => {
+                "The call ran, but this step's results do not fit the context together. Ask for less at once".to_owned()
+            }
             // Format 1 did not count lines.
             (Some(Detail::Command { exit_code: Some(code), lines: 0, .. }), _) => {
                 format!("Old output left out: exit code {code}")

@@ -12,7 +12,7 @@ pub const WRITTEN_CALL: &str = "Your reply holds a tool call as plain text, so n
 exact form given with your tools. If you only meant to show it, say so in words.";
 pub const SUMMARY_LEAD: &str = "The earlier conversation no longer fits. This is a summary of it:";
 pub const CARRYING_SUMMARY_LEAD: &str = "The earlier conversation was shortened. Any messages above are kept from it \
-word for word, without the replies, and the user's instructions in them still hold. This summary says what was done:";
+word for word, without most replies, and the user's instructions in them still hold. This summary says what was done:";
 pub const LEFT_OUT: &str = "(The start of the conversation is left out.)";
 pub const REQUEST_LEAD: &str = "The request that you are working on:";
 pub const MOVED_LEAD: &str =

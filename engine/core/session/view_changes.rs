@@ -15,7 +15,8 @@ impl State {
     ) {
         let spared = spared.iter().map(|id| (id, CallMasking::Never));
         let exceptions: HashMap<_, _> = spared.chain(superseded.iter().map(|id| (id, CallMasking::Always))).collect();
-        for call in self.messages[self.view.from..].iter_mut().flat_map(Message::calls_mut) {
+        let calls = self.messages[self.view.from..].iter_mut().flat_map(Message::calls_mut);
+        for call in calls.filter(|call| call.masking != CallMasking::Dropped) {
             call.masking = exceptions.get(&call.id).copied().unwrap_or_default();
         }
         let before = self.position(before).unwrap_or_default();
@@ -25,6 +26,14 @@ impl State {
         self.view.instructions_epoch += u64::from(self.has_masked_instructions());
         self.view.window_tokens = window_tokens;
         self.view.is_shortened = false;
+        self.view_changed();
+    }
+
+    pub(super) fn drop_results(&mut self, ids: &[CallId]) {
+        for id in ids {
+            self.change_call(id, |call| call.masking = CallMasking::Dropped);
+        }
+        self.view.instructions_epoch += u64::from(self.has_masked_instructions());
         self.view_changed();
     }
 
@@ -72,7 +81,7 @@ impl State {
         self.find_summary();
         // What is shown of a carried step stays as it is now, wherever later masking ends.
         for &(at, _) in &self.view.carried {
-            for call in self.messages[at].calls_mut() {
+            for call in self.messages[at].calls_mut().filter(|call| call.masking != CallMasking::Dropped) {
                 let is_masked = call.is_masked(at < self.view.masked_before);
                 call.masking = if is_masked { CallMasking::Always } else { CallMasking::Never };
             }

@@ -142,6 +142,7 @@ fn explain(miss: &CacheMiss) -> String {
         MissCause::SystemPromptChanged => "the system prompt changed",
         MissCause::EffortChanged => "the effort changed",
         MissCause::Summary => "a summary replaced the history",
+        MissCause::ResultsRestored => "masked results were brought back",
         MissCause::ResultsMasked => "old results were masked",
         MissCause::ImagesDropped => "images were dropped",
         MissCause::ReasoningDropped => "reasoning was dropped",

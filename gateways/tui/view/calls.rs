@@ -91,7 +91,9 @@ fn status(call: &Call, outcome: &Outcome, elapsed: &str) -> Line {
         _ if matches!(call.kind(), ToolKind::Read | ToolKind::Search | ToolKind::Fetch)
             && outcome.images.is_empty() =>
         {
-            Line::of(format!("  {}", count(outcome.output.lines().count(), "line")), FAINT)
+            // A page ends with a line that says how to read on.
+            let lines = outcome.output.lines().count().saturating_sub(usize::from(!outcome.unread.is_empty()));
+            Line::of(format!("  {}", count(lines, "line")), FAINT)
         }
         _ => Line::default(),
     }

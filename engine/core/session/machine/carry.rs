@@ -103,7 +103,7 @@ impl<'a> Selection<'a> {
             state.todos.iter().map(|todo| format!("{} ({})", todo.content, todo.status)),
         );
         let jobs = jobs.iter().map(|(id, command)| format!("job {id}: {}", excerpt(command, COMMAND_BYTES_MAX)));
-        add_list(&mut facts, "Background jobs that are running", jobs);
+        add_list(&mut facts, "Background jobs that were running when this was written", jobs);
         if state.planning && state.summary.settings.mode == Some(Mode::Plan) {
             facts.extend(["\n\n", notes::PLAN_ON]);
         }

@@ -7,7 +7,7 @@ use super::window::{Results, WINDOW_TOKENS, calls, needed_calls};
 use super::{CompactionRules, ModelLimits, Tick};
 use crate::model::ModelMessage;
 use crate::session::view::{BYTES_PER_TOKEN, result_tokens, tokens};
-use crate::session::{CallId, Event, Message, Step};
+use crate::session::{CallId, CallMasking, Event, Message, Step};
 
 const RESERVE_TOKENS: u64 = 20_000;
 const RESERVE_TOKENS_MIN: u64 = 2_048;
@@ -52,6 +52,9 @@ impl Tick<'_> {
     /// Before a request. True if something else must come first: a summary, or loading results that are back.
     pub(super) fn make_room(&mut self) -> bool {
         let Some(rules) = self.rules().filter(|rules| rules.auto && !self.work.tried.compaction) else { return false };
+        if rules.mask {
+            self.drop_excess_results();
+        }
         if rules.max_messages > 0 && self.state.entries_from_summary().count() >= rules.max_messages {
             let newest = self.state.entries_from_summary().rev().take((rules.max_messages / 2).max(1));
             let kept = newest.last().map_or(0, |(at, _)| at).max(self.tail_start());
@@ -72,6 +75,30 @@ impl Tick<'_> {
         self.work.request.is_some()
     }
 
+    /// A step whose results fill the context would be summarised away unread, and the model would make it again.
+    fn drop_excess_results(&mut self) {
+        let Some(step) = self.state.step() else { return };
+        let shown = || step.calls().filter(|call| call.is_maskable() && !call.is_masked(false));
+        if self.leaves_room_to_work(shown().map(|call| result_tokens(call, true)).sum()) {
+            return;
+        }
+        let mut tokens_left = self.room() / 2;
+        let mut call_ids = Vec::new();
+        for call in shown() {
+            match tokens_left.checked_sub(result_tokens(call, true)) {
+                Some(left) => tokens_left = left,
+                None => call_ids.push(call.id.clone()),
+            }
+        }
+        if !call_ids.is_empty() {
+            self.emit(Event::ResultsDropped { call_ids });
+        }
+    }
+
+    fn leaves_room_to_work(&self, tokens: u64) -> bool {
+        self.preamble_tokens() + tokens < self.model().map_or(0, |model| model.context) / 4 * 3
+    }
+
     /// Brings masked results back if the model keeps fetching them, or if an undo has left too few.
     fn restore_results(&mut self) -> bool {
         let view = &self.state.view;
@@ -80,7 +107,7 @@ impl Tick<'_> {
         // The call that fetched one of these again may be gone.
         let has_superseded = || {
             let steps = self.state.messages[view.from..].iter().filter_map(Message::as_step);
-            steps.flat_map(Step::calls).any(|call| call.is_masked(false))
+            steps.flat_map(Step::calls).any(|call| call.masking == CallMasking::Always)
         };
         if window < self.window_cap() && keeps_refetching(self.state, window * WIDENING) {
             window = (window * WIDENING).min(self.window_cap());
@@ -89,7 +116,7 @@ impl Tick<'_> {
         }
         let start = self.window_start(window).min(self.state.view.masked_before);
         let spared = self.spared(start).0;
-        self.mask(start, spared, window);
+        self.mask(start, spared, window, true);
         self.work.has_restored = true;
         // Large results lie in blobs, which are read as a turn is set up.
         self.work.turn_config = None;
@@ -130,9 +157,7 @@ impl Tick<'_> {
             }
         }
         if is_masking_due {
-            // A window that was widened shrinks again, or it would stay wide after the work has moved on.
-            let next_window = if self.work.has_restored { window } else { window / 2 };
-            self.mask(masking.start, masking.spared, next_window);
+            self.mask_batch(masking);
         }
     }
 
@@ -176,7 +201,7 @@ impl Tick<'_> {
         let has_window = masking.start < self.state.messages.len();
         if rules.mask && has_window && masking.freed >= threshold / 10 {
             size = size.saturating_sub(masking.freed);
-            self.mask(masking.start, masking.spared, window);
+            self.mask_batch(masking);
         }
         if size < threshold {
             return;
@@ -223,11 +248,23 @@ impl Tick<'_> {
         (spared, total)
     }
 
-    fn mask(&mut self, start: usize, spared: Vec<CallId>, window_tokens: u64) {
+    fn mask_batch(&mut self, masking: Masking) {
+        // A window that was widened shrinks again, or it would stay wide after the work has moved on.
+        let window = if self.work.has_restored { self.window_tokens() } else { self.window_tokens() / 2 };
+        self.mask(masking.start, masking.spared, window, false);
+    }
+
+    fn mask(&mut self, start: usize, spared: Vec<CallId>, window_tokens: u64, restores: bool) {
         let Some(first_kept) = self.state.messages.get(start) else { return };
         let window_tokens = Some(window_tokens).filter(|tokens| *tokens > WINDOW_TOKENS);
         let superseded = superseded(self.state, start.max(self.state.view.from));
-        self.emit(Event::ContextTruncated { before: first_kept.id().clone(), spared, superseded, window_tokens });
+        self.emit(Event::ContextTruncated {
+            before: first_kept.id().clone(),
+            spared,
+            superseded,
+            window_tokens,
+            restores,
+        });
         self.drop_bound_reasoning();
     }
 
@@ -320,15 +357,14 @@ impl Tick<'_> {
     /// Where the newest messages begin that have `budget` tokens. A step is one message, so no call is parted from its
     /// result.
     fn start_within(&self, budget: u64) -> usize {
-        let context = self.model().map_or(0, |model| model.context);
         let end = self.state.messages.len();
         let mut start = end;
         let mut total = 0;
         for (at, entry) in self.state.entries_from_summary().rev() {
             total += tokens(entry);
             // The newest message has not been read yet, so it stays if it fits at all.
-            let unread = start == end
-                && (matches!(entry, ModelMessage::User { .. }) || self.preamble_tokens() + total < context / 4 * 3);
+            let unread =
+                start == end && (matches!(entry, ModelMessage::User { .. }) || self.leaves_room_to_work(total));
             if Some(at) == self.state.view.summary || (total > budget && !unread) {
                 break;
             }

@@ -2,7 +2,7 @@
 
 use super::window::WINDOW_STEPS;
 use crate::session::view::result_tokens;
-use crate::session::{Call, CallId, State};
+use crate::session::{Call, CallId, CallMasking, State};
 use crate::tool::ToolKind;
 
 /// So many within the last steps are more than chance.
@@ -64,7 +64,8 @@ pub(super) fn superseded(state: &State, start: usize) -> Vec<CallId> {
 
 fn is_gone(state: &State, at: usize, call: &Call) -> bool {
     let is_masked = call.is_masked(at < state.view.masked_before);
-    !state.is_carried(at) && (at < state.view.from || is_masked)
+    // No window would have held one that was dropped.
+    call.masking != CallMasking::Dropped && !state.is_carried(at) && (at < state.view.from || is_masked)
 }
 
 /// Whether `call` got nothing that `earlier` had not.

@@ -26,6 +26,7 @@ const CAUSES: Record<Schema["MissCause"], string> = {
   system_prompt_changed: "The system prompt changed",
   effort_changed: "The effort changed",
   summary: "A summary replaced the history",
+  results_restored: "Masked results were brought back",
   results_masked: "Old results were masked",
   images_dropped: "Images were dropped",
   reasoning_dropped: "Reasoning was dropped",
