@@ -33,6 +33,8 @@ pub struct Captured {
     pub lines: usize,
     /// A line in the text says how much was dropped there.
     pub has_gap: bool,
+    /// A bare carriage return made text replace other text.
+    pub has_overwritten: bool,
 }
 
 impl Capture {
@@ -59,6 +61,7 @@ impl Capture {
         if self.screen.bytes().len() > 2 * self.keep {
             self.drop_middle();
         }
+        let has_overwritten = self.screen.has_overwritten();
         let mut bytes = self.screen.take();
         let is_unended = bytes.last().is_some_and(|byte| *byte != b'\n');
         let mut lines = memchr_iter(b'\n', &bytes).count() + usize::from(is_unended);
@@ -68,7 +71,7 @@ impl Capture {
             let line_end = if bytes[..gap.at].ends_with(b"\n") { "" } else { "\n" };
             bytes.splice(gap.at..gap.at, format!("{line_end}{}", gap_line(gap.bytes)).into_bytes());
         }
-        Captured { text: text_of(&bytes), lines, has_gap: gap.is_some() }
+        Captured { text: text_of(&bytes), lines, has_gap: gap.is_some(), has_overwritten }
     }
 
     /// The last lines.

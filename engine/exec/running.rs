@@ -153,9 +153,13 @@ impl Running {
 impl CommandOutput {
     /// Empties the capture.
     pub(crate) fn take(capture: &mut Capture, limits: OutputLimits) -> Self {
-        let Captured { text, lines, has_gap } = capture.take();
-        let (text, whole) = limits.excerpt(text, has_gap);
-        Self { printed_bytes: text.len(), text, lines, whole }
+        let Captured { text, lines, has_gap, has_overwritten } = capture.take();
+        let (mut text, whole) = limits.excerpt(text, has_gap);
+        let printed_bytes = text.len();
+        if has_overwritten {
+            add_note(&mut text, "carriage returns overwrote text; cat -v shows it all");
+        }
+        Self { text, printed_bytes, lines, whole }
     }
 }
 

@@ -26,6 +26,9 @@ pub struct Screen {
     floor: usize,
     /// A carriage return waits for the next byte, since with a line feed it only ends the line.
     is_returning: bool,
+    /// It was a bare carriage return that last moved the cursor.
+    has_returned: bool,
+    has_overwritten: bool,
     saved: Option<SavedCursor>,
     sequence: Sequence,
 }
@@ -51,6 +54,11 @@ struct Sequence {
 impl Screen {
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// Whether a bare carriage return has made text replace other text.
+    pub fn has_overwritten(&self) -> bool {
+        self.has_overwritten
     }
 
     pub fn feed(&mut self, mut input: &[u8]) {
@@ -123,6 +131,7 @@ impl Screen {
             return;
         }
         self.finish_return();
+        self.has_returned = false;
         let count = number.max(1);
         let rows = count.cast_signed();
         match function {
@@ -149,6 +158,7 @@ impl Screen {
 
     fn finish_return(&mut self) {
         if std::mem::take(&mut self.is_returning) {
+            self.has_returned = true;
             match self.line_start(self.cursor) {
                 Some(_) => self.move_to(0, 0),
                 None => self.start_new_line(),
@@ -178,6 +188,8 @@ impl Screen {
         let padding = std::mem::take(&mut self.overhang).min(MOVE_MAX);
         self.replace(self.cursor..self.cursor, &b" ".repeat(padding));
         let (end, _) = self.after_columns(self.cursor, columns(text));
+        let old = &self.bytes[self.cursor..end];
+        self.has_overwritten |= self.has_returned && !text.starts_with(old) && !old.trim_ascii().is_empty();
         self.replace(self.cursor..end, text);
     }
 
@@ -192,6 +204,7 @@ impl Screen {
     }
 
     fn line_feed(&mut self) {
+        self.has_returned = false;
         // Programs print blanks to rub out the rest of a longer line.
         let rest = self.cursor..self.line_end(self.cursor);
         if self.bytes[rest.clone()].trim_ascii().is_empty() {

@@ -5,6 +5,8 @@ use tidecode_exec::Capture;
 
 use super::*;
 
+const OVERWRITTEN: &str = "[carriage returns overwrote text; cat -v shows it all]";
+
 fn rendered(input: &[u8], piece_bytes: usize) -> String {
     let mut capture = Capture::new(1 << 20);
     for piece in input.chunks(piece_bytes) {
@@ -101,5 +103,13 @@ fn both_streams_come_in_the_order_of_their_writes() {
 #[test]
 fn a_progress_bar_costs_one_line() {
     let result = Agent::new().bash(r"printf '\r\033[32m%d%%\033[0m' $(seq 100000) >&2; printf '\nok\n'");
-    assert_eq!(result, "100000%\nok\n");
+    assert_eq!(result, format!("100000%\nok\n{OVERWRITTEN}"));
+}
+
+#[test]
+fn text_lost_to_a_carriage_return_is_noted() {
+    let agent = Agent::new();
+    assert_eq!(agent.bash(r"printf 'id,name\r1,alice\r2,bob\r'"), format!("2,bobce\n{OVERWRITTEN}"));
+    assert_eq!(agent.bash(r"printf 'a,b\r\n' | sed 's/$/,extra/'"), format!(",extra\n{OVERWRITTEN}"));
+    assert_eq!(agent.bash(r"printf 'a\r\nb\rb.\n50\r\033[Kdone\n'"), "a\nb.\ndone\n");
 }
