@@ -7,7 +7,7 @@ use crate::screen::{REDRAWN_BYTES_MAX, Screen, starts_character};
 
 /// How much further the middle is dropped, so that no line is split.
 const LINE_SEARCH_BYTES: usize = 4096;
-const BELL: char = '\x07';
+const BELL: u8 = 0x07;
 
 pub struct Capture {
     screen: Screen,
@@ -35,6 +35,8 @@ pub struct Captured {
     pub has_gap: bool,
     /// A bare carriage return made text replace other text.
     pub has_overwritten: bool,
+    /// Control bytes were dropped, other than the bell.
+    pub has_controls: bool,
 }
 
 impl Capture {
@@ -71,7 +73,8 @@ impl Capture {
             let line_end = if bytes[..gap.at].ends_with(b"\n") { "" } else { "\n" };
             bytes.splice(gap.at..gap.at, format!("{line_end}{}", gap_line(gap.bytes)).into_bytes());
         }
-        Captured { text: text_of(&bytes), lines, has_gap: gap.is_some(), has_overwritten }
+        let has_controls = bytes.iter().any(|byte| is_unseen(*byte) && *byte != BELL);
+        Captured { text: text_of(&bytes), lines, has_gap: gap.is_some(), has_overwritten, has_controls }
     }
 
     /// The last lines.
@@ -104,6 +107,11 @@ pub(crate) fn gap_line(bytes: u64) -> String {
 }
 
 fn text_of(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes);
-    if text.contains(BELL) { text.replace(BELL, "") } else { text.into_owned() }
+    let seen: Vec<u8> = bytes.iter().copied().filter(|byte| !is_unseen(*byte)).collect();
+    String::from_utf8(seen).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+/// A terminal shows nothing for it.
+fn is_unseen(byte: u8) -> bool {
+    byte.is_ascii_control() && !byte.is_ascii_whitespace()
 }

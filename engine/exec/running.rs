@@ -153,11 +153,14 @@ impl Running {
 impl CommandOutput {
     /// Empties the capture.
     pub(crate) fn take(capture: &mut Capture, limits: OutputLimits) -> Self {
-        let Captured { text, lines, has_gap, has_overwritten } = capture.take();
+        let Captured { text, lines, has_gap, has_overwritten, has_controls } = capture.take();
         let (mut text, whole) = limits.excerpt(text, has_gap);
         let printed_bytes = text.len();
         if has_overwritten {
             add_note(&mut text, "carriage returns overwrote text; cat -v shows it all");
+        }
+        if has_controls {
+            add_note(&mut text, "NULs or other control bytes were dropped; cat -v shows them");
         }
         Self { text, printed_bytes, lines, whole }
     }

@@ -113,3 +113,9 @@ fn text_lost_to_a_carriage_return_is_noted() {
     assert_eq!(agent.bash(r"printf 'a,b\r\n' | sed 's/$/,extra/'"), format!(",extra\n{OVERWRITTEN}"));
     assert_eq!(agent.bash(r"printf 'a\r\nb\rb.\n50\r\033[Kdone\n'"), "a\nb.\ndone\n");
 }
+
+#[test]
+fn control_bytes_are_dropped_and_noted() {
+    let result = Agent::new().bash(r"printf '\177ELF\002\000\000\tend\n'");
+    assert_eq!(result, "ELF\tend\n[NULs or other control bytes were dropped; cat -v shows them]");
+}
