@@ -74,6 +74,16 @@ fn a_result_of_one_long_line_can_be_searched_and_read_to_its_end() {
 }
 
 #[test]
+fn folds_are_announced_and_split_no_word() {
+    let agent = Agent::new();
+    let result = agent.bash("printf 'item_%s;' $(seq 10000 19999)");
+    assert_contains(&result, "; long lines are folded at about 2000 bytes");
+    // This word lies across byte 2,000.
+    let found = agent.call("grep", json!({ "pattern": "^item_10181;", "path": saved_path(&result) }));
+    assert_contains(&found, ":2:item_10181;");
+}
+
+#[test]
 fn nothing_is_saved_of_a_result_that_a_hook_rewrote() {
     let hook = json!({ "tool.execute.after": r#"echo '{"output":"withheld"}'"# });
     let agent = Agent::with(json!({ "hooks": hook }));

@@ -57,14 +57,21 @@ impl Whole {
         let mut last = 1;
         let mut total = 0;
         let mut end = 0;
+        let mut is_folded = false;
         for line in folded_lines(&self.text) {
             end += line.len();
             first += usize::from(end <= self.cut.start);
             last += usize::from(end < self.cut.end);
             total += 1;
+            is_folded |= end < self.text.len() && !line.ends_with('\n');
         }
         let gap = if self.has_gap { "; it was too long, so its middle is not saved" } else { "" };
-        format!("[lines {first} to {last} of {total} cut; use read or grep on the path {}{gap}]", saved.name())
+        let folds = if is_folded {
+            format!("; long lines are folded at about {FOLDED_BYTES_MAX} bytes, and no match spans a fold")
+        } else {
+            String::new()
+        };
+        format!("[lines {first} to {last} of {total} cut; use read or grep on the path {}{folds}{gap}]", saved.name())
     }
 }
 
@@ -87,12 +94,17 @@ pub fn folded_lines(mut text: &str) -> impl Iterator<Item = &str> {
         let end = match room.iter().position(|byte| *byte == b'\n') {
             Some(at) => at + 1,
             None if room.len() <= FOLDED_BYTES_MAX => room.len(),
-            None => (FOLDED_BYTES_MIN..=FOLDED_BYTES_MAX)
-                .rfind(|end| b" \t,".contains(&room[end - 1]))
+            None => fold_after(room, |byte| b" \t,".contains(&byte))
+                .or_else(|| fold_after(room, |byte| byte.is_ascii_punctuation() && !b"_-.".contains(&byte)))
+                .or_else(|| fold_after(room, |byte| byte.is_ascii_punctuation()))
                 .unwrap_or_else(|| text.floor_char_boundary(FOLDED_BYTES_MAX)),
         };
         let line;
         (line, text) = text.split_at(end);
         (!line.is_empty()).then_some(line)
     })
+}
+
+fn fold_after(room: &[u8], is_break: impl Fn(u8) -> bool) -> Option<usize> {
+    (FOLDED_BYTES_MIN..=FOLDED_BYTES_MAX).rfind(|end| is_break(room[end - 1]))
 }
