@@ -4,7 +4,7 @@
 use std::io;
 
 use tidecode_core::permission::Intent;
-use tidecode_core::tool::{OUTPUT_SCHEME, Preview, folded_lines};
+use tidecode_core::tool::{OUTPUT_SCHEME, Preview, SavedOutput, folded_lines};
 use tidecode_workspace::attachments::SCHEME;
 
 use crate::{Context, Documents};
@@ -18,8 +18,8 @@ impl Document {
     /// `None` for the path of a file.
     pub fn named(path: &str, context: &Context) -> Option<Self> {
         let is_document = [SCHEME, OUTPUT_SCHEME].iter().any(|scheme| path.starts_with(scheme));
-        // A file may have such a name too.
-        (is_document && !context.directory.join(path).exists())
+        // A file may have such a name too, but it never hides a saved output.
+        (SavedOutput::is_name(path.trim()) || is_document && !context.directory.join(path).exists())
             .then(|| Self { name: path.trim().to_owned(), documents: context.documents.clone() })
     }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use tidecode_core::permission::Permission;
-use tidecode_core::tool::{Class, Label, Parameters, ToolKind, parse_arguments};
+use tidecode_core::tool::{Class, Label, Parameters, SavedOutput, ToolKind, parse_arguments};
 use tidecode_workspace::file::{self, FileChange, Target};
 
 use crate::propose::{self, ChangePlan, PlanError};
@@ -36,6 +36,9 @@ struct Arguments {
 
 fn prepare(environment: &Arc<Environment>, arguments: Value, context: &Context) -> Result<Prepared, String> {
     let Arguments { file_path, content } = parse_arguments(arguments)?;
+    if SavedOutput::is_name(file_path.trim()) {
+        return Err(format!("{file_path} names a saved output, which cannot be changed. Nothing was written."));
+    }
     let target = environment.locate(&file_path, context)?;
     let plan = plan(&target, content, context).map_err(PlanError::from);
     Ok(propose::propose(WRITE.name, &[target], plan, environment, context))

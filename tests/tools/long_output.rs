@@ -20,6 +20,17 @@ fn output_that_fits_is_whole_and_one_line_more_gives_a_short_excerpt() {
 }
 
 #[test]
+fn no_file_takes_a_saved_outputs_place() {
+    let agent = Agent::new();
+    let path = saved_path(&agent.bash("seq 5000"));
+    assert_contains(&agent.call("write", json!({ "file_path": path, "content": "x" })), "names a saved output");
+    assert!(!agent.path(&path).exists());
+    agent.bash(&format!("echo mine > {path}"));
+    assert_eq!(agent.call("grep", json!({ "pattern": "^2500$", "path": path })), format!("{path}:2500:2500\n"));
+    assert_contains(&agent.call("read", json!({ "file_path": format!("./{path}") })), "mine");
+}
+
+#[test]
 fn a_saved_copy_that_is_cut_says_so() {
     let agent = Agent::new();
     let result = agent.bash("seq -f '%099.0f' 100000");

@@ -42,6 +42,10 @@ impl SavedOutput {
         format!("{OUTPUT_SCHEME}{}", self.blob.as_str().get(..NAME_DIGITS).unwrap_or_default())
     }
 
+    pub fn is_name(text: &str) -> bool {
+        Self::names_in(text).next() == Some(text)
+    }
+
     /// The names of saved outputs that `text` holds.
     pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
         let name_at = |(at, _)| text.get(at..at + OUTPUT_SCHEME.len() + NAME_DIGITS);
