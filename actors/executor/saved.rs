@@ -78,11 +78,14 @@ impl CallContext {
         }));
     }
 
-    /// Looks in this session, then in those above it, and then in its subagents.
+    /// Looks in this session, then in those above it, and then in the subagents of each.
     async fn find_saved(&self, name: &str) -> Option<BlobId> {
-        let (mut blob, Relatives { mut parent, subagents }) = self.look_in(&self.context.session, name).await;
+        let (mut blob, Relatives { mut parent, mut subagents }) = self.look_in(&self.context.session, name).await;
         while let Some(above) = parent.take().filter(|_| blob.is_none()) {
-            (blob, Relatives { parent, .. }) = self.look_in(&above, name).await;
+            let (found, relatives) = self.look_in(&above, name).await;
+            blob = found;
+            parent = relatives.parent;
+            subagents.extend(relatives.subagents);
         }
         for subagent in &subagents {
             if blob.is_none() {

@@ -65,7 +65,7 @@ fn it_opens_unasked_in_its_session_and_forks_after_a_restart_and_in_no_other() {
 }
 
 #[test]
-fn a_subagent_and_its_parent_open_each_others() {
+fn a_subagent_its_parent_and_its_siblings_open_each_others() {
     let sandbox = obedient();
     sandbox.allow_all();
     let server = sandbox.serve();
@@ -76,7 +76,10 @@ fn a_subagent_and_its_parent_open_each_others() {
     assert_eq!(last_of_subagent(), format!("{path}:10000:FAILED\n"));
 
     chat.turn(&[task(&[bash(&format!("{NOISY}; echo more"))])]);
-    assert_opens(&sandbox, &chat, &saved_path(&last_of_subagent()));
+    let path = saved_path(&last_of_subagent());
+    assert_opens(&sandbox, &chat, &path);
+    chat.turn(&[task(&[find_failure(&path)])]);
+    assert_eq!(last_of_subagent(), format!("{path}:10000:FAILED\n"));
 }
 
 /// The streams keep their order with this session's back end, and the output opens.
