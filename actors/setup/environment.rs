@@ -81,17 +81,18 @@ impl EnvironmentRequest {
         let look = blocking(move || Dir::new(directory, &paths).checkout(deadline));
         // The reader stops at the deadline by itself, unless the disk holds it up.
         let Ok(Ok(checkout)) = tokio::time::timeout(2 * CHECKOUT_WAIT, look).await else { return NOT_COUNTED.into() };
-        let Some(Checkout { head, changes, has_staged }) = checkout else { return String::new() };
+        let Some(Checkout { head, changes, has_staged, is_top }) = checkout else { return String::new() };
         let mut text = match head {
             Head::Branch(name) => format!(" Git branch: {:?}.", &name[..name.floor_char_boundary(BRANCH_BYTES_MAX)]),
             Head::Detached(commit) => format!(" Git's HEAD is detached at {}.", commit.to_hex_with_len(8)),
             Head::Unknown => String::new(),
         };
         let Some(changes) = changes else { return text + NOT_COUNTED };
+        let place = if is_top { "" } else { " in this directory" };
         if changes.is_empty() {
-            text += " No changed files.";
+            let _ = write!(text, " No changed files{place}.");
         } else {
-            text += &self.list(&changes, self.readable(setup).await);
+            text += &self.list(&changes, place, self.readable(setup).await);
         }
         if has_staged { text } else { text + " Staged changes were not counted." }
     }
@@ -110,11 +111,11 @@ impl EnvironmentRequest {
     }
 
     /// Each name is quoted and escaped, so that none can pass for a part of the note.
-    fn list(&self, changes: &[ChangedPath], readable: Option<ReadFilter>) -> String {
+    fn list(&self, changes: &[ChangedPath], place: &str, readable: Option<ReadFilter>) -> String {
         let may_name = |change: &&ChangedPath| {
             readable.as_ref().is_some_and(|it| (it.allows)(&change.path) && (it.allows)(change.file()))
         };
-        let mut text = format!(" Changed files: {}", changes.len());
+        let mut text = format!(" Changed files{place}: {}", changes.len());
         let mut last_kind = None;
         let mut named = 0;
         for change in changes.iter().filter(may_name).take(NAMES_MAX) {

@@ -18,6 +18,8 @@ pub struct Checkout {
     pub changes: Option<Vec<ChangedPath>>,
     /// Whether `changes` has those that are only staged.
     pub has_staged: bool,
+    /// Whether the directory is the repository's root.
+    pub is_top: bool,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +45,8 @@ impl Dir {
             let scope = IgnoreScope::above(&self.root, &self.root, jail);
             let head = scope.repository.head();
             let (changes, has_staged) = self.changed_paths(&scope, &head, deadline).unzip();
-            Some(Checkout { head, changes, has_staged: has_staged.unwrap_or_default() })
+            let is_top = scope.repository.top == self.root;
+            Some(Checkout { head, changes, has_staged: has_staged.unwrap_or_default(), is_top })
         };
         within(jail, look).ok()?
     }

@@ -61,7 +61,13 @@ fn it_lists_what_git_status_would() {
         "git add -A; git commit -qm second; git gc -q; echo two > src/deep/d; git mv c src/c; git add -A",
         r#"Changed files: 3; modified "src/deep/d"; deleted "c"; new "src/c"."#,
     );
-    check_in(&sandbox, "src", "", r#"Git branch: "main". Changed files: 2; modified "deep/d"; new "c"."#);
+    check_in(
+        &sandbox,
+        "src",
+        "",
+        r#"Git branch: "main". Changed files in this directory: 2; modified "deep/d"; new "c"."#,
+    );
+    check_in(&sandbox, "fresh", "", r#"Git branch: "main". No changed files in this directory."#);
     check(
         &sandbox,
         "git commit -qm third; git checkout -qb other; echo x > a; git commit -qam x
