@@ -139,6 +139,7 @@ fn a_tool_is_found_by_words_or_name_without_an_approval() {
     assert!(last.starts_with("mcp__big__delete_record493") && last.ends_with(&schema), "{last}");
     assert_contains(&agent.call("mcp_find", json!({ "query": "delete", "offset": 100 })), "there are 100 tools");
     assert_contains(&find(&agent, "weather"), "No MCP tool matches");
+    assert_contains(&find(&agent, "weather"), "come with the next prompt");
 
     let pages = [0, 200, 400].map(|offset| agent.call("mcp_find", json!({ "query": "big", "offset": offset })));
     assert!(pages[0].ends_with("[300 more; go on with offset 200]") && pages[2].ends_with(LAST));
@@ -196,7 +197,8 @@ fn wrong_arguments_get_the_schema_and_a_wrong_name_a_short_error() {
     assert_contains(&agent.call("mcp_call", json!({})), "`name` must be");
     for name in ["mcp__big__nothing", "bash"] {
         let error = agent.call("mcp_call", dispatch(name, json!({ "command": "touch made" })));
-        assert_eq!(error, format!("There is no MCP tool `{name}`. Search for one with mcp_find."));
+        let advice = "Search for one with mcp_find. Tools that a server adds come with the next prompt.";
+        assert_eq!(error, format!("There is no MCP tool `{name}`. {advice}"));
     }
     let error = agent.call("nothing", json!({}));
     assert!(error.contains("mcp_find") && !error.contains("mcp__"), "{error}");

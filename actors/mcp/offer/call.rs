@@ -9,6 +9,7 @@ use tidecode_core::tool::{Class, Dispatch, MCP_CALL, Spec, invalid};
 use tidecode_exec::OutputLimits;
 use tidecode_tools::{Context, Prepared, Tool};
 
+use super::find::ADDED_LATER;
 use super::{MCP_FIND, OfferedServer};
 use crate::mcp::arguments::with_schema;
 
@@ -60,5 +61,5 @@ impl Tool for CallTool {
 }
 
 pub fn unknown_tool(name: &str) -> String {
-    format!("There is no MCP tool `{name}`. Search for one with {MCP_FIND}.")
+    format!("There is no MCP tool `{name}`. Search for one with {MCP_FIND}. {ADDED_LATER}")
 }

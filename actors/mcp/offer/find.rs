@@ -15,6 +15,8 @@ use super::ranking::{Document, rank, words};
 use crate::mcp::tool::McpTool;
 
 pub const MCP_FIND: &str = "mcp_find";
+/// A turn keeps the tools that it began with.
+pub const ADDED_LATER: &str = "Tools that a server adds come with the next prompt.";
 const DESCRIPTION: &str = "Get MCP tools' schemas, by words or names. A server's name lists its tools.";
 const LABEL: Label = Label::new(ToolKind::Search, "Find MCP tools:", ["Find MCP tools", "Found MCP tools"], "query");
 
@@ -98,7 +100,9 @@ impl Finder {
         let documents: Vec<Document> = all.iter().map(document).collect();
         let matches: Vec<Entry> = rank(&documents, query).into_iter().map(|at| all[at]).collect();
         if matches.is_empty() {
-            return Ok("No MCP tool matches. Try other words, or an empty query, which lists them all.".to_owned());
+            return Ok(format!(
+                "No MCP tool matches. Try other words, or an empty query, which lists them all. {ADDED_LATER}"
+            ));
         }
         self.definitions(&matches, offset, MATCHES_MAX)
     }
