@@ -16,6 +16,7 @@ fn a_run_without_a_person_never_blames_the_user() {
         sandbox.run(&arguments).success();
         let result = results(&sandbox).remove(0);
         assert!(result.starts_with("Not run: this call needs approval, and nobody can give it: "), "{result}");
+        assert_eq!(result.matches("nobody").count(), 1, "{result}");
         assert!(result.contains("read or search") && !result.contains("user"), "{result}");
     }
     let decision = r#"{"type":"approval","decision":"reject","reason":"not in CI"}"#;
@@ -55,6 +56,7 @@ fn a_rule_and_plan_mode_are_named() {
     sandbox.run(&["-p", "go", "--permission-mode", "plan"]).success();
     assert_contains(&results(&sandbox)[0], "Plan mode refuses `bash sed -n 1p a`");
     assert_contains(&results(&sandbox)[0], "read, grep and glob still work");
+    assert_contains(&results(&sandbox)[0], "may need approval");
 }
 
 #[test]

@@ -212,7 +212,7 @@ test("run takes a prompt, asks at its keyboard, and says when nobody is there", 
   await tidecode(box, "run", "/s:check a.rs");
   const { messages } = await box.model.request(1);
   assert.match(JSON.stringify(messages), /Check <a.rs>/);
-  assert.match(messages.at(-1).content, /"cancel".*\n.*nobody is there/);
+  assert.match(messages.at(-1).content, /"cancel".*\n.*non-interactive run/);
 
   const running = tidecode(box, "run", "-i", "Go");
   running.child.stderr.on("data", (text) => /skip: $|answer: $/.test(text) && running.child.stdin.write("1\n"));

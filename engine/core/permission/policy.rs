@@ -95,7 +95,8 @@ impl Policy {
             if rights.mode == Mode::Plan && check.changes {
                 return Err(format!(
                     "Plan mode refuses `{} {}`: until a plan is accepted, only what is known to change nothing may \
-                     run. read, grep and glob still work, as do plain commands such as ls, cat, git log and git diff.",
+                     run. read, grep and glob still work. Plain commands such as ls, cat, git log and git diff are \
+                     not refused, but may need approval.",
                     check.permission, check.names[0]
                 ));
             }

@@ -177,7 +177,7 @@ impl Skin for RunSkin {
 
     fn unanswered(&mut self, _: &Ask) -> Result<Answer, Halt> {
         self.dialogue.close();
-        Ok(Answer::unattended("nobody is there in this non-interactive run"))
+        Ok(Answer::unattended("this is a non-interactive run"))
     }
 
     fn output(&mut self, value: &RawValue, console: &mut Console) {
