@@ -65,3 +65,13 @@ fn the_hint_names_a_mode_that_would_have_helped() {
     assert_contains(&hint(write("a")), "pass --permission-mode auto");
     assert_contains(&hint(bash("touch a")), "pass --permission-mode allow (auto runs commands only in a sandbox");
 }
+
+#[test]
+fn the_report_tells_denied_calls_from_unanswered_ones() {
+    let sandbox = calling(bash("touch a").then(write("b")));
+    sandbox.configure(json!({ "permission": { "bash": { "touch *": "deny" } } }));
+    let report = sandbox.run(&["-p", "go"]).stderr;
+    assert_contains(&report, "  Permission denied: the config's rule `bash touch *` refuses `touch a`.\n");
+    assert_contains(&report, "no flag passes a deny rule");
+    assert_contains(&report, "to allow those that needed approval, pass ");
+}

@@ -95,7 +95,7 @@ impl Policy {
             if rights.mode == Mode::Plan && check.changes {
                 return Err(format!(
                     "Plan mode refuses `{} {}`: until a plan is accepted, only what is known to change nothing may \
-                     run. read, grep and glob still work. Plain commands such as ls, cat, git log and git diff are \
+                     run.\nread, grep and glob still work. Plain commands such as ls, cat, git log and git diff are \
                      not refused, but may need approval.",
                     check.permission, check.names[0]
                 ));
@@ -211,14 +211,14 @@ fn refusal(check: &RuleCheck, whose: &str, rule: &Rule, fit: Fit) -> String {
     let rule = format!("{whose} rule `{} {}`", rule.permission, rule.pattern);
     match fit {
         Fit::Sure if check.deny_only && check.permission == Permission::Read => format!(
-            "Permission denied: {rule} refuses `{name}`, which this command would read. Leave it out, as the grep tool \
+            "Permission denied: {rule} refuses `{name}`, which this command would read.\nLeave it out, as the grep tool \
              does."
         ),
         Fit::Sure => format!(
-            "Permission denied: {rule} refuses `{name}`. Do not try to get around it. What it does not cover still works."
+            "Permission denied: {rule} refuses `{name}`.\nDo not try to get around it. What it does not cover still works."
         ),
         Fit::Possible => format!(
-            "Permission denied: there is no telling whether `{name}` breaks {rule}, a deny. \
+            "Permission denied: there is no telling whether `{name}` breaks {rule}, a deny.\n\
              Write the command and its paths out plainly."
         ),
     }
@@ -235,7 +235,7 @@ pub fn refusal_of_tool(project: &[RuleSet], agent: &[RuleSet], tool: &str, permi
         .into_iter()
         .find_map(|(whose, sets)| Some((whose, forbidding_rule(sets.iter(), tool, permission)?)))?;
     Some(format!(
-        "Denied: {whose} rule `{} {}` refuses every call of `{tool}`. The tools that you were offered still work.",
+        "Denied: {whose} rule `{} {}` refuses every call of `{tool}`.\nThe tools that you were offered still work.",
         rule.permission, rule.pattern
     ))
 }

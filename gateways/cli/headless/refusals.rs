@@ -16,6 +16,7 @@ pub struct Refusals {
     /// The rules that would have allowed the rejected calls.
     rules: BTreeSet<String>,
     any_rejected: bool,
+    any_denied: bool,
     any_but_edits: bool,
 }
 
@@ -30,9 +31,10 @@ impl Refusals {
         }
     }
 
-    /// A rule, a hook or plan mode refused it.
-    pub fn denied(&mut self, reason: &str) {
-        self.add(reason.to_owned());
+    /// A rule, a hook or plan mode refused it. The last of several lines is advice for the model.
+    pub fn denied(&mut self, refusal: &str) {
+        self.any_denied = true;
+        self.add(refusal.rsplit_once('\n').map_or(refusal, |(reason, _)| reason).to_owned());
     }
 
     fn add(&mut self, line: String) -> bool {
@@ -55,14 +57,21 @@ impl Refusals {
         for line in &self.lines {
             console.status(format_args!("  {line}"));
         }
+        if self.any_denied {
+            let denied = if self.any_rejected { "such a call" } else { "them" };
+            console.notice(format_args!(
+                "no flag passes a deny rule, a hook or plan mode; change the one that is named to allow {denied}"
+            ));
+        }
         if !self.any_rejected {
-            console
-                .notice("no flag passes a deny rule, a hook or plan mode; change the one that is named to allow them");
-        } else if self.rules.is_empty() {
-            console.notice(format_args!("to allow them, pass {allow_flag}"));
+            return;
+        }
+        let asked = if self.any_denied { "those that needed approval" } else { "them" };
+        if self.rules.is_empty() {
+            console.notice(format_args!("to allow {asked}, pass {allow_flag}"));
         } else {
             let config = serde_json::json!({"permission": {"allow": self.rules}});
-            console.notice(format_args!("to allow them, pass {allow_flag}, or add this to your config: {config}"));
+            console.notice(format_args!("to allow {asked}, pass {allow_flag}, or add this to your config: {config}"));
         }
     }
 }
