@@ -16,6 +16,7 @@ fn a_run_without_a_person_never_blames_the_user() {
         sandbox.run(&arguments).success();
         let result = results(&sandbox).remove(0);
         assert!(result.starts_with("Not run: this call needs approval, and nobody can give it: "), "{result}");
+        assert_eq!(result.matches("nobody").count(), 1, "{result}");
         assert!(result.contains("read or search") && !result.contains("user"), "{result}");
     }
     let decision = r#"{"type":"approval","decision":"reject","reason":"not in CI"}"#;
@@ -55,6 +56,7 @@ fn a_rule_and_plan_mode_are_named() {
     sandbox.run(&["-p", "go", "--permission-mode", "plan"]).success();
     assert_contains(&results(&sandbox)[0], "Plan mode refuses `bash sed -n 1p a`");
     assert_contains(&results(&sandbox)[0], "read, grep and glob still work");
+    assert_contains(&results(&sandbox)[0], "may need approval");
 }
 
 #[test]
@@ -62,4 +64,14 @@ fn the_hint_names_a_mode_that_would_have_helped() {
     let hint = |call| calling(call).run(&["-p", "go"]).stderr;
     assert_contains(&hint(write("a")), "pass --permission-mode auto");
     assert_contains(&hint(bash("touch a")), "pass --permission-mode allow (auto runs commands only in a sandbox");
+}
+
+#[test]
+fn the_report_tells_denied_calls_from_unanswered_ones() {
+    let sandbox = calling(bash("touch a").then(write("b")));
+    sandbox.configure(json!({ "permission": { "bash": { "touch *": "deny" } } }));
+    let report = sandbox.run(&["-p", "go"]).stderr;
+    assert_contains(&report, "  Permission denied: the config's rule `bash touch *` refuses `touch a`.\n");
+    assert_contains(&report, "no flag passes a deny rule");
+    assert_contains(&report, "to allow those that needed approval, pass ");
 }
