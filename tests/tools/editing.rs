@@ -149,6 +149,20 @@ fn ambiguity_is_an_error_and_a_loose_match_keeps_the_indentation() {
     assert_eq!(agent.read("f.txt"), "$0\n$0\n");
 }
 
+#[test]
+fn a_loose_match_moves_no_line_to_another_block() {
+    let agent = Agent::new();
+    let file = b"def f():\n    if a:\n        x()\n    y()\n";
+    for old in ["    if a:\n        x()\n        y()", "if a:\nx()\ny()", "x()\n        y()"] {
+        let result = check(&agent, file, (old, &old.replace("y()", "y(1)")), file);
+        assert_contains(&result, "differs from the file in relative indentation");
+    }
+    assert_contains(&agent.edit("f.txt", "    if a:\n        x()\n        y()", "z()"), "4→    y()\n");
+    for old in ["if a:\n    x()\ny()", "\tif a:\n\t\tx()\n\ty()", "def f():\n  if a:\n    x()\n  y()"] {
+        check(&agent, file, (old, &old.replace("y()", "y(1)")), b"def f():\n    if a:\n        x()\n    y(1)\n");
+    }
+}
+
 /// A limit on the size of files stands in for the full disk: both fail a write part of the way through.
 #[test]
 fn a_write_that_runs_out_of_room_leaves_the_old_content() {

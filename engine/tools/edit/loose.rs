@@ -6,6 +6,8 @@ use tidecode_workspace::file::lines;
 
 use crate::matching::runs;
 
+const TAB_WIDTHS: [u64; 3] = [4, 8, 2];
+
 /// A line that equals any other with the same words.
 struct Words<'a>(&'a [u8]);
 
@@ -34,13 +36,36 @@ pub fn matches(text: &[u8], old: &[u8]) -> Vec<Range<usize>> {
     runs(found, &wanted).map(range).collect()
 }
 
+fn indent(line: &[u8]) -> &[u8] {
+    &line[..line.len() - line.trim_ascii_start().len()]
+}
+
+/// For each line that is not blank, its indentation as the model `wrote` it and as it was `found`.
+fn levels<'a>(wrote: &[&'a [u8]], found: &[&'a [u8]]) -> Vec<(&'a [u8], &'a [u8])> {
+    let pairs = wrote.iter().copied().zip(found.iter().copied()).filter(|(line, _)| !line.trim_ascii().is_empty());
+    pairs.map(|(wrote, found)| (indent(wrote), indent(found))).collect()
+}
+
+/// Whether one shift and one scale take the indentation that the model `wrote` to the one `found`. If not, the model
+/// has misread which block a line is in, and its new text would move that line.
+pub fn nests_alike(wrote: &[&[u8]], found: &[&[u8]]) -> bool {
+    let levels = levels(wrote, found);
+    TAB_WIDTHS.into_iter().any(|tab| {
+        let width = |indent: &[u8]| indent.iter().map(|&byte| if byte == b'\t' { tab } else { 1 }).sum::<u64>();
+        let widths = || levels.iter().map(|&(wrote, found)| (width(wrote), width(found)));
+        let (top, our_top) = widths().min().unwrap_or_default();
+        let (deepest, our_deepest) = widths().max().unwrap_or_default();
+        if top == deepest || our_deepest <= our_top {
+            return (top, our_top) == (deepest, our_deepest);
+        }
+        let (from, to) = (deepest - top, our_deepest - our_top);
+        widths().all(|(wrote, found)| found >= our_top && (wrote - top) * to == (found - our_top) * from)
+    })
+}
+
 /// `new`, moved from the indentation of the lines that the model `wrote` to that of the lines `found`.
 pub fn reindent(new: &[u8], wrote: &[&[u8]], found: &[&[u8]]) -> Vec<u8> {
-    fn indent(line: &[u8]) -> &[u8] {
-        &line[..line.len() - line.trim_ascii_start().len()]
-    }
-    let pairs = wrote.iter().zip(found).filter(|(line, _)| !line.trim_ascii().is_empty());
-    let levels: Vec<(&[u8], &[u8])> = pairs.map(|(wrote, found)| (indent(wrote), indent(found))).collect();
+    let levels = levels(wrote, found);
     // Scale the model's indentation to the file's by the shallowest and deepest lines, or else a tab is four spaces.
     let (top, our_top) = levels.iter().min_by_key(|(wrote, _)| wrote.len()).copied().unwrap_or_default();
     let (theirs, ours) = levels.iter().max_by_key(|(wrote, _)| wrote.len()).copied().unwrap_or_default();

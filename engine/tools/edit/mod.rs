@@ -145,9 +145,9 @@ fn explain_later_edit(edit: &Replacement, mismatch: Mismatch, original: &[u8], e
         (Mismatch::NotFound, Ok(_) | Err(Mismatch::Count(..))) => {
             "old_string overlaps text that an earlier edit replaces. Merge the two.".into()
         }
-        (Mismatch::NotFound, Err(in_file)) | (Mismatch::Count(..), Err(in_file @ Mismatch::Count(..))) => {
-            edit.explain(in_file, original)
-        }
+        (Mismatch::NotFound, Err(in_file))
+        | (Mismatch::Nesting, Err(in_file @ Mismatch::Nesting))
+        | (Mismatch::Count(..), Err(in_file @ Mismatch::Count(..))) => edit.explain(in_file, original),
         (mismatch, _) => format!("after the edits before it, {}", edit.explain(mismatch, edited)),
     }
 }

@@ -38,6 +38,8 @@ pub enum Mismatch {
     /// `old_string` is empty, and the text is not.
     Empty,
     NotFound,
+    /// The lines are there, but nested in another way.
+    Nesting,
     /// How often it occurs, and the offsets of the first places.
     Count(usize, Vec<usize>),
 }
@@ -73,6 +75,9 @@ impl Replacement {
         let loose = loose::matches(text, &old);
         if !loose.is_empty() {
             self.check_count(loose.iter().map(|at| at.start))?;
+            if !loose.iter().all(|at| loose::nests_alike(&lines(&old), &lines(&text[at.clone()]))) {
+                return Err(Mismatch::Nesting);
+            }
             let splice = move |at: Range<usize>| (at.clone(), loose::reindent(&new, &lines(&old), &lines(&text[at])));
             let note = "loose match: old_string differed in whitespace, and the file's indentation was kept";
             return Ok(Matches { splices: Box::new(loose.into_iter().map(splice)), note: Some(note) });
@@ -102,13 +107,12 @@ impl Replacement {
 
     /// What the model is told of a mismatch in `text`.
     pub fn explain(&self, mismatch: Mismatch, text: &[u8]) -> String {
+        let old = plain(&self.old_string);
+        let lead = || nearest_text(text, &old).unwrap_or_else(|| "Read the file and copy the text exactly.".into());
         match mismatch {
             Mismatch::Empty => "old_string is empty, but the file is not. Quote the text to replace.".into(),
-            Mismatch::NotFound => {
-                let nearest = nearest_text(text, &plain(&self.old_string));
-                let lead = nearest.as_deref().unwrap_or("Read the file and copy the text exactly.");
-                format!("old_string was not found. {lead}")
-            }
+            Mismatch::NotFound => format!("old_string was not found. {}", lead()),
+            Mismatch::Nesting => format!("old_string differs from the file in relative indentation. {}", lead()),
             Mismatch::Count(count, offsets) => {
                 let places = line_list(offsets.into_iter().map(|at| 1 + count_newlines(&text[..at])));
                 match self.expected_replacements {
