@@ -38,6 +38,19 @@ fn a_change_that_a_files_encoding_may_not_hold_is_refused() {
 }
 
 #[test]
+fn text_that_is_copied_as_shown_from_latin_1_is_refused_with_the_reason() {
+    let agent = Agent::new();
+    agent.write("f", b"name = \"Jos\xe9 Garc\xeda\"\nx = 1\n");
+    let shown = "name = \"Jos\u{fffd} Garc\u{fffd}a\"";
+    assert_contains(&agent.edit("f", shown, "name = 0"), "Edit only its ASCII text");
+    for hunk in [format!("@@\n {shown}\n"), format!("@@ {shown}\n")] {
+        let patch = format!("*** Update File: f\n{hunk}-x = 1\n+x = 2\n");
+        assert_contains(&agent.call("apply_patch", json!({ "patch": patch })), "Edit only its ASCII text");
+    }
+    assert_contains(&agent.edit("f", "x = 3", "x = 2"), "not found");
+}
+
+#[test]
 fn a_write_keeps_utf16_and_the_byte_order_mark_whatever_its_line_endings() {
     let agent = Agent::new();
     let cases: [(&[u8], &str, &[u8]); 3] = [

@@ -9,7 +9,7 @@ use tidecode_core::tool::agreed;
 use tidecode_workspace::file::{self, FILE_BYTES_MAX, lines, lookalike};
 
 use super::loose;
-use crate::matching::{PLACES_NAMED_MAX, count_newlines, line_list, nearest_text};
+use crate::matching::{PLACES_NAMED_MAX, count_newlines, line_list, nearest_text, quotes_invalid_bytes};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Replacement {
@@ -111,6 +111,7 @@ impl Replacement {
         let lead = || nearest_text(text, &old).unwrap_or_else(|| "Read the file and copy the text exactly.".into());
         match mismatch {
             Mismatch::Empty => "old_string is empty, but the file is not. Quote the text to replace.".into(),
+            Mismatch::NotFound if quotes_invalid_bytes(text, &[self.old_string.as_str()]) => file::NOT_UTF8.into(),
             Mismatch::NotFound => format!("old_string was not found. {}", lead()),
             Mismatch::Nesting => format!("old_string differs from the file in relative indentation. {}", lead()),
             Mismatch::Count(count, offsets) => {

@@ -22,3 +22,8 @@ pub fn line_list(numbers: impl Iterator<Item = usize>) -> String {
 pub fn count_newlines(text: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', text).count()
 }
+
+/// Whether `quoted` has the U+FFFD that `read` shows for bytes of `text` that are not UTF-8. It cannot match them.
+pub fn quotes_invalid_bytes(text: &[u8], quoted: &[&str]) -> bool {
+    quoted.iter().any(|part| part.contains(char::REPLACEMENT_CHARACTER)) && str::from_utf8(text).is_err()
+}

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use tidecode_workspace::file::lines;
 use tidecode_workspace::file::lookalike::fold;
+use tidecode_workspace::file::{NOT_UTF8, lines};
 
 use super::parse::{Hunk, LineKind};
-use crate::matching::{line_list, nearest_text, runs};
+use crate::matching::{line_list, nearest_text, quotes_invalid_bytes, runs};
 
 pub fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec<u8>, String> {
     let old = lines(text);
@@ -27,8 +27,11 @@ pub fn apply(text: &[u8], hunks: &[Hunk], notes: &mut Vec<String>) -> Result<Vec
             notes.push(format!("loose match: at hunk {number} the file has other characters that look alike"));
             locate(&old, next, hunk, &mut drift, as_it_looks)
         });
-        let Place { start, is_first_of_several } =
-            start.map_err(|misfit| format!("hunk {number} {}", misfit.explain(text, &old, hunk)))?;
+        let Place { start, is_first_of_several } = start.map_err(|misfit| match misfit {
+            Misfit::NoAnchor if quotes_invalid_bytes(text, hunk.anchor.as_slice()) => NOT_UTF8.to_owned(),
+            Misfit::NoMatch if quotes_invalid_bytes(text, &quoted(hunk)) => NOT_UTF8.to_owned(),
+            _ => format!("hunk {number} {}", misfit.explain(text, &old, hunk)),
+        })?;
         if is_first_of_several {
             notes.push(format!("hunk {number} fits in several places, and went to the first, at line {}", start + 1));
         }

@@ -17,7 +17,7 @@ use tidecode_sys::fs::{link_name, load, real_path};
 pub use change::{FileChange, diff};
 pub use commit::commit;
 pub use editor::{Buffers, Editor, commit_through, load_buffer, load_current};
-pub use text::{Text, line_end, lines, narrowed, wide_encoding, with_lf};
+pub use text::{NOT_UTF8, Text, line_end, lines, narrowed, wide_encoding, with_lf};
 
 /// The largest file that is loaded whole, to be changed.
 pub const FILE_BYTES_MAX: u64 = 128 * 1024 * 1024;

@@ -15,6 +15,10 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 /// The escape that starts Japanese text in an encoding whose bytes are all ASCII.
 const ISO_2022_JP: &[u8] = b"\x1b$B";
 
+/// Why a change is refused in a file of an unknown encoding.
+pub const NOT_UTF8: &str = "it is not UTF-8, and this would lose characters or mix two encodings. Edit only its ASCII \
+                            text, or convert it first, as with iconv.";
+
 /// Text that is not ASCII. In Shift JIS, GB 18030 and Big5 the second byte of a character can look like ASCII.
 static NOT_ASCII: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)(?:[\x80-\xff][0-9@-~]?)+").expect("the pattern is valid"));
@@ -98,8 +102,7 @@ impl<'a> Text<'a> {
         if NOT_ASCII.find_iter(changed).all(|run| known.contains(run.as_bytes())) {
             return Ok(());
         }
-        Err("it is not UTF-8, and this would lose characters or mix two encodings. Edit only its ASCII text, or \
-             convert it first, as with iconv.")
+        Err(NOT_UTF8)
     }
 
     fn mark(&self) -> &'static [u8] {
