@@ -51,6 +51,21 @@ fn text_that_is_copied_as_shown_from_latin_1_is_refused_with_the_reason() {
 }
 
 #[test]
+fn a_wildcard_matches_a_byte_that_is_not_utf8_and_never_half_a_character() {
+    let agent = Agent::new();
+    agent.write("f", b"caf\xe9 = 1\ncaf\xc3\xa9 = 2\n");
+    let (latin, sound) = ("f:1:caf\u{fffd} = 1\n", "f:2:café = 2\n");
+    for multiline in [false, true] {
+        let grep = |pattern: &str| agent.call("grep", json!({ "pattern": pattern, "multiline": multiline }));
+        for pattern in ["caf.*1", "caf[^ ] = 1", "caf\u{fffd}", r"(?-u:\xe9).="] {
+            assert_eq!(grep(pattern), latin, "{pattern}");
+        }
+        assert_eq!(grep("caf. ="), [latin, sound].concat());
+        assert_eq!(grep("caf.. ="), "[no matches]");
+    }
+}
+
+#[test]
 fn a_write_keeps_utf16_and_the_byte_order_mark_whatever_its_line_endings() {
     let agent = Agent::new();
     let cases: [(&[u8], &str, &[u8]); 3] = [

@@ -1,6 +1,7 @@
 //! The `grep` tool.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch};
+use grep_searcher::{
+    BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch,
+};
 use ignore::types::{Types, TypesBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,7 +26,7 @@ use tidecode_workspace::file::{Text, line_end};
 use tidecode_workspace::walk::{self, Visit};
 
 use super::pattern::Pattern;
-use super::{FileSearch, SearchOutput};
+use super::{FileSearch, SearchOutput, utf8};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
 
@@ -110,6 +113,8 @@ struct GrepQuery {
     searcher: SearcherBuilder,
     types: Option<Types>,
     mode: OutputMode,
+    /// A file that is not UTF-8 is searched again, as `read` shows it.
+    decodes: bool,
     has_context: bool,
     line_numbers: bool,
     /// How many rows of output are skipped.
@@ -158,6 +163,7 @@ impl GrepQuery {
             searcher,
             types: arguments.r#type.as_deref().filter(|name| !name.is_empty()).map(file_type).transpose()?,
             mode,
+            decodes: !arguments.literal && utf8::matters_to(&arguments.pattern),
             has_context: before > 0 || after > 0,
             line_numbers: arguments.line_numbers != Some(false),
             offset: arguments.offset,
@@ -182,6 +188,10 @@ impl GrepQuery {
         if sink.first_nul.is_some() {
             sink = self.search(path, matcher, searcher, BinaryDetection::none())?;
         }
+        if sink.needs_decoding && !is_binary {
+            let mut decoding = self.searcher.clone().encoding(Encoding::new("utf-8").ok()).build();
+            sink = self.search(path, matcher, &mut decoding, BinaryDetection::none())?;
+        }
         Ok(match self.mode {
             _ if sink.matches == 0 => Vec::new(),
             OutputMode::Content if is_binary => vec![GrepRow::Binary],
@@ -200,11 +210,25 @@ impl GrepQuery {
     ) -> Result<FileRows<'a>, Skip> {
         // The searcher's only error of its own is that it ran out of room.
         let why = |error: io::Error| if error.raw_os_error().is_some() { Skip::Unreadable } else { Skip::TooLarge };
-        let mut sink = FileRows { query: self, matcher, rows: Vec::new(), matches: 0, first_nul: None, with_lf: None };
+        let mut sink = FileRows {
+            query: self,
+            matcher,
+            rows: Vec::new(),
+            matches: 0,
+            first_nul: None,
+            needs_decoding: false,
+            with_lf: None,
+        };
         searcher.set_binary_detection(detection);
         if searcher.multi_line() {
             // `\n` in the pattern must match every kind of line ending.
-            sink.with_lf = Some(Text::new(&fs::load(path, LINE_BYTES_MAX as u64).map_err(why)?).plain);
+            let text = Text::new(&fs::load(path, LINE_BYTES_MAX as u64).map_err(why)?).plain;
+            sink.needs_decoding = self.decodes && str::from_utf8(&text).is_err();
+            sink.with_lf = Some(text);
+        } else if self.decodes {
+            let mut file = utf8::Checked::new(File::open(path).map_err(why)?);
+            searcher.search_reader(matcher, &mut file, &mut sink).map_err(why)?;
+            sink.needs_decoding = !file.is_utf8;
         } else {
             searcher.search_path(matcher, path, &mut sink).map_err(why)?;
         }
@@ -330,6 +354,7 @@ struct FileRows<'a> {
     rows: Vec<GrepRow>,
     matches: usize,
     first_nul: Option<u64>,
+    needs_decoding: bool,
     /// The file's text, if its lines end in CR alone. The searcher takes that for one line, so it is searched again.
     with_lf: Option<Vec<u8>>,
 }

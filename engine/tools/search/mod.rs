@@ -4,6 +4,7 @@ mod document;
 mod glob;
 mod grep;
 mod pattern;
+mod utf8;
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
