@@ -65,9 +65,24 @@ fn grep_finds_lines_in_what_git_does_not_ignore() {
     );
     assert_eq!(grep(json!({ "pattern": "(?i)NEED", "include": "*.rs" })), "a/x.rs:2:needle\nb.rs:2:needle\n");
     assert_eq!(grep(json!({ "pattern": "needle", "path": "target" })), "target/out.rs:2:needle\n");
-    assert_contains(&grep(json!({ "pattern": "needle", "max_count": 1 })), "needle\n[stopped at 1 matches");
+    assert_contains(&grep(json!({ "pattern": "needle", "max_count": 1 })), "needle\n[stopped at 1 match;");
     assert_contains(&grep(json!({ "pattern": "(" })), "Invalid regular expression");
     assert_contains(&grep(json!({ "pattern": "x", "path": "nowhere" })), "No such file");
+}
+
+#[test]
+fn grep_parts_groups_of_context_and_keeps_leading_lines_with_their_match() {
+    let agent = Agent::new();
+    agent.write("f", "a\nhit\nb\nc\n".repeat(3));
+    let page =
+        |offset: usize| agent.call("grep", json!({ "pattern": "hit", "context": 1, "max_count": 2, "offset": offset }));
+    assert_eq!(
+        page(0),
+        "f-1-a\nf:2:hit\nf-3-b\n--\nf-5-a\nf:6:hit\nf-7-b\n\
+         [stopped at 2 matches; narrow the search, or go on with offset 6]"
+    );
+    assert_eq!(page(6), "f-9-a\nf:10:hit\nf-11-b\n");
+    assert_contains(&agent.call("grep", json!({ "pattern": "hit", "context": 1, "head_limit": 1 })), "offset 1]");
 }
 
 #[test]

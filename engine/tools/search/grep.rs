@@ -245,7 +245,7 @@ impl GrepQuery {
         };
         match row {
             GrepRow::Match(number, text) => line(':', number, text),
-            GrepRow::Context(number, text) => line('-', number, text),
+            GrepRow::Before(number, text) | GrepRow::After(number, text) => line('-', number, text),
             GrepRow::Binary => format!("{name}: binary file matches"),
             GrepRow::Name => name.to_owned(),
             GrepRow::Count(count) => format!("{name}:{count}"),
@@ -262,10 +262,20 @@ fn file_type(name: &str) -> Result<Types, String> {
 /// A line of output, without its file's name.
 enum GrepRow {
     Match(u64, String),
-    Context(u64, String),
+    Before(u64, String),
+    After(u64, String),
     Binary,
     Name,
     Count(usize),
+}
+
+impl GrepRow {
+    fn number(&self) -> Option<u64> {
+        match self {
+            Self::Match(number, _) | Self::Before(number, _) | Self::After(number, _) => Some(*number),
+            Self::Binary | Self::Name | Self::Count(_) => None,
+        }
+    }
 }
 
 /// The first rows in the order of their paths, so that a search that is cut gives the same answer each time.
@@ -314,21 +324,44 @@ fn find(search: &FileSearch, query: &GrepQuery, run: &CallControl) -> SearchOutp
     report(search, query, &found.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
-fn report(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> SearchOutput {
+/// What a page holds up to one of its lines.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    rows: usize,
+    matches: usize,
+    /// The line belongs to a match below it.
+    leads: bool,
+}
+
+/// The rows from the offset on, as far as the limits allow.
+fn page(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> (String, Progress) {
     let rows = found.files.iter().flat_map(|(path, rows)| rows.iter().map(move |row| (path, row)));
-    let mut lines = Vec::new();
-    // For each line, how many matches there are up to it.
-    let mut counts = Vec::new();
-    let mut matches = 0;
+    let mut lines: Vec<(String, Progress)> = Vec::new();
+    let mut progress = Progress::default();
+    let mut adjacent: Option<(&PathBuf, Option<u64>)> = None;
     for (path, row) in rows.skip(query.offset).take(query.rows_max) {
-        matches += usize::from(!matches!(row, GrepRow::Context(..)));
-        if matches > query.matches_max {
+        if query.has_context && adjacent.is_some_and(|adjacent| adjacent != (path, row.number())) {
+            lines.push(("--".to_owned(), Progress { leads: true, ..progress }));
+        }
+        adjacent = Some((path, row.number().map(|number| number + 1)));
+        progress.rows += 1;
+        progress.matches += usize::from(!matches!(row, GrepRow::Before(..) | GrepRow::After(..)));
+        progress.leads = matches!(row, GrepRow::Before(..));
+        if progress.matches > query.matches_max {
             break;
         }
-        lines.push(query.render(&search.label(path), row));
-        counts.push(matches);
+        lines.push((query.render(&search.label(path), row), progress));
     }
-    let (mut output, shown) = search.fit(lines.into_iter());
+    let (_, fitting) = search.fit(lines.iter().map(|(line, _)| line.clone()));
+    // Leading context goes to the next page with its match, unless that leaves this one empty.
+    let end = lines[..fitting].iter().rposition(|(_, progress)| !progress.leads).map_or(fitting, |last| last + 1);
+    lines.truncate(end);
+    let shown = lines.last().map(|(_, progress)| *progress).unwrap_or_default();
+    (search.fit(lines.into_iter().map(|(line, _)| line)).0, shown)
+}
+
+fn report(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> SearchOutput {
+    let (mut output, Progress { rows: shown, matches: count, .. }) = page(search, query, found);
     let next = query.offset + shown;
     if search.pattern.is_some() && !search.picked_any.load(Relaxed) {
         add_note(&mut output, "no matches: include matches no file");
@@ -337,8 +370,8 @@ fn report(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> SearchOu
     } else if shown == 0 {
         add_note(&mut output, format_args!("offset {next} is past the end: there are {} lines of results", found.rows));
     } else if next < found.rows {
-        let unit = if query.mode == OutputMode::Content { "matches" } else { "files" };
-        let count = counts[shown - 1];
+        let units = if query.mode == OutputMode::Content { ["match", "matches"] } else { ["file", "files"] };
+        let unit = units[usize::from(count != 1)];
         add_note(
             &mut output,
             format_args!("stopped at {count} {unit}; narrow the search, or go on with offset {next}"),
@@ -388,11 +421,11 @@ impl Sink for FileRows<'_> {
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
-        let leads_to_unwanted =
-            self.matches == self.query.matches_per_file_max && *line.kind() == SinkContextKind::Before;
+        let leads = *line.kind() == SinkContextKind::Before;
+        let leads_to_unwanted = leads && self.matches == self.query.matches_per_file_max;
         if !leads_to_unwanted {
-            self.rows
-                .push(GrepRow::Context(line.line_number().unwrap_or_default(), excerpt(line.bytes(), self.matcher)));
+            let (number, text) = (line.line_number().unwrap_or_default(), excerpt(line.bytes(), self.matcher));
+            self.rows.push(if leads { GrepRow::Before(number, text) } else { GrepRow::After(number, text) });
         }
         Ok(!leads_to_unwanted)
     }
