@@ -30,6 +30,24 @@ fn a_replacement_works_on_the_result_of_the_last_or_else_on_the_original() {
 }
 
 #[test]
+fn a_replacement_of_both_original_and_new_text_says_so() {
+    let agent = Agent::new();
+    let replace_all = |pairs: &[(&str, &str)]| {
+        agent.write("f", "foo()\nbar()\nbar()\n");
+        let mut arguments = edits(pairs);
+        for edit in arguments["edits"].as_array_mut().unwrap() {
+            edit["replace_all"] = json!(true);
+        }
+        agent.call("edit", arguments)
+    };
+    let result = replace_all(&[("foo", "bar"), ("bar", "foo")]);
+    assert_contains(&result, "edit 2 also replaced text that an earlier edit wrote");
+    let result = replace_all(&[("bar", "third"), ("foo", "bar"), ("third", "foo")]);
+    assert!(!result.contains("earlier edit"), "{result}");
+    assert_eq!(agent.read("f"), "bar()\nfoo()\nfoo()\n");
+}
+
+#[test]
 fn a_replacement_that_fails_is_named_with_the_files_own_lines_and_nothing_changes() {
     let agent = Agent::new();
     let file = "first\nlet total = count + 1;\nsame\nsame\n";

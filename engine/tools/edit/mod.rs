@@ -93,12 +93,12 @@ fn plan(target: &Target, edits: &[Replacement], context: &Context) -> Result<Cha
     let Edited { content, notes } = apply(&text.plain, edits).map_err(|cause| target.error(cause))?;
     let after = Some(text.change(&content).map_err(|cause| target.error(cause))?);
     let change = FileChange { target: target.clone(), before, after, mode: None };
-    Ok(ChangePlan { changes: vec![change], notes: notes.into_iter().map(str::to_owned).collect(), moved: Vec::new() })
+    Ok(ChangePlan { changes: vec![change], notes: notes.into_iter().collect(), moved: Vec::new() })
 }
 
 struct Edited {
     content: Vec<u8>,
-    notes: BTreeSet<&'static str>,
+    notes: BTreeSet<String>,
 }
 
 /// Each edit works on the result of the one before it, as in Claude Code.
@@ -108,8 +108,14 @@ fn apply(original: &[u8], edits: &[Replacement]) -> Result<Edited, String> {
     for (index, edit) in edits.iter().enumerate() {
         let changed = match edit.find(&content) {
             Ok(Matches { splices, note }) => {
-                notes.extend(note);
-                splice(&content, splices)
+                notes.extend(note.map(str::to_owned));
+                let mut count = 0_usize;
+                let changed = splice(&content, splices.inspect(|_| count += 1));
+                // Such as a swap of two names, which leaves only one of them.
+                if index > 0 && count > 1 && (1..count).contains(&edit.count(original)) {
+                    notes.insert(format!("edit {} also replaced text that an earlier edit wrote", index + 1));
+                }
+                changed
             }
             Err(mismatch) if index == 0 => Err(edit.explain(mismatch, original)),
             Err(mismatch) => match apply_at_once(original, edits) {
@@ -130,7 +136,7 @@ fn apply_at_once(original: &[u8], edits: &[Replacement]) -> Option<Edited> {
     for edit in edits {
         let Matches { mut splices, note } = edit.find(original).ok()?;
         all.push(splices.next().filter(|_| splices.next().is_none())?);
-        notes.extend(note);
+        notes.extend(note.map(str::to_owned));
     }
     all.sort_by_key(|(range, _)| range.start);
     if all.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {

@@ -94,6 +94,15 @@ impl Replacement {
         Ok(Matches { splices: Box::new(alike.into_iter().map(splice)), note: Some(note) })
     }
 
+    /// At how many places of `text` it would go, if any number were allowed.
+    pub fn count(&self, text: &[u8]) -> usize {
+        match self.find(text) {
+            Ok(Matches { splices, .. }) => splices.count(),
+            Err(Mismatch::Count(count, _)) => count,
+            Err(_) => 0,
+        }
+    }
+
     fn check_count(&self, mut offsets: impl Iterator<Item = usize>) -> Result<(), Mismatch> {
         let first: Vec<usize> = offsets.by_ref().take(PLACES_NAMED_MAX + 1).collect();
         let count = first.len() + offsets.count();
