@@ -1,6 +1,7 @@
 //! The `grep` tool.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch};
+use grep_searcher::{
+    BinaryDetection, Encoding, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch,
+};
 use ignore::types::{Types, TypesBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,7 +26,7 @@ use tidecode_workspace::file::{Text, line_end};
 use tidecode_workspace::walk::{self, Visit};
 
 use super::pattern::Pattern;
-use super::{FileSearch, SearchOutput};
+use super::{FileSearch, SearchOutput, utf8};
 use crate::toolbox::Definition;
 use crate::{Context, Environment, Prepared};
 
@@ -110,6 +113,8 @@ struct GrepQuery {
     searcher: SearcherBuilder,
     types: Option<Types>,
     mode: OutputMode,
+    /// A file that is not UTF-8 is searched again, as `read` shows it.
+    decodes: bool,
     has_context: bool,
     line_numbers: bool,
     /// How many rows of output are skipped.
@@ -158,6 +163,7 @@ impl GrepQuery {
             searcher,
             types: arguments.r#type.as_deref().filter(|name| !name.is_empty()).map(file_type).transpose()?,
             mode,
+            decodes: !arguments.literal && utf8::matters_to(&arguments.pattern),
             has_context: before > 0 || after > 0,
             line_numbers: arguments.line_numbers != Some(false),
             offset: arguments.offset,
@@ -182,6 +188,10 @@ impl GrepQuery {
         if sink.first_nul.is_some() {
             sink = self.search(path, matcher, searcher, BinaryDetection::none())?;
         }
+        if sink.needs_decoding && !is_binary {
+            let mut decoding = self.searcher.clone().encoding(Encoding::new("utf-8").ok()).build();
+            sink = self.search(path, matcher, &mut decoding, BinaryDetection::none())?;
+        }
         Ok(match self.mode {
             _ if sink.matches == 0 => Vec::new(),
             OutputMode::Content if is_binary => vec![GrepRow::Binary],
@@ -200,11 +210,25 @@ impl GrepQuery {
     ) -> Result<FileRows<'a>, Skip> {
         // The searcher's only error of its own is that it ran out of room.
         let why = |error: io::Error| if error.raw_os_error().is_some() { Skip::Unreadable } else { Skip::TooLarge };
-        let mut sink = FileRows { query: self, matcher, rows: Vec::new(), matches: 0, first_nul: None, with_lf: None };
+        let mut sink = FileRows {
+            query: self,
+            matcher,
+            rows: Vec::new(),
+            matches: 0,
+            first_nul: None,
+            needs_decoding: false,
+            with_lf: None,
+        };
         searcher.set_binary_detection(detection);
         if searcher.multi_line() {
             // `\n` in the pattern must match every kind of line ending.
-            sink.with_lf = Some(Text::new(&fs::load(path, LINE_BYTES_MAX as u64).map_err(why)?).plain);
+            let text = Text::new(&fs::load(path, LINE_BYTES_MAX as u64).map_err(why)?).plain;
+            sink.needs_decoding = self.decodes && str::from_utf8(&text).is_err();
+            sink.with_lf = Some(text);
+        } else if self.decodes {
+            let mut file = utf8::Checked::new(File::open(path).map_err(why)?);
+            searcher.search_reader(matcher, &mut file, &mut sink).map_err(why)?;
+            sink.needs_decoding = !file.is_utf8;
         } else {
             searcher.search_path(matcher, path, &mut sink).map_err(why)?;
         }
@@ -221,7 +245,7 @@ impl GrepQuery {
         };
         match row {
             GrepRow::Match(number, text) => line(':', number, text),
-            GrepRow::Context(number, text) => line('-', number, text),
+            GrepRow::Before(number, text) | GrepRow::After(number, text) => line('-', number, text),
             GrepRow::Binary => format!("{name}: binary file matches"),
             GrepRow::Name => name.to_owned(),
             GrepRow::Count(count) => format!("{name}:{count}"),
@@ -238,10 +262,20 @@ fn file_type(name: &str) -> Result<Types, String> {
 /// A line of output, without its file's name.
 enum GrepRow {
     Match(u64, String),
-    Context(u64, String),
+    Before(u64, String),
+    After(u64, String),
     Binary,
     Name,
     Count(usize),
+}
+
+impl GrepRow {
+    fn number(&self) -> Option<u64> {
+        match self {
+            Self::Match(number, _) | Self::Before(number, _) | Self::After(number, _) => Some(*number),
+            Self::Binary | Self::Name | Self::Count(_) => None,
+        }
+    }
 }
 
 /// The first rows in the order of their paths, so that a search that is cut gives the same answer each time.
@@ -290,21 +324,44 @@ fn find(search: &FileSearch, query: &GrepQuery, run: &CallControl) -> SearchOutp
     report(search, query, &found.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
-fn report(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> SearchOutput {
+/// What a page holds up to one of its lines.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    rows: usize,
+    matches: usize,
+    /// The line belongs to a match below it.
+    leads: bool,
+}
+
+/// The rows from the offset on, as far as the limits allow.
+fn page(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> (String, Progress) {
     let rows = found.files.iter().flat_map(|(path, rows)| rows.iter().map(move |row| (path, row)));
-    let mut lines = Vec::new();
-    // For each line, how many matches there are up to it.
-    let mut counts = Vec::new();
-    let mut matches = 0;
+    let mut lines: Vec<(String, Progress)> = Vec::new();
+    let mut progress = Progress::default();
+    let mut adjacent: Option<(&PathBuf, Option<u64>)> = None;
     for (path, row) in rows.skip(query.offset).take(query.rows_max) {
-        matches += usize::from(!matches!(row, GrepRow::Context(..)));
-        if matches > query.matches_max {
+        if query.has_context && adjacent.is_some_and(|adjacent| adjacent != (path, row.number())) {
+            lines.push(("--".to_owned(), Progress { leads: true, ..progress }));
+        }
+        adjacent = Some((path, row.number().map(|number| number + 1)));
+        progress.rows += 1;
+        progress.matches += usize::from(!matches!(row, GrepRow::Before(..) | GrepRow::After(..)));
+        progress.leads = matches!(row, GrepRow::Before(..));
+        if progress.matches > query.matches_max {
             break;
         }
-        lines.push(query.render(&search.label(path), row));
-        counts.push(matches);
+        lines.push((query.render(&search.label(path), row), progress));
     }
-    let (mut output, shown) = search.fit(lines.into_iter());
+    let (_, fitting) = search.fit(lines.iter().map(|(line, _)| line.clone()));
+    // Leading context goes to the next page with its match, unless that leaves this one empty.
+    let end = lines[..fitting].iter().rposition(|(_, progress)| !progress.leads).map_or(fitting, |last| last + 1);
+    lines.truncate(end);
+    let shown = lines.last().map(|(_, progress)| *progress).unwrap_or_default();
+    (search.fit(lines.into_iter().map(|(line, _)| line)).0, shown)
+}
+
+fn report(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> SearchOutput {
+    let (mut output, Progress { rows: shown, matches: count, .. }) = page(search, query, found);
     let next = query.offset + shown;
     if search.pattern.is_some() && !search.picked_any.load(Relaxed) {
         add_note(&mut output, "no matches: include matches no file");
@@ -313,8 +370,8 @@ fn report(search: &FileSearch, query: &GrepQuery, found: &FirstRows) -> SearchOu
     } else if shown == 0 {
         add_note(&mut output, format_args!("offset {next} is past the end: there are {} lines of results", found.rows));
     } else if next < found.rows {
-        let unit = if query.mode == OutputMode::Content { "matches" } else { "files" };
-        let count = counts[shown - 1];
+        let units = if query.mode == OutputMode::Content { ["match", "matches"] } else { ["file", "files"] };
+        let unit = units[usize::from(count != 1)];
         add_note(
             &mut output,
             format_args!("stopped at {count} {unit}; narrow the search, or go on with offset {next}"),
@@ -330,6 +387,7 @@ struct FileRows<'a> {
     rows: Vec<GrepRow>,
     matches: usize,
     first_nul: Option<u64>,
+    needs_decoding: bool,
     /// The file's text, if its lines end in CR alone. The searcher takes that for one line, so it is searched again.
     with_lf: Option<Vec<u8>>,
 }
@@ -363,11 +421,11 @@ impl Sink for FileRows<'_> {
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
-        let leads_to_unwanted =
-            self.matches == self.query.matches_per_file_max && *line.kind() == SinkContextKind::Before;
+        let leads = *line.kind() == SinkContextKind::Before;
+        let leads_to_unwanted = leads && self.matches == self.query.matches_per_file_max;
         if !leads_to_unwanted {
-            self.rows
-                .push(GrepRow::Context(line.line_number().unwrap_or_default(), excerpt(line.bytes(), self.matcher)));
+            let (number, text) = (line.line_number().unwrap_or_default(), excerpt(line.bytes(), self.matcher));
+            self.rows.push(if leads { GrepRow::Before(number, text) } else { GrepRow::After(number, text) });
         }
         Ok(!leads_to_unwanted)
     }
