@@ -18,6 +18,7 @@ mod recovery;
 mod refetch;
 mod refusals;
 mod reply;
+mod room;
 #[cfg(test)]
 mod tests;
 mod turn;
