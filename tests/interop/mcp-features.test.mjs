@@ -82,7 +82,7 @@ test("a program of revision 2026-07-28 starts once, and announces a new tool", a
   const box = await withServer(t, program("reject"));
   const { call, say } = await agent(box);
   await call("grow");
-  while (!(await say("hello")).tools.some((tool) => tool.function.name === "mcp__s__grown"));
+  while (!JSON.stringify((await say("hello")).messages).includes("see mcp_find: mcp__s__grown"));
   assert.equal(readFileSync(join(box.project, "starts.txt"), "utf8"), "start\n");
 });
 

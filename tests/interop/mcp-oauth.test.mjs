@@ -68,7 +68,7 @@ test("a running server follows a login and a logout, and no token leaves the key
     assert.match((await servers("login", "s")).stdout, /Signed in to s\.\ns +healthy/);
     assert.equal(await call("echo", { text: round }), round);
     assert.equal((await servers("logout", "s")).stdout, "Signed out of s.\n");
-    assert.match(await call("echo", { text: round }), /^MCP server s: it needs a sign-in; .*login s`$/);
+    assert.match(await call("echo", { text: round }), /^MCP server s: it needs a sign-in; .*login s` in a terminal$/);
   }
   assert.equal((await servers("logout", "s")).stdout, "There was no sign-in to s.\n");
 
