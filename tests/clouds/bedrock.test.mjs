@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { mock, test } from "node:test";
 
@@ -179,4 +180,19 @@ test("credentials are looked for only once one of the cloud's models is chosen",
 
   await cloud.tidecode("run", "-m", MODEL, "Hi");
   assert.ok(existsSync(mark));
+});
+
+test("a credential_process inherits variables, but no stored key", async (t) => {
+  const cloud = await machine(t);
+  const seen = join(cloud.root, "seen");
+  const answer = JSON.stringify({ Version: 1, ...asJson(keyOf("helper")) });
+  cloud.install("helper", `export -p > ${seen}; echo '${answer}'`);
+  cloud.write(join(cloud.home, ".aws/config"), "[default]\nregion = eu-west-1\ncredential_process = helper\n");
+  cloud.env.VAULT_TOKEN = "passed-on";
+  const setKey = ["provider", "set-key", "anthropic"];
+  execFileSync(process.env.TIDECODE_BINARY, setKey, { env: cloud.env, input: "stored-key", stdio: "pipe" });
+  await cloud.turn(MODEL);
+  const variables = readFileSync(seen, "utf8");
+  assert.match(variables, /VAULT_TOKEN=.?passed-on/);
+  assert.doesNotMatch(variables, /stored-key/);
 });

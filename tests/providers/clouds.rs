@@ -181,25 +181,3 @@ fn a_cloud_that_lacks_a_setting_names_it() {
     sandbox.set_env("AWS_REGION", "example.invalid/");
     check(&sandbox, "amazon-bedrock", "region may have only letters, digits and hyphens");
 }
-
-#[test]
-#[cfg(feature = "clouds")]
-fn a_credential_process_inherits_variables_but_no_stored_key() {
-    let mut sandbox = Sandbox::unconfigured(ScriptedModel::new(|_| Reply::text("ok")));
-    let seen = sandbox.path("seen");
-    let keys = sandbox.write("keys", r#"{"Version": 1, "AccessKeyId": "AKIDEXAMPLE", "SecretAccessKey": "made-up"}"#);
-    let helper = sandbox.write("helper", format!("env > '{}'\ncat '{}'\n", seen.display(), keys.display()));
-    let profiles =
-        sandbox.write("profiles", format!("[profile work]\ncredential_process = sh '{}'\n", helper.display()));
-    sandbox
-        .remove_env("TIDECODE_KEYCHAIN_MOCK")
-        .set_env("AWS_CONFIG_FILE", profiles)
-        .set_env("VAULT_TOKEN", "passed-on");
-    let options = json!({"baseURL": sandbox.model.url(), "profile": "work", "region": "us-east-1"});
-    sandbox.configure(json!({"provider": {"amazon-bedrock": {"options": options}}}));
-    sandbox.run_with_stdin(&["provider", "set-key", "anthropic"], KEY).success();
-    sandbox.run(&["run", "-m", "amazon-bedrock/anthropic.claude-opus-5", "Hi"]).success();
-    let seen = sandbox.read(seen);
-    assert_contains(&seen, "VAULT_TOKEN=passed-on");
-    assert!(!seen.contains(KEY));
-}
