@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use serde_json::{Value, json};
 use tidecode_loadtest::endure::{Bound, Moment, PlannedEnd, Story, levels_off, prompt_id};
 
-use crate::support::{Output, Sandbox, Server, assert_contains, wait_until};
+use crate::support::{own_port, Output, Sandbox, Server, assert_contains, wait_until};
 
 #[track_caller]
 fn figures(output: &Output) -> Value {
@@ -28,13 +28,13 @@ fn every_turn_ends_as_planned_amid_faults_of_the_provider_and_the_clients() {
 
 #[test]
 fn a_run_on_nodes_rides_out_a_kill_and_leaves_no_file() {
-    let free_port = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port().to_string();
-    let (mut sandbox, model_port) = (Sandbox::replies([]), free_port());
+    let mut sandbox = Sandbox::replies([]);
+    let [port, model_port] = [own_port(), own_port()];
     sandbox.provider_options(json!({ "baseURL": format!("http://127.0.0.1:{model_port}/v1") }));
     sandbox.set_env("TIDECODE_AUTH_TOKEN", "the-token-of-the-nodes");
     sandbox.set_env("TIDECODE_SERVER_TOKEN", "the-token-of-the-nodes");
-    let mut server = sandbox.serve();
-    let (url, port) = (server.url.clone(), server.url.rsplit(':').next().unwrap().to_owned());
+    let mut server = sandbox.serve_on(&port);
+    let url = server.url.clone();
     let nodes = ["--node", &url, "--node", &url, "--model-port", &model_port];
     let args = ["loadtest", "endure", "--json", "--sessions", "10", "--seconds", "3", "--rate", "100"];
     let mut run = sandbox.spawn(&[&args[..], &nodes].concat());
@@ -42,7 +42,7 @@ fn a_run_on_nodes_rides_out_a_kill_and_leaves_no_file() {
     let has_ledger = || fs::read_dir(&sandbox.project).unwrap().next().is_some();
     wait_until("a command to run", has_ledger);
     server.process.kill();
-    let _server = Server::start(&mut sandbox.command(&["serve", "--port", &port]));
+    let _server = sandbox.serve_on(&port);
 
     assert!(figures(&run.finish())["turns_per_second"].as_f64().unwrap() > 0.0);
     assert!(!has_ledger());

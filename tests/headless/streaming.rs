@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{all, bash, kind, next};
-use crate::support::{Gate, Process, Reply, Sandbox, Server};
+use crate::support::{own_port, Gate, Process, Reply, Sandbox, Server};
 
 /// The text as a reader keeps it, who drops a step's text at `stream_interrupted`.
 fn kept_text(lines: &[Value]) -> String {
@@ -59,7 +59,8 @@ fn a_reply_that_a_restart_cuts_counts_once_in_json_and_in_text() {
         let gate = Gate::new();
         let mut sandbox = Sandbox::replies([Reply::text("Hel").then(Reply::hold(&gate)), Reply::text("Hello")]);
         sandbox.set_env("TIDECODE_AUTH_TOKEN", "the-same-after-the-restart");
-        let mut server = sandbox.serve();
+        let port = own_port();
+        let mut server = sandbox.serve_on(&port);
         let mut events = server.events("/event");
         let mut run =
             Process::spawn(&mut sandbox.command(&["run", "--attach", "--no-stdin", "--format", format, "go"]));
@@ -68,8 +69,7 @@ fn a_reply_that_a_restart_cuts_counts_once_in_json_and_in_text() {
             run.wait_for_stdout("Hel");
         }
         server.process.kill();
-        let port = server.url.rsplit(':').next().unwrap();
-        let _restarted = Server::start(&mut sandbox.command(&["serve", "--port", port]));
+        let _restarted = sandbox.serve_on(&port);
         let output = run.wait();
         match format {
             "json" => assert_eq!(kept_text(&output.json_lines()), "Hello", "{}", output.stdout),

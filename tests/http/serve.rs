@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use super::texts;
-use crate::support::{
+use crate::support::{own_port, 
     BINARY, Gate, Method, Output, Reply, Response, Sandbox, Server, Signal, assert_contains, bash, is_running,
     wait_until,
 };
@@ -230,12 +230,13 @@ fn flags_that_conflict_are_usage_errors() {
 #[test]
 fn an_attached_command_outlives_a_crash_of_its_server() {
     let mut sandbox = Sandbox::replies([Reply::text("Lost").then(Reply::stall()), Reply::text("Whole")]);
-    let mut server = sandbox.set_env("TIDECODE_AUTH_TOKEN", "lasting").serve();
+    let port = own_port();
+    let mut server = sandbox.set_env("TIDECODE_AUTH_TOKEN", "lasting").serve_on(&port);
     let mut run = sandbox.spawn(&["-p", "Go", "--attach", "--output-format", "json"]);
     run.json_until(|frame| frame["event"]["text"] == "Lost");
     server.process.kill();
 
-    let _server = Server::start(&mut sandbox.command(&["serve", "--port", server.url.rsplit(':').next().unwrap()]));
+    let _server = sandbox.serve_on(&port);
     assert_contains(run.wait().success(), "Whole");
 }
 

@@ -7,8 +7,8 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::*;
-use crate::support::{ADMIN, Events, Gate, Method, Output, Postgres, Process, Role, Sandbox, Signal};
-use crate::support::{assert_contains, wait_for, wait_until};
+use crate::support::{own_port, ADMIN, Events, Gate, Method, Output, Postgres, Process, Role, Sandbox, Signal};
+use crate::support::{own_port, assert_contains, wait_for, wait_until};
 
 /// Leaves a line in `log`, and ends once the test has made the file `go`.
 const HELD: &str = "echo ran >> log; echo started; until [ -e go ]; do sleep 0.05; done; echo ended >> log";
@@ -23,7 +23,7 @@ fn cluster(postgres: Postgres, replies: impl IntoIterator<Item = Reply>) -> Sand
 /// They start at once, each with a data directory of its own.
 fn nodes<const N: usize>(sandbox: &Sandbox) -> [Server; N] {
     let command = |number| {
-        let mut command = sandbox.command(&["serve"]);
+        let mut command = sandbox.command(&["serve", "--port", &own_port()]);
         command.env("TIDECODE_DATA_DIR", sandbox.root.join(format!("node-{number}")));
         command
     };
@@ -330,7 +330,7 @@ fn three_nodes_under_load_lose_nothing_to_a_kill_a_freeze_and_a_restart_of_the_d
     let setting = |name, default| std::env::var(name).map_or(default, |text: String| text.parse().unwrap());
     let (seconds, began) = (setting("TIDECODE_SOAK_SECONDS", ROUND_SECONDS), Instant::now());
     let sandbox = cluster(Postgres::private(), []);
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = own_port();
     sandbox.provider_options(json!({ "baseURL": format!("http://127.0.0.1:{port}/v1"), "retryDelayMs": 100 }));
     let (mut nodes, postgres) = (nodes::<3>(&sandbox), sandbox.postgres());
     let urls: String = nodes.iter().map(|node| format!(" --node {}", node.url)).collect();
@@ -360,8 +360,7 @@ fn three_nodes_under_load_lose_nothing_to_a_kill_a_freeze_and_a_restart_of_the_d
         freeze_at_work(&nodes[killed]);
         nodes[killed].process.kill();
         wait_for_nodes("2");
-        nodes[killed] =
-            Server::start(&mut sandbox.command(&["serve", "--port", nodes[killed].url.rsplit(':').next().unwrap()]));
+        nodes[killed] = sandbox.serve_on(nodes[killed].url.rsplit(':').next().unwrap());
         freeze_at_work(&nodes[frozen]);
         wait_for_nodes("2");
         nodes[frozen].process.signal(Signal::CONT);

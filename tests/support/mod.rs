@@ -17,6 +17,7 @@
 //! if the test is failing.
 
 mod database;
+mod port;
 mod postgres;
 mod process;
 mod pty;
@@ -26,6 +27,7 @@ mod server;
 
 use std::time::{Duration, Instant};
 
+pub use port::own_port;
 pub use postgres::{ADMIN, Postgres, SECOND};
 pub use process::{Output, Process, is_running};
 pub use pty::{Pty, Seen};

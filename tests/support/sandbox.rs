@@ -166,6 +166,12 @@ impl Sandbox {
     pub fn serve(&self) -> Server {
         Server::start(&mut self.command(&["serve"]))
     }
+
+    /// For a server that comes back at the same address. See [`super::own_port`].
+    #[track_caller]
+    pub fn serve_on(&self, port: &str) -> Server {
+        Server::start(&mut self.command(&["serve", "--port", port]))
+    }
 }
 
 fn merge(target: &mut Value, patch: Value) {
