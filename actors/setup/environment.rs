@@ -83,7 +83,10 @@ impl EnvironmentRequest {
         let Ok(Ok(checkout)) = tokio::time::timeout(2 * CHECKOUT_WAIT, look).await else { return NOT_COUNTED.into() };
         let Some(Checkout { head, changes, has_staged, is_top }) = checkout else { return String::new() };
         let mut text = match head {
-            Head::Branch(name) => format!(" Git branch: {:?}.", &name[..name.floor_char_boundary(BRANCH_BYTES_MAX)]),
+            Head::Branch(branch) => {
+                let name = branch.shorten().to_string();
+                format!(" Git branch: {:?}.", &name[..name.floor_char_boundary(BRANCH_BYTES_MAX)])
+            }
             Head::Detached(commit) => format!(" Git's HEAD is detached at {}.", commit.to_hex_with_len(8)),
             Head::Unknown => String::new(),
         };

@@ -10,7 +10,7 @@ use gix_glob::pattern::Case;
 use gix_hash::Kind;
 use tidecode_sys::jail::Jail;
 
-use super::{Conversion, read};
+use super::{Conversion, Head, read};
 use crate::GitDirs;
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
@@ -101,12 +101,10 @@ fn add_includes(config: &mut File, git_directory: &Path, context: interpolate::C
     if let Ok(Some(file)) = File::from_env(Default::default()) {
         let _ = config.append(file);
     }
-    let head = read(&git_directory.join("HEAD"), FILE_BYTES_MAX, None).unwrap_or_default();
-    let branch = str::from_utf8(&head).ok().and_then(|head| head.trim().strip_prefix("ref: "));
-    let conditions = includes::conditional::Context {
-        git_dir: Some(git_directory),
-        branch_name: branch.and_then(|name| name.try_into().ok()),
-    };
+    // Only the branch's name is wanted, and that does not depend on the kind of hash.
+    let head = Head::read(git_directory, Kind::Sha1, None);
+    let branch_name = if let Head::Branch(branch) = &head { Some(branch.as_ref()) } else { None };
+    let conditions = includes::conditional::Context { git_dir: Some(git_directory), branch_name };
     let includes = includes::Options::follow(context, conditions);
     let mut included = Vec::new();
     let options = init::Options { includes, lossy: true, ..Default::default() };

@@ -1,47 +1,62 @@
 //! The branch and the commit that a checkout is on.
 
-use gix_hash::ObjectId;
+use std::path::Path;
+
+use gix_hash::{Kind, ObjectId};
+use gix_object::bstr::ByteSlice;
+use gix_ref::file::loose::Reference;
+use gix_ref::{FullName, Target, packed};
+use tidecode_sys::jail::Jail;
 
 use super::{Repository, read};
 
 const REF_BYTES_MAX: u64 = 4096;
 const PACKED_REFS_BYTES_MAX: u64 = 4 << 20;
-/// What `HEAD` names where the references are in a reftable.
-const REFTABLE_BRANCH: &str = ".invalid";
 
 pub enum Head {
-    Branch(String),
+    Branch(FullName),
     Detached(ObjectId),
+    /// As where the references are in a reftable.
     Unknown,
+}
+
+impl Head {
+    pub(super) fn read(git_directory: &Path, hash: Kind, jail: Option<&Jail>) -> Self {
+        let bytes = read(&git_directory.join("HEAD"), REF_BYTES_MAX, jail).unwrap_or_default();
+        match FullName::try_from("HEAD").ok().and_then(|name| target(name, &bytes, hash)) {
+            Some(Target::Symbolic(branch)) => Self::Branch(branch),
+            Some(Target::Object(commit)) => Self::Detached(commit),
+            None => Self::Unknown,
+        }
+    }
+}
+
+fn target(name: FullName, bytes: &[u8], hash: Kind) -> Option<Target> {
+    Some(Reference::try_from_path(name, bytes, hash).ok()?.target)
 }
 
 impl Repository {
     pub fn head(&self) -> Head {
-        let head = read(&self.directories.own.join("HEAD"), REF_BYTES_MAX, self.jail.as_ref()).unwrap_or_default();
-        match String::from_utf8_lossy(&head).trim_end().strip_prefix("ref: refs/heads/") {
-            Some(REFTABLE_BRANCH) => Head::Unknown,
-            Some(name) => Head::Branch(name.to_owned()),
-            None => ObjectId::from_hex(head.trim_ascii_end()).map_or(Head::Unknown, Head::Detached),
-        }
+        Head::read(&self.directories.own, self.config.hash, self.jail.as_ref())
     }
 
     /// `None` if it cannot be told, and `Some(None)` before the first commit.
     pub(super) fn commit_of(&self, head: &Head) -> Option<Option<ObjectId>> {
-        let name = match head {
-            Head::Branch(name) => format!("refs/heads/{name}"),
+        let branch = match head {
+            Head::Branch(branch) => branch,
             Head::Detached(commit) => return Some(Some(*commit)),
             Head::Unknown => return None,
         };
         let common = &self.directories.common;
-        if let Some(loose) = read(&common.join(&name), REF_BYTES_MAX, self.jail.as_ref()) {
-            return ObjectId::from_hex(loose.trim_ascii_end()).ok().map(Some);
+        let hash = self.config.hash;
+        if let Some(loose) = read(&common.join(branch.as_bstr().to_path_lossy()), REF_BYTES_MAX, self.jail.as_ref()) {
+            return Some(Some(target(branch.clone(), &loose, hash)?.try_id()?.to_owned()));
         }
         let path = common.join("packed-refs");
-        let packed = if path.exists() { read(&path, PACKED_REFS_BYTES_MAX, self.jail.as_ref())? } else { Vec::new() };
-        let ending = format!(" {name}");
-        match packed.split(|byte| *byte == b'\n').find_map(|line| line.strip_suffix(ending.as_bytes())) {
-            Some(id) => ObjectId::from_hex(id).ok().map(Some),
-            None => Some(None),
+        if !path.exists() {
+            return Some(None);
         }
+        let all = packed::Buffer::from_bytes(&read(&path, PACKED_REFS_BYTES_MAX, self.jail.as_ref())?, hash).ok()?;
+        Some(all.try_find(branch.as_ref()).ok()?.map(|found| found.target()))
     }
 }

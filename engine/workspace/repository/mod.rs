@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 pub use gix_hash::ObjectId;
+use gix_object::bstr::ByteSlice;
 use tidecode_sys::fs::{self, Stamp};
 use tidecode_sys::jail::Jail;
 use tidecode_sys::sync::lock;
@@ -26,6 +27,7 @@ pub use objects::Objects;
 
 /// Git ignores a larger list of patterns.
 const LIST_BYTES_MAX: u64 = 100 << 20;
+const PATH_FILE_BYTES_MAX: u64 = 4096;
 
 /// Where git keeps a checkout's own files, and those that it shares with its worktrees.
 #[derive(PartialEq, Eq)]
@@ -36,12 +38,12 @@ pub struct GitDirs {
 
 impl GitDirs {
     pub fn of(top: &Path) -> Self {
-        let follow = |dir: &Path, name: &str, prefix: &str| {
-            let text = String::from_utf8(fs::load(&dir.join(name), 4096).ok()?).ok()?;
-            dir.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
-        };
-        let own = follow(top, ".git", "gitdir:").unwrap_or_else(|| top.join(".git"));
-        Self { common: follow(&own, "commondir", "").unwrap_or_else(|| own.clone()), own }
+        // gix's own functions for these files would wait for ever on a named pipe.
+        let load = |path: PathBuf| fs::load(&path, PATH_FILE_BYTES_MAX).ok();
+        let named = load(top.join(".git")).and_then(|file| gix_discover::parse::gitdir(&file).ok());
+        let own = named.and_then(|path| top.join(path).canonicalize().ok()).unwrap_or_else(|| top.join(".git"));
+        let named = load(own.join("commondir")).map(|path| own.join(path.trim_ascii_end().to_path_lossy()));
+        Self { common: named.and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| own.clone()), own }
     }
 }
 
