@@ -103,6 +103,22 @@ fn the_limits_on_ignored_files_and_on_one_command_are_told() {
     assert_contains(&baseline.changes().warning.unwrap(), "the command changed over 1 MiB");
 }
 
+#[test]
+fn the_limit_on_one_command_is_told_before_it_can_cost_an_only_copy() {
+    let sandbox = repository("truncate -s 18M one.bin two.bin");
+    let snapshots = Snapshots::with_limits(SnapshotLimits { bytes: 200 << 20, ..Default::default() });
+    sandbox.shell("truncate -s 20M {1,2}.csv").success();
+    let (warning, _) = record(&sandbox, &snapshots, "true");
+    assert_contains(&warning.unwrap(), "a command that changes over 25 MiB or 50000 files, and 2 files of 40 MiB");
+
+    // Below that there is no warning, so what git has must not take the room.
+    let snapshots = Snapshots::with_limits(SnapshotLimits { bytes: 200 << 20, ..Default::default() });
+    sandbox.shell("truncate -s 12M {1,2}.csv; truncate -s 9M one.bin two.bin; git commit -qam less").success();
+    let (warning, [kept, lost]) = record(&sandbox, &snapshots, "echo | tee -a *.bin *.csv");
+    assert_eq!((warning, lost.len()), (None, 2));
+    assert_eq!(kept, ["1.csv", "2.csv"].map(PathBuf::from));
+}
+
 /// Runs a command between two snapshots. Gives the warning before it, and the paths that undo can and cannot restore.
 fn record(sandbox: &Sandbox, snapshots: &Snapshots, command: &str) -> (Option<String>, [Vec<PathBuf>; 2]) {
     let baseline = snapshots.baseline(&sandbox.project, &sandbox.root.join("tmp"), None).unwrap();

@@ -8,6 +8,7 @@ mod ignored;
 mod record;
 mod scan;
 mod tree;
+mod uncovered;
 mod warned;
 
 use std::collections::BTreeSet;
@@ -28,14 +29,14 @@ use copies::Copies;
 use edits::RecentEdits;
 use ignored::IgnoredFiles;
 use scan::{Unscanned, scan};
-use tree::{GitStatus, SavedContent, SnapshotTree, TreeNode, Unwatched};
+use tree::{SnapshotTree, TreeNode, Unwatched};
+use uncovered::Uncovered;
 use warned::Warned;
 
 /// What a command does to a larger file cannot be undone.
 const FILE_BYTES_MAX: u64 = 32 << 20;
 /// How many work trees are remembered.
 const TRACKERS_MAX: usize = 32;
-const EXAMPLES_MAX: usize = 3;
 
 /// Of one work tree.
 #[derive(Clone, Copy)]
@@ -107,8 +108,7 @@ impl Snapshots {
         if let Some(tree) = &tree {
             tree.visit_leaves(top, &mut |directory, name, node| match node {
                 TreeNode::Unwatched(Unwatched::IgnoredDirectory) => ignored.push(directory.join(name)),
-                _ if is_uncovered(node) => uncovered.add(|| tidecode_core::path::label(&directory.join(name), top)),
-                _ => {}
+                _ => uncovered.add(node, || tidecode_core::path::label(&directory.join(name), top)),
             });
         }
         let ignored = IgnoredFiles::in_directories(ignored);
@@ -120,16 +120,9 @@ impl Snapshots {
     pub fn warning(&self, baseline: Option<&Baseline>, top: &Path, session: &SessionId) -> Option<String> {
         let top = top.display();
         let (count, warning) = match baseline.map(|baseline| &baseline.0) {
-            Some(
-                Kind::Paths { .. }
-                | Kind::Project(Project { tree: Some(_), uncovered: Uncovered { count: 0, .. }, .. }),
-            ) => {
-                return None;
-            }
-            Some(Kind::Project(Project { tree: Some(_), uncovered: Uncovered { count, examples }, .. })) => {
-                let examples = examples.join(", ");
-                let cause = "they are too large or too many to copy, or the copy failed";
-                (*count, format!("what commands do to {count} path(s), such as {examples}: {cause}"))
+            Some(Kind::Paths { .. }) => return None,
+            Some(Kind::Project(Project { tree: Some(_), uncovered, tracker, .. })) => {
+                uncovered.describe(tracker.copies.reserve())?
             }
             Some(Kind::Project(_)) => {
                 let most = self.limits.files;
@@ -169,33 +162,6 @@ impl Snapshots {
         trackers.insert(0, Arc::clone(&tracker));
         trackers.truncate(TRACKERS_MAX);
         tracker
-    }
-}
-
-/// Whether the user would expect undo to cover it, and it does not. A huge file that git has is no loss.
-fn is_uncovered(node: &TreeNode) -> bool {
-    match node {
-        TreeNode::File(file) if file.content == SavedContent::Lost => match file.status {
-            GitStatus::Dirty => true,
-            GitStatus::Clean => file.stamp.size <= FILE_BYTES_MAX,
-            GitStatus::Ignored => file.has_no_room,
-        },
-        _ => matches!(node, TreeNode::Unwatched(Unwatched::Crowded(_))),
-    }
-}
-
-#[derive(Default)]
-struct Uncovered {
-    count: usize,
-    examples: Vec<String>,
-}
-
-impl Uncovered {
-    fn add(&mut self, name: impl FnOnce() -> String) {
-        self.count += 1;
-        if self.examples.len() < EXAMPLES_MAX {
-            self.examples.push(name());
-        }
     }
 }
 

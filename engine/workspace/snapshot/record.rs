@@ -9,13 +9,13 @@ use tidecode_core::session::IgnoredFile;
 use super::changes::read_content;
 use super::compare::{Comparison, Difference, Side};
 use super::copies::bulks;
-use super::tree::SavedContent;
+use super::tree::{GitStatus, SavedContent};
 use super::{FILE_BYTES_MAX, Tracker};
 use crate::repository::Objects;
 use crate::{Changes, PathContent};
 
-const PATHS_MAX: usize = 50_000;
-/// New files of less bulk are not put off for the sake of overwritten data.
+pub const PATHS_MAX: usize = 50_000;
+/// Files of less bulk count as source, and never wait for data to get room.
 const SOURCE_BULK_MAX: u64 = 16 << 20;
 /// File times come from a clock that may be a tick behind.
 const CLOCK_LAG: Duration = Duration::from_millis(50);
@@ -59,12 +59,16 @@ pub fn record(tracker: &Tracker, comparison: Comparison, began: SystemTime, move
     changes
 }
 
-/// The order in which changes get room. Of data, what was overwritten matters more than what is new.
+/// The order in which changes get room. Of data, what is new or what git has matters less than an only copy.
 fn source_first<'a>(top: &Path, differences: Vec<Difference<'a>>) -> Vec<Difference<'a>> {
     let size = |it: &Difference| it.before.or(it.after).map_or(0, |side| side.stamp().size);
     let bulks = bulks(top, differences.iter().map(|it| (it.path.as_path(), size(it))));
     let mut ranked: Vec<_> = bulks.into_iter().zip(differences).collect();
-    ranked.sort_by_key(|(bulk, it)| (it.before.is_none() && *bulk > SOURCE_BULK_MAX, *bulk, size(it)));
+    let was_only_copy = |it: &Difference| match it.before {
+        Some(Side::File(file, _)) => file.status != GitStatus::Clean,
+        before => before.is_some(),
+    };
+    ranked.sort_by_key(|(bulk, it)| (!was_only_copy(it) && *bulk > SOURCE_BULK_MAX, *bulk, size(it)));
     ranked.into_iter().map(|(_, difference)| difference).collect()
 }
 
