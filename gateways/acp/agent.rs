@@ -44,6 +44,7 @@ pub struct AcpAgent {
     model: Option<ModelKey>,
     output: StdoutQueue,
     capabilities: RefCell<acp::ClientCapabilities>,
+    editor_name: RefCell<Option<String>>,
     sessions: RefCell<HashMap<SessionId, Rc<AcpSession>>>,
     leaving: CancellationToken,
 }
@@ -94,6 +95,7 @@ impl AcpAgent {
             model,
             output,
             capabilities: RefCell::default(),
+            editor_name: RefCell::default(),
             sessions: RefCell::default(),
             leaving: CancellationToken::new(),
         }
@@ -132,6 +134,7 @@ impl AcpAgent {
         match request {
             ClientRequest::InitializeRequest(request) => {
                 self.capabilities.replace(request.client_capabilities);
+                self.editor_name.replace(request.client_info.map(|info| info.name));
                 reply(introduction(), None)
             }
             ClientRequest::AuthenticateRequest(request) => reply(self.authenticate(&request).await?, None),
@@ -262,7 +265,7 @@ impl AcpAgent {
         let options = menu.options(&state.summary.settings);
         let session = Rc::new(AcpSession {
             id: id.clone(),
-            client: EditorClient { link, output: self.output.clone(), capabilities },
+            client: EditorClient { link, output: self.output.clone(), capabilities, name: self.editor_name.borrow().clone() },
             leaving: self.leaving.child_token(),
             unfollowed: CancellationToken::new(),
             prompts: Prompts::default(),

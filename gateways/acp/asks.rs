@@ -16,7 +16,7 @@ use agent_client_protocol::v1::schema::{
 };
 use agent_client_protocol::{Error, is_incoming_transport_closed};
 use serde_json::json;
-use tidecode_core::permission::{Approval, Mode};
+use tidecode_core::permission::{Approval, ApprovalChoice, Mode};
 use tidecode_core::session::{Answer, Ask, AskId, Plan, Question, QuestionAnswer, Scope, SessionId, Subject};
 
 use crate::client::EditorClient;
@@ -113,18 +113,24 @@ impl<'a> Asking<'a> {
     }
 
     async fn approval(&self, approval: &Approval) -> Result<Answer, Unanswered> {
-        let mut options = vec![option("once", "Allow once", Kind::AllowOnce)];
-        // Only one option can be of the kind "always", which leaves none for the session's grants.
-        if let Some(always) = approval.choices(self.directory).iter().find(|choice| choice.scope == Scope::Always) {
-            let name = format!("Always allow in this project: {}", always.covers);
-            options.push(option("always", &name, Kind::AllowAlways));
+        let mut lasting = approval.choices(self.directory);
+        lasting.retain(|choice| choice.scope == Scope::Always || self.client.shows_option_names());
+        // An editor's key for "always" takes the first or the last of these, so neither may be a wide grant.
+        if let Some(grants) = lasting.get_mut(1..) {
+            grants.reverse();
         }
-        options.push(option("reject", "Reject", Kind::RejectOnce));
-        Ok(match self.choose(self.call.clone().into(), options).await?.as_str() {
-            "once" => Answer::Approve { scope: Scope::Once },
-            "always" => Answer::Approve { scope: Scope::Always },
-            _ => NO,
-        })
+        let mut answers = vec![(option("once", "Allow once", Kind::AllowOnce), Answer::Approve { scope: Scope::Once })];
+        for (number, ApprovalChoice { scope, covers }) in lasting.into_iter().enumerate() {
+            let (id, name) = match scope {
+                Scope::Always => ("always".to_owned(), format!("Always allow in this project: {covers}")),
+                Scope::Once | Scope::Grant(_) => (format!("grant-{number}"), format!("Allow in this session: {covers}")),
+            };
+            answers.push((option(&id, &name, Kind::AllowAlways), Answer::Approve { scope }));
+        }
+        answers.push((option("reject", "Reject", Kind::RejectOnce), NO));
+        let options = answers.iter().map(|(option, _)| option.clone()).collect();
+        let chosen = self.choose(self.call.clone().into(), options).await?;
+        Ok(answers.into_iter().find(|(option, _)| option.option_id.to_string() == chosen).map_or(NO, |(_, it)| it))
     }
 
     async fn plan_choice(&self, Plan { plan, .. }: &Plan) -> Result<Answer, Unanswered> {

@@ -14,6 +14,7 @@ pub struct EditorClient {
     pub link: Link,
     pub output: StdoutQueue,
     pub capabilities: ClientCapabilities,
+    pub name: Option<String>,
 }
 
 impl EditorClient {
@@ -35,6 +36,11 @@ impl EditorClient {
             SessionUpdate::AgentMessageChunk(chunk.message_id(MessageId::generate().as_str()))
         };
         self.update(session, [update]).await;
+    }
+
+    /// CodeCompanion labels and binds options by their kind alone, and an editor without a name may be that one.
+    pub fn shows_option_names(&self) -> bool {
+        self.name.as_ref().is_some_and(|name| !name.to_lowercase().contains("codecompanion"))
     }
 
     pub fn has_forms(&self) -> bool {

@@ -151,6 +151,29 @@ fn buttons_name_the_option_that_they_take_or_leave() {
 }
 
 #[test]
+fn an_editor_that_shows_names_is_offered_the_grants_for_the_session() {
+    for name in ["zed", "CodeCompanion.nvim"] {
+        let sandbox = Sandbox::replies([bash("git tag one"), bash("git tag two"), bash("git gc"), Reply::text("Done.")]);
+        let mut editor = Editor::start(&sandbox);
+        editor.call("initialize", json!({ "protocolVersion": 1, "clientInfo": { "name": name, "version": "1" } }));
+        let session = editor.new_session();
+        editor.begin(&session, "Go");
+        let ask = editor.next_ask();
+        if name != "zed" {
+            editor.press(&ask, "allow_always");
+            assert_eq!(in_codecompanion(&editor.next_ask()), "git tag two");
+            continue;
+        }
+        let options = ask["params"]["options"].as_array().unwrap();
+        let lasting: Vec<_> = options.iter().filter(|it| it["kind"] == "allow_always").map(|it| &it["name"]).collect();
+        assert_eq!(lasting[0], "Always allow in this project: run `git tag one`");
+        assert_eq!(lasting[lasting.len() - 1], "Allow in this session: run `git tag one`");
+        editor.click(&ask, "Allow in this session: run `git tag *`");
+        assert_contains(&in_zed(&editor.next_ask()), "git gc");
+    }
+}
+
+#[test]
 fn a_plan_is_shown_and_each_way_to_accept_it_has_its_own_key() {
     let plan = "First rename the function, then fix its callers, and then run the tests.";
     for (kind, mode) in [("allow_once", "ask"), ("allow_always", "auto")] {
