@@ -13,7 +13,7 @@ use futures::future::OptionFuture;
 use tidecode_config::{Config, Paths};
 use tidecode_core::model::ModelKey;
 use tidecode_core::permission::{self, Permission};
-use tidecode_core::session::machine::{CompactionRules, ModelLimits, TurnConfig};
+use tidecode_core::session::machine::{CompactionRules, TurnConfig};
 use tidecode_core::session::{
     Attachment, Failure, FailureKind, MessageId, PromptKind, PromptOptions, SessionId, Settings, SizeLimits, State,
     Unloaded, UserName,
@@ -183,6 +183,7 @@ impl Preparer {
             mcp = self.mcp.tools(project, &session, &mut warnings).await.map_err(unusable)?;
         }
 
+        let limits = model.as_deref().map(Model::limits);
         let cache_key = ToolSetKey {
             mcp,
             agent: agent.name.clone(),
@@ -195,7 +196,6 @@ impl Preparer {
             plugins,
         };
         let tool_set = loaded.tool_sets.get(cache_key, |cache_key| ToolSet::new(self, project, agent, cache_key));
-        let limits = model.as_deref().map(limits_of);
         let Prefix { preamble, change } = request.past_prefix.next(project, &tool_set, limits.as_ref());
         let setup = Arc::new(TurnResources {
             services: Arc::clone(&self.calls),
@@ -220,7 +220,6 @@ impl Preparer {
             preamble_bytes: setup.preamble.bytes(),
             preamble_change: change,
             preamble_facts: setup.preamble.facts(),
-            rates: model.as_ref().and_then(|model| Some(model.price.as_ref()?.rates(0))),
             tools: Arc::clone(&tool_set.traits),
             max_steps: options.max_steps.filter(|steps| *steps > 0).or(agent.steps).unwrap_or(STEPS_MAX),
             repeats_max: config.experimental.doom_loop_threshold as usize,
@@ -319,16 +318,6 @@ impl TurnResources {
         let mut names: Vec<&str> = self.tool_set.toolbox.declared().map(|spec| spec.name.as_str()).collect();
         names.sort_unstable();
         Outcome::failed(format!("There is no tool `{name}`. The tools are: {}.", names.join(", ")))
-    }
-}
-
-fn limits_of(model: &Model) -> ModelLimits {
-    ModelLimits {
-        key: model.key.clone(),
-        context: model.context,
-        output: model.output,
-        costs: model.token_costs(),
-        cache_lifetime_ms: model.cache_lifetime_ms,
     }
 }
 

@@ -50,6 +50,16 @@ impl Rates {
             + usage.cache_creation_input_tokens as f64 * self.cache_write;
         millionths / 1e6
     }
+
+    /// For input that is not in the cache. A write price of zero means that writing costs nothing extra.
+    pub fn uncached(&self) -> f64 {
+        self.cache_write.max(self.input)
+    }
+
+    /// What a cache miss adds.
+    pub fn miss(&self) -> f64 {
+        (self.uncached() - self.cache_read).max(0.0)
+    }
 }
 
 /// How far a reply has come. It is all there is to go by if the reply never ends.

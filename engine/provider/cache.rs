@@ -2,25 +2,23 @@
 
 use reqwest::header::HeaderName;
 use serde_json::{Value, json};
-use tidecode_core::session::machine::TokenCosts;
+use tidecode_core::session::machine::ModelLimits;
 
-use crate::{Model, Platform, Price, Protocol, Quirk};
+use crate::{Model, Platform, Protocol, Quirk};
 
-/// Stands in for an unknown price. Only its proportions count, which are those of most hosted models.
-const USUAL_PRICE: Price = Price { input: 1.0, output: 5.0, cache_read: Some(0.1), cache_write: None, above: None };
 /// No agent's work fits below a lower edge.
 const TIER_EDGE_TOKENS_MIN: u64 = 64_000;
 
 impl Model {
-    pub fn token_costs(&self) -> TokenCosts {
-        let price = self.price.clone().unwrap_or(USUAL_PRICE);
-        TokenCosts {
-            cached: price.cache_read.unwrap_or(price.input) / 1e6,
-            // A price of zero means that writing costs nothing extra.
-            uncached: price.cache_write.unwrap_or_default().max(price.input) / 1e6,
-            output: price.output / 1e6,
-            tier_edge: price.above.map(|(tokens, _)| tokens).filter(|&tokens| tokens >= TIER_EDGE_TOKENS_MIN),
-            is_assumed: self.price.is_none(),
+    pub fn limits(&self) -> ModelLimits {
+        let tier_edge = self.price.as_ref().and_then(|price| Some(price.above.as_ref()?.0));
+        ModelLimits {
+            key: self.key.clone(),
+            context: self.context,
+            output: self.output,
+            rates: self.price.as_ref().map(|price| price.rates(0)),
+            tier_edge: tier_edge.filter(|&tokens| tokens >= TIER_EDGE_TOKENS_MIN),
+            cache_lifetime_ms: self.cache_lifetime_ms,
         }
     }
 

@@ -191,6 +191,11 @@ impl State {
         self.messages.iter().filter_map(Message::as_step)
     }
 
+    /// The steps from the place `start` in the messages on, each with its place.
+    pub(super) fn steps_from(&self, start: usize) -> impl DoubleEndedIterator<Item = (usize, &Step)> {
+        self.messages.iter().enumerate().skip(start).filter_map(|(at, message)| Some((at, message.as_step()?)))
+    }
+
     pub fn position(&self, id: &MessageId) -> Option<usize> {
         self.messages.iter().rposition(|message| message.id() == id)
     }

@@ -91,12 +91,16 @@ pub struct Step {
     pub is_unloaded: bool,
 }
 
+pub(super) fn calls(parts: &[Part]) -> impl DoubleEndedIterator<Item = &Call> {
+    parts.iter().filter_map(|part| match part {
+        Part::Call(call) => Some(&**call),
+        Part::Text(_) | Part::Reasoning(_) => None,
+    })
+}
+
 impl Step {
     pub fn calls(&self) -> impl DoubleEndedIterator<Item = &Call> {
-        self.parts.iter().filter_map(|part| match part {
-            Part::Call(call) => Some(&**call),
-            Part::Text(_) | Part::Reasoning(_) => None,
-        })
+        calls(&self.parts)
     }
 
     pub fn call(&self, id: &CallId) -> Option<&Call> {

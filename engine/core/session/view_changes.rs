@@ -40,9 +40,7 @@ impl State {
     /// Whether the newest copy of some directory's instructions is masked.
     fn has_masked_instructions(&self) -> bool {
         let mut keys = HashSet::new();
-        let steps = self.messages.iter().enumerate().skip(self.view.from).rev();
-        let mut steps = steps.filter_map(|(at, message)| Some((at, message.as_step()?)));
-        steps.any(|(at, step)| {
+        self.steps_from(self.view.from).rev().any(|(at, step)| {
             let mut newest =
                 step.calls().rev().filter(|call| call.instructions_key().is_some_and(|key| keys.insert(key)));
             newest.any(|call| call.is_masked(at < self.view.masked_before))

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Write;
 use std::path::Path;
 
-use super::window::{calls, needed_calls};
+use super::window::needed_calls;
 use crate::model::ModelMessage;
 use crate::permission::Mode;
 use crate::session::abridged::excerpt;
+use crate::session::transcript::calls;
 use crate::session::view::{BYTES_PER_TOKEN, tokens};
 use crate::session::{Answer, Call, Carried, Content, Message, PromptKind, Refuser, State, UserMessage, notes};
 use crate::tool::{Detail, Status, ToolKind};

@@ -4,9 +4,10 @@
 use super::compaction::{Trigger, head};
 use super::refetch::{keeps_refetching, superseded};
 use super::room::threshold;
-use super::window::{Results, WINDOW_TOKENS, calls, needed_calls};
+use super::window::{Results, WINDOW_TOKENS, needed_calls};
 use super::{CompactionRules, ModelLimits, Tick};
 use crate::model::ModelMessage;
+use crate::session::transcript::calls;
 use crate::session::view::{result_tokens, tokens};
 use crate::session::{CallId, CallMasking, Event, Message, Step};
 
@@ -104,21 +105,22 @@ impl Tick<'_> {
     }
 
     fn save_money(&mut self, rules: CompactionRules) {
-        let Some(costs) = self.model().map(|model| model.costs) else { return };
+        let Some(model) = self.model() else { return };
+        let rates = model.rates_or_usual();
+        let near_edge = model.tier_edge.map_or(u64::MAX, |edge| edge / 10 * 9);
         let window = self.window_tokens();
         let size = self.state.context_tokens(self.preamble_tokens());
-        if costs.cached <= 0.0 || size <= window {
+        if rates.cache_read <= 0.0 || size <= window {
             return;
         }
         let results = Results::of(self.state, self.state.view.masked_before);
         let masking = self.masking(results.window_start(window).unwrap_or_default());
-        let near_edge = costs.tier_edge.map_or(u64::MAX, |edge| edge / 10 * 9);
         let is_cold = self.is_cache_cold();
         let is_masking_due = if is_cold || size >= near_edge {
             masking.freed >= window / 4
         } else {
-            let wasted = results.tokens_read_in_vain(window) as f64 * costs.cached;
-            masking.freed >= window && wasted >= PAYBACK * masking.rewritten as f64 * costs.miss()
+            let wasted = results.tokens_read_in_vain(window) as f64 * rates.cache_read;
+            masking.freed >= window && wasted >= PAYBACK * masking.rewritten as f64 * rates.miss()
         };
         let is_masking_due = is_masking_due && rules.mask;
 
@@ -128,8 +130,8 @@ impl Tick<'_> {
         let rewritten = if is_masking_due || is_cold { 0 } else { self.tokens_from(start) };
         let since_failure = self.state.view.failed_summary.map(|at| self.state.messages.len().abs_diff(at));
         if since_failure.is_none_or(|messages| messages >= MESSAGES_AFTER_FAILURE) {
-            let kept = self.summary_start();
-            if left >= near_edge && self.freed_by_summary(kept) >= window {
+            let kept = (left >= near_edge).then(|| self.summary_start());
+            if let Some(kept) = kept.filter(|kept| self.freed_by_summary(*kept) >= window) {
                 return self.start_summary(Trigger::Cost, kept);
             }
             if rules.mask && self.summary_pays(start, size, rewritten) {
@@ -143,10 +145,10 @@ impl Tick<'_> {
 
     /// Weighs what masking leaves of the steps before `start`, read again by each later request, against a summary.
     fn summary_pays(&self, start: usize, size: u64, rewritten: u64) -> bool {
-        let Some(costs) = self.model().map(|model| model.costs) else { return false };
-        let price = size as f64 * costs.cached
-            + SUMMARY_TOKENS as f64 * (costs.output + costs.uncached)
-            + rewritten as f64 * costs.miss();
+        let Some(rates) = self.model().map(ModelLimits::rates_or_usual) else { return false };
+        let price = size as f64 * rates.cache_read
+            + SUMMARY_TOKENS as f64 * (rates.output + rates.uncached())
+            + rewritten as f64 * rates.miss();
         let pays_without = |is_carried: &dyn Fn(usize) -> bool| {
             let mut steps = 0;
             let mut residue = 0;
@@ -160,7 +162,7 @@ impl Tick<'_> {
             }
             (steps >= SUMMED_STEPS_MIN || residue >= SUMMED_WINDOWS_MIN * self.window_tokens())
                 && residue >= 2 * SUMMARY_TOKENS
-                && read_in_vain as f64 * costs.cached >= PAYBACK * price
+                && read_in_vain as f64 * rates.cache_read >= PAYBACK * price
         };
         // Finding what a summary would carry takes longer, so that comes second.
         pays_without(&|_| false) && {

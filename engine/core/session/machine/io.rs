@@ -222,8 +222,6 @@ pub struct TurnConfig {
     /// Recorded with the next request. Its note, if any, comes before that.
     pub preamble_change: Option<(RecipeChange, Option<String>)>,
     pub preamble_facts: PreambleFacts,
-    /// Those of the lowest tier of the model's price.
-    pub rates: Option<Rates>,
     pub tools: Arc<HashMap<String, Traits>>,
     pub max_steps: u32,
     /// This many repeats bring a warning, and two more end the turn.
@@ -257,7 +255,10 @@ pub struct ModelLimits {
     pub key: ModelKey,
     pub context: u64,
     pub output: u64,
-    pub costs: TokenCosts,
+    /// Those of the lowest tier of its price, if that is known.
+    pub rates: Option<Rates>,
+    /// A request with more tokens costs more for each.
+    pub tier_edge: Option<u64>,
     /// How long the provider keeps a prompt cached after its last use, if that is known.
     pub cache_lifetime_ms: Option<Millis>,
 }
@@ -268,25 +269,10 @@ impl ModelLimits {
         const UNKNOWN_LIFETIME_MS: Millis = 60 * 60 * 1000;
         now.saturating_sub(used) < self.cache_lifetime_ms.unwrap_or(UNKNOWN_LIFETIME_MS)
     }
-}
 
-/// What a token costs in a request below any dearer tier, in US dollars.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct TokenCosts {
-    pub cached: f64,
-    /// Writing it to the cache, where that costs extra.
-    pub uncached: f64,
-    pub output: f64,
-    /// A request with more tokens costs more for each.
-    pub tier_edge: Option<u64>,
-    /// The model has no known price, so these are only the usual proportions.
-    pub is_assumed: bool,
-}
-
-impl TokenCosts {
-    /// What a cache miss adds to a token's cost.
-    pub(super) fn miss(&self) -> f64 {
-        (self.uncached - self.cached).max(0.0)
+    /// Where the price is not known, only the proportions count, which are those of most hosted models.
+    pub fn rates_or_usual(&self) -> Rates {
+        self.rates.unwrap_or(Rates { input: 1.0, output: 5.0, cache_read: 0.1, cache_write: 1.0 })
     }
 }
 

@@ -35,18 +35,19 @@ impl Tick<'_> {
             return;
         }
         let tokens = usage.prompt_tokens();
-        let costs = model.costs;
-        let refresh_cost = tokens as f64 * costs.cached + costs.output;
+        let rates = model.rates_or_usual();
+        let usage = Usage { cache_read_input_tokens: tokens, output_tokens: 1, ..Usage::default() };
+        let loss = tokens as f64 * rates.miss() / 1e6;
         let estimate = Charge {
-            usage: Usage { cache_read_input_tokens: tokens, output_tokens: 1, ..Usage::default() },
-            cost: if costs.is_assumed { 0.0 } else { refresh_cost },
+            usage,
+            cost: model.rates.map_or(0.0, |rates| rates.cost(&usage)),
             billing: Billing { model: Some(model.key.clone()), free: false, estimated: true },
         };
         self.work.keep_alive = Some(KeepAlive {
             ticket: self.tickets.request,
             lifetime_ms,
             used: step.started,
-            refreshes_left: ((tokens as f64 * costs.miss() / refresh_cost) as u32).min(REFRESHES_MAX),
+            refreshes_left: ((loss / rates.cost(&usage)) as u32).min(REFRESHES_MAX),
             estimate,
             sent: None,
         });

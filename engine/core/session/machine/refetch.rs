@@ -19,7 +19,7 @@ pub(super) fn keeps_refetching(state: &State, reach_tokens: u64) -> bool {
     if state.view.masked_before.max(state.view.from) == 0 {
         return false;
     }
-    let steps = || state.messages.iter().enumerate().rev().filter_map(|(at, message)| Some((at, message.as_step()?)));
+    let steps = || state.steps_from(0).rev();
     let recent = steps().take(WINDOW_STEPS).take_while(|(at, _)| *at >= state.view.measured_from);
     let recent_calls: Vec<usize> = recent.map(|(_, step)| step.calls().count()).collect();
 
@@ -51,9 +51,7 @@ pub(super) fn keeps_refetching(state: &State, reach_tokens: u64) -> bool {
 
 /// The results from `start` on that are masked, and that the model has since fetched again.
 pub(super) fn superseded(state: &State, start: usize) -> Vec<CallId> {
-    let steps =
-        state.messages.iter().enumerate().skip(start).filter_map(|(at, message)| Some((at, message.as_step()?)));
-    let calls: Vec<_> = steps.flat_map(|(at, step)| step.calls().map(move |call| (at, call))).collect();
+    let calls: Vec<_> = state.steps_from(start).flat_map(|(at, step)| step.calls().map(move |call| (at, call))).collect();
     let is_superseded = |index: &usize| {
         let (at, call) = calls[*index];
         let mut later = calls[index + 1..].iter().take(SEARCHED_CALLS_MAX);

@@ -87,7 +87,7 @@ fn refresh_times(late: Millis, refresh: impl Fn() -> CacheRefresh) -> Vec<Millis
     let mut config = turn_config();
     let model = config.model.as_mut().unwrap();
     model.cache_lifetime_ms = Some(5 * MINUTE);
-    model.costs = TokenCosts { cached: 0.5e-6, uncached: 6.25e-6, output: 25e-6, ..TokenCosts::default() };
+    model.rates = Some(crate::billing::Rates { input: 5.0, output: 25.0, cache_read: 0.5, cache_write: 6.25 });
     let usage = Usage { cache_creation_input_tokens: 50_000, ..Usage::default() };
     let reply = vec![
         StreamEvent::CallStarted { id: "call".into(), name: "free".into() },

@@ -208,9 +208,8 @@ impl Tick<'_> {
 
     fn changed_request_facts(&self) -> Option<Box<RequestFacts>> {
         let turn_config = self.work.turn_config.as_ref()?;
-        let ModelLimits { context: window, cache_lifetime_ms, .. } = *self.model()?;
-        let facts =
-            RequestFacts { preamble: turn_config.preamble_facts, window, cache_lifetime_ms, rates: turn_config.rates };
+        let ModelLimits { context: window, cache_lifetime_ms, rates, .. } = *self.model()?;
+        let facts = RequestFacts { preamble: turn_config.preamble_facts, window, cache_lifetime_ms, rates };
         (self.state.request.as_deref() != Some(&facts)).then(|| Box::new(facts))
     }
 

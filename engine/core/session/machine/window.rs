@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use crate::model::ModelMessage;
+use crate::session::transcript::calls;
 use crate::session::view::result_tokens;
-use crate::session::{Call, Part, State};
+use crate::session::{Call, State};
 use crate::tool::{Outcome, ToolKind};
 
 /// At least this many tokens of the newest results stay.
@@ -59,13 +60,6 @@ impl Results {
     pub fn tokens_read_in_vain(&self, window_tokens: u64) -> u64 {
         (0..=self.places.len()).map(|steps| self.totals[self.steps_before_window(steps, window_tokens)]).sum()
     }
-}
-
-pub(super) fn calls(parts: &[Part]) -> impl DoubleEndedIterator<Item = &Call> {
-    parts.iter().filter_map(|part| match part {
-        Part::Call(call) => Some(&**call),
-        Part::Text(_) | Part::Reasoning(_) => None,
-    })
 }
 
 /// The calls before `start` that the work still needs, newest first, each with its step's place. They hold the text of
