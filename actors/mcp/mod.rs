@@ -45,7 +45,7 @@ use launch::{LaunchContext, McpLaunch};
 pub use launch::{TIMEOUT_DEFAULT_MS, redact};
 pub use manage::ServerStatus;
 pub use oauth::{McpAuthorization, McpLoginPage};
-pub(crate) use offer::{MCP_FIND, Tools, unknown_tool};
+pub(crate) use offer::{CallTool, MCP_FIND, Tools, unknown_tool};
 use pool::{Close, CloseIdle, Directories, McpLink, OpenConnection, Pool, Retire};
 pub use prompts::McpCommand;
 

@@ -190,13 +190,14 @@ impl Preparer {
             context: model.as_ref().map_or(u64::MAX, |model| model.context),
             effort: options.effort.or(settings.effort).or(config.effort),
             begin_patch: model.as_ref().is_some_and(|model| model.has(Quirk::BeginPatch)),
+            has_dear_misses: limits.as_ref().is_some_and(|limits| limits.rates_or_usual().miss() > 0.0),
             system: options.system,
             switches: options.tools,
             safe_mode: options.safe_mode,
             plugins,
         };
         let tool_set = loaded.tool_sets.get(cache_key, |cache_key| ToolSet::new(self, project, agent, cache_key));
-        let Prefix { preamble, change } = request.past_prefix.next(project, &tool_set, limits.as_ref());
+        let Prefix { preamble, change, added_tools } = request.past_prefix.next(project, &tool_set, limits.as_ref());
         let setup = Arc::new(TurnResources {
             services: Arc::clone(&self.calls),
             project: Arc::clone(project),
@@ -219,6 +220,7 @@ impl Preparer {
             summariser_context: small_model.as_ref().map(|model| model.context),
             preamble_bytes: setup.preamble.bytes(),
             preamble_change: change,
+            added_tools,
             preamble_facts: setup.preamble.facts(),
             tools: Arc::clone(&tool_set.traits),
             max_steps: options.max_steps.filter(|steps| *steps > 0).or(agent.steps).unwrap_or(STEPS_MAX),

@@ -6,7 +6,7 @@ use tidecode_core::model::ModelKey;
 use tidecode_core::permission::Permission;
 use tidecode_core::session::machine::ModelLimits;
 use tidecode_core::session::{DeclaredTool, Millis, PreambleRecipe, RecipeChange, State};
-use tidecode_core::tool::{Spec, is_mcp_name};
+use tidecode_core::tool::{CALL_TOOL, Spec, is_mcp_name};
 use tidecode_extension::Project;
 use tidecode_provider::Preamble;
 use tidecode_sys::now;
@@ -29,6 +29,15 @@ pub(super) struct PastPrefix {
 pub(super) struct Prefix {
     pub preamble: Arc<Preamble>,
     pub change: Option<(RecipeChange, Option<String>)>,
+    /// Those that the preamble lacks.
+    pub added_tools: Vec<Spec>,
+}
+
+/// An earlier preamble, and how the present one differs.
+struct Kept {
+    preamble: Preamble,
+    note: String,
+    added_tools: Vec<Spec>,
 }
 
 impl PastPrefix {
@@ -51,23 +60,22 @@ impl PastPrefix {
         let sent = self.sent.filter(|sent| is_cached && *sent != tool_set.recipe && !tool_set.cache_key.safe_mode);
         let kept = sent.and_then(|sent| keep(project, tool_set, &sent));
         let change = RecipeChange { recipe: Arc::clone(&tool_set.recipe), is_by_note: kept.is_some() };
-        let (preamble, note) = kept.unzip();
         let was_by_note = self.in_force.as_ref().is_some_and(|earlier| earlier.is_by_note);
-        let note = note.or_else(|| was_by_note.then(|| AS_WRITTEN.to_owned()));
-        Prefix {
-            preamble: preamble.map_or_else(|| Arc::clone(&tool_set.preamble), Arc::new),
-            change: (self.in_force.as_ref() != Some(&change)).then_some((change, note)),
-        }
+        let (preamble, note, added_tools) = match kept {
+            Some(Kept { preamble, note, added_tools }) => (Arc::new(preamble), Some(note), added_tools),
+            None => (Arc::clone(&tool_set.preamble), was_by_note.then(|| AS_WRITTEN.to_owned()), Vec::new()),
+        };
+        Prefix { preamble, change: (self.in_force.as_ref() != Some(&change)).then_some((change, note)), added_tools }
     }
 }
 
-/// The preamble that was `sent`, and a note on how the present one differs. `None` if they are the same, or if a note
-/// will not do: a tool that is not declared can be called only if it is an MCP server's.
-fn keep(project: &Project, tool_set: &ToolSet, sent: &PreambleRecipe) -> Option<(Preamble, String)> {
+/// `None` if the preamble that was `sent` is the present one, or if it gives no way to call a tool that was added.
+fn keep(project: &Project, tool_set: &ToolSet, sent: &PreambleRecipe) -> Option<Kept> {
     let wanted = &tool_set.recipe;
-    let can_find = sent.tools.iter().any(|tool| tool.name() == MCP_FIND);
-    let added: Vec<_> = wanted.tools.iter().filter(|tool| !sent.tools.contains(tool)).map(DeclaredTool::name).collect();
-    if !added.iter().all(|name| can_find && is_mcp_name(name)) {
+    let was_sent = |name: &str| sent.tools.iter().any(|tool| tool.name() == name);
+    let added_tools: Vec<Spec> =
+        tool_set.toolbox.declared().filter(|spec| !sent.tools.contains(&declaration(spec))).cloned().collect();
+    if !added_tools.is_empty() && !was_sent(CALL_TOOL) {
         return None;
     }
     let gone: Vec<_> =
@@ -83,11 +91,18 @@ fn keep(project: &Project, tool_set: &ToolSet, sent: &PreambleRecipe) -> Option<
     if !gone.is_empty() {
         lines.push(format!("These tools can no longer be called: {}.", gone.join(", ")));
     }
-    if !added.is_empty() {
-        lines.push(format!("These MCP tools are new or have changed; see {MCP_FIND}: {}.", added.join(", ")));
+    let (found, defined): (Vec<_>, Vec<_>) =
+        added_tools.iter().partition(|spec| is_mcp_name(&spec.name) && was_sent(MCP_FIND));
+    if !found.is_empty() {
+        let names: Vec<_> = found.iter().map(|spec| spec.name.as_str()).collect();
+        lines.push(format!("These MCP tools are new or have changed; see {MCP_FIND}: {}.", names.join(", ")));
+    }
+    if !defined.is_empty() {
+        lines.push(format!("These tools are new or have changed. Use {CALL_TOOL} for them."));
+        lines.extend(defined.iter().map(|it| format!("{}: {}\nSchema: {}", it.name, it.description, it.parameters)));
     }
     if wanted.mcp_text != sent.mcp_text {
-        lines.push(format!("What the system prompt says of MCP servers no longer holds.{}", wanted.mcp_text));
+        lines.push(format!("This replaces anything that the system prompt says of MCP servers.{}", wanted.mcp_text));
     }
     if lines.is_empty() {
         return None;
@@ -96,7 +111,7 @@ fn keep(project: &Project, tool_set: &ToolSet, sent: &PreambleRecipe) -> Option<
     let system = tool_set.cache_key.system_prompt(project, sent_agent, &sent.mcp_text);
     let instructions = project.instruction_text(sent_agent, tool_set.cache_key.context);
     let preamble = tool_set.preamble.with_texts(system, tools?).with_sections(&instructions, &sent.mcp_text);
-    Some((preamble, format!("{CHANGE_LEAD}\n\n{}", lines.join("\n\n"))))
+    Some(Kept { preamble, note: format!("{CHANGE_LEAD}\n\n{}", lines.join("\n\n")), added_tools })
 }
 
 pub(super) fn declaration(spec: &Spec) -> DeclaredTool {

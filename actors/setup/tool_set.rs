@@ -41,6 +41,8 @@ pub(super) struct ToolSetKey {
     pub effort: Option<Effort>,
     /// The model was trained on the `*** Begin Patch` form.
     pub begin_patch: bool,
+    /// A cache miss costs money.
+    pub has_dear_misses: bool,
     pub system: Option<String>,
     pub switches: BTreeMap<String, bool>,
     pub safe_mode: bool,
@@ -104,6 +106,10 @@ impl ToolSet {
             |spec: &Spec| permission::forbids(&config.permission, &agent.permission, &spec.name, spec.permission);
         let denied = toolbox.tools().map(|tool| tool.spec()).filter(|spec| is_denied(spec)).cloned().collect();
         toolbox.retain(|spec| cache_key.switches.get(&spec.name) != Some(&false) && !is_denied(spec));
+        // Through this, a tool that is added later costs no cache miss.
+        if cache_key.has_dear_misses && cache_key.context > SMALL_CONTEXT_TOKENS && toolbox.declared().next().is_some() {
+            toolbox.add(Arc::new(mcp::CallTool::without_servers(limits)));
+        }
         cache_key.mcp.fit_budget(&mut toolbox, config.mcp_tool_budget, cache_key.context);
 
         let mcp_text = cache_key.mcp.instructions(&toolbox);

@@ -53,11 +53,49 @@ fn a_tool_that_is_switched_off_stays_declared_and_does_not_run() {
     assert_eq!(cache_misses(&sandbox), 0);
 }
 
+fn through_call_tool(name: &str, arguments: Value) -> Option<(&'static str, Value)> {
+    Some(("call_tool", json!({"name": name, "arguments": arguments.to_string()})))
+}
+
 #[test]
-fn a_built_in_tool_that_is_added_is_declared() {
-    let sandbox = with_reviewer(Vec::new());
+fn a_built_in_tool_that_is_added_keeps_the_prefix_until_the_model_relies_on_it() {
+    let touch = |name: &str| through_call_tool("bash", json!({"cmd": format!("touch {name}")}));
+    let sandbox = with_reviewer(vec![touch("early"), None, touch("a"), None, touch("b"), touch("c")]);
+    sandbox.configure(json!({"hooks": {"tool.execute.before": [{"command": "cat >> seen"}]}}));
     work(&sandbox, &["--agent", "reviewer", "Review"]);
-    assert!(!latest(&sandbox).tools().contains(&"bash"));
+    assert_contains(&latest(&sandbox).results()[0], "no note has added a tool `bash`");
+
+    work(&sandbox, &["-c", "--agent", "build", "Build"]);
+    assert_contains(&said(&latest(&sandbox)), "Use call_tool for them.\n\nbash: ");
+    assert!(sandbox.path("a").exists() && !sandbox.path("early").exists());
+    assert_contains(&sandbox.read("seen"), r#"{\"command\":\"touch a\"}"#);
+    assert_eq!(cache_misses(&sandbox), 0);
+
+    work(&sandbox, &["-c", "--agent", "build", "Build on"]);
+    assert!(sandbox.path("c").exists());
+    assert!(latest(&sandbox).tools().contains(&"bash") && !latest(&sandbox).contains(REVIEWER));
+    assert_eq!(cache_misses(&sandbox), 1);
+}
+
+#[test]
+fn a_run_that_goes_on_under_a_server_with_its_first_mcp_server_keeps_the_prefix() {
+    let find = through_call_tool("mcp_find", json!({"query": "first"}));
+    let sandbox = worker(0, vec![None, find]);
+    work(&sandbox, &["One"]);
+    sandbox.configure(json!({"mcp": {"first": crate::tools::mcp_client::server(&[])}}));
+    let server = sandbox.serve();
+    server.prompt(server.get("/session")[0]["id"].as_str().unwrap(), "Two");
+    assert_contains(&said(&latest(&sandbox)), "\n\nquestion: ");
+    assert_contains(&latest(&sandbox).results()[0], "mcp__first__");
+    assert_eq!(cache_misses(&sandbox), 0);
+}
+
+#[test]
+fn a_free_model_is_given_an_added_tool_at_once() {
+    let sandbox = with_reviewer(Vec::new());
+    set_model(&sandbox, json!({"cost": {"input": 0, "output": 0, "cache_read": 0, "cache_write": 0}}));
+    work(&sandbox, &["--agent", "reviewer", "Review"]);
+    assert!(!latest(&sandbox).tools().contains(&"call_tool"));
     work(&sandbox, &["-c", "--agent", "build", "Build"]);
     assert!(latest(&sandbox).tools().contains(&"bash") && !latest(&sandbox).contains(REVIEWER));
 }

@@ -53,15 +53,15 @@ test("the agent finds and calls a tool of server-everything that is not declared
   const box = await sandbox(t, { mcp_tool_budget: 0, mcp: { all: { command: [everything, "stdio"] } } });
   await box.model.reply(
     { call: ["mcp_find", { query: "add two numbers" }] },
-    { call: ["mcp_call", { name: "mcp__all__get-sum", arguments: '{"a": 2, "b": 40}' }] },
-    { call: ["mcp_call", { name: "mcp__all__get-sum", arguments: { a: 2 } }] },
-    { call: ["mcp_call", { name: "mcp__all__get-resource-links", arguments: { count: 99 } }] },
+    { call: ["call_tool", { name: "mcp__all__get-sum", arguments: '{"a": 2, "b": 40}' }] },
+    { call: ["call_tool", { name: "mcp__all__get-sum", arguments: { a: 2 } }] },
+    { call: ["call_tool", { name: "mcp__all__get-resource-links", arguments: { count: 99 } }] },
   );
   await box.model.reply({ text: "Done." });
   assert.equal(await tidecode(box, "run", "--dangerously-skip-permissions", "Try them."), "Done.\n");
 
   const { tools, messages } = await box.model.request(1);
-  assert.deepEqual(tools.map((tool) => tool.function.name).filter((name) => /^mcp/.test(name)), ["mcp_find", "mcp_call"]);
+  assert.deepEqual(tools.map((tool) => tool.function.name).filter((name) => /^mcp|^call/.test(name)).sort(), ["call_tool", "mcp_find"]);
   assert.match(messages[0].content, /\nall \(\d+\): echo .*get-sum/);
   const results = messages.filter((message) => message.role === "tool").map((message) => message.content);
   assert.equal(/^mcp__[\w-]+/m.exec(results[0])[0], "mcp__all__get-sum");

@@ -472,7 +472,7 @@ impl Hostile {
                 call_id: self.id(),
                 arguments: self.value().to_string(),
                 thought_signature: self.maybe(Self::value),
-                mcp_call: self.maybe(Self::text),
+                wrapped: self.maybe(Self::text),
             },
             Event::StreamInterrupted { discarded: self.small() },
             Event::RetryScheduled { attempt: self.small(), message: self.text(), next: self.number() },

@@ -85,7 +85,7 @@ fn the_budget_is_spent_on_small_servers_and_config_moves_it() {
     let agent = big(json!({ "mcp": { "small": server(&[]) } }));
     let names = declared(&agent);
     assert_eq!(names.len(), 7 + 2);
-    assert_eq!([&names[0], &names[7], &names[8]], ["mcp__small__echo", "mcp_find", "mcp_call"]);
+    assert_eq!([&names[0], &names[7], &names[8]], ["mcp__small__echo", "mcp_find", "call_tool"]);
     let system = agent.model.request(0).system();
     assert_contains(&system, "\nbig (500): create_record0 list_record1 ");
     assert!(system.ends_with(" ...") && !system.contains("Search before") && !system.contains("small ("), "{system}");
@@ -107,12 +107,12 @@ fn the_two_tools_are_the_same_whenever_there_is_any_mcp_tool() {
     let pair = |agent: Agent| {
         agent.offered();
         let request = agent.model.request(0);
-        let is_ours = |tool: &&Value| tool["name"] == "mcp_find" || tool["name"] == "mcp_call";
+        let is_ours = |tool: &&Value| tool["name"] == "mcp_find" || tool["name"] == "call_tool";
         request.declarations().filter(is_ours).cloned().collect::<Vec<_>>()
     };
     let small = Agent::with(json!({ "mcp": { "a": server(&[]) } }));
     assert_contains(&find(&small, "echo"), "mcp__a__echo: ");
-    assert_eq!(small.call("mcp_call", dispatch("mcp__a__echo", json!({ "text": "hi" }))), "hi");
+    assert_eq!(small.call("call_tool", dispatch("mcp__a__echo", json!({ "text": "hi" }))), "hi");
     assert!(!small.model.request(0).contains("More MCP tools"));
     let with_few = pair(small);
     assert_eq!(with_few.len(), 2);
@@ -149,7 +149,7 @@ fn a_tool_is_found_by_words_or_name_without_an_approval() {
 #[test]
 fn every_one_of_five_hundred_tools_can_be_called() {
     let name = |number| tool(number)["name"].as_str().unwrap().to_owned();
-    let call = |number| Reply::call("mcp_call", dispatch(&format!("mcp__s__{}", name(number)), json!({})));
+    let call = |number| Reply::call("call_tool", dispatch(&format!("mcp__s__{}", name(number)), json!({})));
     let sandbox = Sandbox::replies([(0..500).map(call).fold(Reply::empty(), Reply::then), Reply::text("ok")]);
     let tools: Vec<String> = (0..500).map(|number| format!("tool:{}", name(number))).collect();
     let faults: Vec<&str> = tools.iter().map(String::as_str).collect();
@@ -164,8 +164,8 @@ fn every_one_of_five_hundred_tools_can_be_called() {
 fn a_call_takes_an_object_or_a_string_or_the_tool_s_own_name() {
     let agent = big(allowed());
     for (id, tool, arguments) in [
-        ("1", "mcp_call", dispatch(LAST, json!({ "id": "1" }))),
-        ("2", "mcp_call", dispatch(LAST, json!(r#"{"id": "2"}"#))),
+        ("1", "call_tool", dispatch(LAST, json!({ "id": "1" }))),
+        ("2", "call_tool", dispatch(LAST, json!(r#"{"id": "2"}"#))),
         ("3", "MCP_Call", dispatch(&LAST.to_uppercase(), json!({ "id": "3" }))),
         ("4", LAST, json!({ "id": "4" })),
         ("5", &LAST.to_uppercase(), json!({ "id": "5" })),
@@ -191,12 +191,12 @@ fn wrong_arguments_get_the_schema_and_a_wrong_name_a_short_error() {
         (json!({ "name": LAST, "id": "7" }), "go inside `arguments`"),
         (dispatch("get_record499", json!({ "id": "7" })), "must be a full name"),
     ] {
-        let error = agent.call("mcp_call", arguments);
+        let error = agent.call("call_tool", arguments);
         assert!(error.contains(cause) && error.ends_with(&schema), "{error}");
     }
-    assert_contains(&agent.call("mcp_call", json!({})), "`name` must be");
+    assert_contains(&agent.call("call_tool", json!({})), "`name` must be");
     for name in ["mcp__big__nothing", "bash"] {
-        let error = agent.call("mcp_call", dispatch(name, json!({ "command": "touch made" })));
+        let error = agent.call("call_tool", dispatch(name, json!({ "command": "touch made" })));
         let advice = "Search for one with mcp_find. Tools that a server adds come with the next prompt.";
         assert_eq!(error, format!("There is no MCP tool `{name}`. {advice}"));
     }
@@ -205,9 +205,9 @@ fn wrong_arguments_get_the_schema_and_a_wrong_name_a_short_error() {
     assert!(!agent.path("call.json").exists() && !agent.path("made").exists());
 
     agent.write("result.json", r#"{"content":[{"type":"text","text":"no"}],"isError":true}"#);
-    let error = agent.call("mcp_call", dispatch(LAST, json!({ "id": "7", "filter": { "depth": "deep" } })));
+    let error = agent.call("call_tool", dispatch(LAST, json!({ "id": "7", "filter": { "depth": "deep" } })));
     assert!(error.starts_with("no\n[the arguments do not fit") && error.contains(&schema), "{error}");
-    assert_eq!(agent.call("mcp_call", dispatch(LAST, json!({ "id": "7" }))), "no");
+    assert_eq!(agent.call("call_tool", dispatch(LAST, json!({ "id": "7" }))), "no");
 }
 
 #[test]
@@ -217,8 +217,8 @@ fn a_tool_that_is_denied_or_switched_off_is_neither_listed_nor_found_nor_run() {
     assert!(!find(&agent, "").contains("delete_"));
     let system = agent.model.request(0).system();
     assert!(system.contains("big (400)") && !system.contains("delete_"), "{system}");
-    assert_contains(&agent.call("mcp_call", dispatch("mcp__big__delete_record3", json!({ "id": "1" }))), "Denied");
-    assert!(!agent.call("mcp_call", dispatch("mcp__big__delete_record3", json!("?"))).contains("schema"));
+    assert_contains(&agent.call("call_tool", dispatch("mcp__big__delete_record3", json!({ "id": "1" }))), "Denied");
+    assert!(!agent.call("call_tool", dispatch("mcp__big__delete_record3", json!("?"))).contains("schema"));
 
     let without_last = |tool: &str, arguments: Value| {
         let mut body = prompt(&order(tool, arguments));
@@ -227,17 +227,17 @@ fn a_tool_that_is_denied_or_switched_off_is_neither_listed_nor_found_nor_run() {
         agent.model.requests().last().unwrap().results().pop().unwrap()
     };
     assert_contains(&without_last("mcp_find", json!({ "query": "k499x" })), "No MCP tool matches");
-    assert_contains(&without_last("mcp_call", dispatch(LAST, json!({ "id": "1" }))), "There is no MCP tool");
+    assert_contains(&without_last("call_tool", dispatch(LAST, json!({ "id": "1" }))), "There is no MCP tool");
     assert!(!agent.path("call.json").exists());
 }
 
 #[test]
 fn approvals_grants_and_hooks_see_the_real_tool() {
     let mut agent = big(json!({ "hooks": { "tool.execute.before": "cat > hook.json" } }));
-    agent.start("mcp_call", dispatch(LAST, json!(r#"{"id":"7"}"#)));
+    agent.start("call_tool", dispatch(LAST, json!(r#"{"id":"7"}"#)));
     let waiting = |agent: &Agent| wait_for("the ask", || agent.server.get("/permission").get(0).cloned());
     let ask = waiting(&agent);
-    assert!(ask.to_string().contains(LAST) && !ask.to_string().contains("mcp_call"), "{ask}");
+    assert!(ask.to_string().contains(LAST) && !ask.to_string().contains("call_tool"), "{ask}");
 
     agent.server.process.kill();
     agent.server = agent.sandbox.serve();
@@ -245,10 +245,10 @@ fn approvals_grants_and_hooks_see_the_real_tool() {
     agent.server.post(&format!("/permission/{id}/reply"), json!({ "reply": "always" }));
     assert_eq!(agent.result(), "done");
     let hook = agent.read("hook.json");
-    assert!(hook.contains(&format!(r#""toolName":"{LAST}""#)) && !hook.contains("mcp_call"), "{hook}");
+    assert!(hook.contains(&format!(r#""toolName":"{LAST}""#)) && !hook.contains("call_tool"), "{hook}");
     assert_eq!(agent.call(LAST, json!({ "id": "8" })), "done");
 
-    agent.start("mcp_call", dispatch("mcp__big__get_record4", json!({ "id": "9" })));
+    agent.start("call_tool", dispatch("mcp__big__get_record4", json!({ "id": "9" })));
     assert_contains(&waiting(&agent).to_string(), "mcp__big__get_record4");
     assert_eq!(received(&agent), json!(["get_record499", { "id": "8" }]));
 }
@@ -256,7 +256,7 @@ fn approvals_grants_and_hooks_see_the_real_tool() {
 #[test]
 fn plan_mode_lets_a_tool_be_found_and_not_run() {
     let find = Reply::call("mcp_find", json!({ "query": LAST }));
-    let call = Reply::call("mcp_call", dispatch(LAST, json!({ "id": "7" })));
+    let call = Reply::call("call_tool", dispatch(LAST, json!({ "id": "7" })));
     let sandbox = Sandbox::replies([find, call, Reply::text("ok")]);
     add_servers(sandbox.allow_all(), &["big".into()], 500);
     let server = sandbox.serve();
@@ -271,7 +271,7 @@ fn plan_mode_lets_a_tool_be_found_and_not_run() {
 #[test]
 fn the_loop_guard_sees_one_call_however_it_is_wrapped() {
     let sandbox = Sandbox::script(|request| match request.index % 2 {
-        0 => Reply::call("mcp_call", dispatch(LAST, json!({ "id": "7" }))),
+        0 => Reply::call("call_tool", dispatch(LAST, json!({ "id": "7" }))),
         _ => Reply::call(LAST, json!({ "id": "7" })),
     });
     add_servers(sandbox.allow_all(), &["big".into()], 500);
@@ -281,7 +281,7 @@ fn the_loop_guard_sees_one_call_however_it_is_wrapped() {
 #[test]
 fn history_has_the_call_as_it_was_written_in_every_protocol() {
     for protocol in ScriptedProtocol::ALL {
-        let wrapped = |id: &str| Reply::call("mcp_call", dispatch(LAST, json!(json!({ "id": id }).to_string())));
+        let wrapped = |id: &str| Reply::call("call_tool", dispatch(LAST, json!(json!({ "id": id }).to_string())));
         let find = || Reply::call("mcp_find", json!({ "query": "weather" }));
         let sandbox = Sandbox::replies([
             wrapped("cut").then(Reply::cut()),
@@ -314,9 +314,9 @@ fn history_has_the_call_as_it_was_written_in_every_protocol() {
     }
 }
 
-/// The arguments of each call of `mcp_call` in a request of any protocol.
+/// The arguments of each call of `call_tool` in a request of any protocol.
 fn collect_calls(value: &Value, calls: &mut Vec<Value>) {
-    if value["name"] == "mcp_call"
+    if value["name"] == "call_tool"
         && let Some(arguments) = ["arguments", "input", "args"].iter().find_map(|key| value.get(key))
     {
         return calls.push(arguments.as_str().map_or(arguments.clone(), |text| serde_json::from_str(text).unwrap()));

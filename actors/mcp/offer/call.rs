@@ -1,11 +1,11 @@
-//! `mcp_call`. The turn machine turns each call of it into a call of the tool that it names, so only those that are
+//! `call_tool`. The turn machine turns each call of it into a call of the tool that it names, so only those that are
 //! wrong get here.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tidecode_core::permission::Permission;
-use tidecode_core::tool::{Class, Dispatch, MCP_CALL, Spec, invalid};
+use tidecode_core::tool::{Class, Dispatch, CALL_TOOL, Spec, invalid, is_mcp_name};
 use tidecode_exec::OutputLimits;
 use tidecode_tools::{Context, Prepared, Tool};
 
@@ -20,14 +20,18 @@ pub struct CallTool {
 }
 
 impl CallTool {
-    pub fn new(servers: Arc<[OfferedServer]>, limits: OutputLimits) -> Self {
+    pub fn without_servers(limits: OutputLimits) -> Self {
+        Self::new(Arc::default(), limits)
+    }
+
+    pub(super) fn new(servers: Arc<[OfferedServer]>, limits: OutputLimits) -> Self {
         // A string, because some hosts refuse an object without `properties`, or hold the model to an empty one.
         let arguments = json!({ "type": "string", "description": "A JSON object" });
         let properties = json!({ "name": { "type": "string" }, "arguments": arguments });
         let spec = Spec {
-            name: MCP_CALL.to_owned(),
+            name: CALL_TOOL.to_owned(),
             aliases: &[],
-            description: "Call an MCP tool by its full name.".to_owned(),
+            description: "Call an MCP tool, or one that a note added.".to_owned(),
             permission: Permission::Mcp,
             label: None,
             parameters: json!({ "type": "object", "properties": properties, "required": ["name"] }),
@@ -49,7 +53,12 @@ impl Tool for CallTool {
     }
 
     fn prepare(&self, given: Value, _: &Context) -> Result<Prepared, String> {
-        let name = Dispatch::tool_in(&given).ok_or_else(|| invalid("`name` must be an MCP tool's full name"))?;
+        let name = Dispatch::tool_in(&given).ok_or_else(|| invalid("`name` must be a tool's full name"))?;
+        if !is_mcp_name(name) && self.servers.iter().flat_map(|it| &it.tools).all(|tool| tool.own_name() != name) {
+            let cause = Dispatch::arguments_in(&given).err();
+            let unknown = || format!("no note has added a tool `{name}`. Call the tools of your list directly.");
+            return Err(format!("Not run: {}", cause.unwrap_or_else(unknown)));
+        }
         let mut tools = self.servers.iter().flat_map(|server| &server.tools);
         // A short name is not enough to run it: the tool that was meant may be another server's, and denied.
         let meant = tools.find(|tool| tool.spec().name.eq_ignore_ascii_case(name) || tool.own_name() == name);

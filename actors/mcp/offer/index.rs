@@ -4,7 +4,7 @@ use super::OfferedServer;
 
 /// It is in every request, however many tools there are.
 const INDEX_BYTES_MAX: usize = 800;
-const HEADING: &str = "More MCP tools, named mcp__SERVER__TOOL. Get a schema with mcp_find, then use mcp_call.";
+const HEADING: &str = "More MCP tools, named mcp__SERVER__TOOL. Get a schema with mcp_find, then use call_tool.";
 /// Ends a line that does not name all of its server's tools.
 const MORE: &str = " ...";
 /// Room for the line that counts the servers that are left out.

@@ -1,5 +1,5 @@
 //! How a turn's MCP tools reach the model: declared while they fit a budget, and otherwise on demand, through an
-//! index in the system prompt and the tools `mcp_find` and `mcp_call`.
+//! index in the system prompt and the tools `mcp_find` and `call_tool`.
 
 mod call;
 mod find;
@@ -13,8 +13,7 @@ use tidecode_exec::OutputLimits;
 use tidecode_tools::{Tool, Toolbox};
 
 use super::tool::{McpTool, ServerTools};
-use call::CallTool;
-pub use call::unknown_tool;
+pub use call::{CallTool, unknown_tool};
 use find::FindTool;
 pub use find::MCP_FIND;
 

@@ -129,9 +129,9 @@ pub enum Event {
         arguments: String,
         #[serde(default, skip_serializing_if = "is_default", rename = "seal")]
         thought_signature: Option<Value>,
-        /// If the model made the call through `mcp_call`: the arguments that it gave that tool.
+        /// If the model made the call through `call_tool`: the arguments that it gave that tool.
         #[serde(default, skip_serializing_if = "is_default")]
-        mcp_call: Option<String>,
+        wrapped: Option<String>,
     },
     /// The reply so far does not count, and its last `discarded` parts are removed. After a crash they stay
     /// on show until the step is tried again.

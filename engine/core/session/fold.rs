@@ -261,9 +261,9 @@ impl State {
                     step.parts.push(Part::Call(Box::new(call)));
                 });
             }
-            Event::ToolCallArgsDelta { call_id, arguments, thought_signature, mcp_call } => {
+            Event::ToolCallArgsDelta { call_id, arguments, thought_signature, wrapped } => {
                 self.change_call(call_id, |call| {
-                    call.mcp_call.clone_from(mcp_call);
+                    call.wrapped.clone_from(wrapped);
                     call.thought_signature.clone_from(thought_signature);
                     match repair_arguments(arguments) {
                         Ok(arguments) => call.arguments = arguments,

@@ -50,7 +50,7 @@ impl Step {
                 Part::Call(call) => {
                     let unrecorded = call.unrecorded();
                     call.arguments = "{}".into();
-                    call.mcp_call = None;
+                    call.wrapped = None;
                     call.thought_signature = None;
                     // Nothing shows an approval's diff once it is answered.
                     if let Some(Ask { subject: Subject::Approval(approval), .. }) = &mut call.ask
@@ -74,7 +74,7 @@ impl Step {
             match (part, stored) {
                 (Part::Call(call), Part::Call(stored)) => {
                     call.arguments.clone_from(&stored.arguments);
-                    call.mcp_call.clone_from(&stored.mcp_call);
+                    call.wrapped.clone_from(&stored.wrapped);
                     call.thought_signature.clone_from(&stored.thought_signature);
                     if let Some(outcome) = &stored.outcome {
                         call.load_outcome(outcome);

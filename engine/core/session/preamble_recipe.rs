@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::prompt::is_default;
 use super::undo::SideEffect;
 use super::{MessageId, State};
+use crate::tool::is_mcp_name;
+
+/// Models make fewer mistakes with a declared tool, so one that is used this often is worth a cache miss.
+const WRAPPED_CALLS_MAX: usize = 3;
 
 /// With the project's files, it is enough to make a system prompt and a list of tools again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,11 +56,17 @@ impl State {
         self.recipe_changes().next().map(|(_, change)| change)
     }
 
-    /// The one that requests start with. `None` once a summary has lost the cache, and with it the reason to keep one.
+    /// The one that requests start with. `None` once there is no reason to keep it: a summary has lost the cache, or the
+    /// model keeps using tools that only a note has defined.
     pub fn recipe_sent(&self) -> Option<&Arc<PreambleRecipe>> {
         let (message, latest) = self.recipe_changes().next()?;
-        if latest.is_by_note && self.position(message) < self.view.summary {
-            return None;
+        if latest.is_by_note {
+            let note = self.position(message);
+            let calls = self.steps_from(note.unwrap_or_default()).flat_map(|(_, step)| step.calls());
+            let wrapped = calls.filter(|call| call.wrapped.is_some() && !is_mcp_name(&call.tool));
+            if note < self.view.summary || wrapped.count() >= WRAPPED_CALLS_MAX {
+                return None;
+            }
         }
         self.recipe_changes().find(|(_, change)| !change.is_by_note).map(|(_, change)| &change.recipe)
     }

@@ -47,8 +47,8 @@ impl Event {
             Self::PromptQueued { prompt, .. } => prompt.bytes(),
             Self::UserSteered { text, notes, .. } => text.len() + content_bytes(notes),
             Self::TurnStarted { notes, .. } => content_bytes(notes),
-            Self::ToolCallArgsDelta { arguments, mcp_call, .. } => {
-                arguments.len() + mcp_call.as_ref().map_or(0, String::len)
+            Self::ToolCallArgsDelta { arguments, wrapped, .. } => {
+                arguments.len() + wrapped.as_ref().map_or(0, String::len)
             }
             Self::CommandOutput { tail, .. } => tail.len(),
             Self::ToolCallCompleted { outcome, .. } => outcome_bytes(outcome),

@@ -10,7 +10,7 @@ use super::{
     PromptKind, Seq, SessionId, format_1,
 };
 use crate::model::{Finish, ModelKey, Usage};
-use crate::tool::{Label, MCP_CALL, Outcome, ToolKind, Unrecorded};
+use crate::tool::{Label, CALL_TOOL, Outcome, ToolKind, Unrecorded};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
@@ -151,7 +151,7 @@ pub struct Call {
     /// Always a JSON object: `{}` until the arguments arrive, and where they are `malformed`.
     pub arguments: String,
     /// As its event has it. See [`Call::as_written`].
-    pub mcp_call: Option<String>,
+    pub wrapped: Option<String>,
     /// Why the model's arguments cannot be used.
     pub malformed: Option<String>,
     pub thought_signature: Option<Value>,
@@ -173,8 +173,8 @@ pub struct Call {
 impl Call {
     /// The tool and the arguments that go back to the model. A thought signature covers them as they were written.
     pub fn as_written(&self) -> (&str, &str) {
-        match &self.mcp_call {
-            Some(arguments) => (MCP_CALL, arguments),
+        match &self.wrapped {
+            Some(arguments) => (CALL_TOOL, arguments),
             None => (&self.tool, &self.arguments),
         }
     }

@@ -38,6 +38,7 @@ pub fn turn_config() -> Box<TurnConfig> {
         summariser_context: None,
         preamble_bytes: 0,
         preamble_change: None,
+        added_tools: Vec::new(),
         preamble_facts: Default::default(),
         tools: Arc::new(TOOLS.map(|name| (name.to_owned(), Traits { class: Class::Effect, label: None })).into()),
         max_steps: 10,

@@ -1,11 +1,13 @@
-//! A call of `mcp_call`, which stands for a call of the MCP tool that it names.
+//! A call of `call_tool`, which stands for a call of the tool that it names: an MCP server's, or one that was added
+//! in mid-session.
 
 use serde_json::Value;
 
-use super::repair_arguments;
+use super::spelling::respelled;
+use super::{Spec, find, repair_arguments};
 use crate::json::{VALUE_DEPTH_MAX, too_deep_at};
 
-pub const MCP_CALL: &str = "mcp_call";
+pub const CALL_TOOL: &str = "call_tool";
 /// How the name of every MCP tool starts.
 const MCP_PREFIX: &str = "mcp__";
 
@@ -22,17 +24,23 @@ pub struct Dispatch {
     pub tool: String,
     /// The tool's arguments, a JSON object.
     pub arguments: String,
-    /// The arguments of `mcp_call`, a JSON object.
+    /// The arguments of `call_tool`, a JSON object.
     pub written: String,
 }
 
 impl Dispatch {
-    /// `None` if these arguments of `mcp_call` are wrong. That tool then says why.
-    pub fn parse(text: &str) -> Option<Self> {
+    /// `None` if these arguments of `call_tool` are wrong. That tool then says why.
+    pub fn parse(text: &str, added: &[Spec]) -> Option<Self> {
         let written = repair_arguments(text).ok().filter(|it| too_deep_at(it.as_bytes(), VALUE_DEPTH_MAX).is_none())?;
         let given: Value = serde_json::from_str(&written).ok()?;
-        let tool = Self::tool_in(&given).filter(|tool| is_mcp_name(tool))?.to_owned();
-        Some(Self { tool, arguments: Self::arguments_in(&given).ok()?, written })
+        let name = Self::tool_in(&given)?;
+        let arguments = Self::arguments_in(&given).ok()?;
+        let Some(spec) = find(added.iter(), name).map(|at| &added[at]) else {
+            return is_mcp_name(name).then(|| Self { tool: name.to_owned(), arguments, written });
+        };
+        // Hooks and screens know one spelling of a built-in tool's arguments.
+        let arguments = spec.accepts.as_ref().and_then(|accepts| respelled(accepts, &arguments)).unwrap_or(arguments);
+        Some(Self { tool: spec.name.clone(), arguments, written })
     }
 
     pub fn tool_in(given: &Value) -> Option<&str> {
@@ -47,7 +55,7 @@ impl Dispatch {
         let is_read = |key: &str| [name_key, argument_key].contains(&Some(key));
         let mut fields = given.as_object().into_iter().flatten();
         if let Some((key, _)) = fields.find(|(key, value)| !value.is_null() && !is_read(key)) {
-            return Err(format!("`{key}` is no argument of {MCP_CALL}. The tool's own go inside `arguments`."));
+            return Err(format!("`{key}` is no argument of {CALL_TOOL}. The tool's own go inside `arguments`."));
         }
         match argument_key.map(|key| &given[key]) {
             None => Ok("{}".to_owned()),
@@ -64,7 +72,7 @@ mod tests {
     #[test]
     fn a_call_is_unwrapped_only_if_nothing_is_lost() {
         let check = |text: &str, expected: Option<&str>| {
-            assert_eq!(Dispatch::parse(text).map(|dispatch| dispatch.arguments).as_deref(), expected, "{text}");
+            assert_eq!(Dispatch::parse(text, &[]).map(|dispatch| dispatch.arguments).as_deref(), expected, "{text}");
         };
         check(r#"{"name":"mcp__a__b","arguments":{"n": 1}}"#, Some(r#"{"n":1}"#));
         check(r#"{"name":"mcp__a__b","arguments":"{\"n\": 1,}"}"#, Some(r#"{"n": 1}"#));
@@ -77,7 +85,7 @@ mod tests {
         check(r#"{"name":"mcp__a__b","arguments":"{\"n\":"}"#, None);
         check(r#"{"name":"mcp__a__b","arguments":{"n":"#, None);
         check(r#"{"name":"bash","arguments":{"command":"ls"}}"#, None);
-        check(r#"{"name":"mcp_call"}"#, None);
+        check(r#"{"name":"call_tool"}"#, None);
         check(&format!(r#"{{"name":"mcp__a__b","arguments":{{"n":{}{}}}}}"#, "[".repeat(70), "]".repeat(70)), None);
     }
 }

@@ -52,7 +52,7 @@ impl CallSpelling {
 }
 
 /// `None` leaves the model's own bytes, which a local server still has in its cache.
-fn respelled(parameters: &Parameters, text: &str) -> Option<String> {
+pub(super) fn respelled(parameters: &Parameters, text: &str) -> Option<String> {
     let given: Value = serde_json::from_str(&repair_arguments(text).ok()?).ok()?;
     let Value::Object(fields) = canonical(parameters, given.clone()).ok()? else { return None };
     // `path` is as much a part of the interface as `file_path`, and drivers expect it back as it was written.

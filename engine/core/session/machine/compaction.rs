@@ -161,16 +161,7 @@ impl Tick<'_> {
         });
         match failure {
             Some(failure) => self.go_on_without_summary(pending.trigger, failure),
-            None => self.start_afresh(),
-        }
-    }
-
-    /// After a summary, which has lost the provider's cache.
-    fn start_afresh(&mut self) {
-        self.drop_bound_reasoning();
-        let is_kept_for_cache = self.state.recipe_in_force().is_some_and(|change| change.is_by_note);
-        if is_kept_for_cache && self.state.turn.as_ref().is_some_and(|turn| turn.options.kind != PromptKind::Compact) {
-            self.work.turn_config = None;
+            None => self.drop_bound_reasoning(),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::session::{
     Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, Millis, PathChange, ProcessId, Publication,
     Question, RecipeChange, Record, SessionAction, SessionId, SizeLimits, State, Wholes,
 };
-use crate::tool::{Outcome, Progress, Traits};
+use crate::tool::{Outcome, Progress, Spec, Traits};
 
 /// The process that the machine runs in.
 #[derive(Clone, Debug)]
@@ -221,6 +221,8 @@ pub struct TurnConfig {
     pub preamble_bytes: usize,
     /// Recorded with the next request. Its note, if any, comes before that.
     pub preamble_change: Option<(RecipeChange, Option<String>)>,
+    /// The tools that only a note has defined, and that the model reaches through `call_tool`.
+    pub added_tools: Vec<Spec>,
     pub preamble_facts: PreambleFacts,
     pub tools: Arc<HashMap<String, Traits>>,
     pub max_steps: u32,

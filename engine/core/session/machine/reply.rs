@@ -42,7 +42,7 @@ impl Tick<'_> {
         }
     }
 
-    pub(super) fn reply_event(&mut self, event: StreamEvent, mcp_call: Option<String>) {
+    pub(super) fn reply_event(&mut self, event: StreamEvent, wrapped: Option<String>) {
         let event = match event {
             StreamEvent::Text(text) | StreamEvent::Reasoning(text) if text.is_empty() => return,
             StreamEvent::Text(text) => Event::TextDelta { text },
@@ -57,7 +57,7 @@ impl Tick<'_> {
             }
             StreamEvent::CallReady { index, arguments, thought_signature } => {
                 let Some(call) = self.state.step().and_then(|step| step.calls().nth(index)) else { return };
-                Event::ToolCallArgsDelta { call_id: call.id.clone(), arguments, thought_signature, mcp_call }
+                Event::ToolCallArgsDelta { call_id: call.id.clone(), arguments, thought_signature, wrapped }
             }
             StreamEvent::Discard => return self.discard_reply(),
             StreamEvent::Finished { finish, usage, cost, billing } => {

@@ -189,7 +189,7 @@ impl Tick<'_> {
 
     fn start_request(&mut self) {
         self.remove_cut_reply();
-        if !self.take_steers() || self.make_room() {
+        if !self.take_steers() || self.renew_preamble() || self.make_room() {
             return;
         }
         let model = self.model().map(|model| model.key.clone()).unwrap_or_default();
@@ -200,6 +200,13 @@ impl Tick<'_> {
         }
         self.start_step(model, preamble, self.changed_request_facts());
         self.request(PendingRequest::Reply { bytes: 0, held: Vec::new() }, None);
+    }
+
+    /// Has the turn set up again once there is no reason left to keep an earlier preamble.
+    fn renew_preamble(&mut self) -> bool {
+        let is_outdated = |_: &mut _| self.state.recipe_in_force().is_some() && self.state.recipe_sent().is_none();
+        let is_renewed = self.work.turn_config.as_ref().is_some_and(|it| it.preamble_change.is_some());
+        !is_renewed && self.work.turn_config.take_if(is_outdated).is_some()
     }
 
     pub(super) fn model(&self) -> Option<&ModelLimits> {
@@ -245,7 +252,7 @@ impl Tick<'_> {
         self.start_step(ModelKey::default(), None, None);
         let call_id = self.call_id(String::new());
         self.emit(Event::ToolCallStarted { call_id: call_id.clone(), tool: tool.into(), label: None });
-        self.emit(Event::ToolCallArgsDelta { call_id, arguments, thought_signature: None, mcp_call: None });
+        self.emit(Event::ToolCallArgsDelta { call_id, arguments, thought_signature: None, wrapped: None });
         self.emit(Event::ReplyFinished {
             finish: Finish::ToolCalls,
             usage: Usage::default(),
