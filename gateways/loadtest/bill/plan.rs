@@ -7,7 +7,6 @@ use fastrand::Rng;
 use super::project::{EDIT_LINES, FILE_LINES};
 
 const MINUTE: Duration = Duration::from_secs(60);
-const WORKING_SET_FILES: usize = 36;
 
 #[derive(Clone, Debug, Hash)]
 pub enum Action {
@@ -55,11 +54,14 @@ impl Plan {
 pub enum Work {
     Ordinary,
     Edits,
+    /// Edits of few files, with more checks between them.
+    Refactoring,
     /// Turns of three steps.
     ShortTurns,
     /// Five subagents, one after another, take most of the steps.
     Subagents,
-    WorkingSet,
+    /// This many files are read first, and then needed again and again.
+    WorkingSet(usize),
     /// Three commands of ten minutes, among ordinary steps.
     Waits,
     /// Five turns, with pauses of 2 to 10 minutes between them.
@@ -78,7 +80,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 15] = [
         Self::new("15", Work::Ordinary, 15),
         Self { target: 1.0, ..Self::new("80", Work::Ordinary, 80) },
         Self { target: 0.5, ..Self::new("300", Work::Ordinary, 300) },
@@ -88,9 +90,12 @@ impl Shape {
         Self::new("edits", Work::Edits, 200),
         Self::new("turns", Work::ShortTurns, 120),
         Self::new("subagents", Work::Subagents, 180),
-        Self::new("working-set", Work::WorkingSet, 240),
+        Self::new("working-set", Work::WorkingSet(36), 240),
         Self::new("waits", Work::Waits, 60),
         Self::new("pauses", Work::Pauses, 80),
+        Self::new("refactoring", Work::Refactoring, 400),
+        Self::new("small-set", Work::WorkingSet(12), 320),
+        Self::new("large-set", Work::WorkingSet(64), 280),
     ];
 
     pub const fn new(name: &'static str, work: Work, steps: usize) -> Self {
@@ -119,6 +124,7 @@ type Mix = [(Card, usize); 3];
 
 const ORDINARY: Mix = [(Card::Read, 5), (Card::Check, 3), (Card::UseEarlier, 2)];
 const EDITS: Mix = [(Card::Read, 2), (Card::Check, 2), (Card::EditEarlier, 6)];
+const REFACTORING: Mix = [(Card::Read, 1), (Card::Check, 4), (Card::EditEarlier, 5)];
 const WORKING_SET: Mix = [(Card::Read, 1), (Card::Check, 3), (Card::UseWorkingSet, 6)];
 
 struct Dealer {
@@ -133,8 +139,9 @@ impl Dealer {
         let actions = match work {
             Work::Ordinary => self.deal(ORDINARY, steps, Vec::new()),
             Work::Edits => self.deal(EDITS, steps, Vec::new()),
-            Work::WorkingSet => {
-                let set: Vec<usize> = (0..WORKING_SET_FILES.min(steps / 2)).map(|_| self.new_file()).collect();
+            Work::Refactoring => self.deal(REFACTORING, steps, Vec::new()),
+            Work::WorkingSet(files) => {
+                let set: Vec<usize> = (0..files.min(steps / 2)).map(|_| self.new_file()).collect();
                 let reads = set.iter().copied().map(Action::Read);
                 reads.chain(self.deal(WORKING_SET, steps - set.len(), set.clone())).collect()
             }
