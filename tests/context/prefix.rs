@@ -61,7 +61,7 @@ fn through_call_tool(name: &str, arguments: Value) -> Option<(&'static str, Valu
 fn a_built_in_tool_that_is_added_keeps_the_prefix_until_the_model_relies_on_it() {
     let touch = |name: &str| through_call_tool("bash", json!({"cmd": format!("touch {name}")}));
     let sandbox = with_reviewer(vec![touch("early"), None, touch("a"), None, touch("b"), touch("c")]);
-    sandbox.configure(json!({"hooks": {"tool.execute.before": [{"command": "cat >> seen"}]}}));
+    sandbox.configure(json!({"hooks": {"tool.execute.before": "cat >> seen"}}));
     work(&sandbox, &["--agent", "reviewer", "Review"]);
     assert_contains(&latest(&sandbox).results()[0], "no note has added a tool `bash`");
 

@@ -58,7 +58,7 @@ fn received(sandbox: &Sandbox) -> Value {
 }
 
 fn declared(agent: &Agent) -> Vec<String> {
-    agent.offered().into_iter().filter(|name| name.starts_with("mcp")).collect()
+    agent.offered().into_iter().filter(|name| name.starts_with("mcp") || name == "call_tool").collect()
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn the_budget_is_spent_on_small_servers_and_config_moves_it() {
     let agent = big(json!({ "mcp": { "small": server(&[]) } }));
     let names = declared(&agent);
     assert_eq!(names.len(), 7 + 2);
-    assert_eq!([&names[0], &names[7], &names[8]], ["mcp__small__echo", "mcp_find", "call_tool"]);
+    assert_eq!([&names[0], &names[7], &names[8]], ["mcp__small__echo", "call_tool", "mcp_find"]);
     let system = agent.model.request(0).system();
     assert_contains(&system, "\nbig (500): create_record0 list_record1 ");
     assert!(system.ends_with(" ...") && !system.contains("Search before") && !system.contains("small ("), "{system}");
@@ -117,8 +117,8 @@ fn the_two_tools_are_the_same_whenever_there_is_any_mcp_tool() {
     let with_few = pair(small);
     assert_eq!(with_few.len(), 2);
     assert_eq!(pair(big(json!({}))), with_few);
-    assert!(pair(Agent::new()).is_empty());
-    assert!(pair(big(json!({ "permission": { "deny": ["mcp__big__*"] } }))).is_empty());
+    assert_eq!(pair(Agent::new()), with_few[..1]);
+    assert_eq!(pair(big(json!({ "permission": { "deny": ["mcp__big__*"] } }))), with_few[..1]);
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn a_call_takes_an_object_or_a_string_or_the_tool_s_own_name() {
     for (id, tool, arguments) in [
         ("1", "call_tool", dispatch(LAST, json!({ "id": "1" }))),
         ("2", "call_tool", dispatch(LAST, json!(r#"{"id": "2"}"#))),
-        ("3", "MCP_Call", dispatch(&LAST.to_uppercase(), json!({ "id": "3" }))),
+        ("3", "Call_Tool", dispatch(&LAST.to_uppercase(), json!({ "id": "3" }))),
         ("4", LAST, json!({ "id": "4" })),
         ("5", &LAST.to_uppercase(), json!({ "id": "5" })),
     ] {
@@ -195,11 +195,9 @@ fn wrong_arguments_get_the_schema_and_a_wrong_name_a_short_error() {
         assert!(error.contains(cause) && error.ends_with(&schema), "{error}");
     }
     assert_contains(&agent.call("call_tool", json!({})), "`name` must be");
-    for name in ["mcp__big__nothing", "bash"] {
-        let error = agent.call("call_tool", dispatch(name, json!({ "command": "touch made" })));
-        let advice = "Search for one with mcp_find. Tools that a server adds come with the next prompt.";
-        assert_eq!(error, format!("There is no MCP tool `{name}`. {advice}"));
-    }
+    let error_for = |name| agent.call("call_tool", dispatch(name, json!({ "command": "touch made" })));
+    assert_contains(&error_for("mcp__big__nothing"), "There is no MCP tool `mcp__big__nothing`. Search for one");
+    assert_contains(&error_for("bash"), "no note has added a tool `bash`");
     let error = agent.call("nothing", json!({}));
     assert!(error.contains("mcp_find") && !error.contains("mcp__"), "{error}");
     assert!(!agent.path("call.json").exists() && !agent.path("made").exists());
