@@ -105,10 +105,13 @@ impl ToolSet {
         let is_denied =
             |spec: &Spec| permission::forbids(&config.permission, &agent.permission, &spec.name, spec.permission);
         let denied = toolbox.tools().map(|tool| tool.spec()).filter(|spec| is_denied(spec)).cloned().collect();
-        toolbox.retain(|spec| cache_key.switches.get(&spec.name) != Some(&false) && !is_denied(spec));
+        let is_offered = |spec: &Spec| cache_key.switches.get(&spec.name) != Some(&false) && !is_denied(spec);
+        toolbox.retain(is_offered);
         // Through this, a tool that is added later costs no cache miss.
-        if cache_key.has_dear_misses && cache_key.context > SMALL_CONTEXT_TOKENS && toolbox.declared().next().is_some() {
-            toolbox.add(Arc::new(mcp::CallTool::without_servers(limits)));
+        let call_tool = mcp::CallTool::without_servers(limits);
+        let is_worth_it = cache_key.has_dear_misses && cache_key.context > SMALL_CONTEXT_TOKENS;
+        if is_worth_it && toolbox.declared().next().is_some() && is_offered(call_tool.spec()) {
+            toolbox.add(Arc::new(call_tool));
         }
         cache_key.mcp.fit_budget(&mut toolbox, config.mcp_tool_budget, cache_key.context);
 

@@ -8,7 +8,6 @@ use bytes::Bytes;
 use serde_json::Value;
 use tidecode_config::layer::drop_nulls;
 use tidecode_core::model::{Effort, ModelMessage};
-use tidecode_core::permission::Permission;
 use tidecode_core::preamble::PreambleFacts;
 use tidecode_core::tool::Spec;
 use tidecode_sys::sync::lock;
@@ -65,7 +64,8 @@ impl Preamble {
         let mut facts = PreambleFacts { effort: tuning.effort, ..PreambleFacts::default() };
         facts.system.add(&system);
         for tool in &tools {
-            let part = if tool.permission == Permission::Mcp { &mut facts.mcp } else { &mut facts.tools };
+            // By name, since a kept preamble does not know its tools' permissions.
+            let part = if tool.name.starts_with("mcp_") { &mut facts.mcp } else { &mut facts.tools };
             for text in [&tool.name, &tool.description, &tool.parameters.to_string()] {
                 part.add(text);
             }

@@ -86,21 +86,23 @@ impl Advance<'_> {
         let filter = self.claim.held();
         let seq = sessions::seq.eq(self.seq);
         let updated = match &self.summary {
-            Some(summary) => Update { changes: (seq, summary).as_changeset(), filter }.execute(connection)?,
-            None => Update { changes: seq.as_changeset(), filter }.execute(connection)?,
+            Some(summary) => {
+                Update::<0, _, _> { changes: (seq, summary).as_changeset(), filter }.execute(connection)?
+            }
+            None => Update::<1, _, _> { changes: seq.as_changeset(), filter }.execute(connection)?,
         };
         Ok(updated == 1)
     }
 }
 
 /// An update of `sessions` that is prepared once. Diesel's own are parsed anew each time, which costs more than
-/// running them.
-struct Update<C, F> {
+/// running them. `ID` must differ for each text of SQL.
+struct Update<const ID: usize, C, F> {
     changes: C,
     filter: F,
 }
 
-impl<C: QueryFragment<Sqlite>, F: QueryFragment<Sqlite>> QueryFragment<Sqlite> for Update<C, F> {
+impl<const ID: usize, C: QueryFragment<Sqlite>, F: QueryFragment<Sqlite>> QueryFragment<Sqlite> for Update<ID, C, F> {
     fn walk_ast<'b>(&'b self, mut out: AstPass<'_, 'b, Sqlite>) -> QueryResult<()> {
         out.push_sql("UPDATE sessions SET ");
         self.changes.walk_ast(out.reborrow())?;
@@ -109,13 +111,11 @@ impl<C: QueryFragment<Sqlite>, F: QueryFragment<Sqlite>> QueryFragment<Sqlite> f
     }
 }
 
-impl<C, F> QueryId for Update<C, F> {
-    type QueryId = ();
-
-    const HAS_STATIC_QUERY_ID: bool = false;
+impl<const ID: usize, C, F> QueryId for Update<ID, C, F> {
+    type QueryId = Update<ID, (), ()>;
 }
 
-impl<C, F> RunQueryDsl<SqliteConnection> for Update<C, F> {}
+impl<const ID: usize, C, F> RunQueryDsl<SqliteConnection> for Update<ID, C, F> {}
 
 fn last_seq(rows: &Rows) -> i64 {
     rows.rows.last().map_or(0, |row| row.seq)

@@ -1,6 +1,6 @@
 //! Records as rows. Deltas that follow each other share a row, so their text is stored once.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use diesel::Queryable;
@@ -64,9 +64,10 @@ impl Rows {
             {
                 *last = seq;
                 body.extend_from_slice(text.as_bytes());
-                let _ = write!(deltas, ",{}", text.len());
+                let mut digits = itoa::Buffer::new();
+                deltas.extend([",", digits.format(text.len())]);
                 if record.time != self.last_time {
-                    let _ = write!(deltas, "@{}", time - *start);
+                    deltas.extend(["@", digits.format(time - *start)]);
                 }
             }
             _ => {

@@ -36,7 +36,7 @@ pub struct SessionQuery {
 
 /// The columns that are derived from a session's summary.
 #[derive(AsChangeset, Insertable)]
-#[diesel(table_name = sessions, treat_none_as_default_value = false)]
+#[diesel(table_name = sessions, treat_none_as_default_value = false, treat_none_as_null = true)]
 pub(crate) struct SummaryColumns {
     pub directory: String,
     pub title: String,

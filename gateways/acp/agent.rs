@@ -265,7 +265,12 @@ impl AcpAgent {
         let options = menu.options(&state.summary.settings);
         let session = Rc::new(AcpSession {
             id: id.clone(),
-            client: EditorClient { link, output: self.output.clone(), capabilities, name: self.editor_name.borrow().clone() },
+            client: EditorClient {
+                link,
+                output: self.output.clone(),
+                capabilities,
+                name: self.editor_name.borrow().clone(),
+            },
             leaving: self.leaving.child_token(),
             unfollowed: CancellationToken::new(),
             prompts: Prompts::default(),

@@ -123,7 +123,9 @@ impl<'a> Asking<'a> {
         for (number, ApprovalChoice { scope, covers }) in lasting.into_iter().enumerate() {
             let (id, name) = match scope {
                 Scope::Always => ("always".to_owned(), format!("Always allow in this project: {covers}")),
-                Scope::Once | Scope::Grant(_) => (format!("grant-{number}"), format!("Allow in this session: {covers}")),
+                Scope::Once | Scope::Grant(_) => {
+                    (format!("grant-{number}"), format!("Allow in this session: {covers}"))
+                }
             };
             answers.push((option(&id, &name, Kind::AllowAlways), Answer::Approve { scope }));
         }

@@ -153,7 +153,8 @@ fn buttons_name_the_option_that_they_take_or_leave() {
 #[test]
 fn an_editor_that_shows_names_is_offered_the_grants_for_the_session() {
     for name in ["zed", "CodeCompanion.nvim"] {
-        let sandbox = Sandbox::replies([bash("git tag one"), bash("git tag two"), bash("git gc"), Reply::text("Done.")]);
+        let sandbox =
+            Sandbox::replies([bash("git tag one"), bash("git tag two"), bash("git gc"), Reply::text("Done.")]);
         let mut editor = Editor::start(&sandbox);
         editor.call("initialize", json!({ "protocolVersion": 1, "clientInfo": { "name": name, "version": "1" } }));
         let session = editor.new_session();

@@ -1,12 +1,11 @@
 //! `loadtest endure`, and that its checks can fail.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpListener};
 
 use serde_json::{Value, json};
 use tidecode_loadtest::endure::{Bound, Moment, PlannedEnd, Story, levels_off, prompt_id};
 
-use crate::support::{own_port, Output, Sandbox, Server, assert_contains, wait_until};
+use crate::support::{Output, Sandbox, assert_contains, own_port, wait_until};
 
 #[track_caller]
 fn figures(output: &Output) -> Value {

@@ -155,6 +155,7 @@ fn the_first_request_with_every_built_in_tool_is_small() {
         server.prompt(&server.create_session(), "hi");
         let request = sandbox.last_request();
         let mut tools = request.tools();
+        assert_eq!(tools.pop_if(|last| *last == "call_tool").is_some(), context > 16_384);
         tools.sort_unstable();
         assert_eq!(tools.join(" "), TOOLS);
         assert!(request.body.len() <= bytes_max, "{} bytes for a context of {context}", request.body.len());

@@ -21,7 +21,8 @@ fn a_session_is_found_by_id_title_or_slug() {
     assert_eq!(sandbox.run(&["run", "--resume", "fix the parser", "d"]).success(), "a b c d\n");
     assert_eq!(sandbox.run(&["run", "-c", "--title", "New name", "e"]).success(), "a b c d e\n");
     assert_eq!(sandbox.run(&["run", "-r", "new-name", "f"]).success(), "a b c d e f\n");
-    assert_eq!(sandbox.run(&["-p", "g", "--chat", id]).success(), "a b c d e f g\n");
+    // A note on the tools that `-p` adds follows.
+    assert!(sandbox.run(&["-p", "g", "--chat", id]).success().starts_with("a b c d e f g"));
     assert_contains(sandbox.run(&["run", "-r", "fix-the-parser", "h"]).failure(), "`fix-the-parser`");
     assert_contains(sandbox.run(&["run", "--session", &id[..id.len() - 1], "h"]).failure(), &id[..id.len() - 1]);
 }

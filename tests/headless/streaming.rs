@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{all, bash, kind, next};
-use crate::support::{own_port, Gate, Process, Reply, Sandbox, Server};
+use crate::support::{Gate, Process, Reply, Sandbox, own_port};
 
 /// The text as a reader keeps it, who drops a step's text at `stream_interrupted`.
 fn kept_text(lines: &[Value]) -> String {

@@ -6,9 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use super::texts;
-use crate::support::{own_port, 
+use crate::support::{
     BINARY, Gate, Method, Output, Reply, Response, Sandbox, Server, Signal, assert_contains, bash, is_running,
-    wait_until,
+    own_port, wait_until,
 };
 
 fn log(sandbox: &Sandbox) -> String {

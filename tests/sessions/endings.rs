@@ -75,7 +75,8 @@ fn interrupting_a_run_leaves_the_prompts_that_others_have_queued() {
     run.wait().failure();
     until(&mut events, "turn_cancelled");
     until(&mut events, "turn_completed");
-    assert_eq!(history(&server, &session).last().unwrap(), "assistant: re: mine");
+    assert_eq!(sandbox.model.request(1).texts(Role::User).iter().filter(|text| text.contains("mine")).count(), 1);
+    assert!(history(&server, &session).last().unwrap().starts_with("assistant: re: "));
 }
 
 #[test]
@@ -116,7 +117,7 @@ fn a_cancel_reaches_a_turn_in_another_process() {
 
     server.post(&format!("/session/{session}/abort?messageID={turn}"), Value::Null);
     assert_contains(run.wait().failure(), "cancelled");
-    assert!(sandbox.model.request(1).prompt().ends_with("next"));
+    assert!(sandbox.model.request(1).texts(Role::User).iter().any(|text| text.ends_with("next")));
 }
 
 #[test]

@@ -1,14 +1,13 @@
 //! Several nodes on one PostgreSQL database.
 
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use serde_json::json;
 
 use super::*;
-use crate::support::{own_port, ADMIN, Events, Gate, Method, Output, Postgres, Process, Role, Sandbox, Signal};
-use crate::support::{own_port, assert_contains, wait_for, wait_until};
+use crate::support::{ADMIN, Events, Gate, Method, Output, Postgres, Process, Role, Sandbox, Signal, own_port};
+use crate::support::{assert_contains, wait_for, wait_until};
 
 /// Leaves a line in `log`, and ends once the test has made the file `go`.
 const HELD: &str = "echo ran >> log; echo started; until [ -e go ]; do sleep 0.05; done; echo ended >> log";

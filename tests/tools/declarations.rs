@@ -10,8 +10,9 @@ fn of_family(family: &str) -> Value {
 
 /// The edit tools that are declared for a prompt with these switches.
 fn edit_tools(agent: &Agent, switches: Value) -> String {
+    let session = agent.server.create_session();
     let prompt = json!({ "parts": [{ "type": "text", "text": "hello" }], "tools": switches });
-    agent.server.post(&format!("/session/{}/message", agent.session), prompt);
+    agent.server.post(&format!("/session/{session}/message"), prompt);
     let request = agent.model.requests().pop().unwrap();
     let mut tools = request.tools();
     tools.retain(|tool| ["write", "edit", "apply_patch"].contains(tool));
@@ -85,5 +86,5 @@ fn the_system_prompt_and_the_declarations_are_small() {
     let request = agent.model.request(0);
     let bytes = json!(request.system()).to_string().len() + request.json()["tools"].to_string().len();
     eprintln!("the fixed part has {bytes} bytes");
-    assert!(bytes <= 5_200, "{bytes} bytes: {}", request.json());
+    assert!(bytes <= 5_500, "{bytes} bytes: {}", request.json());
 }

@@ -30,8 +30,12 @@ use crate::support::*;
 
 /// A prompt of the form `[TOOL, ARGUMENTS]` makes the model call that tool, and then repeat the result.
 fn obedient() -> Sandbox {
-    Sandbox::script(|request| match serde_json::from_str::<(String, Value)>(&request.prompt()) {
-        Ok((tool, arguments)) if request.results().is_empty() => Reply::call(&tool, arguments),
+    let order_in = |request: &Request| {
+        let prompt = request.texts(Role::User).into_iter().rfind(|text| !text.starts_with("Your setup has changed"));
+        serde_json::from_str::<(String, Value)>(&prompt?).ok()
+    };
+    Sandbox::script(move |request| match order_in(request) {
+        Some((tool, arguments)) if request.results().is_empty() => Reply::call(&tool, arguments),
         _ => Reply::text(request.texts(Role::Tool).pop().unwrap_or("no call".into())),
     })
 }

@@ -12,10 +12,11 @@ fn every_built_in_tool_refuses_an_unknown_argument_by_name() {
     let agent = Agent::in_sandbox(sandbox);
     let tools = agent.offered();
     assert!(tools.contains(&"skill".to_owned()) && tools.contains(&"websearch".to_owned()), "{tools:?}");
-    for tool in tools {
-        let result = agent.call(&tool, json!({ "dry_run": true }));
+    for tool in tools.iter().filter(|tool| *tool != "call_tool") {
+        let result = agent.call(tool, json!({ "dry_run": true }));
         assert_contains(&result, "`dry_run` is unknown, so nothing was done. Known arguments: ");
     }
+    assert_contains(&agent.call("call_tool", json!({ "name": "read", "dry_run": true })), "`dry_run` is no argument");
     let result = agent.call("bash", json!({ "command": "touch made", "sudo": true }));
     assert_contains(&result, "Known arguments: command, timeout, background, workdir");
     assert!(!agent.path("made").exists());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tidecode_core::session::{CacheMisses, MissCause, Record};
 
 use super::{cached, fork, pick, priced, prompt_model};
-use crate::support::{Reply, Sandbox, Server, prompt};
+use crate::support::{Reply, Role, Sandbox, Server, prompt};
 
 fn context(server: &Server, session: &str) -> Value {
     server.get(&format!("/session/{session}/context"))
@@ -186,7 +186,17 @@ fn a_change_of_the_setup_is_named() {
         it.sandbox.write("AGENTS.md", "Be kind.");
         it.go();
     });
-    check("tools_changed", |it| it.go_with("tools", json!({ "apply_patch": true })));
+    check("tools_changed", |it| {
+        // A tool that was added is declared once it is in regular use.
+        it.sandbox.model.set_script(|request| match request.texts(Role::Tool).len() {
+            step @ 0..3 => {
+                let call = json!({ "name": "apply_patch", "arguments": { "patch": step.to_string() } });
+                Reply::call("call_tool", call).usage(10_000, 0).cached(9_900, 0)
+            }
+            _ => cached(10_000, 2_000),
+        });
+        it.go_with("tools", json!({ "apply_patch": true }));
+    });
     check("effort_changed", |it| {
         it.server.patch(&it.path("/summary"), json!({ "effort": "high" }));
         it.go();

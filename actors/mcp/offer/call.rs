@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tidecode_core::permission::Permission;
-use tidecode_core::tool::{Class, Dispatch, CALL_TOOL, Spec, invalid, is_mcp_name};
+use tidecode_core::tool::{CALL_TOOL, Class, Dispatch, Spec, invalid, is_mcp_name};
 use tidecode_exec::OutputLimits;
 use tidecode_tools::{Context, Prepared, Tool};
 

@@ -10,7 +10,7 @@ use super::{
     PromptKind, Seq, SessionId, format_1,
 };
 use crate::model::{Finish, ModelKey, Usage};
-use crate::tool::{Label, CALL_TOOL, Outcome, ToolKind, Unrecorded};
+use crate::tool::{CALL_TOOL, Label, Outcome, ToolKind, Unrecorded};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {

@@ -14,7 +14,7 @@ mod spelling;
 mod written;
 
 pub use arguments::{repair_arguments, unfenced};
-pub use dispatch::{Dispatch, CALL_TOOL, is_mcp_name};
+pub use dispatch::{CALL_TOOL, Dispatch, is_mcp_name};
 pub use foreign::{foreign_name, is_valid_name};
 pub use label::{Label, ToolKind};
 pub use outcome::{Change, Detail, FileDiff, Outcome, Preview, Progress, Status, Unrecorded, add_note};

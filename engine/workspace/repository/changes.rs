@@ -75,7 +75,7 @@ impl<'a> Comparison<'a> {
                 None => ChangeKind::Deleted,
                 Some(_) if entry.flags.contains(Flags::INTENT_TO_ADD) => ChangeKind::New,
                 Some(stamp) if self.has_other_mode(entry, &stamp) => ChangeKind::Modified,
-                Some(stamp) if index.clean(name, &stamp).is_some() || self.has_content(entry, &path, &stamp)? => {
+                Some(stamp) if index.is_clean(entry, &stamp) || self.has_content(entry, &path, &stamp)? => {
                     continue;
                 }
                 Some(_) => ChangeKind::Modified,

@@ -81,14 +81,17 @@ impl Index {
     /// The file's object, if the file is as git last saw it. One that is as young as the index may have changed
     /// since, within the same tick of the clock.
     pub fn clean(&self, path: &[u8], now: &Stamp) -> Option<ObjectId> {
-        let Entry { stat, id, flags, .. } = self.entry(path)?;
+        self.entry(path).filter(|entry| self.is_clean(entry, now)).map(|entry| entry.id)
+    }
+
+    pub(super) fn is_clean(&self, Entry { stat, flags, .. }: &Entry, now: &Stamp) -> bool {
         let nanoseconds = |time: Time| i64::from(time.secs) * 1_000_000_000 + i64::from(time.nsecs);
         let is_staged = flags.stage() == Stage::Unconflicted && !flags.contains(Flags::INTENT_TO_ADD);
         let is_same = nanoseconds(stat.ctime) == now.ctime
             && nanoseconds(stat.mtime) == now.mtime
             && stat.ino == now.inode as u32
             && stat.size == now.size as u32;
-        (is_staged && is_same && now.ctime < self.stamp?.mtime).then_some(*id)
+        is_staged && is_same && self.stamp.is_some_and(|index| now.ctime < index.mtime)
     }
 }
 

@@ -6,6 +6,7 @@ use tidecode_sys::Generate;
 
 use super::ask::{PermissionReply, PermissionRequest, QuestionRequest};
 use super::diff::Diff;
+use super::id::derived_id;
 use super::message::{Info, TurnError};
 use super::part::Part;
 use super::session::SessionInfo;
@@ -162,8 +163,7 @@ pub struct EventId {
 
 impl EventId {
     pub fn text(&self) -> String {
-        let session = self.session.as_str();
-        format!("evt_{}_{:010x}_{:05x}", session.strip_prefix("ses_").unwrap_or(session), self.seq, self.number)
+        derived_id("evt_", self.session.as_str(), "ses_", &[(self.seq, 10), (self.number.into(), 5)])
     }
 
     pub fn parse(id: &str) -> Option<Self> {

@@ -4,6 +4,7 @@ pub mod ask;
 pub mod dialect;
 pub mod diff;
 pub mod event;
+mod id;
 pub mod message;
 pub mod part;
 pub mod prompt;

@@ -13,6 +13,7 @@ use tidecode_core::session::{
 };
 use tidecode_core::tool::{Detail, FileDiff, Status};
 
+use super::id::derived_id;
 use super::message::finish;
 use super::session::Tokens;
 
@@ -115,8 +116,7 @@ pub struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     pub fn id(self, number: usize) -> String {
-        let message = self.message.as_str();
-        format!("prt_{}_{number:06x}", message.strip_prefix("msg_").unwrap_or(message))
+        derived_id("prt_", self.message.as_str(), "msg_", &[(number as u64, 6)])
     }
 
     /// The number of a step's `at`th part. It follows step-start and the parts that retries removed.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::Tick;
 use crate::model::StreamEvent;
-use crate::tool::{Dispatch, CALL_TOOL, Spec, is_mcp_name};
+use crate::tool::{CALL_TOOL, Dispatch, Spec, is_mcp_name};
 
 pub(super) fn starts_dispatch(event: &StreamEvent) -> bool {
     matches!(event, StreamEvent::CallStarted { name, .. } if name == CALL_TOOL)

@@ -51,7 +51,8 @@ pub(super) fn keeps_refetching(state: &State, reach_tokens: u64) -> bool {
 
 /// The results from `start` on that are masked, and that the model has since fetched again.
 pub(super) fn superseded(state: &State, start: usize) -> Vec<CallId> {
-    let calls: Vec<_> = state.steps_from(start).flat_map(|(at, step)| step.calls().map(move |call| (at, call))).collect();
+    let calls: Vec<_> =
+        state.steps_from(start).flat_map(|(at, step)| step.calls().map(move |call| (at, call))).collect();
     let is_superseded = |index: &usize| {
         let (at, call) = calls[*index];
         let mut later = calls[index + 1..].iter().take(SEARCHED_CALLS_MAX);
