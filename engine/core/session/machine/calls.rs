@@ -12,6 +12,8 @@ use crate::tool::{Class, Detail, Outcome, Progress, ToolKind};
 const PARALLEL_CALLS_MAX: usize = 64;
 /// Reads of files wait for nothing, so more at once would only keep other sessions off the thread.
 const PARALLEL_READS_MAX: usize = 4;
+/// After this many calls of one reply, reads go one at a time, which leaves other sessions most of the thread.
+const UNPACED_CALLS_MAX: usize = 32;
 
 impl Tick<'_> {
     pub(super) fn drive_calls(&mut self) -> bool {
@@ -52,11 +54,13 @@ impl Tick<'_> {
         let mut open = step.calls().filter(|call| call.outcome.is_none());
         let first = open.next();
         let beside = open.take_while(|call| !alone(call) && !first.is_some_and(alone));
+        let is_paced = step.calls().nth(UNPACED_CALLS_MAX - 1).is_some_and(|call| call.outcome.is_some());
+        let reads_max = if is_paced { 1 } else { PARALLEL_READS_MAX };
         let mut reads = 0;
         let due = first.into_iter().chain(beside).take(PARALLEL_CALLS_MAX).filter(|call| {
             let is_read = call.kind() == ToolKind::Read && !waits(call);
             reads += usize::from(is_read);
-            !is_read || reads <= PARALLEL_READS_MAX
+            !is_read || reads <= reads_max
         });
         for call in due.filter(|call| !waits(call)) {
             // While draining, a subagent would get no step, and so never finish.
