@@ -6,9 +6,11 @@ use std::sync::Arc;
 use actix::{Actor, Context, Handler, Message, ResponseFuture};
 use tidecode_core::permission::{Intent, Need, Places, Policy, ProjectRules, Rights, Rule, Verdict};
 use tidecode_permission::parse_call;
+use tidecode_sys::jail::Jail;
 
 pub struct PermissionBroker {
     places: Places,
+    jail: Option<Jail>,
     /// The allows that were saved for the project.
     always: Arc<Vec<Rule>>,
     /// Which load of the project read them, so that an older one is ignored.
@@ -16,8 +18,8 @@ pub struct PermissionBroker {
 }
 
 impl PermissionBroker {
-    pub fn new(places: Places) -> Self {
-        Self { places, always: Arc::default(), version: 0 }
+    pub fn new(places: Places, jail: Option<Jail>) -> Self {
+        Self { places, jail, always: Arc::default(), version: 0 }
     }
 }
 
@@ -45,8 +47,9 @@ impl Handler<Decide> for PermissionBroker {
         let places = Places { directory, ..self.places.clone() };
         // Parsing a command line may take long, and following paths reads the disk.
         let may_block = intent.needs.iter().any(|need| matches!(need, Need::Command { .. }));
+        let jail = self.jail.clone();
         let judge = move || {
-            let request = parse_call(&policy, intent, places);
+            let request = parse_call(&policy, intent, places, jail.as_ref());
             if approved { policy.confirm(request) } else { policy.decide(request) }
         };
         Box::pin(async move {
@@ -75,5 +78,18 @@ impl Handler<SetSavedRules> for PermissionBroker {
             self.always = Arc::new(rules);
             self.version = version;
         }
+    }
+}
+
+/// Gives the allows that were saved for the project.
+#[derive(Message)]
+#[rtype(result = "Arc<Vec<Rule>>")]
+pub struct SavedRules;
+
+impl Handler<SavedRules> for PermissionBroker {
+    type Result = Arc<Vec<Rule>>;
+
+    fn handle(&mut self, _: SavedRules, _: &mut Context<Self>) -> Self::Result {
+        Arc::clone(&self.always)
     }
 }

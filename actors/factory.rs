@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use actix::Addr;
 use tidecode_config::Paths;
+use tidecode_core::permission::{Mode, Rule};
 use tidecode_core::session::ownership::Input;
 use tidecode_core::session::{Event, Record, SessionId, Settings, State, Summary, UserName};
 use tidecode_store::{self as store, Rows};
 use tidecode_sys::{self as sys, Generate};
 use tidecode_workspace::worktree::{self, Worktree};
 
+use crate::broker::SavedRules;
 use crate::load::Load;
-use crate::projects::{self, Projects};
+use crate::projects::{self, LoadProject, Projects};
 use crate::sessions::Sessions;
 use crate::settings::save_trust;
 use crate::trees::{self, Reservation, Trees};
@@ -36,6 +38,8 @@ pub struct SessionFactory {
     pub projects: Addr<Projects>,
     pub load: Arc<Load>,
     pub trees: Trees,
+    /// The one that this process was started with.
+    pub default_mode: Option<Mode>,
 }
 
 impl SessionFactory {
@@ -59,6 +63,10 @@ impl SessionFactory {
             None => user,
         };
         let mut real = self.resolve_directory(&directory, user.as_ref()).await?;
+        if settings.mode.is_none() && parent.is_none() {
+            // Config that does not load is reported by the first turn.
+            settings.mode = self.starting_mode(&real).await.unwrap_or_default();
+        }
         let mut state = State::new(SessionId::generate());
         let has_worktree = std::mem::take(&mut settings.worktree);
         if has_worktree {
@@ -92,6 +100,17 @@ impl SessionFactory {
         }
         self.announce(&summary);
         Ok(summary)
+    }
+
+    /// The mode of a new session that names none, unless that is left at `ask`.
+    pub async fn starting_mode(&self, directory: &Path) -> Result<Option<Mode>, Error> {
+        if self.default_mode.is_some() {
+            return Ok(self.default_mode);
+        }
+        let load = self.projects.send(LoadProject { directory: directory.to_owned(), trust: false });
+        let (loaded, broker) = load.await.map_err(Error::lost)??;
+        let keeps_auto = broker.send(SavedRules).await.map_err(Error::lost)?.contains(&Rule::auto_mode());
+        Ok(keeps_auto.then_some(Mode::Auto).or(loaded.project.config.permission_mode))
     }
 
     /// The real path of a directory, if a session of `user` may work there.

@@ -12,6 +12,7 @@ mod factory;
 mod hub;
 mod intake;
 mod journal;
+mod judge;
 mod load;
 pub mod mcp;
 mod node;

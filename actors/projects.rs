@@ -70,7 +70,7 @@ impl Handler<LoadProject> for Projects {
                 loaded = Arc::clone(first);
             }
             projects.keep(key, Arc::clone(&loaded));
-            let start = || PermissionBroker::new(loaded.places.clone()).start();
+            let start = || PermissionBroker::new(loaded.places.clone(), loaded.project.jail.clone()).start();
             let broker = projects.brokers.entry(loaded.project.root.clone()).or_insert_with(start).clone();
             broker.do_send(SetSavedRules { rules: always, version });
             Ok((loaded, broker))

@@ -7,7 +7,7 @@ use actix::Addr;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tidecode_config::{check_saved, key_for_admins};
-use tidecode_core::permission::Rule;
+use tidecode_core::permission::{Mode, Rule};
 use tidecode_extension::{Project, redacted_key};
 use tidecode_store::{self as store, Connection, settings};
 
@@ -16,6 +16,7 @@ use crate::storage::Storage;
 use crate::{Engine, Error, UserRole};
 
 const CONFIG: &str = "config";
+const FOR_ALL_PROJECTS: &str = "always";
 
 fn trust_key(dir: &Path) -> String {
     format!("trust:{}", dir.display())
@@ -46,20 +47,38 @@ pub fn likely_trusted(connection: &mut Connection, directory: &Path) -> Result<O
     directory.ancestors().find_map(|dir| settings::get(connection, &trust_key(dir)).transpose()).transpose()
 }
 
+/// The rules that were saved for the project, then those for all projects.
 pub fn always(connection: &mut Connection, root: &Path) -> Result<Vec<Rule>, store::Error> {
-    Ok(read(connection, &always_key(root))?.unwrap_or_default())
+    let own: Vec<Rule> = read(connection, &always_key(root))?.unwrap_or_default();
+    Ok([own, read(connection, FOR_ALL_PROJECTS)?.unwrap_or_default()].concat())
 }
 
-/// Adds to the rules that are saved for the project. Doing it twice does no harm.
-pub fn add_always(connection: &mut Connection, root: &Path, rules: &[Rule]) -> Result<(), store::Error> {
+/// Changes the list in which `rule` belongs.
+fn change_saved<T>(
+    connection: &mut Connection,
+    root: &Path,
+    rule: &Rule,
+    change: impl FnOnce(&mut Vec<Rule>) -> T,
+) -> Result<T, store::Error> {
+    let key = if rule.is_for_all_projects() { FOR_ALL_PROJECTS.to_owned() } else { always_key(root) };
     settings::lock(connection)?;
-    let mut saved = always(connection, root)?;
-    for rule in rules {
-        if !saved.contains(rule) {
-            saved.push(rule.clone());
-        }
+    let mut saved = read(connection, &key)?.unwrap_or_default();
+    let result = change(&mut saved);
+    settings::put(connection, &key, &serde_json::to_string(&saved)?).map(|()| result)
+}
+
+/// Doing it twice does no harm.
+pub fn add_always(connection: &mut Connection, root: &Path, rules: &[Rule]) -> Result<(), store::Error> {
+    for same_list in rules.chunk_by(|one, next| one.is_for_all_projects() == next.is_for_all_projects()) {
+        change_saved(connection, root, &same_list[0], |saved| {
+            for rule in same_list {
+                if !saved.contains(rule) {
+                    saved.push(rule.clone());
+                }
+            }
+        })?;
     }
-    settings::put(connection, &always_key(root), &serde_json::to_string(&saved)?)
+    Ok(())
 }
 
 /// RFC 7396.
@@ -101,7 +120,33 @@ impl Engine {
                 Err(error) => Ok(Err(error)),
             }
         };
-        Ok(self.storage.journal.write(save).await??)
+        self.storage.journal.write(save).await??;
+        self.settle_all_covered(None);
+        Ok(())
+    }
+
+    /// The permission mode in which a new session in this directory starts.
+    pub async fn starting_mode(&self, directory: &Path) -> Result<Mode, Error> {
+        Ok(self.factory.starting_mode(directory).await?.unwrap_or_default())
+    }
+
+    /// What answers have saved for the directory's project, and for all projects.
+    pub async fn saved_rules(&self, directory: &Path) -> Result<Vec<Rule>, Error> {
+        let root = self.project(directory, false).await?.root.clone();
+        self.store(move |connection| always(connection, &root)).await
+    }
+
+    pub async fn remove_saved_rule(&self, directory: &Path, rule: Rule) -> Result<(), Error> {
+        if !self.saved_rules(directory).await?.contains(&rule) {
+            return Err(Error::NotFound(format!("no rule `{rule}` is saved")));
+        }
+        let root = self.project(directory, false).await?.root.clone();
+        let remove = move |connection: &mut Connection| {
+            change_saved(connection, &root, &rule, |saved| saved.retain(|other| *other != rule))
+        };
+        self.storage.journal.write(remove).await?;
+        // A load hands the rules to the project's broker, so turns that are running lose the rule too.
+        self.project(directory, false).await.map(drop)
     }
 
     /// Trusts the directory's config as it is now, or stops trusting it and forgets its "always" answers.
@@ -113,7 +158,10 @@ impl Engine {
                 "the project's config has changed since you were asked; look at it again".into(),
             ));
         }
-        save_trust(&self.storage, &self.projects, project, trusted).await
+        let root = project.root.clone();
+        save_trust(&self.storage, &self.projects, project, trusted).await?;
+        self.settle_all_covered(Some(root));
+        Ok(())
     }
 }
 

@@ -43,10 +43,10 @@ pub fn run(options: &Options) -> Result<()> {
     let mut rows = Vec::new();
     for (line, allowed) in LINES {
         let (command, cwd) = (line.to_owned(), places.root.clone());
-        let needs = vec![Need::Command { line: command.clone(), cwd: cwd.clone() }];
+        let needs = vec![Need::Command { line: command.clone(), cwd: cwd.clone(), outside: None }];
         let intent = Intent { tool: "bash".into(), needs, preview: Preview::Command { command, cwd } };
         let time = block_on(median_time(options.size(10_000, 10), async || {
-            let verdict = policy.clone().decide(parse_call(&policy, intent.clone(), places.clone()));
+            let verdict = policy.clone().decide(parse_call(&policy, intent.clone(), places.clone(), None));
             ensure!(
                 matches!((verdict, allowed), (Verdict::Allow(_), true) | (Verdict::Ask(_), false)),
                 "misjudged: {line}"

@@ -38,6 +38,7 @@ pub fn run(options: &Options) -> Result<()> {
         small_context: false,
         jobs: Default::default(),
         backend: Arc::new(Local),
+        auto_sandbox: None,
     });
     let mut rows = vec![["call", "tidecode", "ripgrep", "ratio"].map(String::from)];
     for (tool, arguments, expected, flags) in cases {

@@ -1,6 +1,7 @@
 //! The test suite. Each module is one subject.
 
 mod acp;
+mod approvals;
 mod bill;
 mod commands;
 mod context;

@@ -1,5 +1,6 @@
 //! The handle that gateways hold. Each method is a message or two to the actors.
 
+mod covered;
 mod fork;
 mod health;
 mod messages;
@@ -69,6 +70,8 @@ pub struct EngineParts {
     intake: Intake,
     upkeep: Upkeep,
     /// Set if the engine was started outside an actix system.
+    /// The one on which the engine started.
+    arbiter: actix::ArbiterHandle,
     own_system: Option<System>,
     pub(crate) closing: CancellationToken,
 }

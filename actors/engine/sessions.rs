@@ -61,7 +61,11 @@ impl Engine {
 
     /// Changes the settings that `change` has, and keeps the rest.
     pub async fn update(&self, id: &SessionId, change: Settings) -> Result<Summary, Error> {
+        let changes_rights = change.mode.is_some() || change.rules.is_some();
         self.command(id, Command::Update(change)).await?;
+        if changes_rights {
+            self.settle_covered(id).await;
+        }
         self.summary(id).await
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Recipient, System};
 use tidecode_config::{Paths, SelfHost};
+use tidecode_core::permission::Mode;
 use tidecode_core::session::machine::Identity;
 use tidecode_exec::Jobs;
 use tidecode_exec::backend::Remotes;
@@ -49,6 +50,7 @@ pub struct Builder {
     paths: Paths,
     role: ProcessRole,
     tools: Vec<Arc<dyn Tool>>,
+    default_mode: Option<Mode>,
 }
 
 /// What becomes of a process's turns when it ends.
@@ -106,6 +108,11 @@ impl Builder {
         Self { role, ..self }
     }
 
+    /// The permission mode of new sessions that name none, in place of the one that config or the project has.
+    pub fn default_mode(self, default_mode: Option<Mode>) -> Self {
+        Self { default_mode, ..self }
+    }
+
     /// Offers a tool of your own to every session, in place of any built-in one of the same name.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
         self.tools.push(Arc::new(tool));
@@ -132,7 +139,7 @@ impl Builder {
     }
 
     fn start_in(self, own_system: Option<System>) -> Result<Engine, Error> {
-        let Self { mut paths, role, tools } = self;
+        let Self { mut paths, role, tools, default_mode } = self;
         let load = Arc::new(Load::from_env()?);
         paths.create_data()?;
         let self_host = SelfHost::from_env(&paths)?;
@@ -173,21 +180,25 @@ impl Builder {
             projects: projects.clone(),
             load: Arc::clone(&load),
             trees: Trees::default(),
+            default_mode,
         };
+        let jobs = Jobs::default();
         let parts = EngineParts {
             mcp: Arc::new(Mcp::start(&paths.data, Arc::clone(&plugins), sessions.clone(), providers.tokens().clone())?),
             backends: Arc::new(Backends {
                 paths: paths.clone(),
                 providers: providers.clone(),
                 remotes: Remotes::default(),
+                sandboxes: jobs.sandboxes.clone(),
             }),
             factory: Arc::new(factory),
             editors: Arc::default(),
             roster: Arc::default(),
-            jobs: Jobs::default(),
+            jobs,
             sweeper: Sweeper::default(),
             intake: Intake::default(),
             upkeep: Upkeep::default(),
+            arbiter: actix::Arbiter::current(),
             own_system,
             storage,
             sessions,
@@ -216,6 +227,7 @@ impl EngineParts {
             paths: self.paths.clone(),
             sessions: self.sessions.clone(),
             factory: Arc::clone(&self.factory),
+            backends: Arc::clone(&self.backends),
             snapshots: Snapshots::default(),
             editors: Arc::clone(&self.editors),
             load: Arc::clone(&self.load),
@@ -249,7 +261,7 @@ impl EngineParts {
 impl Engine {
     /// For an engine that keeps its config and data at `paths`. [`Paths::from_env`] gives those of the program.
     pub fn builder(paths: Paths) -> Builder {
-        Builder { paths, role: ProcessRole::Local, tools: Vec::new() }
+        Builder { paths, role: ProcessRole::Local, tools: Vec::new(), default_mode: None }
     }
 
     fn start_maintenance(&self) {

@@ -6,7 +6,7 @@ use tidecode_store as store;
 use tracing::info;
 
 use super::Engine;
-use crate::Error;
+use crate::{Error, blocking};
 
 impl Engine {
     /// Returns once the prompt is stored. All its events come after the number returned.
@@ -68,8 +68,19 @@ impl Engine {
         let waiting = ask.clone();
         self.check_turns(&id, move |state| state.ask(&waiting).is_none()).await?;
         let decision = decision(&answer);
+        let scope = if let Answer::Approve { scope } = &answer { scope.clone() } else { Scope::Once };
         self.command(&id, Command::Answer(ask.clone(), answer)).await?;
         info!(user = self.log_name(), session = %id, %ask, decision, "ask answered");
+        if !matches!(scope, Scope::Once | Scope::Reply | Scope::Covered) {
+            self.settle_covered(&id).await;
+        }
+        if matches!(scope, Scope::Always | Scope::Save(_) | Scope::Prefix { save: true, .. }) {
+            let directory = self.sessions.summary(&id).await.map(|summary| summary.directory);
+            let paths = self.paths.clone();
+            if let Ok(Ok(root)) = blocking(move || directory.map(|directory| paths.project_root(&directory))).await {
+                self.settle_all_covered(Some(root));
+            }
+        }
         Ok(())
     }
 }
@@ -77,9 +88,13 @@ impl Engine {
 /// An answer for the log, without the user's words.
 fn decision(answer: &Answer) -> &'static str {
     match answer {
-        Answer::Approve { scope: Scope::Once } => "approved once",
-        Answer::Approve { scope: Scope::Always } => "approved always",
-        Answer::Approve { scope: Scope::Grant(_) } => "approved for the session",
+        Answer::Approve { scope: Scope::Once | Scope::Covered } => "approved once",
+        Answer::Approve { scope: Scope::Reply } => "approved with the rest of its reply",
+        Answer::Approve { scope: Scope::Always | Scope::Save(_) | Scope::Prefix { save: true, .. } } => {
+            "approved always"
+        }
+        Answer::Approve { scope: Scope::Grant(_) | Scope::Prefix { .. } } => "approved for the session",
+        Answer::Approve { scope: Scope::Auto } => "approved, with mode auto",
         Answer::AcceptPlan { .. } => "accepted",
         Answer::Reply { .. } => "replied",
         Answer::Reject { .. } => "rejected",

@@ -2,6 +2,7 @@
 
 use tidecode_core::permission::{Intent, Need, Permission, ReadFilter, Verdict};
 use tidecode_core::tool::{Outcome, Status};
+use tidecode_exec::Placement;
 use tidecode_extension::DirInstructions;
 use tidecode_sys::sync::lock;
 use tidecode_tools::Context;
@@ -22,9 +23,9 @@ pub fn instructions(setup: &TurnResources, intent: &Intent, context: &Context, e
 
 impl CallContext {
     /// `permission.ask` runs once for each call that needs permission, even if a rule or the mode gives it.
-    pub(super) async fn judge_with_hooks(&self, intent: Intent) -> Result<Verdict, Outcome> {
+    pub(super) async fn judge_with_hooks(&self, intent: Intent) -> Result<(Verdict, Placement), Outcome> {
         let guarded = intent.needs.iter().find_map(Need::guarded_permission);
-        let verdict = self.judge(intent).await?;
+        let (verdict, placement) = self.judge(intent).await?;
         let permission = match &verdict {
             Verdict::Ask(approval) => Some(approval.permission.as_str()),
             Verdict::Allow(_) => guarded.filter(|_| self.approved.is_none()).map(Permission::name),
@@ -33,7 +34,7 @@ impl CallContext {
         if let (Some(hooks), Some(permission)) = (&self.setup.hooks, permission) {
             hooks.permit(&self.tool, &self.arguments, permission).await?;
         }
-        Ok(verdict)
+        Ok((verdict, placement))
     }
 
     /// Returns the variables to add to a command's.

@@ -36,7 +36,7 @@ impl Reach {
         let mut files = Vec::new();
         for need in &intent.needs {
             match need {
-                Need::Command { line, cwd } => return Self::Project(Some((line.clone(), cwd.clone()))),
+                Need::Command { line, cwd, .. } => return Self::Project(Some((line.clone(), cwd.clone()))),
                 Need::Use { permission: Permission::Mcp | Permission::Plugin, .. } => return Self::Project(None),
                 Need::Use { permission: Permission::Task, .. } => return Self::Subagent,
                 Need::Edit(path) => files.push(path.clone()),

@@ -2,6 +2,7 @@
 
 mod extend;
 mod files;
+mod offers;
 mod questions;
 mod rights;
 mod saved;
@@ -13,28 +14,30 @@ use std::time::{Duration, Instant};
 use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
 use futures::channel::mpsc;
 use tidecode_config::Paths;
-use tidecode_core::permission::{Intent, Need, ReadFilter, Verdict};
+use tidecode_core::permission::{Approval, Clearance, Intent, Need, ReadFilter, Verdict};
 use tidecode_core::session::machine::CallUpdate;
 use tidecode_core::session::ownership::Input;
 use tidecode_core::session::{
-    Answer, CallId, Failure, FailureKind, MessageId, PublishedFile, SessionId, State, Subject,
+    Answer, CallId, Failure, FailureKind, MessageId, PublishedFile, Scope, SessionId, State, Subject,
 };
-use tidecode_core::tool::{Class, Detail, Outcome, Preview};
-use tidecode_exec::{Asker, CallControl};
+use tidecode_core::tool::{Class, Detail, Outcome};
+use tidecode_exec::{Asker, CallControl, CommandTerms, Placement};
 use tidecode_extension::DirInstructions;
 use tidecode_tools::{self as tools, Job, Prepared};
 use tidecode_workspace::Snapshots;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
-use crate::broker::Decide;
 use crate::editors::Editors;
+use crate::exec::Backends;
 use crate::factory::SessionFactory;
+use crate::judge::{Consent, Judge};
 use crate::load::Load;
 use crate::session::{Requester, Session, WorkReport};
 use crate::sessions::Sessions;
 use crate::setup::TurnResources;
 use crate::workspace::check_directory;
+use offers::LaterCall;
 pub use rights::SessionRights;
 
 /// How long a cancelled job has to stop and hand in what it has.
@@ -45,6 +48,7 @@ pub struct CallServices {
     pub paths: Paths,
     pub sessions: Sessions,
     pub factory: Arc<SessionFactory>,
+    pub backends: Arc<Backends>,
     pub snapshots: Snapshots,
     pub editors: Arc<Editors>,
     pub load: Arc<Load>,
@@ -61,7 +65,10 @@ pub struct CallContext {
     tool: String,
     arguments: String,
     /// What the user saw and said yes to.
-    approved: Option<Preview>,
+    approved: Option<Approval>,
+    /// The same, if the yes was to the whole reply. The call may have come to do something else since.
+    approved_ahead: Option<Approval>,
+    later_calls: Vec<LaterCall>,
     /// The call began before a restart, and this is its child session.
     subagent: Option<SessionId>,
     context: tools::Context,
@@ -147,7 +154,9 @@ impl CallContext {
         let step = state.step()?;
         let call = step.call(id)?;
         let approved = match (call.ask.as_ref().map(|ask| &ask.subject), &call.answer) {
-            (Some(Subject::Approval(approval)), Some(Answer::Approve { .. })) => Some(approval.preview.clone()),
+            (Some(Subject::Approval(approval)), Some(Answer::Approve { scope })) if *scope != Scope::Covered => {
+                Some(Approval::clone(approval))
+            }
             _ => None,
         };
         let documents = setup.services.sessions.storage.documents(state);
@@ -160,6 +169,8 @@ impl CallContext {
             tool: call.tool.clone(),
             arguments: call.arguments.clone(),
             approved,
+            approved_ahead: offers::approved_ahead(step, id),
+            later_calls: offers::calls_after(step, id),
             subagent: call.subagent.clone(),
             context: tools::Context {
                 session: state.id().clone(),
@@ -213,8 +224,11 @@ impl CallContext {
         let reservation = unless_cancelled(&cancel, self.reserve_child(&job)).await??;
         let is_command = intent.needs.iter().any(|need| matches!(need, Need::Command { .. }));
         let reach = files::Reach::of(&intent, class);
-        let readable = match unless_cancelled(&cancel, self.judge_with_hooks(intent)).await?? {
-            Verdict::Allow(readable) => readable,
+        let (verdict, placement) = unless_cancelled(&cancel, self.judge_with_hooks(intent)).await??;
+        let (readable, terms) = match verdict {
+            Verdict::Allow(Clearance { readable, policy, .. }) => {
+                (readable, CommandTerms { placement, policy: Some(policy) })
+            }
             Verdict::Ask(approval) => {
                 self.warn_before_asking(reach).await;
                 return Ok(CallUpdate::Ask(approval));
@@ -234,7 +248,7 @@ impl CallContext {
             Job::Session(action) => return Ok(CallUpdate::Action(action)),
             Job::Async(job) => {
                 let run = self.begin_run(class, readable.clone(), env).await?;
-                self.with_questions(answers, |asker| job(CallControl { asker, ..run })).await
+                self.with_questions(answers, |asker| job(CallControl { asker, terms, ..run })).await
             }
             Job::Blocking(job) => {
                 let run = self.begin_run(class, readable.clone(), env).await?;
@@ -289,7 +303,7 @@ impl CallContext {
         let prepared;
         (self.instructions, prepared) =
             tokio::task::spawn_blocking(prepare).await.map_err(|_| crashed())?.map_err(Outcome::failed)?;
-        if self.approved.as_ref().is_some_and(|approved| *approved != prepared.intent.preview) {
+        if self.approved.as_ref().is_some_and(|approved| approved.preview != prepared.intent.preview) {
             return Err(Outcome::failed(
                 "Not run: a file changed while the call waited for approval, so it would no longer do what was \
                  approved. Read the file again.",
@@ -298,14 +312,26 @@ impl CallContext {
         Ok((class, prepared))
     }
 
-    async fn judge(&self, intent: Intent) -> Result<Verdict, Outcome> {
+    async fn judge(&self, intent: Intent) -> Result<(Verdict, Placement), Outcome> {
         let project = &self.setup.project;
-        let rights = self.session_rights.rights(&self.services, project).await;
+        let rights = self.session_rights.rights(&self.services.sessions, &self.services.paths, project).await;
         let rights = Arc::new(rights.map_err(|reason| Outcome::stopped(Detail::Denied, reason))?);
-        let project = Arc::clone(&project.rules);
-        let directory = self.context.directory.clone();
-        let approved = self.approved.is_some() || self.subagent.is_some();
-        self.setup.broker.send(Decide { project, directory, rights, intent, approved }).await.map_err(|_| crashed())
+        let backends = &self.services.backends;
+        let judge = Judge { project, broker: &self.setup.broker, backends, directory: &self.context.directory, rights };
+        let consent = match &self.approved {
+            Some(approval) => Consent::to(approval),
+            None if self.subagent.is_some() => Consent::Given,
+            None => Consent::None,
+        };
+        let again = self.approved_ahead.as_ref().map(|shown| (shown, intent.clone()));
+        let mut judged = judge.decide(intent, consent).await.map_err(|_| crashed())?;
+        if let Verdict::Ask(approval) = &mut judged.0 {
+            if let Some((shown, intent)) = again.filter(|(shown, _)| shown.asks_the_same_as(approval)) {
+                return judge.decide(intent, Consent::to(shown)).await.map_err(|_| crashed());
+            }
+            self.add_offers(&judge, approval).await;
+        }
+        Ok(judged)
     }
 
     /// Tells the session that the call starts. A call with side effects waits until that is committed.
@@ -325,6 +351,7 @@ impl CallContext {
             report: Box::new(report),
             env,
             asker: Asker::default(),
+            terms: CommandTerms::default(),
         })
     }
 

@@ -1,9 +1,9 @@
-//! Questions that a call puts to the user while it runs.
+//! What a call puts to the user while it runs.
 
 use futures::StreamExt;
 use futures::channel::mpsc::Receiver;
 use tidecode_core::session::machine::CallUpdate;
-use tidecode_core::session::{Answer, Question};
+use tidecode_core::session::{Answer, Subject};
 use tidecode_core::tool::Outcome;
 use tidecode_exec::Asker;
 use tokio::sync::{mpsc, oneshot};
@@ -11,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::CallContext;
 
 impl CallContext {
-    /// Runs the job, and relays its questions one set at a time.
+    /// Runs the job, and relays its asks one at a time.
     pub(super) async fn with_questions<F: Future<Output = Outcome>>(
         &self,
         mut answers: Receiver<Answer>,
@@ -19,8 +19,8 @@ impl CallContext {
     ) -> Outcome {
         let (asker, mut asked) = mpsc::channel(1);
         let relay = async {
-            while let Some((questions, reply)) = asked.recv().await {
-                self.relay(questions, reply, &mut answers).await;
+            while let Some((subject, reply)) = asked.recv().await {
+                self.relay(subject, reply, &mut answers).await;
             }
             std::future::pending().await
         };
@@ -31,21 +31,16 @@ impl CallContext {
         }
     }
 
-    async fn relay(
-        &self,
-        questions: Vec<Question>,
-        mut reply: oneshot::Sender<Answer>,
-        answers: &mut Receiver<Answer>,
-    ) {
-        // A late answer to questions that were withdrawn must not settle these.
+    async fn relay(&self, subject: Subject, mut reply: oneshot::Sender<Answer>, answers: &mut Receiver<Answer>) {
+        // A late answer to an ask that was withdrawn must not settle this one.
         while answers.try_recv().is_ok() {}
-        self.report(CallUpdate::Questions(questions));
+        self.report(CallUpdate::AskWhileRunning(subject));
         let answer = tokio::select! {
             answer = answers.next() => answer,
             () = reply.closed() => None,
         };
         // The job acts on an answer only once that is committed.
-        if self.report_and_wait(CallUpdate::CloseQuestions, true).await.is_ok()
+        if self.report_and_wait(CallUpdate::CloseAsk, true).await.is_ok()
             && let Some(answer) = answer
         {
             let _ = reply.send(answer);

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use tidecode_config::Paths;
 use tidecode_core::permission::{Mode, Rights, Rule, RuleSet, spelling};
 use tidecode_core::session::{Prompt, PromptKind, PromptOptions, SessionId, Settings, State};
 use tidecode_extension::Project;
 use tidecode_permission::{follow_links, guards_a_path};
 
-use super::CallServices;
+use crate::sessions::Sessions;
 
 /// The part of a session's state that its rights, and its subagents, depend on.
 #[derive(Clone)]
@@ -42,31 +43,31 @@ impl SessionRights {
     }
 
     /// The sessions above, nearest first.
-    pub async fn ancestors(&self, services: &CallServices) -> Result<Vec<Self>, String> {
+    pub async fn ancestors(&self, sessions: &Sessions) -> Result<Vec<Self>, String> {
         let mut ancestors: Vec<Self> = Vec::new();
         while let Some(parent) = ancestors.last().unwrap_or(self).parent.clone() {
-            let ancestor = services.sessions.read(&parent, Self::of).await;
+            let ancestor = sessions.read(&parent, Self::of).await;
             ancestors.push(ancestor.map_err(|error| format!("The parent session's rights cannot be read: {error}"))?);
         }
         Ok(ancestors)
     }
 
-    pub async fn rights(&self, services: &CallServices, project: &Project) -> Result<Rights, String> {
-        let ancestors = self.ancestors(services).await?;
+    pub async fn rights(&self, sessions: &Sessions, paths: &Paths, project: &Project) -> Result<Rights, String> {
+        let ancestors = self.ancestors(sessions).await?;
         // One person answers the asks of a session and its subagents, so a grant in any of them holds in all.
         let grants: Vec<Rule> = ancestors.iter().chain([self]).flat_map(|it| it.grants.iter().cloned()).collect();
         let mut parent = None;
         for ancestor in ancestors.iter().rev() {
-            parent = Some(Arc::new(ancestor.within(parent, grants.clone(), services, project).await?));
+            parent = Some(Arc::new(ancestor.within(parent, grants.clone(), paths, project).await?));
         }
-        self.within(parent, grants, services, project).await
+        self.within(parent, grants, paths, project).await
     }
 
     async fn within(
         &self,
         parent: Option<Arc<Rights>>,
         grants: Vec<Rule>,
-        services: &CallServices,
+        paths: &Paths,
         project: &Project,
     ) -> Result<Rights, String> {
         let agent = project.agent(self.agent.as_deref(), self.options.safe_mode)?;
@@ -75,7 +76,7 @@ impl SessionRights {
         let typed = self.options.kind == PromptKind::Shell;
         Ok(Rights {
             agent: agent.permission.clone(),
-            session: self.rules(services, project).await?,
+            session: self.rules(paths, project).await?,
             grants,
             mode: if typed {
                 Mode::Allow
@@ -91,13 +92,13 @@ impl SessionRights {
     }
 
     /// The session's own rules, with the symlinks that they name followed.
-    async fn rules(&self, services: &CallServices, project: &Project) -> Result<Vec<Rule>, String> {
+    async fn rules(&self, paths: &Paths, project: &Project) -> Result<Vec<Rule>, String> {
         let rules = spelling::spell_out(self.settings.rules.as_deref().unwrap_or_default())?;
         if !rules.iter().any(guards_a_path) {
             return Ok(rules);
         }
         let root = project.root.clone();
-        let home = services.paths.home.clone();
+        let home = paths.home.clone();
         let follow = tokio::task::spawn_blocking(move || {
             let mut set = RuleSet(rules);
             follow_links(std::slice::from_mut(&mut set), &root, &home);

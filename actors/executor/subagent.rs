@@ -112,7 +112,7 @@ impl CallContext {
 
     async fn start_child(&self, task: &Task, reservation: Option<&mut Reservation>) -> Result<SessionId, Outcome> {
         let depth_max = self.setup.project.config.subagent_depth as usize;
-        if self.session_rights.ancestors(&self.services).await.map_err(Outcome::failed)?.len() >= depth_max {
+        if self.session_rights.ancestors(&self.services.sessions).await.map_err(Outcome::failed)?.len() >= depth_max {
             return Err(Outcome::failed(format!("Subagents nest {depth_max} deep at most. Do this work yourself.")));
         }
         // A slash command may name any agent, but the model only a subagent.
@@ -179,6 +179,7 @@ impl CallContext {
             model: preferred.or(parent.model).or(settings.model.clone()).or(inherited).filter(|_| !has_own_model),
             effort: parent.effort.or(settings.effort),
             tools,
+            undeclared_tools: parent.undeclared_tools,
             skip_asks: parent.skip_asks,
             extra_dirs: parent.extra_dirs,
             safe_mode: parent.safe_mode,

@@ -83,14 +83,16 @@ impl References {
         if intent.needs.iter().any(is_secret) {
             return Err("it may hold secrets".into());
         }
-        let rights = Arc::new(self.session_rights.rights(&setup.services, &setup.project).await?);
+        let rights = Arc::new(
+            self.session_rights.rights(&setup.services.sessions, &setup.services.paths, &setup.project).await?,
+        );
         let directory = self.context.directory.clone();
         let verdict = setup
             .broker
             .send(Decide { project: Arc::clone(&setup.project.rules), directory, rights, intent, approved: false })
             .await;
         let (readable, job) = match (verdict.map_err(|error| error.to_string())?, job) {
-            (Verdict::Allow(readable), Job::Blocking(job)) => (readable, job),
+            (Verdict::Allow(clearance), Job::Blocking(job)) => (clearance.readable, job),
             (Verdict::Ask(_), _) => return Err("reading it needs approval".into()),
             _ => return Err(DENIED.into()),
         };

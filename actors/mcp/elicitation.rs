@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use tidecode_core::reveal;
-use tidecode_core::session::{Answer, Question, QuestionAnswer, SessionId};
+use tidecode_core::session::{Answer, Question, QuestionAnswer, SessionId, Subject};
 use tidecode_core::tool::Progress;
 use tidecode_exec::CallControl;
 
@@ -121,7 +121,7 @@ impl Audience {
     async fn ask(&mut self, questions: Vec<Question>) -> Result<Vec<QuestionAnswer>, NoAnswer> {
         let nobody = || NoAnswer::Cancelled("nobody can be asked".into());
         let asker = &self.control.as_ref().ok_or_else(nobody)?.asker;
-        match asker.ask(questions).await.ok_or_else(nobody)? {
+        match asker.ask(Subject::Questions(questions)).await.ok_or_else(nobody)? {
             Answer::Reply { answers } => Ok(answers),
             Answer::Reject { reason: Some(reason), .. } => Err(NoAnswer::Cancelled(reason)),
             _ => Err(NoAnswer::Declined),

@@ -12,18 +12,22 @@ use tidecode_core::permission::{Intent, Mode, Need, ReadFilter, Rights, Verdict}
 use tidecode_core::session::machine::EnvironmentNote;
 use tidecode_core::session::{Prompt, PromptKind, State};
 use tidecode_core::tool::{self, Preview};
+use tidecode_exec::backend::Backend;
 use tidecode_workspace::{ChangeKind, ChangedPath, Checkout, Dir, Head};
 
 use super::TurnResources;
 use crate::blocking;
 use crate::broker::Decide;
 use crate::executor::SessionRights;
+use crate::judge::wants_confinement;
 
 /// How long a turn waits for a slow disk.
 const CHECKOUT_WAIT: Duration = Duration::from_millis(500);
 const NAMES_MAX: usize = 20;
 const NAMES_BYTES_MAX: usize = 1000;
 const BRANCH_BYTES_MAX: usize = 200;
+const LEAVING_THE_SANDBOX: &str = "The user is asked about other hosts, and cannot reach its servers. If a command \
+    needs more, give bash the reason as `outside`.";
 const NOT_COUNTED: &str = " Changed files were not counted.";
 
 pub struct EnvironmentRequest {
@@ -47,13 +51,36 @@ impl EnvironmentRequest {
     /// `None` while the note that the model has still holds. It hears of its own changes to the checkout as it goes.
     pub async fn note(self, setup: &TurnResources) -> Option<EnvironmentNote> {
         let date = tidecode_sys::today().map(|date| format!(" Today is {date}.")).unwrap_or_default();
-        let lasting = format!("{date} {}{}", commands(setup), self.inherited_plan_mode(setup).await);
+        let lasting = format!("{date} {}{}", self.commands(setup).await, self.inherited_plan_mode(setup).await);
         let hash = tool::hash(format!("{lasting}{}", self.directory.display()).as_bytes());
         if self.known.as_ref() == Some(&hash) {
             return None;
         }
         let checkout = self.checkout(setup).await;
         Some(EnvironmentNote { text: format!("[Environment:{lasting}{checkout}]"), hash })
+    }
+
+    async fn commands(&self, setup: &TurnResources) -> String {
+        let environment = setup.tool_set.toolbox.environment();
+        let exec = &setup.project.config.exec;
+        let network = if exec.network { "with" } else { "without" };
+        match exec.provider {
+            ExecProvider::Local => match self.auto_sandbox(setup).await {
+                Some(sandbox) => format!("Shell: {}.{} {LEAVING_THE_SANDBOX}", environment.shell, sandbox.advice()),
+                None => format!("Shell: {}, with no sandbox.", environment.shell),
+            },
+            ExecProvider::Sandbox => format!("Shell: {}, in a sandbox {network} network.", environment.shell),
+            ExecProvider::Docker => format!("Shell: bash or else sh, in a container {network} network."),
+            ExecProvider::E2b => format!("Shell: bash, in a remote sandbox {network} network."),
+            ExecProvider::Off => "Commands are turned off.".into(),
+        }
+    }
+
+    async fn auto_sandbox<'a>(&self, setup: &'a TurnResources) -> Option<&'a Arc<dyn Backend>> {
+        let sandbox = setup.tool_set.toolbox.environment().auto_sandbox.as_ref()?;
+        let is_used = wants_confinement(&self.rights(setup).await?)
+            && setup.services.backends.confine(&setup.project).await.is_ok();
+        is_used.then_some(sandbox)
     }
 
     /// A session's own plan mode has a note of its own.
@@ -71,7 +98,7 @@ impl EnvironmentRequest {
     }
 
     async fn rights(&self, setup: &TurnResources) -> Option<Rights> {
-        self.session_rights.rights(&setup.services, &setup.project).await.ok()
+        self.session_rights.rights(&setup.services.sessions, &setup.services.paths, &setup.project).await.ok()
     }
 
     async fn checkout(&self, setup: &TurnResources) -> String {
@@ -108,7 +135,7 @@ impl EnvironmentRequest {
         let intent = Intent { tool: "glob".into(), needs: vec![Need::Read(directory.clone())], preview };
         let project = Arc::clone(&setup.project.rules);
         match setup.broker.send(Decide { project, directory, rights, intent, approved: false }).await.ok()? {
-            Verdict::Allow(readable) => Some(readable),
+            Verdict::Allow(clearance) => Some(clearance.readable),
             Verdict::Ask(_) | Verdict::Deny(_) => None,
         }
     }
@@ -142,18 +169,5 @@ impl EnvironmentRequest {
             let _ = write!(text, "; {} not listed", changes.len() - named);
         }
         text + "."
-    }
-}
-
-fn commands(setup: &TurnResources) -> String {
-    let environment = setup.tool_set.toolbox.environment();
-    let exec = &setup.project.config.exec;
-    let network = if exec.network { "with" } else { "without" };
-    match exec.provider {
-        ExecProvider::Local => format!("Shell: {}, with no sandbox.", environment.shell),
-        ExecProvider::Sandbox => format!("Shell: {}, in a sandbox {network} network.", environment.shell),
-        ExecProvider::Docker => format!("Shell: bash or else sh, in a container {network} network."),
-        ExecProvider::E2b => format!("Shell: bash, in a remote sandbox {network} network."),
-        ExecProvider::Off => "Commands are turned off.".into(),
     }
 }

@@ -193,6 +193,7 @@ impl Preparer {
             has_dear_misses: limits.as_ref().is_some_and(|limits| limits.rates_or_usual().miss() > 0.0),
             system: options.system,
             switches: options.tools,
+            undeclared: options.undeclared_tools,
             safe_mode: options.safe_mode,
             plugins,
         };
@@ -231,19 +232,24 @@ impl Preparer {
             warnings,
             environment: OptionFuture::from(request.environment.map(|it| it.note(&setup))).await.flatten(),
         };
-        if let Some(hooks) = setup.hooks.as_ref().filter(|_| !self.sessions.me.server) {
-            hooks.end_with_process();
-        }
         if request.is_first_turn {
             tell_worktree_gaps(&self.paths, &project.directory, &mut turn_config).await;
-            if let Some(hooks) = &setup.hooks {
-                hooks.start_session(&mut turn_config).await;
-            }
         }
+        self.start_hooks(&setup, request.is_first_turn, &mut turn_config).await;
         if let Some(references) = request.references {
             references.attach(&setup, &mut turn_config).await;
         }
         Ok(Box::new(turn_config))
+    }
+
+    async fn start_hooks(&self, setup: &TurnResources, is_first_turn: bool, turn_config: &mut TurnConfig) {
+        let Some(hooks) = &setup.hooks else { return };
+        if !self.sessions.me.server {
+            hooks.end_with_process();
+        }
+        if is_first_turn {
+            hooks.start_session(turn_config).await;
+        }
     }
 
     /// No turn starts for a user who was removed, or for a task that its parent has given up.

@@ -45,6 +45,7 @@ pub(super) struct ToolSetKey {
     pub has_dear_misses: bool,
     pub system: Option<String>,
     pub switches: BTreeMap<String, bool>,
+    pub undeclared: Vec<String>,
     pub safe_mode: bool,
     pub plugins: PluginSet,
     pub mcp: mcp::Tools,
@@ -86,6 +87,7 @@ impl ToolSet {
             hidden_env: project.secret_variables(),
             jobs: preparer.jobs.clone(),
             backend: preparer.backends.of(project),
+            auto_sandbox: preparer.backends.for_auto(project),
             secret_dir: preparer.paths.data.clone(),
             jail: project.jail.clone(),
             small_context: cache_key.context <= SMALL_CONTEXT_TOKENS,
@@ -107,6 +109,9 @@ impl ToolSet {
         let denied = toolbox.tools().map(|tool| tool.spec()).filter(|spec| is_denied(spec)).cloned().collect();
         let is_offered = |spec: &Spec| cache_key.switches.get(&spec.name) != Some(&false) && !is_denied(spec);
         toolbox.retain(is_offered);
+        for name in &cache_key.undeclared {
+            toolbox.undeclare(name);
+        }
         // Through this, a tool that is added later costs no cache miss.
         let call_tool = mcp::CallTool::without_servers(limits);
         let is_worth_it = cache_key.has_dear_misses && cache_key.context > SMALL_CONTEXT_TOKENS;

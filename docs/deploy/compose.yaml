@@ -18,6 +18,7 @@ x-node: &node
     - no-new-privileges=true
     # Bubblewrap makes namespaces and mounts /proc, which a container's defaults forbid.
     - seccomp=unconfined
+    # On an Ubuntu host, load bwrap.apparmor and write apparmor=bwrap.
     - apparmor=unconfined
     - systempaths=unconfined
     # The node divides its cgroup between itself and each user's commands.

@@ -9,16 +9,22 @@ use tidecode_sys::sync::lock;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use crate::backend::Sandboxes;
 use crate::{CommandEnd, CommandOutput, Running};
 
+/// No process has a higher id, so a larger number cannot be taken for one.
+const PID_MAX: u32 = 1 << 22;
 const RUNNING_MAX: usize = 16;
 /// How many ended jobs of a session keep their unread output, and for how long.
 const ENDED_MAX: usize = 16;
 const ENDED_KEPT: Duration = Duration::from_secs(60 * 60);
 
 /// The background commands of every session. Each is owned by a task of its own; this holds the channels to them.
-#[derive(Clone, Debug, Default)]
-pub struct Jobs(Arc<Mutex<HashMap<SessionId, BTreeMap<u32, JobHandle>>>>);
+#[derive(Clone, Default)]
+pub struct Jobs {
+    table: Arc<Mutex<HashMap<SessionId, BTreeMap<u32, JobHandle>>>>,
+    pub sandboxes: Sandboxes,
+}
 
 #[derive(Debug)]
 struct JobHandle {
@@ -48,16 +54,19 @@ impl Jobs {
         }
     }
 
-    /// Takes over a command. Its id is that of its process group.
+    /// Takes over a command. Its id is that of its process group, unless a job in another sandbox has that.
     pub fn adopt(&self, session: &SessionId, command: &str, mut running: Running) -> Result<u32, String> {
         self.check_room(session)?;
         running.child.die_with_parent().map_err(|error| error.to_string())?;
-        let id = running.child.pid();
         let (requests, inbox) = mpsc::channel(1);
-        self.table()
-            .entry(session.clone())
-            .or_default()
-            .insert(id, JobHandle { command: command.to_owned(), requests, ended: false });
+        let mut table = self.table();
+        let known = table.entry(session.clone()).or_default();
+        let mut id = running.child.pid();
+        while known.contains_key(&id) {
+            id += PID_MAX;
+        }
+        known.insert(id, JobHandle { command: command.to_owned(), requests, ended: false });
+        drop(table);
         let jobs = self.clone();
         let session = session.clone();
         tokio::spawn(async move {
@@ -100,8 +109,9 @@ impl Jobs {
             .collect()
     }
 
-    /// Kills the session's jobs.
+    /// Kills the session's jobs, and all that is in its sandbox.
     pub fn end_session(&self, session: &SessionId) {
+        self.sandboxes.end_session(session);
         self.table().remove(session);
     }
 
@@ -155,6 +165,6 @@ impl Jobs {
     }
 
     fn table(&self) -> MutexGuard<'_, HashMap<SessionId, BTreeMap<u32, JobHandle>>> {
-        lock(&self.0)
+        lock(&self.table)
     }
 }

@@ -1,7 +1,7 @@
 //! What a running call gets from its executor.
 
-use tidecode_core::permission::ReadFilter;
-use tidecode_core::session::{Answer, Question};
+use tidecode_core::permission::{Policy, ReadFilter};
+use tidecode_core::session::{Answer, Subject};
 use tidecode_core::tool::Progress;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -15,17 +15,37 @@ pub struct CallControl {
     /// Variables to add to a command's.
     pub env: Vec<(String, String)>,
     pub asker: Asker,
+    pub terms: CommandTerms,
 }
 
-/// Puts a running job's questions to the user. The default one has nobody to ask.
+/// How a command was allowed to run.
+#[derive(Clone, Default)]
+pub struct CommandTerms {
+    pub placement: Placement,
+    /// It decides which hosts a sandboxed command reaches. Without one, it reaches none.
+    pub policy: Option<Policy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Placement {
+    /// On the back end that config selects.
+    #[default]
+    Selected,
+    /// The same, for a command that only reads.
+    ReadOnly,
+    /// In the sandbox that mode `auto` has chosen.
+    AutoSandbox,
+}
+
+/// Puts a running job's asks to the user. The default one has nobody to ask.
 #[derive(Default)]
-pub struct Asker(pub Option<mpsc::Sender<(Vec<Question>, oneshot::Sender<Answer>)>>);
+pub struct Asker(pub Option<mpsc::Sender<(Subject, oneshot::Sender<Answer>)>>);
 
 impl Asker {
-    /// `None` if nobody can be asked. Dropping the future withdraws the questions.
-    pub async fn ask(&self, questions: Vec<Question>) -> Option<Answer> {
+    /// `None` if nobody can be asked. Dropping the future withdraws the ask.
+    pub async fn ask(&self, subject: Subject) -> Option<Answer> {
         let (reply, answer) = oneshot::channel();
-        self.0.as_ref()?.send((questions, reply)).await.ok()?;
+        self.0.as_ref()?.send((subject, reply)).await.ok()?;
         answer.await.ok()
     }
 }
@@ -39,6 +59,7 @@ impl CallControl {
             report: Box::new(drop),
             env: Vec::new(),
             asker: Asker::default(),
+            terms: CommandTerms::default(),
         }
     }
 }

@@ -4,15 +4,20 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tidecode_core::tool::{Progress, Whole, add_note};
 use tidecode_sys::pipe;
 use tidecode_sys::process::{self, Child, ProcessCommand, Stdio};
 use tidecode_sys::quota::Meter;
+use tidecode_sys::sandbox::Link;
 use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::DropGuard;
 
+use crate::network::Gate;
+use crate::process::Process;
 use crate::{CallControl, Capture, Captured, OutputLimits};
 
 const TAIL_EVERY: Duration = Duration::from_millis(300);
@@ -50,50 +55,74 @@ pub struct CommandOutput {
 
 /// Dropping it kills the command's process group.
 pub struct Running {
-    pub child: Child,
+    pub child: Process,
     output: OutputPipe,
     limits: OutputLimits,
     /// If its user has limits.
     pub(crate) meter: Option<Meter>,
     /// The files that its sandbox hides.
     pub(crate) hidden: Vec<PathBuf>,
+    /// Decides on its connections, if it is in a sandbox.
+    pub gate: Option<Arc<Gate>>,
+    /// Ends the proxy, if the command has one of its own.
+    pub(crate) proxy: Option<DropGuard>,
     _lifeline: Option<PipeWriter>,
 }
 
 impl Running {
     pub fn start(command: &ProcessCommand, limits: OutputLimits) -> io::Result<Self> {
-        Self::spawn(command, limits, &File::open("/dev/null")?, None)
+        Self::spawn(command, limits, &File::open("/dev/null")?)
+    }
+
+    /// Where the system can, the command is kept from writing files.
+    pub(crate) fn start_read_only(command: &ProcessCommand, limits: OutputLimits) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        let child = Child::spawn_read_only(command, [&File::open("/dev/null")?, &writer, &writer])?;
+        Self::new(Process::Local(child), reader, limits)
+    }
+
+    /// `None` if that sandbox can no longer be used.
+    pub(crate) async fn start_in(
+        link: &Link,
+        command: &ProcessCommand,
+        limits: OutputLimits,
+    ) -> io::Result<Option<Self>> {
+        let (reader, writer) = io::pipe()?;
+        link.spawn(command, &writer).await?.map(|child| Self::new(Process::Confined(child), reader, limits)).transpose()
     }
 
     /// Its stdin stays silent, and closes when this is dropped or this process dies.
     pub(crate) fn start_with_lifeline(command: &ProcessCommand, limits: OutputLimits) -> io::Result<Self> {
         let (input, lifeline) = io::pipe()?;
-        Self::spawn(command, limits, &input, Some(lifeline))
+        Ok(Self { _lifeline: Some(lifeline), ..Self::spawn(command, limits, &input)? })
     }
 
-    fn spawn(
-        command: &ProcessCommand,
-        limits: OutputLimits,
-        input: &dyn Stdio,
-        lifeline: Option<PipeWriter>,
-    ) -> io::Result<Self> {
+    fn spawn(command: &ProcessCommand, limits: OutputLimits, input: &dyn Stdio) -> io::Result<Self> {
         // Stdout and stderr share a pipe, since two would not tell which was written first.
         let (reader, writer) = io::pipe()?;
-        let output = OutputPipe::new(reader, limits.saved_bytes())?;
-        let child = Child::spawn(command, [input, &writer, &writer])?;
-        Ok(Self { child, output, limits, meter: None, hidden: Vec::new(), _lifeline: lifeline })
+        Self::new(Process::Local(Child::spawn(command, [input, &writer, &writer])?), reader, limits)
+    }
+
+    fn new(child: Process, output: PipeReader, limits: OutputLimits) -> io::Result<Self> {
+        let output = OutputPipe::new(output, limits.saved_bytes())?;
+        Ok(Self { child, output, limits, meter: None, hidden: Vec::new(), gate: None, proxy: None, _lifeline: None })
     }
 
     /// Waits until the command itself exits, whatever it left running. On a timeout or a cancel its group is ended.
     pub async fn finish(&mut self, timeout: Duration, run: &CallControl) -> io::Result<CommandEnd> {
-        match process::identify(self.child.pid()) {
+        let is_local = matches!(self.child, Process::Local(_));
+        match is_local.then(|| process::identify(self.child.pid())).flatten() {
             Some(id) => (run.report)(Progress::Spawned(id)),
             // Without `/proc`, as on macOS, nobody could find the command after a crash, so it dies with this process.
             None => self.child.die_with_parent()?,
         }
-        let deadline = Instant::now() + timeout;
+        let mut deadline = Instant::now() + timeout;
         let mut reported = 0;
         let ending = loop {
+            // The time that a person takes to answer is not the command's.
+            if self.gate.as_ref().is_some_and(|gate| gate.is_asking()) {
+                deadline += TAIL_EVERY;
+            }
             let wake = deadline.min(Instant::now() + TAIL_EVERY);
             tokio::select! {
                 status = self.child.wait() => break status?.into(),

@@ -9,14 +9,14 @@ use ignore::overrides::{Override, OverrideBuilder};
 use tidecode_core::permission::{Permission, Policy, RuleCheck, Uncertainty, forbids};
 use tidecode_sys::fs::real_path;
 use tidecode_sys::sync::lock;
-use tidecode_workspace::SearchFilter;
+use tidecode_workspace::{SearchFilter, git_reading};
 
 use crate::command::command_check;
 use crate::request::{CallParser, Invocation, permission};
 use crate::shell::{FileAccess, RecursiveRead, Word};
 
 /// A command that reaches more files counts as one that could reach any.
-const FILES_MAX: usize = 500_000;
+pub(crate) const FILES_MAX: usize = 500_000;
 
 /// Adds to a command line's checks what only the disk can tell. Blocks.
 pub fn add_reached(policy: &Policy, parser: &mut CallParser) {
@@ -117,7 +117,7 @@ fn paths(base: &Path, word: &Word, is_sure: bool) -> Vec<PathBuf> {
 }
 
 /// What the shell makes of a glob.
-fn expand(base: &Path, glob: &str) -> Vec<PathBuf> {
+pub(crate) fn expand(base: &Path, glob: &str) -> Vec<PathBuf> {
     Path::new(glob).iter().fold(vec![base.to_owned()], |dirs, part| {
         let text = part.to_string_lossy();
         let Some(Ok(glob)) = text.contains(['*', '?', '[']).then(|| Glob::new(&text)) else {
@@ -131,7 +131,7 @@ fn expand(base: &Path, glob: &str) -> Vec<PathBuf> {
     })
 }
 
-fn files_below(top: &Path, recursive_read: &RecursiveRead) -> impl Iterator<Item = PathBuf> + use<> {
+pub(crate) fn files_below(top: &Path, recursive_read: &RecursiveRead) -> impl Iterator<Item = PathBuf> + use<> {
     let mut globs = OverrideBuilder::new(top);
     let understood = recursive_read.globs.iter().all(|glob| globs.add(glob).is_ok());
     let mut walk = WalkBuilder::new(top);
@@ -149,7 +149,9 @@ fn files_below(top: &Path, recursive_read: &RecursiveRead) -> impl Iterator<Item
         !ignore_files.as_ref().and_then(|files| lock(files).ignores(entry.path(), is_directory)).unwrap_or(is_hidden)
     });
     let follows_links = recursive_read.follows_links;
+    let is_tracked = recursive_read.only_tracked.then(|| git_reading::tracked(top));
     let files = walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    let files = files.filter(move |entry| is_tracked.as_ref().is_none_or(|is_tracked| is_tracked(entry.path())));
     files.flat_map(move |entry| {
         let real = follows_links.then(|| real_path(entry.path()).ok()).flatten();
         real.into_iter().chain([entry.into_path()])

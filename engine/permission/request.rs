@@ -3,12 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use tidecode_core::permission::{
-    self, Intent, Need, ParsedCall, Permission, Places, Policy, RuleCheck, Uncertainty, is_secret_file, is_secret_path,
+    self, Intent, Mode, Need, ParsedCall, Permission, Places, Policy, RuleCheck, Uncertainty, is_secret_file,
+    is_secret_path,
 };
 use tidecode_sys::fs::{link_name, real_path};
+use tidecode_sys::jail::Jail;
 
 use crate::command::command_check;
 use crate::reach::add_reached;
+use crate::read_only::{Inspector, Reading};
 use crate::shell::{CommandRole, FileAccess, Script, ShellCommand, Word};
 
 /// Each `cd` may or may not take effect, which doubles the places that a relative path can mean.
@@ -17,10 +20,10 @@ const WORKING_DIRECTORIES_MAX: usize = 16;
 const PREFIX_WORDS_MAX: usize = 2;
 
 /// Works out the checks that a call must pass. Blocks if it runs a command.
-pub fn parse_call(policy: &Policy, intent: Intent, places: Places) -> ParsedCall {
-    let mut parser = CallParser::new(intent, places);
+pub fn parse_call(policy: &Policy, intent: Intent, places: Places, jail: Option<&Jail>) -> ParsedCall {
+    let mut parser = CallParser::new(intent, places.clone(), &Inspector { policy, places: &places, jail });
     add_reached(policy, &mut parser);
-    parser.complete()
+    parser.complete(policy)
 }
 
 pub(crate) struct CallParser {
@@ -49,7 +52,7 @@ enum Mention {
 }
 
 impl CallParser {
-    fn new(intent: Intent, places: Places) -> Self {
+    fn new(intent: Intent, places: Places, inspector: &Inspector) -> Self {
         let needs = intent.needs.clone();
         let mut parser = Self {
             intent,
@@ -68,7 +71,7 @@ impl CallParser {
                 Need::Symlink { path, edits } => {
                     parser.link(if *edits { FileAccess::Write } else { FileAccess::Read }, path)
                 }
-                Need::Command { line, cwd } => parser.line(line, cwd),
+                Need::Command { line, cwd, .. } => parser.line(line, cwd, inspector),
                 Need::NoDeny { permission, pattern } => {
                     parser.checks.push(RuleCheck {
                         by_tool: true,
@@ -105,9 +108,10 @@ impl CallParser {
     }
 
     /// The checks, those on the paths of a command line included.
-    fn complete(mut self) -> ParsedCall {
+    fn complete(mut self, policy: &Policy) -> ParsedCall {
         for (mention, path) in std::mem::take(&mut self.mentions) {
             match mention {
+                _ if policy.project.has_private_tmp && self.is_in_private_tmp(&path) => {}
                 Mention::Redirection(access) => drop(self.file(access, &path)),
                 // The rule that allows the program lets it work on the project's files.
                 Mention::Argument(access) => {
@@ -121,6 +125,13 @@ impl CallParser {
             }
         }
         ParsedCall { intent: self.intent, places: self.places, checks: self.checks, prefix: self.prefix }
+    }
+
+    /// A path that this machine's own `/tmp` holds may be meant as that, which the sandbox does not show.
+    fn is_in_private_tmp(&self, path: &Path) -> bool {
+        let Ok(below) = path.strip_prefix("/tmp") else { return false };
+        let first = below.iter().next().map(|name| Path::new("/tmp").join(name));
+        !path.starts_with(&self.places.root) && first.is_none_or(|first| first.symlink_metadata().is_err())
     }
 
     /// Adds the checks on a file, and returns the main one.
@@ -158,7 +169,7 @@ impl CallParser {
         }
     }
 
-    fn line(&mut self, line: &str, cwd: &Path) {
+    fn line(&mut self, line: &str, cwd: &Path, inspector: &Inspector) {
         let script = Script::parse(line, &self.places.home);
         if script.uncertainty != Uncertainty::None {
             let check = RuleCheck {
@@ -177,9 +188,16 @@ impl CallParser {
         // `None` once a `cd` has gone where only running the line will tell.
         let mut directories = Some(vec![cwd.to_owned()]);
         let mut working_directories = Vec::new();
+        let is_understood = script.uncertainty == Uncertainty::None && inspector.trusts_wrappers(&script, cwd);
         for command in &script.commands {
-            self.command(command);
-            working_directories.push(directories.clone());
+            let mut check = command_check(command);
+            check.only_reads = is_understood
+                && !check.changes
+                && is_worth_inspecting(inspector, &check, &self.intent.tool)
+                && directories.as_deref().is_some_and(|directories| inspector.only_reads(command, directories));
+            // The inspector has seen all that such a command opens.
+            working_directories.push((!check.only_reads).then(|| directories.clone()));
+            self.command(command, check);
             for (access, word) in command.files() {
                 self.mention(Mention::Argument(access), word, directories.as_deref());
             }
@@ -207,14 +225,18 @@ impl CallParser {
         }
         let commands =
             script.commands.into_iter().zip(working_directories).filter(|(command, _)| command.may_open_files());
-        self.invocations.extend(commands.map(|(command, directories)| Invocation { command, directories }));
+        let invocation =
+            |(command, directories): (_, Option<_>)| Some(Invocation { command, directories: directories? });
+        self.invocations.extend(commands.filter_map(invocation));
     }
 
-    fn command(&mut self, command: &ShellCommand) {
-        let check = command_check(command);
+    fn command(&mut self, command: &ShellCommand, check: RuleCheck) {
         let plain = command.role == CommandRole::Plain;
         let destructive = command.is_destructive().then(|| check.also(Permission::DestructiveShell));
-        let secret = plain && command.words.iter().any(|word| self.names_a_secret(word));
+        // A search for `process.env` names no file.
+        let paths = Reading::of(command).filter(|_| command.program() != "echo").map(|reading| reading.paths);
+        let paths = paths.unwrap_or_else(|| command.words.iter().collect());
+        let secret = plain && paths.into_iter().any(|word| self.names_a_secret(word));
         let secret = secret.then(|| check.also(Permission::SecretShell));
         self.checks.extend([check].into_iter().chain(destructive).chain(secret));
     }
@@ -257,6 +279,16 @@ impl CallParser {
         let mut directories = before?;
         directories.extend(self.mentions[first..].iter().map(|(_, path)| path.clone()));
         (!command.repeats && directories.len() <= WORKING_DIRECTORIES_MAX).then_some(directories)
+    }
+}
+
+/// The inspection may run git or walk the project, which is wasted on a command that passes anyway. Mode `auto`
+/// also wants to know whether it needs the sandbox.
+fn is_worth_inspecting(Inspector { policy, places, .. }: &Inspector, check: &RuleCheck, tool: &str) -> bool {
+    match policy.weigh(check, tool, places) {
+        Ok(true) => true,
+        Ok(false) => policy.rights.mode == Mode::Auto && !policy.project.is_sandboxed,
+        Err(_) => false,
     }
 }
 

@@ -13,7 +13,7 @@ use crate::quota::{Allowance, QuotaLaunch, Quotas};
 use crate::{SetupError, threads};
 
 /// All that a user's programs see of the machine. The rest of `/etc` is where servers keep their secrets.
-const SYSTEM: [&str; 24] = [
+const SYSTEM: &[&str] = &[
     "/bin",
     "/lib",
     "/lib32",
@@ -21,6 +21,7 @@ const SYSTEM: [&str; 24] = [
     "/nix/store",
     "/sbin",
     "/usr",
+    "/etc/R",
     "/etc/alternatives",
     "/etc/fonts",
     "/etc/gitconfig",
@@ -30,14 +31,20 @@ const SYSTEM: [&str; 24] = [
     "/etc/localtime",
     "/etc/maven/logging",
     "/etc/maven/m2.conf",
+    "/etc/mime.types",
     "/etc/nsswitch.conf",
     "/etc/os-release",
     "/etc/passwd",
+    "/etc/perl",
     "/etc/pki/ca-trust",
     "/etc/pki/tls/certs",
+    "/etc/protocols",
     "/etc/resolv.conf",
+    "/etc/services",
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
+    "/etc/texmf",
+    "/var/lib/texmf",
 ];
 const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 
@@ -45,8 +52,10 @@ const INHERITED: [&str; 4] = ["PATH", "LANG", "LC_ALL", "TZ"];
 pub struct Workspaces {
     /// With symlinks resolved.
     pub root: PathBuf,
-    /// Where Debian keeps the settings without which a JDK does not run.
-    java: Vec<PathBuf>,
+    /// Where Debian keeps the settings without which a JDK or PHP does not run.
+    settings: Vec<PathBuf>,
+    /// The workspace root, and the directories of the server's own files.
+    private: Vec<PathBuf>,
     /// The server's own directories that lie among the system's, and those with a JDK's passwords.
     hidden: Vec<PathBuf>,
     copies: PathBuf,
@@ -96,14 +105,15 @@ impl Workspaces {
         }
         make_dir(&root).and_then(|()| make_dir(&copies))?;
         let quotas = Quotas::start(&data)?;
-        let mut hidden = vec![root.clone(), tokens.with_file_name(""), data, config];
+        let private = vec![root.clone(), tokens.with_file_name(""), data, config];
+        let mut hidden = private.clone();
         hidden.retain(|dir| dir.is_dir() && SYSTEM.iter().any(|shown| dir.starts_with(shown)));
         let java = java_settings();
         hidden.extend(java.iter().map(|dir| dir.join("management")).filter(|dir| dir.is_dir()));
         // One that lies in another is hidden with it.
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
-        Ok(Self { root, java, hidden, copies, quotas })
+        Ok(Self { root, settings: [java, php_settings()].concat(), private, hidden, copies, quotas })
     }
 
     /// The user's directory, which is made if there is none.
@@ -124,6 +134,12 @@ fn java_settings() -> Vec<PathBuf> {
     let entries = std::fs::read_dir("/etc").into_iter().flatten().flatten();
     let is_jdk = |name: &str| name.starts_with("java-") && name.ends_with("-openjdk");
     entries.filter(|entry| entry.file_name().to_str().is_some_and(is_jdk)).map(|entry| entry.path()).collect()
+}
+
+/// Those of its command line, and not of the servers that run it.
+fn php_settings() -> Vec<PathBuf> {
+    let versions = std::fs::read_dir("/etc/php").into_iter().flatten().flatten();
+    versions.flat_map(|version| ["cli", "mods-available"].map(|name| version.path().join(name))).collect()
 }
 
 fn make_dir(dir: &Path) -> Result<(), SetupError> {
@@ -173,11 +189,11 @@ impl Jail {
 
     /// Bubblewrap's options for a file system of this machine's programs and the user's directory. Without a directory
     /// for it, `/tmp` is in memory.
-    pub fn mounts(&self, tmp: Option<&Path>) -> Vec<OsString> {
-        let Workspaces { java, hidden, quotas, .. } = &*self.workspaces;
+    pub fn mounts(&self, tmp: Option<&Path>, also_shown: &[PathBuf]) -> Vec<OsString> {
+        let Workspaces { settings, hidden, quotas, .. } = &*self.workspaces;
         let mut words: Vec<OsString> = ["--dev", "/dev", "--proc", "/proc"].map(Into::into).into();
         words.extend(quotas.tmpfs("/dev/shm"));
-        for shown in SYSTEM.map(Path::new).into_iter().chain(java.iter().map(PathBuf::as_path)) {
+        for shown in SYSTEM.iter().map(Path::new).chain(settings.iter().chain(also_shown).map(PathBuf::as_path)) {
             words.extend(["--ro-bind-try".into(), shown.into(), shown.into()]);
         }
         words.extend(hidden.iter().flat_map(|dir| ["--tmpfs".into(), dir.into()]));
@@ -191,6 +207,15 @@ impl Jail {
             words.extend(["--remount-ro".into(), tmpfs.into()]);
         }
         words
+    }
+
+    /// An error if showing this path to commands would show them other users' files, or the server's. Blocks.
+    pub fn check_shown(&self, path: &Path) -> io::Result<()> {
+        let real = real_path(path)?;
+        match self.workspaces.private.iter().find(|private| private.starts_with(&real) || real.starts_with(private)) {
+            Some(_) => Err(io::Error::other(format!("{} would show the server's own files", path.display()))),
+            None => Ok(()),
+        }
     }
 
     /// The whole environment of the user's programs.

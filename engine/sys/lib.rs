@@ -12,6 +12,7 @@ pub mod memory;
 pub mod pipe;
 pub mod process;
 pub mod quota;
+pub mod sandbox;
 pub mod signal;
 pub mod sync;
 pub mod terminal;

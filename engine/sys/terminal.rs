@@ -110,3 +110,9 @@ impl RawInput {
         }
     }
 }
+
+/// Whether stdin is `/dev/null`, from which no answer will ever come.
+pub fn is_stdin_null() -> bool {
+    let device = |found: rustix::io::Result<rustix::fs::Stat>| found.ok().map(|it| (it.st_mode, it.st_rdev));
+    device(rustix::fs::fstat(std::io::stdin())) == device(rustix::fs::stat("/dev/null"))
+}

@@ -12,8 +12,9 @@ use tidecode_core::tool::{
     Class, Detail, Label, Outcome, Parameters, Preview, SavedOutput, Status, ToolKind, Unrecorded, add_note,
     parse_arguments,
 };
-use tidecode_exec::backend::{CommandRequest, Started};
-use tidecode_exec::{CallControl, CommandEnd, CommandOutput, JobPoll, Running};
+use tidecode_exec::backend::{Backend, CommandRequest, Started};
+use tidecode_exec::network::Gate;
+use tidecode_exec::{CallControl, CommandEnd, CommandOutput, JobPoll, Placement, Running};
 use tidecode_sys::process::ProcessCommand;
 
 use crate::toolbox::Definition;
@@ -21,8 +22,24 @@ use crate::{Context, Environment, Job, Prepared};
 
 pub const COMMAND_TIMEOUT_DEFAULT_MS: u64 = 120_000;
 const TIMEOUT_MAX_MS: u64 = 600_000;
-/// Nobody can type to a command, so git must not wait for an editor or a password.
-const UNATTENDED: [(&str, &str); 2] = [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")];
+/// Git must not wait for an editor or a password, since nobody can type. Nor may its `status` lock out the user's git.
+const UNATTENDED: [(&str, &str); 3] =
+    [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")];
+/// How programs report what a sandbox refuses.
+const SANDBOX_ERRORS: [&str; 12] = [
+    "Read-only file system",
+    "read-only file system",
+    "EROFS",
+    "Permission denied",
+    "Operation not permitted",
+    "resource busy",
+    "Network is unreachable",
+    "Connection refused",
+    "ECONNREFUSED",
+    "Failed to connect",
+    "Could not resolve",
+    "name resolution",
+];
 
 pub(crate) const BASH: Definition = Definition {
     name: "bash",
@@ -65,10 +82,15 @@ struct CommandArguments {
     background: Option<bool>,
     #[schemars(extend("unlisted" = true, "aliases" = ["cwd", "dir_path", "directory", "working_directory"]))]
     workdir: Option<String>,
+    // A note tells of this, in the sessions that have a sandbox to leave.
+    outside: Option<String>,
 }
 
 fn prepare_command(environment: &Arc<Environment>, arguments: Value, context: &Context) -> Result<Prepared, String> {
-    let CommandArguments { command: line, timeout, background, workdir } = parse_arguments(arguments)?;
+    let CommandArguments { command: line, timeout, background, workdir, outside } = parse_arguments(arguments)?;
+    let outside = outside.filter(|reason| !reason.trim().is_empty());
+    let stays_inside =
+        outside.is_some() && environment.auto_sandbox.is_none() && !environment.backend.advice().is_empty();
     if line.trim().is_empty() {
         return Err("The command is empty.".into());
     }
@@ -83,7 +105,7 @@ fn prepare_command(environment: &Arc<Environment>, arguments: Value, context: &C
     };
     let intent = Intent {
         tool: BASH.name.into(),
-        needs: vec![Need::Command { line: line.clone(), cwd: cwd.clone() }],
+        needs: vec![Need::Command { line: line.clone(), cwd: cwd.clone(), outside }],
         preview: Preview::Command { command: line.clone(), cwd: cwd.clone() },
     };
     let environment = Arc::clone(environment);
@@ -103,6 +125,9 @@ fn prepare_command(environment: &Arc<Environment>, arguments: Value, context: &C
         if ignores_timeout {
             add_note(&mut outcome.output, "timeout does not apply to a job; stop it with the job tool");
         }
+        if stays_inside {
+            add_note(&mut outcome.output, "outside does not apply: the user's config decides where every command runs");
+        }
         Outcome { title: request.line, ..outcome }
     });
     Ok(Prepared { intent, job })
@@ -116,6 +141,24 @@ fn working_directory(name: &str, environment: &Environment, context: &Context) -
     Ok(target.path)
 }
 
+fn backend<'a>(environment: &'a Environment, run: &CallControl) -> &'a dyn Backend {
+    let sandbox = environment.auto_sandbox.as_ref().filter(|_| run.terms.placement == Placement::AutoSandbox);
+    &**sandbox.unwrap_or(&environment.backend)
+}
+
+/// Does the work while the user can be asked about the hosts that sandboxed commands want. Gives notes on those too.
+async fn attended<T>(
+    gate: Option<Arc<Gate>>,
+    line: &str,
+    run: &CallControl,
+    work: impl Future<Output = T>,
+) -> (T, Vec<String>) {
+    match gate {
+        Some(gate) => gate.attend(line, run, work).await,
+        None => (work.await, Vec::new()),
+    }
+}
+
 async fn foreground(
     environment: &Environment,
     request: &CommandRequest,
@@ -123,13 +166,14 @@ async fn foreground(
     run: &CallControl,
 ) -> Result<Outcome, String> {
     let finish = async |running: &mut Running| {
-        let ending = running.finish(timeout, run).await.map_err(|error| error.to_string())?;
-        Ok::<_, String>((running.take_output(), ending))
+        let gate = running.gate.clone();
+        let (ending, notes) = attended(gate, &request.line, run, running.finish(timeout, run)).await;
+        Ok::<_, String>(((running.take_output(), ending.map_err(|error| error.to_string())?), notes))
     };
     let mut unrecorded = None;
-    let ((output, ending), notes) = match environment.backend.start(request, run).await? {
+    let ((output, ending), notes) = match backend(environment, run).start(request, run).await? {
         Started::Open(mut running) => {
-            let ended = finish(&mut running).await?;
+            let (ended, mut notes) = finish(&mut running).await?;
             let note = running.child.group_lives().then(|| {
                 match environment.jobs.adopt(&request.session, &request.line, running) {
                     Ok(id) => {
@@ -139,9 +183,10 @@ async fn foreground(
                     Err(reason) => format!("what it left running was killed: {reason}"),
                 }
             });
-            (ended, Vec::from_iter(note))
+            notes.extend(note);
+            (ended, notes)
         }
-        Started::Enclosed(mut running) => (finish(&mut running).await?, Vec::new()),
+        Started::Enclosed(mut running) => finish(&mut running).await?,
         Started::Ended(output, ending, notes) => ((output, ending), notes),
     };
     let mut outcome = outcome(output, Some(ending));
@@ -158,6 +203,13 @@ async fn foreground(
     for note in outcome.detail.as_ref().and_then(Detail::ending_note).into_iter().chain(notes) {
         add_note(&mut outcome.output, note);
     }
+    let met_a_limit = ending != CommandEnd::Exited(0) && SANDBOX_ERRORS.iter().any(|it| outcome.output.contains(it));
+    if met_a_limit && run.terms.placement == Placement::AutoSandbox {
+        add_note(
+            &mut outcome.output,
+            "it ran in a sandbox; if that is in the way, repeat it with the reason as outside",
+        );
+    }
     let is_missed =
         |name: &String| request.line.contains(name) || ending != CommandEnd::Exited(0) && outcome.output.contains(name);
     if let Some(name) = request.local.withheld().find(is_missed) {
@@ -171,7 +223,7 @@ async fn foreground(
 
 async fn start_job(environment: &Environment, request: &CommandRequest, run: &CallControl) -> Result<Outcome, String> {
     environment.jobs.check_room(&request.session)?;
-    match environment.backend.start(request, run).await? {
+    match backend(environment, run).start(request, run).await? {
         Started::Open(running) | Started::Enclosed(running) => {
             let id = environment.jobs.adopt(&request.session, &request.line, running)?;
             Ok(Outcome { unrecorded: Some(Unrecorded::Job), ..Outcome::completed(format!("[started as job {id}]")) })
@@ -211,9 +263,16 @@ fn prepare_job(environment: &Arc<Environment>, arguments: Value, context: &Conte
     let look = if stop == Some(true) { JobPoll::Stop } else { JobPoll::Wait(wait) };
     let jobs = environment.jobs.clone();
     let session = context.session.clone();
-    let job = Job::until_cancelled(format!("job {id}"), async move {
-        let (output, ending) = jobs.look(&session, id, look).await?;
+    let look = async move |run: &CallControl| {
+        let line = jobs.running(&session).into_iter().find(|job| job.0 == id).map(|job| job.1).unwrap_or_default();
+        let looking = run.cancel.run_until_cancelled(jobs.look(&session, id, look));
+        let (report, notes) = attended(jobs.sandboxes.gate(&session), &line, run, looking).await;
+        let Some(report) = report else { return Ok(Outcome::stopped(Detail::Interrupted, "[interrupted]")) };
+        let (output, ending) = report?;
         let mut outcome = outcome(output, ending);
+        for note in notes {
+            add_note(&mut outcome.output, note);
+        }
         match ending {
             None if is_capped => {
                 add_note(&mut outcome.output, format_args!("still running after the longest wait, {TIMEOUT_MAX_MS} ms"))
@@ -224,7 +283,11 @@ fn prepare_job(environment: &Arc<Environment>, arguments: Value, context: &Conte
             }
             Some(CommandEnd::TimedOut | CommandEnd::Cancelled) => add_note(&mut outcome.output, "stopped"),
         }
-        Ok(outcome)
+        Ok::<_, String>(outcome)
+    };
+    let job = Job::future(async move |run| Outcome {
+        title: format!("job {id}"),
+        ..look(&run).await.unwrap_or_else(Outcome::failed)
     });
     // Its command was allowed when it started, and only its own session can reach it.
     let intent = Intent { tool: JOB.name.into(), needs: Vec::new(), preview: Preview::Arguments { arguments } };

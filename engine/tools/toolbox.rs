@@ -35,6 +35,8 @@ pub struct Environment {
     pub small_context: bool,
     pub jobs: Jobs,
     pub backend: Arc<dyn Backend>,
+    /// Where mode `auto` puts commands instead, if it does.
+    pub auto_sandbox: Option<Arc<dyn Backend>>,
 }
 
 impl Environment {

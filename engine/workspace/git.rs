@@ -48,9 +48,7 @@ impl<'a> Git<'a> {
     /// For a command that reads or writes the checkout's files. Where the repository's own config names a program,
     /// the user's is run in its place, or none.
     pub fn without_own_programs(mut self) -> io::Result<Self> {
-        let output = self.output(&["config", "--show-scope", "-z", "--get-regexp", PROGRAM_KEYS])?;
-        let has_none = output.status.code() == Some(1) && output.stderr.is_empty();
-        let list = if has_none { Vec::new() } else { success(output)? };
+        let list = self.matches(&["config", "--show-scope", "-z", "--get-regexp", PROGRAM_KEYS])?;
         let list = String::from_utf8(list).map_err(|_| io::Error::other("a filter in git's config is not UTF-8"))?;
         let mut users = BTreeMap::new();
         let mut fields = list.split('\0');
@@ -76,6 +74,17 @@ impl<'a> Git<'a> {
     /// A checkout may take long, as when LFS downloads files. A shared server does not wait for that.
     pub fn for_checkout(self) -> Self {
         Self { time_max: if self.jail.is_some() { TIME_MAX } else { CHECKOUT_TIME_MAX }, ..self }
+    }
+
+    pub fn within(self, time_max: Duration) -> Self {
+        Self { time_max, ..self }
+    }
+
+    /// For a command that exits with 1 when it finds nothing.
+    pub fn matches(&self, arguments: &[&str]) -> io::Result<Vec<u8>> {
+        let output = self.output(arguments)?;
+        let has_none = output.status.code() == Some(1) && output.stderr.is_empty();
+        if has_none { Ok(Vec::new()) } else { success(output) }
     }
 
     pub fn run(&self, arguments: &[&str]) -> io::Result<String> {
@@ -121,7 +130,7 @@ impl<'a> Git<'a> {
             let mut git = Command::new(&launch.argv[0]);
             git.args(&launch.argv[1..]);
             git.env_clear().envs(jail.environment()).args(ISOLATION).arg("--new-session");
-            git.args(jail.mounts(None)).arg("--chdir").arg(self.directory);
+            git.args(jail.mounts(None, &[])).arg("--chdir").arg(self.directory);
             git.args(["--", "timeout", "-s", "KILL", &self.time_max.as_secs().to_string(), "git"]);
             return git;
         }

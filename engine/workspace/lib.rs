@@ -7,6 +7,7 @@ pub mod directory;
 pub mod file;
 mod find;
 mod git;
+pub mod git_reading;
 mod ignore;
 pub mod images;
 mod listing;

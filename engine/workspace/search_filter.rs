@@ -19,7 +19,7 @@ pub struct SearchFilter(HashMap<PathBuf, DirectoryRules>);
 
 #[derive(Clone, Default)]
 struct DirectoryRules {
-    /// Those of `.ignore` files, which outrank git's.
+    /// Those of `.ignore` and `.rgignore` files, which outrank git's.
     own: Option<Arc<Rules>>,
     /// `None` outside a repository.
     git: Option<Arc<Rules>>,
@@ -45,7 +45,7 @@ impl SearchFilter {
             Rules::new(directory, vec![list.unwrap_or_default()], above, None)
         };
         let rules = DirectoryRules {
-            own: Some(with_file(".ignore", own)),
+            own: Some(with_file(".rgignore", Some(with_file(".ignore", own)))),
             git: git.map(|above| with_file(IGNORE_FILE, Some(above))),
         };
         self.0.insert(directory.to_owned(), rules.clone());

@@ -20,6 +20,19 @@ const ARGUMENT_BYTES_MAX: usize = 2000;
 
 /// From the approval alone, since that is what the user says yes to.
 pub fn describe(id: &str, approval: &Approval, directory: &Path) -> ToolCall {
+    let mut call = describe_one(id, approval, directory);
+    if let Some(note) = approval.note.as_deref().map(reveal::line) {
+        call.title = format!("{}\n\n{note}", call.title);
+        call.content.push(verbatim(&note));
+    }
+    for other in approval.others.iter().map(|other| describe(id, &other.approval, directory)) {
+        call.content.push(verbatim(&format!("Later in the same reply: {}", other.title)));
+        call.content.extend(other.content);
+    }
+    call
+}
+
+fn describe_one(id: &str, approval: &Approval, directory: &Path) -> ToolCall {
     let outlined = |arguments| outline(id, &approval.tool, None, arguments, directory);
     let mut call = match &approval.preview {
         Preview::Command { command, cwd } => {

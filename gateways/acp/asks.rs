@@ -16,7 +16,7 @@ use agent_client_protocol::v1::schema::{
 };
 use agent_client_protocol::{Error, is_incoming_transport_closed};
 use serde_json::json;
-use tidecode_core::permission::{Approval, ApprovalChoice, Mode};
+use tidecode_core::permission::{Approval, ApprovalChoice, Lifetime, Mode};
 use tidecode_core::session::{Answer, Ask, AskId, Plan, Question, QuestionAnswer, Scope, SessionId, Subject};
 
 use crate::client::EditorClient;
@@ -24,6 +24,7 @@ use crate::dialect::wire_id;
 use crate::{approval, calls};
 
 const NO_FORMS: &str = "this editor can only offer choices. Ask in your reply instead, and end your turn";
+const OWN_PREFIX: &str = "prefix";
 const NO: Answer = Answer::reject(None);
 
 /// The ways to answer a plan.
@@ -113,26 +114,55 @@ impl<'a> Asking<'a> {
     }
 
     async fn approval(&self, approval: &Approval) -> Result<Answer, Unanswered> {
-        let mut lasting = approval.choices(self.directory);
-        lasting.retain(|choice| choice.scope == Scope::Always || self.client.shows_option_names());
+        let (always, mut wider): (Vec<_>, Vec<_>) =
+            approval.choices(self.directory).into_iter().partition(|choice| choice.scope == Scope::Always);
+        wider.retain(|_| self.client.shows_option_names());
         // An editor's key for "always" takes the first or the last of these, so neither may be a wide grant.
-        if let Some(grants) = lasting.get_mut(1..) {
-            grants.reverse();
-        }
+        let narrowest = approval.grants.first().map(|grant| Scope::Grant(grant.scope));
+        wider.sort_by_key(|choice| Some(&choice.scope) == narrowest.as_ref());
         let mut answers = vec![(option("once", "Allow once", Kind::AllowOnce), Answer::Approve { scope: Scope::Once })];
-        for (number, ApprovalChoice { scope, covers }) in lasting.into_iter().enumerate() {
-            let (id, name) = match scope {
-                Scope::Always => ("always".to_owned(), format!("Always allow in this project: {covers}")),
-                Scope::Once | Scope::Grant(_) => {
-                    (format!("grant-{number}"), format!("Allow in this session: {covers}"))
-                }
+        for (number, ApprovalChoice { scope, lifetime, covers }) in always.into_iter().chain(wider).enumerate() {
+            let (id, verb) = match lifetime {
+                _ if scope == Scope::Always => ("always".to_owned(), "Always allow"),
+                Lifetime::Reply | Lifetime::Session => (format!("grant-{number}"), "Allow"),
+                Lifetime::Project | Lifetime::AllProjects => (format!("grant-{number}"), "Always allow"),
             };
+            let name = format!("{verb} {}: {covers}", lifetime.words());
             answers.push((option(&id, &name, Kind::AllowAlways), Answer::Approve { scope }));
         }
         answers.push((option("reject", "Reject", Kind::RejectOnce), NO));
-        let options = answers.iter().map(|(option, _)| option.clone()).collect();
-        let chosen = self.choose(self.call.clone().into(), options).await?;
-        Ok(answers.into_iter().find(|(option, _)| option.option_id.to_string() == chosen).map_or(NO, |(_, it)| it))
+        let mut options: Vec<_> = answers.iter().map(|(option, _)| option.clone()).collect();
+        if approval.prefix.is_some() && self.client.shows_option_names() && self.client.has_forms() {
+            options.insert(2, option(OWN_PREFIX, "Allow a prefix of your own…", Kind::AllowAlways));
+        }
+        loop {
+            let chosen = self.choose(self.call.clone().into(), options.clone()).await?;
+            if let Some((_, answer)) = answers.iter().find(|(option, _)| option.option_id.to_string() == chosen) {
+                return Ok(answer.clone());
+            }
+            if let Some(scope) = self.own_prefix(approval).await? {
+                return Ok(Answer::Approve { scope });
+            }
+        }
+    }
+
+    /// `None` if the user put the form aside.
+    async fn own_prefix(&self, approval: &Approval) -> Result<Option<Scope>, Unanswered> {
+        let mut message = "Allow every command that starts with these words.".to_owned();
+        loop {
+            let prefix = StringPropertySchema::new().title("Prefix").default_value(approval.prefix.clone());
+            let lifetimes =
+                vec![EnumOption::new("session", "In this session"), EnumOption::new("project", "In this project")];
+            let lifetime = StringPropertySchema::new().title("Where").one_of(lifetimes);
+            let form = ElicitationSchema::new().property("prefix", prefix, true).property("lifetime", lifetime, true);
+            let Some(mut form) = self.fill(message, form).await? else { return Ok(None) };
+            let prefix = form.take("prefix").pop().unwrap_or_default();
+            let scope = Scope::Prefix { prefix, save: form.take("lifetime") == ["project"] };
+            match approval.new_rules(&scope) {
+                Ok(_) => return Ok(Some(scope)),
+                Err(fault) => message = format!("That was not taken: {fault}."),
+            }
+        }
     }
 
     async fn plan_choice(&self, Plan { plan, .. }: &Plan) -> Result<Answer, Unanswered> {

@@ -32,7 +32,7 @@ const LISTING_TIME_MAX: Duration = Duration::from_secs(2);
 
 pub const MODES: [(Mode, &str, &str, &str); 4] = [
     (Mode::Ask, "ask", "Ask", "Asks before edits and commands"),
-    (Mode::Auto, "auto", "Auto", "Edits the project's files, and asks before commands"),
+    (Mode::Auto, "auto", "Auto", "Edits the project's files, and runs commands in a sandbox"),
     (Mode::Allow, "allow", "Allow", "Does all that no rule denies, without asking"),
     (Mode::Plan, "plan", "Plan", "Only reads, until a plan is accepted"),
 ];

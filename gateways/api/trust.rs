@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tidecode_core::permission::Mode;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TrustReport")]
@@ -15,4 +16,7 @@ pub struct Trust {
     pub trust_notice: Option<String>,
     /// Changes with what those files allow or launch.
     pub fingerprint: String,
+    /// The mode in which a new session starts.
+    #[serde(default)]
+    pub permission_mode: Mode,
 }

@@ -23,11 +23,12 @@ impl Acp {
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
         global.refuse_attaching("`acp` runs its turns itself")?;
         let model = global.model_key()?;
+        let mode = global.permission_mode;
         let paths = Paths::from_env()?;
         let engine = async move {
             // Each session names its own directory. This one only says where config's log level comes from.
             let directory = std::env::current_dir().unwrap_or_else(|_| paths.home.clone());
-            start_engine(paths, ProcessRole::Local, &directory).await.map_err(|error| format!("{error:#}"))
+            start_engine(paths, ProcessRole::Local, &directory, mode).await.map_err(|error| format!("{error:#}"))
         };
         let mut interrupt = Signal::Interrupt.listen()?;
         let mut terminate = Signal::Terminate.listen()?;

@@ -55,7 +55,10 @@ impl Chat {
         let model = global.model_key()?;
         let client = connect(global).await?;
         if let Action::Create { worktree } = self.action {
-            let id = client.create_session(&Settings { model, worktree, ..Settings::default() }).await?.id;
+            let id = client
+                .create_session(&Settings { model, worktree, mode: global.permission_mode, ..Settings::default() })
+                .await?
+                .id;
             return self.output.print(&json!({ "id": id }), || id.to_string());
         }
         let row = |Summary { id, settings, created, .. }| Row {

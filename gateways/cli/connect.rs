@@ -11,6 +11,7 @@ use tidecode_actors::{Engine, ProcessRole};
 use tidecode_client::Client;
 use tidecode_config::{Paths, SelfHost};
 use tidecode_core::model::ModelKey;
+use tidecode_core::permission::Mode;
 use tidecode_http::{HttpServer, ServerOptions};
 use tidecode_sys::env;
 use tidecode_sys::signal::Signal;
@@ -38,7 +39,7 @@ pub async fn connect(global: &Global) -> Result<Client> {
 }
 
 async fn start_private(directory: PathBuf) -> Result<(Engine, Client)> {
-    let engine = start_engine(Paths::from_env()?, ProcessRole::Local, &directory).await?;
+    let engine = start_engine(Paths::from_env()?, ProcessRole::Local, &directory, None).await?;
     let listener = tidecode_http::bind((Ipv4Addr::LOCALHOST, 0).into()).context("cannot listen on 127.0.0.1")?;
     let token = Some(tidecode_http::random_token());
     let options = ServerOptions {
@@ -61,9 +62,9 @@ pub async fn disconnect() {
 }
 
 /// Starts the log and the engine. A process does this once.
-pub async fn start_engine(paths: Paths, role: ProcessRole, directory: &Path) -> Result<Engine> {
+pub async fn start_engine(paths: Paths, role: ProcessRole, directory: &Path, mode: Option<Mode>) -> Result<Engine> {
     let log = Log::start(&paths.data)?;
-    let engine = Engine::builder(paths).role(role).start().await?;
+    let engine = Engine::builder(paths).role(role).default_mode(mode).start().await?;
     actix::spawn(stop_if_failed(ENGINE.get_or_init(|| engine.clone())));
     let directory = own_directory(&engine, directory);
     // Config that does not load is reported by whatever needs it.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io;
 use std::process::ExitCode;
 
-use super::headless::Halt;
+use super::headless::{CallsRejected, Halt};
 use super::output::notify;
 
 /// A flag or an argument cannot be right. Exits with 2, as the parser's own errors do.
@@ -39,7 +39,13 @@ pub fn code(result: anyhow::Result<ExitCode>) -> ExitCode {
 }
 
 pub fn status(error: &anyhow::Error) -> u8 {
-    if error.is::<BadUsage>() { 2 } else { error.downcast_ref().map_or(1, Halt::exit_code) }
+    if error.is::<BadUsage>() {
+        2
+    } else if error.is::<CallsRejected>() {
+        5
+    } else {
+        error.downcast_ref().map_or(1, Halt::exit_code)
+    }
 }
 
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {

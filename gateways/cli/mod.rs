@@ -20,6 +20,7 @@ mod mcp_servers;
 mod models;
 mod output;
 mod outputs;
+mod permissions;
 mod print;
 mod provider_test;
 mod providers;
@@ -44,6 +45,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use tidecode_core::permission::Mode;
 
 pub use connect::connect;
 pub use exit::BadUsage;
@@ -83,6 +85,10 @@ pub struct Global {
     #[arg(short, long, global = true, value_name = "KEY")]
     pub model: Option<String>,
 
+    /// The permission mode of the sessions that it starts: ask, auto, allow or plan
+    #[arg(long, global = true, value_name = "MODE", value_parser = headless::named::<Mode>)]
+    pub permission_mode: Option<Mode>,
+
     /// Use the server that runs on this data directory
     #[arg(long, global = true)]
     pub attach: bool,
@@ -120,6 +126,7 @@ enum Command {
     Plugin(extensions::PluginCommand),
     Agent(extensions::AgentCommand),
     Trust(trust::TrustCommand),
+    Permissions(permissions::PermissionsCommand),
 
     Session(sessions::SessionCommand),
     Chat(chat::Chat),
@@ -174,16 +181,25 @@ fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
             return Err(Cli::command().error(ErrorKind::ArgumentConflict, message));
         }
         Err(error) if matches!(error.kind(), ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument) => error,
+        // The terminal UI has some of the same flags.
+        Ok(cli) if cli.print.is_wanted() && !cli.print.has_prompt() => {
+            return Ok(as_tui(after(&["tidecode", "tui"])).unwrap_or(cli));
+        }
         parsed => return parsed,
     };
-    if let Ok(Cli { command: Some(Command::Tui(tui)), print, global }) = after(&["tidecode", "tui"]) {
-        return Ok(Cli { command: Some(Command::Tui(tui.without_list())), print, global });
+    if let Some(cli) = as_tui(after(&["tidecode", "tui"])) {
+        return Ok(cli);
     }
     let names_a_command = words.iter().filter_map(|word| word.to_str()).any(Command::has_subcommand);
     if error.kind() == ErrorKind::InvalidSubcommand && !names_a_command {
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![PROMPT_TIP.into()]));
     }
     Err(error)
+}
+
+fn as_tui(parsed: Result<Cli, clap::Error>) -> Option<Cli> {
+    let Ok(Cli { command: Some(Command::Tui(tui)), print, global }) = parsed else { return None };
+    Some(Cli { command: Some(Command::Tui(tui.without_list())), print, global })
 }
 
 async fn dispatch(cli: Cli) -> Result<ExitCode> {
@@ -212,6 +228,7 @@ async fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Plugin(command) => command.run(global).await,
         Command::Agent(command) => command.run(global).await,
         Command::Trust(command) => command.run(global).await,
+        Command::Permissions(command) => command.run(global).await,
         Command::Session(command) => command.run(global).await,
         Command::Chat(command) => command.run(global).await,
         Command::Undo(command) => command.run(global).await,

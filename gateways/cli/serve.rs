@@ -83,7 +83,7 @@ impl Serve {
         let mut interrupt = Signal::Interrupt.listen()?;
         let mut terminate = Signal::Terminate.listen()?;
 
-        let engine = start_engine(paths.clone(), ProcessRole::Server, &directory).await?;
+        let engine = start_engine(paths.clone(), ProcessRole::Server, &directory, global.permission_mode).await?;
         let directory = own_directory(&engine, &directory).to_owned();
         let project = engine.project(&directory, false).await?;
         for notice in &project.notices {

@@ -8,12 +8,13 @@ use anyhow::{Context, Result};
 use clap::Args;
 use tidecode_client::Client;
 use tidecode_config::Paths;
+use tidecode_core::model::Effort;
 use tidecode_core::session::{Settings, Summary};
 use tidecode_tui::{Start, TuiOptions};
 
 use super::connect::{connect, current_directory};
 use super::output::printable;
-use super::{BadUsage, Global, sessions};
+use super::{BadUsage, Global, headless, sessions};
 
 const MEMORY_FILE: &str = "terminal.json";
 
@@ -40,6 +41,10 @@ pub struct Tui {
     /// Continue the session with this id
     #[arg(long, group = "which", value_name = "ID")]
     chat: Option<String>,
+
+    /// How hard the model should think in new sessions: none, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL", value_parser = headless::named::<Effort>)]
+    effort: Option<Effort>,
 }
 
 fn dir(name: &str) -> Result<PathBuf, &'static str> {
@@ -62,7 +67,12 @@ impl Tui {
                 "the terminal UI needs a terminal on stdin and stdout; in a pipe, use `tidecode run`",
             ));
         }
-        let settings = Settings { model: global.model_key()?, ..Settings::default() };
+        let settings = Settings {
+            model: global.model_key()?,
+            mode: global.permission_mode,
+            effort: self.effort,
+            ..Settings::default()
+        };
         // An attached client leaves this machine's data directory alone.
         let memory = if global.is_attached() { None } else { Some(Paths::from_env()?.data.join(MEMORY_FILE)) };
         if let Some(directory) = &self.directory {

@@ -1,7 +1,8 @@
-//! The calls on a project's trust.
+//! The calls on a project's trust, and on its saved rules.
 
 use serde::de::IgnoredAny;
 use tidecode_api::trust::Trust;
+use tidecode_core::permission::Rule;
 
 use crate::{Client, Error};
 
@@ -15,6 +16,15 @@ impl Client {
     pub async fn accept_trust(&self, shown: &Trust) -> Result<(), Error> {
         let body = serde_json::json!({ "trusted": true, "fingerprint": shown.fingerprint });
         self.put("/project/trust", &body).await.map(|IgnoredAny| ())
+    }
+
+    pub async fn saved_rules(&self) -> Result<Vec<Rule>, Error> {
+        self.get("/permission/saved").await
+    }
+
+    /// Gives those that are left.
+    pub async fn remove_saved_rule(&self, rule: &Rule) -> Result<Vec<Rule>, Error> {
+        self.post("/permission/saved/remove", rule).await
     }
 
     pub async fn set_trust(&self, trusted: bool) -> Result<(), Error> {

@@ -46,9 +46,9 @@ impl Workspace {
         let intent = Intent { tool: tool.into(), needs: target.needs_to_read(), preview };
         let places = Places { directory: directory.clone(), ..paths.places(project.root) };
         let policy = Policy { project: project.rules, rights: Arc::default(), always: Arc::default() };
-        let call = parse_call(&policy, intent, places);
+        let call = parse_call(&policy, intent, places, None);
         match policy.decide(call) {
-            Verdict::Allow(readable) => Ok(readable),
+            Verdict::Allow(clearance) => Ok(clearance.readable),
             Verdict::Ask(ask) => Err(target.error(format!("it needs a rule that allows `{}`", ask.permission))),
             Verdict::Deny(reason) => Err(reason),
         }

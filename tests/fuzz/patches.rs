@@ -46,6 +46,7 @@ fn prepare(sandbox: &Sandbox, patch: &str) -> Result<Prepared, String> {
         small_context: false,
         jobs: Jobs::default(),
         backend: Arc::new(Local),
+        auto_sandbox: None,
     });
     let (session, directory) = ("ses_1".into(), sandbox.project.clone());
     let context = Context { session, directory, seen: Arc::default(), editor: None, documents: None };

@@ -4,6 +4,7 @@ mod commands;
 mod fuzz;
 mod properties;
 mod reach;
+mod read_only;
 mod rules;
 
 use std::path::{Path, PathBuf};
@@ -49,7 +50,7 @@ impl Case {
     fn parts(&self, call: &str) -> (Policy, ParsedCall) {
         let (tool, subject) = call.split_once(' ').unwrap();
         let need = match tool {
-            "bash" => Need::Command { line: subject.into(), cwd: self.root.clone() },
+            "bash" => Need::Command { line: subject.into(), cwd: self.root.clone(), outside: None },
             "read" | "grep" => Need::Read(self.root.join(subject).components().collect()),
             "edit" => Need::Edit(self.root.join(subject)),
             _ => {
@@ -70,7 +71,7 @@ impl Case {
             rights: self.rights.clone().into(),
             always: self.always.clone().into(),
         };
-        let request = parse_call(&policy, intent, places);
+        let request = parse_call(&policy, intent, places, None);
         (policy, request)
     }
 

@@ -114,7 +114,9 @@ fn grants_reach_as_far_as_their_rung() {
 #[test]
 fn a_search_leaves_out_secret_and_denied_files() {
     let readable = |case: Case, search: &str| {
-        let Verdict::Allow(filter) = case.decide(search) else { panic!("{search} is not allowed") };
+        let Verdict::Allow(tidecode_core::permission::Clearance { readable: filter, .. }) = case.decide(search) else {
+            panic!("{search} is not allowed")
+        };
         let files = ["a.rs", ".env", "tls/a.pem", "private/a", "drafts/a"];
         files.into_iter().filter(|file| (filter.allows)(&Path::new(ROOT).join(file))).collect::<Vec<_>>()
     };
@@ -171,7 +173,9 @@ fn a_leading_dot_means_hidden_files() {
 #[test]
 fn a_later_key_of_a_map_lifts_no_deny_unless_it_is_narrower() {
     let case = with(json!({"read": {"*.txt": "deny"}, "grep": "allow"}));
-    let Verdict::Allow(filter) = case.decide("grep .") else { panic!("the search is not allowed") };
+    let Verdict::Allow(tidecode_core::permission::Clearance { readable: filter, .. }) = case.decide("grep .") else {
+        panic!("the search is not allowed")
+    };
     assert_eq!(["a.txt", "a.rs"].map(|file| (filter.allows)(&Path::new(ROOT).join(file))), [false, true]);
     with(json!({"write": "deny", "edit": "allow"})).check("deny", &["edit a"]);
     with(json!({"bash": {"*": "deny", "ls": "allow"}, "mcp": "deny", "mcp__docs__*": "allow", "*": "allow"}))

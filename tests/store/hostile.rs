@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use tidecode_core::billing::{Billing, Rates, UsageCause};
 use tidecode_core::model::{Effort, Finish, ModelKey, Usage};
-use tidecode_core::permission::{Action, Approval, Grant, GrantScope, Mode, Rule};
+use tidecode_core::permission::{Action, Approval, AutoOffer, Grant, GrantScope, Mode, OtherCall, Rule};
 use tidecode_core::preamble::{Fingerprint, PreambleFacts, RequestFacts};
 use tidecode_core::session::ProcessId;
 use tidecode_core::session::*;
@@ -235,6 +235,7 @@ impl Hostile {
             effort: self.maybe(Self::effort),
             system: self.maybe(Self::text),
             tools: self.some(|it| (it.text(), it.flag())).into_iter().collect(),
+            undeclared_tools: self.some(Self::text),
             max_steps: self.maybe(Self::small),
             max_tokens: self.maybe(Self::number),
             max_cost: self.maybe(Self::float),
@@ -270,6 +271,11 @@ impl Hostile {
     }
 
     fn approval(&mut self) -> Approval {
+        let others = self.some(|it| OtherCall { call_id: it.id(), approval: it.lone_approval() });
+        Approval { others, ..self.lone_approval() }
+    }
+
+    fn lone_approval(&mut self) -> Approval {
         let preview = match self.0.u8(..6) {
             0 => Preview::Command { command: self.text(), cwd: self.path() },
             1 => Preview::Edit { files: self.diffs() },
@@ -283,6 +289,12 @@ impl Hostile {
             always: self.rules(),
             grants: self.some(|it| Grant { scope: it.rung(), rules: it.rules() }),
             preview,
+            note: self.maybe(Self::text),
+            is_unconfined: self.flag(),
+            proposed: self.maybe(Self::rung),
+            prefix: self.maybe(Self::text),
+            auto: self.maybe(|it| it.pick([AutoOffer::Edits, AutoOffer::EditsAndCommands])),
+            others: Vec::new(),
         }
     }
 
@@ -313,8 +325,11 @@ impl Hostile {
             custom_answer: it.maybe(Self::text),
         };
         let grant = Scope::Grant(self.rung());
+        let prefix = Scope::Prefix { prefix: self.text(), save: self.flag() };
         match self.0.u8(..4) {
-            0 => Answer::Approve { scope: self.pick([Scope::Once, Scope::Always, grant]) },
+            0 => Answer::Approve {
+                scope: self.pick([Scope::Once, Scope::Always, grant, prefix, Scope::Reply, Scope::Auto]),
+            },
             1 => Answer::AcceptPlan { mode: self.maybe(Self::mode) },
             2 => Answer::Reply { answers: self.some(reply) },
             _ => Answer::Reject {

@@ -35,17 +35,40 @@ fn enter_is_ignored_until_typing_has_paused() {
 fn always_names_its_scope_and_is_kept() {
     let sandbox = Sandbox::replies([bash("touch made"), bash("touch made"), Reply::text("finished")]);
     let pty = open(&sandbox);
-    pty.enter("go").armed().sees("In this project: run `touch made`").send(DOWN).send(ENTER).sees("finished");
+    pty.enter("go").armed().sees("In this project: run `touch *`").send(DOWN).send(ENTER).sees("finished");
 }
 
 #[test]
 fn a_grant_for_the_session_covers_the_like_of_the_command() {
     const LEFT: &str = "\x1b[D";
+    const RIGHT: &str = "\x1b[C";
     let sandbox = Sandbox::replies([bash("touch one"), bash("touch two"), bash("mkdir three")]);
     let pty = open(&sandbox);
-    pty.enter("go").armed().send(DOWN).sees("←→ what it covers").send(LEFT).sees("In this session: run any command");
-    pty.send(LEFT).sees("In this session: run `touch *`").send(ENTER).sees("In this project: run `mkdir three`");
+    pty.enter("go").armed().send([DOWN, DOWN].concat()).sees("←→ what it covers");
+    pty.send(LEFT).sees("In this session: run any command").send(RIGHT).sees("In this session: run `touch *`");
+    pty.send(ENTER).sees("In this project: run `mkdir *`");
     assert!(sandbox.path("two").exists() && !sandbox.path("three").exists());
+}
+
+#[test]
+fn a_prefix_is_edited_saved_and_removed() {
+    let sandbox = Sandbox::replies([bash("mkdir -p one"), bash("mkdir -p two"), Reply::text("finished")]);
+    let pty = open(&sandbox);
+    pty.enter("go").armed().send(DOWN).sees("tab edits").send("\t").sees("allows this prefix in the project");
+    pty.enter(" -").sees("Not taken").enter("p").sees("finished");
+    pty.enter("/permissions").sees("bash mkdir -p *").send(ENTER).sees("Removed");
+    assert_eq!(sandbox.run(&["permissions"]).success(), "No rule is saved.\n");
+}
+
+#[test]
+fn the_calls_of_a_reply_take_one_answer_and_auto_is_kept_for_the_next_session() {
+    let write = |name: &str| Reply::call("write", json!({ "file_path": name, "content": "new\n" }));
+    let sandbox = Sandbox::replies([write("a").then(write("b")), write("c"), Reply::text("finished")]);
+    let pty = open(&sandbox);
+    pty.enter("go").armed().sees("Later in the same reply").send(DOWN).sees("❯ Allow All").send(ENTER);
+    pty.sees("? Write c").armed().send([UP, UP].concat()).sees("❯ Stop Asking").send(ENTER).sees("finished");
+    assert!(sandbox.path("b").exists() && sandbox.path("c").exists());
+    pty.status("auto mode").send(leader('n')).loses("finished").status("auto mode");
 }
 
 #[test]

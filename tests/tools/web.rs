@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use tidecode_tools::web::is_public;
+use tidecode_exec::network::is_public;
 
 use super::*;
 use crate::workspace::saved_output::saved_path;

@@ -181,7 +181,7 @@ fn bubblewrap_lets_mode_auto_run_ordinary_commands_unasked() {
     assert!(ran(confined(), "auto", "touch ran"));
     assert!(!ran(confined(), "auto", "touch ran; rm -rf old"));
     assert!(!ran(confined(), "ask", "touch ran"));
-    assert!(!ran(json!({ "provider": "local" }), "auto", "touch ran"));
+    assert!(!ran(json!({ "auto_sandbox": false }), "auto", "touch ran"));
     assert!(!ran(json!({ "provider": "sandbox", "network": true }), "auto", "touch ran"));
 }
 
@@ -207,6 +207,11 @@ fn podman_confines_writes_and_hides_secrets() {
     let build = "set -e; cd ..; mkdir -p image/bin; cp /bin/busybox image/bin; for p in $(busybox --list | grep -vx busybox); do ln -s busybox image/bin/$p; done; tar -C image -c . | podman import -q - localhost/tiny";
     sandbox.shell(build).success();
     check_confinement(&sandbox);
+    sandbox.configure(json!({ "permission": { "bash": null } }));
+    sandbox
+        .run(&["run", "--permission-mode", "auto", "--fail-on-reject", &json!([bash("touch probed")]).to_string()])
+        .success();
+    sandbox.configure(json!({ "permission": { "bash": "allow" } }));
     assert!(!reaches_listener(&sandbox, "nc 127.0.0.1 PORT < /dev/null"));
     wait_until("every container to go", || sandbox.shell("podman ps -aq").success().is_empty());
 }

@@ -1,13 +1,22 @@
 //! Config of where commands run.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
+use tidecode_core::permission::HostPattern;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct ExecConfig {
     pub provider: ExecProvider,
-    /// Lets confined commands reach the network.
+    /// Whether mode `auto` puts the commands of the `local` back end in the sandbox.
+    pub auto_sandbox: bool,
+    /// Lets confined commands reach the whole network.
     pub network: bool,
+    /// The hosts that sandboxed commands reach without asking.
+    pub allow_hosts: Vec<HostPattern>,
+    /// On a shared server, what the sandbox shows beside the system's directories.
+    pub read_paths: Vec<PathBuf>,
     /// Variables that commands and hooks get although they hold secrets.
     pub env_from: Vec<String>,
     /// By default `docker` if its engine answers, or else `podman`.
@@ -22,7 +31,10 @@ impl Default for ExecConfig {
     fn default() -> Self {
         Self {
             provider: ExecProvider::Local,
+            auto_sandbox: true,
             network: false,
+            allow_hosts: Vec::new(),
+            read_paths: Vec::new(),
             env_from: Vec::new(),
             container_program: None,
             container_image: "docker.io/library/debian:stable-slim".into(),
@@ -39,9 +51,9 @@ impl ExecConfig {
         self.env_from.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect()
     }
 
-    /// Whether a command can reach nothing but the project.
-    pub fn confines(&self) -> bool {
-        self.provider.encloses() && !self.network
+    /// Whether mode `auto` chooses the sandbox by itself, so that a command can also run outside it.
+    pub fn has_auto_sandbox(&self) -> bool {
+        self.provider == ExecProvider::Local && self.auto_sandbox
     }
 }
 

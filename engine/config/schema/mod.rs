@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use tidecode_core::model::{Effort, ModelKey};
-use tidecode_core::permission::{ProjectRules, RuleSet};
+use tidecode_core::permission::{Mode, ProjectRules, RuleSet};
 
 use crate::rules;
 use crate::tool_lists::ToolList;
@@ -40,6 +40,8 @@ pub struct Config {
     /// Each layer's rules, earliest first.
     #[serde(deserialize_with = "rules::deserialize")]
     pub permission: Vec<RuleSet>,
+    /// The mode of a new session.
+    pub permission_mode: Option<Mode>,
     /// Its rules are part of `permission` once loaded.
     tools: ToolList,
     /// The files from which `{file:…}` took a key or a token.
@@ -113,7 +115,10 @@ impl Config {
         ProjectRules {
             sets: self.permission.clone(),
             is_sandboxed: self.exec.provider.encloses(),
-            is_confined: self.exec.confines(),
+            is_confined: false,
+            has_private_tmp: false,
+            allow_hosts: self.exec.allow_hosts.clone(),
+            asks_for_hosts: true,
             credential_files: self.credential_files.clone(),
         }
     }
@@ -130,6 +135,7 @@ impl Default for Config {
             disabled_providers: Vec::new(),
 
             permission: Vec::new(),
+            permission_mode: None,
             tools: ToolList::default(),
             credential_files: Vec::new(),
 

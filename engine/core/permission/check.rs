@@ -33,6 +33,10 @@ pub struct RuleCheck {
     pub deny_only: bool,
     /// Plan mode refuses it.
     pub changes: bool,
+    /// It is a command that does nothing but read the project, so it passes unless a rule says otherwise.
+    pub only_reads: bool,
+    /// For a command: the first words, which say what it does and not to what.
+    pub proposed_prefix: Vec<String>,
 }
 
 /// A call, broken into the checks that it must pass.
@@ -74,7 +78,7 @@ impl RuleCheck {
 
     /// A second check on the same thing.
     pub fn also(&self, permission: Permission) -> Self {
-        Self { permission, by_tool: false, deny_only: false, changes: false, ..self.clone() }
+        Self { permission, by_tool: false, deny_only: false, changes: false, only_reads: false, ..self.clone() }
     }
 
     #[inline]

@@ -28,6 +28,8 @@ pub enum Permission {
     SecretShell,
     /// A path outside the project.
     ExternalDirectory,
+    /// A sandboxed command's connection to a host. Config has `exec.allow_hosts` for it, and no rule.
+    Network,
 }
 
 impl Permission {
@@ -58,11 +60,12 @@ impl Permission {
             DestructiveShell => "destructive-shell",
             SecretShell => "secret-shell",
             ExternalDirectory => "external_directory",
+            Network => "network",
         }
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::OF_TOOLS.into_iter().chain(Self::SECOND_CHECKS).chain([Skill]).find(|known| known.name() == name)
+        Self::OF_TOOLS.into_iter().chain(Self::SECOND_CHECKS).chain([Skill, Network]).find(|known| known.name() == name)
     }
 
     /// Its tools change nothing outside the session, so it is allowed by default.

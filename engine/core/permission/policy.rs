@@ -1,14 +1,13 @@
 //! The decision.
 
-use std::ffi::OsStr;
 use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::check::{Fit, covers};
 use super::{
-    Action, Mode, Need, ParsedCall, Permission, Places, ReadFilter, Rights, Rule, RuleCheck, RuleSet, Verdict,
-    approval, fixed_start, is_secret_path,
+    Action, Clearance, HostPattern, Mode, Need, ParsedCall, Permission, Places, ReadFilter, Rights, Rule, RuleCheck,
+    RuleSet, Verdict, approval, fixed_start, is_in_packages, is_secret_path,
 };
 
 /// Mode `auto` still asks before an edit under one of these names: they decide what runs.
@@ -26,13 +25,18 @@ pub const GUARDED_NAMES: &[&str] = &[
 ];
 
 /// What a project's config says about permissions.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ProjectRules {
     pub sets: Vec<RuleSet>,
     /// Commands run in a sandbox that hides what may not be read.
     pub is_sandboxed: bool,
-    /// Commands can reach nothing but the project.
+    /// A probe has shown that commands can change nothing but the project, and reach no host unasked.
     pub is_confined: bool,
+    /// Confined commands have a `/tmp` of their own.
+    pub has_private_tmp: bool,
+    pub allow_hosts: Vec<HostPattern>,
+    /// Whether a user can add to those.
+    pub asks_for_hosts: bool,
     /// The files from which config took a key or a token.
     pub credential_files: Vec<PathBuf>,
 }
@@ -81,7 +85,8 @@ impl Policy {
             }
         }
         if open.is_empty() {
-            Verdict::Allow(self.read_filter(call))
+            let only_reads = call.only_reads();
+            Verdict::Allow(Clearance { policy: self.clone(), readable: self.read_filter(call), only_reads })
         } else {
             Verdict::Ask(Box::new(approval::build(&call, &open)))
         }
@@ -95,12 +100,13 @@ impl Policy {
             if rights.mode == Mode::Plan && check.changes {
                 return Err(format!(
                     "Plan mode refuses `{} {}`: until a plan is accepted, only what is known to change nothing may \
-                     run.\nread, grep and glob still work. Plain commands such as ls, cat, git log and git diff are \
-                     not refused, but may need approval.",
+                     run.\nread, grep and glob still work. So do plain commands such as ls, cat, git log and git diff.",
                     check.permission, check.names[0]
                 ));
             }
-            asks |= action == Action::Ask && !mode_allows(rights, check, places) && !self.is_confined(rights, check);
+            asks |= action == Action::Ask
+                && !mode_allows(rights, check, places)
+                && !self.passes_confined(rights, check, tool, places);
         }
         Ok(asks && !check.deny_only)
     }
@@ -110,25 +116,49 @@ impl Policy {
         iter::successors(Some(&*self.rights), |rights| rights.parent.as_deref())
     }
 
-    fn ruling(&self, rights: &Rights, check: &RuleCheck, tool: &str, places: &Places) -> Ruling {
-        let added = |path: &Path| check.permission == Permission::ExternalDirectory && is_added(rights, path);
-        let harmless = check.permission.is_harmless();
-        let mut action = if harmless { Action::Allow } else { Action::Ask };
+    /// The last rule of config, the agent or the session that matches. An error is the reason for a refusal.
+    fn last_match<'a>(
+        &'a self,
+        rights: &'a Rights,
+        check: &RuleCheck,
+        tool: &str,
+        places: &Places,
+    ) -> Result<Option<&'a Rule>, String> {
         let configured = self.project.sets.iter().map(|set| ("the config's", &set.0[..]));
         let of_agent = rights.agent.iter().map(|set| ("the agent's", &set.0[..]));
         let of_session = rights.session.chunks(1).map(|set| ("the session's", set));
+        let mut last = None;
         for (whose, set) in configured.chain(of_agent).chain(of_session) {
             match set.iter().rev().find_map(|rule| Some((rule, check.fit(rule, tool, &places.home)?))) {
                 Some((rule, fit)) if rule.action == Action::Deny => return Err(refusal(check, whose, rule, fit)),
-                Some((rule, _)) => action = rule.action,
+                Some((rule, _)) => last = Some(rule),
                 None => {}
             }
         }
+        Ok(last)
+    }
+
+    fn ruling(&self, rights: &Rights, check: &RuleCheck, tool: &str, places: &Places) -> Ruling {
+        let added = |path: &Path| check.permission == Permission::ExternalDirectory && is_added(rights, path);
+        let default = if check.permission.is_harmless() || check.only_reads { Action::Allow } else { Action::Ask };
+        let action = self.last_match(rights, check, tool, places)?.map_or(default, |rule| rule.action);
+        // A grant for a directory does not reach what decides which programs run, unless it names that.
+        let needs_naming = || {
+            let inside = check.path.as_deref().and_then(|path| path.strip_prefix(&places.root).ok());
+            check.permission == Permission::Edit && inside.is_some_and(is_guarded)
+        };
+        let names_guarded = |rule: &Rule| {
+            let pattern = Path::new(&rule.pattern);
+            is_guarded(pattern.strip_prefix(&places.root).unwrap_or(pattern))
+        };
+        let allows = |rule: &Rule| {
+            rule.action == Action::Allow
+                && check.fit(rule, tool, &places.home).is_some()
+                && (!needs_naming() || names_guarded(rule))
+        };
         // A person gave each grant, in whichever of the sessions it was asked for.
         let mut granted = self.lineage().flat_map(|rights| &rights.grants).chain(self.always.iter());
-        let allowed = action == Action::Allow
-            || check.path.as_deref().is_some_and(added)
-            || granted.any(|rule| rule.action == Action::Allow && check.fit(rule, tool, &places.home).is_some());
+        let allowed = action == Action::Allow || check.path.as_deref().is_some_and(added) || granted.any(allows);
         Ok(if allowed { Action::Allow } else { Action::Ask })
     }
 
@@ -146,7 +176,7 @@ impl Policy {
         let filter = move |path: &Path| {
             let named =
                 || intent.needs.iter().filter_map(|need| if let Need::Read(path) = need { Some(path) } else { None });
-            let secret = self.is_secret(path);
+            let secret = self.is_secret(path) && !(is_sandboxed && is_in_packages(path, &places.root));
             if only_secrets && !secret || named().any(|named| named == path) {
                 return true;
             }
@@ -168,7 +198,7 @@ impl Policy {
                     && (path.starts_with(&places.root) || ruling(&check.also(Permission::ExternalDirectory)).is_ok())
             })
         };
-        ReadFilter { allows: Arc::new(filter), denied_roots, cache_key }
+        ReadFilter { allows: Arc::new(filter), denied_roots, only_secrets, cache_key }
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
@@ -176,15 +206,43 @@ impl Policy {
     }
 
     pub fn denies(&self, permission: Permission) -> impl Iterator<Item = &Rule> {
-        let sets = self.project.sets.iter().chain(self.lineage().flat_map(|rights| &rights.agent));
-        let rules = sets.flat_map(|set| &set.0).chain(self.lineage().flat_map(|rights| &rights.session));
-        rules.filter(move |rule| rule.action == Action::Deny && covers(&rule.permission, permission, None))
+        self.rules_on(permission).filter(|rule| rule.action == Action::Deny)
     }
 
-    /// Mode `auto` lets a command run that can reach nothing but the project.
-    fn is_confined(&self, rights: &Rights, check: &RuleCheck) -> bool {
-        rights.mode == Mode::Auto && check.permission == Permission::Bash && self.project.is_confined
+    /// Whether any rule asks about this permission, or denies it.
+    pub fn restricts(&self, permission: Permission) -> bool {
+        self.rules_on(permission).any(|rule| rule.action != Action::Allow)
     }
+
+    fn rules_on(&self, permission: Permission) -> impl Iterator<Item = &Rule> {
+        let sets = self.project.sets.iter().chain(self.lineage().flat_map(|rights| &rights.agent));
+        let rules = sets.flat_map(|set| &set.0).chain(self.lineage().flat_map(|rights| &rights.session));
+        rules.filter(move |rule| covers(&rule.permission, permission, None))
+    }
+
+    /// Mode `auto` lets a confined command run, unless a rule asks for that very command.
+    fn passes_confined(&self, rights: &Rights, check: &RuleCheck, tool: &str, places: &Places) -> bool {
+        let is_singled_out = |rule: Option<&Rule>| rule.is_some_and(|rule| rule.pattern != "*");
+        rights.mode == Mode::Auto
+            && check.permission == Permission::Bash
+            && self.project.is_confined
+            && !self.last_match(rights, check, tool, places).is_ok_and(is_singled_out)
+    }
+}
+
+impl ParsedCall {
+    fn only_reads(&self) -> bool {
+        let mut commands =
+            self.checks.iter().filter(|it| it.permission == Permission::Bash && !it.deny_only).peekable();
+        commands.peek().is_some()
+            && commands.all(|check| check.only_reads)
+            && self.checks.iter().all(|check| check.permission != Permission::Edit)
+    }
+}
+
+/// Whether a path from the project's top has one of [`GUARDED_NAMES`] in it.
+pub(super) fn is_guarded(relative: &Path) -> bool {
+    relative.iter().any(|name| GUARDED_NAMES.iter().any(|guarded| name.eq_ignore_ascii_case(guarded)))
 }
 
 fn is_added(rights: &Rights, path: &Path) -> bool {
@@ -194,8 +252,7 @@ fn is_added(rights: &Rights, path: &Path) -> bool {
 fn mode_allows(rights: &Rights, check: &RuleCheck, places: &Places) -> bool {
     let ordinary = |path: &Path| {
         let inside = iter::once(&places.root).chain(&rights.extra_dirs).find_map(|base| path.strip_prefix(base).ok());
-        let guarded = |name: &OsStr| GUARDED_NAMES.iter().any(|guarded| name.eq_ignore_ascii_case(guarded));
-        inside.is_some_and(|relative| !relative.iter().any(guarded))
+        inside.is_some_and(|relative| !is_guarded(relative))
             && !path.starts_with(&places.config)
             && (!path.starts_with(&places.data) || places.root.starts_with(&places.data))
     };

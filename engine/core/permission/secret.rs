@@ -30,6 +30,9 @@ pub const CREDENTIALS: &[&str] = &[
     ".vault-token",
 ];
 
+/// Where a project's dependencies are installed.
+pub const PACKAGE_DIRECTORIES: [&str; 2] = ["node_modules", "site-packages"];
+
 const KEY_FILES: [&str; 4] = ["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
 
 pub fn is_secret_file(name: &str) -> bool {
@@ -51,4 +54,10 @@ pub fn is_secret_path(path: &Path) -> bool {
     };
     path.file_name().is_some_and(|name| is_secret_file(&name.to_string_lossy()))
         || text.match_indices("/.").any(is_login)
+}
+
+/// Packages ship certificates and sample keys. Those are no secrets of the user's, and programs need them.
+pub fn is_in_packages(path: &Path, root: &Path) -> bool {
+    let mut names = path.strip_prefix(root).into_iter().flatten();
+    names.any(|name| PACKAGE_DIRECTORIES.iter().any(|packages| name == *packages))
 }

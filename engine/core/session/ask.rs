@@ -107,10 +107,12 @@ pub enum Refuser {
     Driver,
     /// Nobody could be asked.
     Nobody,
+    /// The rules or the mode changed while the call waited.
+    Rules,
 }
 
 /// How far an approval reaches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     #[default]
@@ -119,6 +121,20 @@ pub enum Scope {
     Always,
     /// Saves the rules of one of its grants for the session.
     Grant(GrantScope),
+    /// Saves them for the project.
+    Save(GrantScope),
+    /// Allows every command that starts with these words: for the session or, with `save`, for the project.
+    Prefix {
+        prefix: String,
+        #[serde(default)]
+        save: bool,
+    },
+    /// Also allows the approval's `others`, each once.
+    Reply,
+    /// Also switches the session to mode `auto`, and saves that for the project.
+    Auto,
+    /// Nobody answered: the rules or the mode have come to cover the call. It is judged again before it runs.
+    Covered,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

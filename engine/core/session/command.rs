@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Answer, AskId, Attachment, Content, MessageId, Prompt, PromptKind, Publication, Question, QuestionAnswer,
-    Relocation, Scope, Settings, State, Subject,
+    Relocation, Settings, State, Subject,
 };
 use crate::Error;
 use crate::billing::Billing;
@@ -215,20 +215,14 @@ impl State {
 
 fn check_answer(subject: &Subject, answer: &Answer) -> Result<(), String> {
     match (subject, answer) {
-        (Subject::Approval(approval), Answer::Approve { scope: Scope::Grant(scope) })
-            if !approval.grants.iter().any(|grant| grant.scope == *scope) =>
-        {
-            Err("that grant is not among those that the approval offers".into())
-        }
+        (Subject::Approval(approval), Answer::Approve { scope }) => approval.new_rules(scope).map(drop),
         (Subject::Plan(_), Answer::AcceptPlan { mode: Some(Mode::Plan) }) => {
             Err("an accepted plan runs in mode ask, auto or allow, not plan".into())
         }
         (Subject::Questions(questions), Answer::Reply { answers }) => {
             answers.iter().try_for_each(|answer| check_reply(questions, answer))
         }
-        (_, Answer::Reject { .. })
-        | (Subject::Approval(_), Answer::Approve { .. })
-        | (Subject::Plan(_), Answer::AcceptPlan { .. }) => Ok(()),
+        (_, Answer::Reject { .. }) | (Subject::Plan(_), Answer::AcceptPlan { .. }) => Ok(()),
         (Subject::Approval(_), _) => Err("this ask is an approval: approve or reject it".into()),
         (Subject::Plan(_), _) => Err("this ask is a plan: accept or reject it".into()),
         (Subject::Questions(_), _) => Err("this ask has questions: answer or reject them".into()),

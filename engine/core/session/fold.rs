@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::undo::{ModeSwitch, SideEffect};
 use super::{
     Activity, Answer, Ask, AskId, BUILD_AGENT, Call, CallId, Content, ContextView, Event, Failure, FailureKind,
-    Message, MessageId, Millis, PLAN_AGENT, Part, PromptKind, Prose, Queued, Record, Scope, State, Step, Subject, Turn,
+    Message, MessageId, Millis, PLAN_AGENT, Part, PromptKind, Prose, Queued, Record, State, Step, Subject, Turn,
     UserMessage, bounded_cost, format_1,
 };
 use crate::model::{ModelKey, Usage};
@@ -363,9 +363,8 @@ impl State {
         let Some(at) = self.summary.asks.iter().position(|(_, ask)| ask.id == *id) else { return };
         let (_, ask) = self.summary.asks.remove(at);
         match (&ask.subject, answer, &mut self.turn) {
-            (Subject::Approval(approval), Answer::Approve { scope: Scope::Grant(scope) }, _) => {
-                let granted = approval.grants.iter().filter(|grant| grant.scope == *scope);
-                self.grants.extend(granted.flat_map(|grant| grant.rules.iter().cloned()));
+            (Subject::Approval(approval), Answer::Approve { scope }, _) => {
+                self.grants.extend(approval.new_rules(scope).unwrap_or_default().for_session);
             }
             (_, Answer::AcceptPlan { .. }, Some(turn)) if turn.agent == PLAN_AGENT => {
                 turn.agent = BUILD_AGENT.to_owned();

@@ -71,6 +71,9 @@ pub struct PromptOptions {
     /// A tool mapped to `false` is not offered. `true` adds an edit tool that the model's family does not get.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: BTreeMap<String, bool>,
+    /// Tools that the model is not told of, though a call of one still runs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undeclared_tools: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub max_steps: Option<u32>,
     /// Input and output tokens together, subagents included.

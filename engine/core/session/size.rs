@@ -59,7 +59,10 @@ impl Event {
             Self::Attached { attachment } => u32::try_from(attachment.size).unwrap_or(u32::MAX) as usize,
             Self::SessionUpdated { settings } => settings.rule_bytes(),
             Self::ApprovalRequired { ask } => match &ask.subject {
-                Subject::Approval(approval) => preview_bytes(&approval.preview),
+                Subject::Approval(approval) => {
+                    let others = approval.others.iter().map(|other| &other.approval.preview);
+                    others.chain([&approval.preview]).map(preview_bytes).sum()
+                }
                 Subject::Plan(_) | Subject::Questions(_) => 0,
             },
             _ => 0,

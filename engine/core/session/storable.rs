@@ -61,6 +61,9 @@ impl Event {
             Self::ApprovalRequired { ask } | Self::PlanProposed { ask } | Self::UserQuestionsAsked { ask } => {
                 if let Subject::Approval(approval) = &mut ask.subject {
                     make_preview_storable(&mut approval.preview);
+                    for other in &mut approval.others {
+                        make_preview_storable(&mut other.approval.preview);
+                    }
                 }
             }
             Self::ToolCallCompleted { outcome, .. } => {

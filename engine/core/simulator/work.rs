@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::World;
 use super::process::{SimulatedAddress, SimulatedClient};
 use crate::model::{Finish, StreamEvent, Usage};
-use crate::permission::Approval;
+use crate::permission::{Approval, Permission};
 use crate::session::machine::{
     CallUpdate, CompactionRules, ModelLimits, RestoredFiles, StreamUpdate, Ticket, TurnConfig, TurnEffect, TurnInput,
 };
@@ -146,12 +146,5 @@ impl World {
 }
 
 fn approval() -> Approval {
-    Approval {
-        tool: "guarded".into(),
-        permission: "bash".into(),
-        patterns: Vec::new(),
-        always: Vec::new(),
-        grants: Vec::new(),
-        preview: Preview::Path { path: "/".into() },
-    }
+    Approval::new("guarded", Permission::Bash, Vec::new(), Preview::Path { path: "/".into() })
 }

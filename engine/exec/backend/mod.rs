@@ -1,11 +1,15 @@
 //! Where the `bash` tool's commands run. A back end that cannot run one says why; none stands in for another.
 
+mod caches;
+mod confinement;
 mod container;
 mod e2b;
 mod mounts;
 mod sandbox;
+mod seatbelt;
 mod survey;
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,10 +21,12 @@ use tidecode_core::session::SessionId;
 use tidecode_provider::KeyLookup;
 use tidecode_sys::jail::Jail;
 use tidecode_sys::process::ProcessCommand;
+use tidecode_sys::sandbox::Kind;
 
-use crate::{CallControl, CommandEnd, CommandOutput, OutputLimits, Running};
+use crate::{CallControl, CommandEnd, CommandOutput, OutputLimits, Placement, Running};
 pub use e2b::Remotes;
-pub use mounts::temporary_dir;
+pub use mounts::{remove_session_files, temporary_dir};
+pub use sandbox::Sandboxes;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 const PROBE_OUTPUT: OutputLimits = OutputLimits { lines: 6, bytes: 800 };
@@ -31,6 +37,11 @@ pub trait Backend: Send + Sync {
 
     /// An error says why it is unavailable, and what to do about that.
     fn check(&self) -> LocalBoxFuture<'_, Result<(), String>>;
+
+    /// Whether a probe has seen it refuse a write outside the project, and a connection. An error says why not.
+    fn confines(&self) -> LocalBoxFuture<'_, Result<(), String>> {
+        Box::pin(async { Err("this back end does not confine commands".into()) })
+    }
 
     fn start<'a>(
         &'a self,
@@ -69,6 +80,9 @@ pub struct BackendSettings {
     /// The project, with symlinks resolved.
     pub root: PathBuf,
     pub paths: Paths,
+    /// Those that may be reached although their addresses are not public.
+    pub private_hosts: Vec<String>,
+    pub sandboxes: Sandboxes,
 }
 
 impl BackendSettings {
@@ -84,10 +98,18 @@ impl BackendSettings {
 pub fn backend(site: BackendSettings, remotes: &Remotes, key: KeyLookup) -> Arc<dyn Backend> {
     match site.config.provider {
         ExecProvider::Local => Arc::new(Local),
-        ExecProvider::Sandbox => Arc::new(sandbox::Sandbox::new(site)),
+        ExecProvider::Sandbox => sandbox(site),
         ExecProvider::Docker => Arc::new(container::Container::new(site)),
         ExecProvider::E2b => Arc::new(e2b::E2b { site, remotes: remotes.clone(), key }),
         ExecProvider::Off => Arc::new(Off),
+    }
+}
+
+/// This system's own way to confine commands.
+pub fn sandbox(site: BackendSettings) -> Arc<dyn Backend> {
+    match tidecode_sys::sandbox::KIND {
+        Kind::Bubblewrap => Arc::new(sandbox::Bubblewrap { site }),
+        Kind::Seatbelt => Arc::new(seatbelt::Seatbelt { site }),
     }
 }
 
@@ -106,11 +128,10 @@ impl Backend for Local {
     fn start<'a>(
         &'a self,
         request: &'a CommandRequest,
-        _: &'a CallControl,
+        run: &'a CallControl,
     ) -> LocalBoxFuture<'a, Result<Started, String>> {
-        Box::pin(async {
-            Running::start(&request.local, request.limits).map(Started::Open).map_err(|it| it.to_string())
-        })
+        let start = if run.terms.placement == Placement::ReadOnly { Running::start_read_only } else { Running::start };
+        Box::pin(async move { start(&request.local, request.limits).map(Started::Open).map_err(|it| it.to_string()) })
     }
 }
 
@@ -134,15 +155,18 @@ fn not_run(reason: impl std::fmt::Display) -> String {
     format!("Not run: {reason}.")
 }
 
-/// Runs a program to see whether it works. An error has what it printed.
-async fn probe(argv: &[&str]) -> Result<(), String> {
-    let command = ProcessCommand::new(argv, "/".into(), &[]);
+/// Runs a program to see whether it works, and gives what it printed. So does an error.
+async fn probe(argv: &[impl AsRef<OsStr>], timeout: Duration) -> Result<String, String> {
+    let command = ProcessCommand::new(argv.iter().map(AsRef::as_ref), "/".into(), &[]);
+    let program = argv[0].as_ref().display();
     let mut running = Running::start(&command, PROBE_OUTPUT).map_err(|error| error.to_string())?;
     let run = CallControl::unwatched(ReadFilter::everything());
-    match running.finish(PROBE_TIMEOUT, &run).await.map_err(|error| error.to_string())? {
-        CommandEnd::Exited(0) => Ok(()),
-        CommandEnd::Exited(_) => Err(format!("{} failed: {}", argv[0], running.take_output().text.trim())),
-        CommandEnd::TimedOut | CommandEnd::Cancelled => Err(format!("{} did not answer", argv[0])),
+    let ending = running.finish(timeout, &run).await.map_err(|error| error.to_string())?;
+    let printed = running.take_output().text.trim().to_owned();
+    match ending {
+        CommandEnd::Exited(0) => Ok(printed),
+        CommandEnd::Exited(_) => Err(format!("{program} failed: {printed}")),
+        CommandEnd::TimedOut | CommandEnd::Cancelled => Err(format!("{program} did not answer")),
     }
 }
 

@@ -13,6 +13,7 @@ use tidecode_workspace::{GitDirs, worktree};
 
 use super::survey::{Finding, Survey};
 use super::{BackendSettings, CommandRequest, blocking};
+use crate::CallControl;
 
 /// Each is a mount, and bubblewrap takes only so many arguments.
 const MOUNTS_MAX: usize = 2_000;
@@ -26,6 +27,7 @@ pub enum MountAccess {
     HiddenDir,
 }
 
+#[derive(PartialEq)]
 pub struct Mounts {
     /// Real paths. In this order a directory comes before what is in it, and the later mount wins.
     pub paths: BTreeMap<PathBuf, MountAccess>,
@@ -38,6 +40,26 @@ pub struct Mounts {
 /// The private `/tmp` of a session's commands. It goes with the session.
 pub fn temporary_dir(data: &Path, session: &SessionId) -> PathBuf {
     data.join("tmp").join(session.as_str())
+}
+
+/// Holds what a session's commands have changed in the user's caches.
+pub fn overlays_dir(data: &Path, session: &SessionId) -> PathBuf {
+    data.join("tmp").join(format!("{session}-caches"))
+}
+
+/// Blocks.
+pub fn remove_session_files(data: &Path, session: &SessionId) {
+    for directory in [temporary_dir(data, session), overlays_dir(data, session)] {
+        let _ = fs::remove_dir_all(&directory).or_else(|_| tidecode_sys::quota::remove_tree(&directory));
+    }
+}
+
+/// An empty directory and an empty file, to mount over what is hidden. Blocks.
+pub fn blanks(data: &Path) -> io::Result<[PathBuf; 2]> {
+    let [directory, file] = ["empty", "blank"].map(|name| data.join("tmp").join(name));
+    fs::create_dir_all(&directory)?;
+    fs::File::options().append(true).create(true).open(&file)?;
+    Ok([directory.canonicalize()?, file.canonicalize()?])
 }
 
 fn make_temporary_dir(site: &BackendSettings, session: &SessionId) -> io::Result<PathBuf> {
@@ -68,21 +90,23 @@ pub fn private_paths(site: &BackendSettings) -> Vec<PathBuf> {
 }
 
 impl Mounts {
-    pub fn hidden_files(self) -> Vec<PathBuf> {
-        self.paths.into_iter().filter(|(_, access)| *access == MountAccess::HiddenFile).map(|(path, _)| path).collect()
+    pub fn hidden_files(&self) -> Vec<PathBuf> {
+        let hidden = self.paths.iter().filter(|(_, access)| **access == MountAccess::HiddenFile);
+        hidden.map(|(path, _)| path.clone()).collect()
     }
 
-    pub async fn plan(site: &BackendSettings, request: &CommandRequest, readable: &ReadFilter) -> Result<Self, String> {
+    pub async fn plan(site: &BackendSettings, request: &CommandRequest, run: &CallControl) -> Result<Self, String> {
         let site = site.clone();
         let directory = request.directory.clone();
-        let readable = readable.clone();
+        let readable = run.readable.clone();
+        let added = run.terms.policy.as_ref().map(|policy| policy.rights.extra_dirs.clone()).unwrap_or_default();
         let session = request.session.clone();
         blocking(move || {
             let temporary = make_temporary_dir(&site, &session)?;
             let mut mounts = Self { paths: BTreeMap::new(), git: None, temporary: temporary.canonicalize()? };
             match site.jail() {
                 Some(jail) => within(Some(&jail), || mounts.fill_jailed(&jail, &site.root, &readable))??,
-                None => mounts.fill(&site, &directory, &readable)?,
+                None => mounts.fill(&site, &directory, &added, &readable)?,
             }
             if mounts.paths.len() > MOUNTS_MAX {
                 return Err(io::Error::other(format!(
@@ -105,25 +129,32 @@ impl Mounts {
         Ok(())
     }
 
-    fn fill(&mut self, site: &BackendSettings, directory: &Path, readable: &ReadFilter) -> io::Result<()> {
+    /// The `added` directories count as part of the project.
+    fn fill(
+        &mut self,
+        site: &BackendSettings,
+        directory: &Path,
+        added: &[PathBuf],
+        readable: &ReadFilter,
+    ) -> io::Result<()> {
         let root = &site.root;
         self.git = worktree_git(root);
-        // Only what exists can be made read-only.
-        let harmless = [ErrorKind::AlreadyExists, ErrorKind::PermissionDenied, ErrorKind::ReadOnlyFilesystem];
-        if let Err(error) = fs::create_dir(root.join(".tidecode"))
-            && !harmless.contains(&error.kind())
-        {
-            return Err(error);
-        }
-        let dirs = directory.ancestors().take_while(|dir| dir.starts_with(root));
+        let added = added.iter().filter_map(|added| added.canonicalize().ok()).filter(|added| !added.starts_with(root));
+        let tops: Vec<_> = added.chain([root.clone()]).collect();
+        let is_writable = |path: &Path| tops.iter().any(|top| path.starts_with(top));
+        // Only what exists can be made read-only. Config that a command makes anew counts only once it is trusted.
+        let dirs =
+            directory.ancestors().take_while(|dir| dir.starts_with(root)).chain(tops.iter().map(PathBuf::as_path));
         let guarded = dirs.flat_map(|dir| GUARDED_NAMES.iter().filter_map(|name| dir.join(name).canonicalize().ok()));
-        self.paths.extend(guarded.filter(|path| path.starts_with(root)).map(|path| (path, MountAccess::Read)));
+        self.paths.extend(guarded.filter(|path| is_writable(path)).map(|path| (path, MountAccess::Read)));
         for path in private_paths(site) {
             self.hide(path);
         }
-        self.search(root, readable);
+        for top in &tops {
+            self.search(top, readable);
+        }
         let denied_roots = readable.denied_roots.iter().filter_map(|start| real_path(start).ok());
-        for start in denied_roots.filter(|start| !start.starts_with(root)) {
+        for start in denied_roots.filter(|start| !is_writable(start)) {
             match start.metadata() {
                 Ok(_) if !(readable.allows)(&start) => self.hide(start),
                 Ok(found) if found.is_dir() => self.search(&start, readable),
@@ -139,18 +170,22 @@ impl Mounts {
         // Nothing needs a mount inside a hidden directory, and outside the project all is read-only anyway.
         let known = self.paths.clone();
         self.paths.retain(|path, access| {
-            (path.starts_with(root) || *access != MountAccess::Read)
+            (is_writable(path) || *access != MountAccess::Read)
                 && !path.ancestors().skip(1).any(|above| known.get(above) == Some(&MountAccess::HiddenDir))
         });
         // Mount the parents too: a mount point cannot be renamed, so a hidden file cannot escape its deny rule.
         for path in self.paths.clone().into_keys() {
-            let above = || path.ancestors().skip(1).take_while(|above| above.starts_with(root));
+            let above = || path.ancestors().skip(1).take_while(|above| is_writable(above));
             let read_only = above().filter(|above| known.get(*above) == Some(&MountAccess::Read)).last();
             for pinned in above().filter(|above| read_only.is_none_or(|dir| !above.starts_with(dir))) {
                 self.paths.entry(pinned.to_owned()).or_insert(MountAccess::Write);
             }
         }
-        self.paths.entry(root.clone()).or_insert(MountAccess::Write);
+        for top in &tops {
+            if !top.ancestors().any(|above| known.get(above) == Some(&MountAccess::HiddenDir)) {
+                self.paths.entry(top.clone()).or_insert(MountAccess::Write);
+            }
+        }
         Ok(())
     }
 

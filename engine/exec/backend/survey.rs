@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
-use tidecode_core::permission::{FilterKey, ReadFilter, is_secret_file};
+use tidecode_core::permission::{FilterKey, PACKAGE_DIRECTORIES, ReadFilter, is_secret_file};
 use tidecode_sys::fs::{Stamp, is_dependable};
 use tidecode_sys::now;
 use tidecode_sys::sync::lock;
@@ -80,7 +80,8 @@ impl<'a> Survey<'a> {
                 listing.push((path, if kind.is_symlink() { Finding::DeniedLink } else { Finding::Denied }));
             } else if name == ".git" && !kind.is_symlink() {
                 listing.push((path, Finding::Git));
-            } else if kind.is_dir() {
+            } else if kind.is_dir() && !(self.readable.only_secrets && PACKAGE_DIRECTORIES.iter().any(|it| name == *it))
+            {
                 listing.push((path, Finding::Dir));
             }
         }

@@ -55,6 +55,7 @@ impl ImportPolicy {
         let intent = Intent { tool: "read".into(), needs: vec![Need::Read(path.to_owned())], preview };
         let policy = Policy { project: Arc::new(self.config.rules()), rights: Arc::default(), always: Arc::default() };
         let places = Places { root: root.to_owned(), directory: root.to_owned(), ..self.places.clone() };
-        path.starts_with(root) && matches!(policy.clone().decide(parse_call(&policy, intent, places)), Verdict::Deny(_))
+        path.starts_with(root)
+            && matches!(policy.clone().decide(parse_call(&policy, intent, places, None)), Verdict::Deny(_))
     }
 }

@@ -48,6 +48,8 @@ pub struct Project {
     pub jail: Option<Jail>,
     pub config: Arc<Config>,
     pub rules: Arc<ProjectRules>,
+    /// The same, for a command that a probe has shown to be confined.
+    pub confined_rules: Arc<ProjectRules>,
     /// What the user should be told: unknown keys, broken files, files that await trust.
     pub notices: Vec<String>,
     /// The notice that asks for trust, which is in `notices` too.
@@ -138,12 +140,16 @@ impl Project {
         if let Some(error) = reader.transient_error {
             return Err(error);
         }
+        let rules = ProjectRules { asks_for_hosts: jail.is_none(), ..config.rules() };
+        let has_private_tmp = sys::sandbox::KIND == sys::sandbox::Kind::Bubblewrap;
+        let confined_rules = ProjectRules { is_sandboxed: true, is_confined: true, has_private_tmp, ..rules.clone() };
         Ok(Self {
             in_git: work_tree.is_some(),
             directory,
             root,
             jail,
-            rules: Arc::new(config.rules()),
+            rules: Arc::new(rules),
+            confined_rules: Arc::new(confined_rules),
             config,
             notices: reader.notices,
             trust_notice,

@@ -28,6 +28,8 @@ pub struct RecursiveRead {
     pub starts_here: bool,
     pub skips_ignored: bool,
     pub skips_hidden: bool,
+    /// It reads only what git tracks.
+    pub only_tracked: bool,
     pub follows_links: bool,
     /// The globs that it includes and, after `!`, those that it excludes.
     pub globs: Vec<String>,
@@ -137,7 +139,10 @@ impl ShellCommand {
                 RecursiveRead { starts_here: true, follows_links, ..reads() }
             }
             "git" if self.git_arguments()?.first()?.text == "grep" => {
-                RecursiveRead { starts_here: true, skips_ignored: !has("", "--no-index"), ..reads() }
+                let goes_further =
+                    ["--no-index", "--untracked", "--recurse-submodules"].iter().any(|long| has("", long));
+                let skips_ignored = !has("", "--no-index");
+                RecursiveRead { starts_here: true, skips_ignored, only_tracked: !goes_further, ..reads() }
             }
             "cp" if has("rRa", "--recursive") || has("", "--archive") => reads(),
             "diff" | "rsync" | "scp" | "tar" | "zip" => reads(),

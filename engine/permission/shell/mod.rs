@@ -9,6 +9,7 @@ mod wrapper;
 use tidecode_core::permission::Uncertainty;
 use tidecode_workspace::LinePaths;
 
+use crate::read_only::Reading;
 pub use files::{FileAccess, RecursiveRead};
 pub use word::Word;
 
@@ -75,6 +76,31 @@ pub fn simple_words(line: &str) -> Option<Vec<String>> {
     let literal = |word: &Word| word.is_literal() && !word.text.contains('~');
     (whole && command.start == 0 && command.words.iter().all(literal))
         .then(|| command.words.iter().map(|word| word.text.clone()).collect())
+}
+
+/// What a command line does with git.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GitUse {
+    /// It runs git, and by its words it only reads.
+    Reads,
+    /// It changes the repository.
+    Writes,
+    Other,
+}
+
+pub fn git_use(line: &str) -> GitUse {
+    if !line.contains("git") {
+        return GitUse::Other;
+    }
+    let Script { commands, .. } = Script::parse(line, "~");
+    let mut plain = commands.iter().filter(|command| command.role != CommandRole::Transparent);
+    if commands.iter().any(ShellCommand::writes_to_git) {
+        GitUse::Writes
+    } else if commands.iter().any(|it| it.program() == "git") && plain.all(|it| Reading::of(it).is_some()) {
+        GitUse::Reads
+    } else {
+        GitUse::Other
+    }
 }
 
 pub fn line_paths(line: &str, home: &str) -> LinePaths {

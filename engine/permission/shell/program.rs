@@ -7,6 +7,14 @@ const READ_ONLY: &[&str] = &[
     "realpath", "stat", "tail", "tr", "true", "wc", "which",
 ];
 const READ_ONLY_GIT: &[&str] = &["blame", "diff", "log", "ls-files", "rev-parse", "shortlog", "show", "status"];
+const WRITING_GIT: &str =
+    "add am checkout cherry-pick commit fetch merge mv pull push rebase reset restore revert rm submodule switch";
+/// What these do lies all in their arguments.
+const OPEN_ENDED: &str = "awk cat chmod chown cp curl dd find ln mv nc rm rsync scp sed ssh tar tee wget";
+const INTERPRETERS: &str = "bash java node npx perl php python python3 ruby sh uvx zsh";
+const WITH_SUBCOMMANDS: &str = "apt apt-get brew bun bundle cargo deno docker dotnet git go gradle just kubectl make mvn npm pip pnpm podman poetry uv yarn";
+/// Subcommands that are followed by what to run.
+const RUNNERS: &str = "compose dlx exec pip run";
 const DESTRUCTIVE: &[&str] =
     &["dd", "fdisk", "halt", "mkswap", "parted", "poweroff", "reboot", "shred", "shutdown", "wipefs"];
 
@@ -31,6 +39,38 @@ impl ShellCommand {
             "git" => self.git_arguments().is_some_and(is_destructive_git),
             program => DESTRUCTIVE.contains(&program) || program.starts_with("mkfs"),
         }
+    }
+
+    /// Whether git would write to its own directory, which the sandbox does not allow.
+    pub fn writes_to_git(&self) -> bool {
+        let Some((subcommand, arguments)) = self.git_arguments().and_then(<[Word]>::split_first) else { return false };
+        let has_operand = arguments.iter().any(|word| !word.text.starts_with('-'));
+        match &*subcommand.text {
+            "branch" | "tag" => has_operand && !has_option(arguments, "l", "--list"),
+            "stash" | "worktree" => arguments.first().is_none_or(|word| !["list", "show"].contains(&&*word.text)),
+            name => WRITING_GIT.split(' ').any(|known| known == name),
+        }
+    }
+
+    /// The first words, as far as they say what it does and not to what. None if all depends on the arguments.
+    pub fn proposed_prefix(&self) -> Vec<String> {
+        let is_name = |word: &&Word| word.is_literal() && word.bare;
+        let words: Vec<_> = self.words.iter().take_while(is_name).map(|word| word.text.as_str()).collect();
+        let is_among = |list: &str, name: &str| list.split(' ').any(|known| known == name);
+        let program = self.program().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let length = match words.get(1).copied().unwrap_or_default() {
+            _ if self.start > 0 || self.role != CommandRole::Plain || is_among(OPEN_ENDED, program) => 0,
+            "-m" if program == "python" => 3 + usize::from(words.get(2) == Some(&"pip")),
+            second if is_among(WITH_SUBCOMMANDS, program) && is_among(RUNNERS, second) => 3,
+            _ if program == "gh" => 3,
+            "" if is_among("gradle just make mvn yarn", program) && self.words.len() == 1 => 1,
+            _ if is_among(INTERPRETERS, program) || is_among(WITH_SUBCOMMANDS, program) => 2,
+            _ => 1,
+        };
+        let last = length.checked_sub(1).and_then(|at: usize| words.get(at));
+        // `uv run python *` would be any program.
+        let names_the_work = |last: &&&str| !last.starts_with('-') && (length == 1 || !is_among(INTERPRETERS, last));
+        last.filter(names_the_work).map_or_else(Vec::new, |_| words[..length].iter().map(|&it| it.to_owned()).collect())
     }
 
     /// Whether it plainly changes nothing.

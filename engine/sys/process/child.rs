@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -12,10 +13,10 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{ProcessCommand, spawn};
-use crate::advice;
+use crate::{advice, threads};
 
 /// How long a process has to end after SIGTERM, and again after SIGKILL.
-const GRACE: Duration = Duration::from_millis(500);
+pub(crate) const GRACE: Duration = Duration::from_millis(500);
 /// How often a group is looked at once its leader has gone: no event says that it is empty.
 const GROUP_POLL: Duration = Duration::from_secs(1);
 
@@ -47,6 +48,18 @@ impl Child {
             io::Error::new(error.kind(), format!("cannot start {program}: {cause}"))
         })?;
         Ok(Self { pid, status: None, group_gone: false, die_with_parent: None })
+    }
+
+    /// As [`Self::spawn`]. Where the kernel has Landlock, it can write only to devices and temporary files.
+    pub fn spawn_read_only(command: &ProcessCommand, stdio: [&dyn Stdio; 3]) -> io::Result<Self> {
+        let stdio = stdio.map(AsFd::as_fd);
+        let temporary = Some(std::env::temp_dir()).filter(|temporary| !command.cwd.starts_with(temporary));
+        // The restriction cannot be lifted, so it gets a thread of its own, from which the child inherits it.
+        let start = || {
+            forbid_writes(temporary.into_iter().chain(["/dev".into()]))?;
+            Self::spawn(command, stdio.each_ref().map(|it| it as &dyn Stdio))
+        };
+        std::thread::scope(|scope| threads::spawn(scope, start).and_then(threads::join))
     }
 
     pub fn pid(&self) -> u32 {
@@ -144,4 +157,18 @@ fn exit_descriptor(pid: Pid) -> io::Result<OwnedFd> {
 #[cfg(not(target_os = "linux"))]
 fn exit_descriptor(_: Pid) -> io::Result<OwnedFd> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(target_os = "linux")]
+fn forbid_writes(exceptions: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+    use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
+    let writes = AccessFs::from_write(ABI::V3);
+    let rules = path_beneath_rules(exceptions, writes);
+    let restrict = || Ruleset::default().handle_access(writes)?.create()?.add_rules(rules)?.restrict_self();
+    restrict().map(drop).map_err(io::Error::other)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn forbid_writes(_: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+    Ok(())
 }

@@ -3,7 +3,7 @@
 mod child;
 mod command;
 mod id;
-mod spawn;
+pub(crate) mod spawn;
 pub mod usage;
 mod variable_sets;
 
@@ -14,6 +14,7 @@ use std::process::ExitStatus;
 
 use rustix::process::{Resource, Rlimit, getegid, geteuid, getrlimit, setrlimit};
 
+pub(crate) use child::GRACE;
 pub use child::{Child, Stdio};
 pub use command::ProcessCommand;
 pub use id::{end_group, identify};

@@ -23,7 +23,7 @@ const SETSID: c_short = libc::POSIX_SPAWN_SETSID;
 const FLAGS: c_short = SETSID | (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as c_short;
 
 /// Starts `command` with `stdio` as its descriptors 0, 1 and 2. It leads a new session and process group.
-pub(super) fn spawn(command: &ProcessCommand, stdio: [BorrowedFd; 3]) -> io::Result<Pid> {
+pub(crate) fn spawn(command: &ProcessCommand, stdio: [BorrowedFd; 3]) -> io::Result<Pid> {
     let argv = command.argv.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
     let mut env = command.env.clone();
     super::variable_sets::remove_halves(&mut env);

@@ -45,6 +45,13 @@ impl TrackedCommand {
 }
 
 impl Meter {
+    /// For the next command of a sandbox that is already counted.
+    pub fn renewed(&self) -> Self {
+        self.command.peak_processes.store(0, Relaxed);
+        self.quota.has_new_commands.store(true, Relaxed);
+        Self { hits_before: self.quota.hits(), ..self.clone() }
+    }
+
     /// Finds out which limits a command that has ended met. Blocks.
     pub fn finish(&self, has_failed: bool) {
         let Self { quota, command, hits_before } = self;

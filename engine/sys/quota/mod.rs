@@ -30,6 +30,7 @@ use cgroup::{Delegated, Hits};
 use launcher::LimitWrapper;
 pub use meter::Meter;
 use meter::TrackedCommand;
+pub use tree::remove as remove_tree;
 
 /// The quotas of all users.
 pub struct Quotas {

@@ -12,10 +12,11 @@ use serde_json::Value;
 use tidecode_core::permission::{Intent, Permission};
 use tidecode_core::tool::{Class, Label, Outcome, Parameters, Spec, ToolKind, add_note, parse_arguments};
 use tidecode_exec::OutputLimits;
+use tidecode_exec::network::{self, is_public};
 use tidecode_provider::root_cause;
 
 use super::page::{self, PageFormat};
-use super::{blocking, body, client, is_public};
+use super::{blocking, body, client};
 use crate::{Context, Job, Prepared, Tool};
 
 const TIME_MAX: Duration = Duration::from_secs(30);
@@ -121,18 +122,9 @@ impl Fetcher {
         Err(format!("more than {REDIRECTS_MAX} redirects"))
     }
 
-    /// The addresses of the URL's host, if every one of them may be fetched. This is the guard against SSRF.
     async fn resolve(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
-        let host = url.host_str().unwrap_or_default();
         let port = url.port_or_known_default().unwrap_or_default();
-        let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
-        let addresses: Vec<_> = found.map_err(|error| format!("cannot find {host}: {error}"))?.collect();
-        let with_port = format!("{host}:{port}");
-        let listed = |name: &str| self.private_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(name));
-        if addresses.iter().all(|address| is_public(address.ip())) || listed(host) || listed(&with_port) {
-            return Ok(addresses);
-        }
-        Err(format!("{host} is not a public address. The user can list it in the config key webfetch.private_hosts."))
+        network::resolve(url.host_str().unwrap_or_default(), port, &self.private_hosts).await
     }
 
     async fn read(&self, response: Response, format: PageFormat) -> Result<Outcome, String> {

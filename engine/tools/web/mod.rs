@@ -1,6 +1,5 @@
 //! The tools that reach the web.
 
-mod address;
 mod fetch;
 mod page;
 mod search;
@@ -8,7 +7,6 @@ mod search;
 use reqwest::{ClientBuilder, Response, Url};
 use tidecode_provider::{http_builder, root_cause};
 
-pub use address::is_public;
 pub use fetch::WebFetch;
 pub use search::WebSearch;
 

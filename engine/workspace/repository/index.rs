@@ -21,7 +21,7 @@ pub struct Index {
     paths: PathStorage,
     /// The ids that its directories would have as trees, where git has noted them.
     pub(super) trees: Option<Tree>,
-    pub(super) is_damaged: bool,
+    pub is_damaged: bool,
 }
 
 impl Index {

@@ -2,6 +2,7 @@
 
 mod console;
 mod input;
+mod offers;
 mod progress;
 mod prose;
 mod refusals;
@@ -25,8 +26,10 @@ use tidecode_sys::{self as sys, advice};
 use super::{BadUsage, Global};
 pub use console::Console;
 pub use input::{LineInput, piped_text, text};
+pub use offers::Offers;
 pub use progress::ProgressPrinter;
 pub use prose::ReplyPrinter;
+pub use refusals::CallsRejected;
 pub use runner::Runner;
 pub use stop::{Halt, HaltReason, Stop};
 
@@ -54,10 +57,8 @@ pub trait Skin {
     /// The flag that answers every approval with yes.
     fn allow_flag(&self) -> &'static str;
 
-    /// What to pass instead if only edits were rejected.
-    fn edit_flag(&self) -> Option<&'static str> {
-        None
-    }
+    /// Whether it prints events, which have the figures that a log would show.
+    fn is_json(&self) -> bool;
 }
 
 /// The flags of both `run` and `-p`.
@@ -102,6 +103,10 @@ pub struct Shared {
     /// Start a session in a git worktree and on a branch of its own
     #[arg(long)]
     pub worktree: bool,
+
+    /// Exit with 5 if a call was rejected or denied
+    #[arg(long)]
+    fail_on_reject: bool,
 
     /// Never read stdin
     #[arg(long)]

@@ -1,9 +1,11 @@
-//! Calls and warnings on stderr: fixed lines that scripts match, and at a terminal also what each call does.
+//! Calls and warnings on stderr: fixed lines that scripts match, each command with its exit code, and at a
+//! terminal what every call does.
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 
 use serde_json::Value;
+use tidecode_core::reveal;
 use tidecode_core::session::{CallId, Event};
 use tidecode_core::tool::{Detail, Label, Outcome, Status, ToolKind};
 
@@ -27,6 +29,8 @@ struct OpenCall {
     tool: String,
     label: Option<Label>,
     subject: String,
+    /// In full, for a log.
+    command: Option<String>,
     announced: bool,
 }
 
@@ -50,19 +54,34 @@ impl ProgressPrinter {
                     },
                 );
             }
-            Event::ToolCallArgsDelta { call_id, arguments, .. } if self.terminal => {
+            Event::ToolCallArgsDelta { call_id, arguments, .. } => {
                 let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
                 let call = self.calls.entry(call_id.clone()).or_default();
                 let subject = match &call.label {
                     Some(label) => label.subject_in(&arguments),
                     None => SUBJECTS.iter().find_map(|name| arguments[name].as_str()),
                 };
+                let is_command = call.label.as_ref().is_some_and(|label| label.kind == ToolKind::Execute);
+                call.command = subject.filter(|_| is_command).map(str::to_owned);
                 call.subject = shorten(subject.unwrap_or_default());
             }
             Event::ToolCallRunning { call_id } if self.terminal => self.announce(call_id, console),
+            Event::ToolCallRunning { call_id } => {
+                // Each line is marked, so that none passes for one of the log's own.
+                if let Some(command) = self.calls.get(call_id).and_then(|call| call.command.as_ref()) {
+                    console.status(format_args!("  $ {}", reveal::text(command).replace('\n', "\n  > ")));
+                }
+            }
             Event::ToolCallCompleted { call_id, outcome } if self.terminal => self.conclude(call_id, outcome, console),
             Event::ToolCallCompleted { call_id, outcome } => {
                 if let Some(call) = self.calls.remove(call_id) {
+                    match outcome.detail {
+                        Some(Detail::Command { exit_code: Some(code), .. }) => {
+                            console.status(format_args!("  exit code {code}"))
+                        }
+                        Some(Detail::Command { timed_out: true, .. }) => console.status("  timed out"),
+                        _ => {}
+                    }
                     console.status(call.end_line(outcome.status));
                 }
             }

@@ -4,11 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use tidecode_client::Client;
+use tidecode_core::model::Usage;
 use tidecode_core::permission::Mode;
 use tidecode_core::session::{Activity, Content, MessageId, Prompt, PromptOptions, SessionId, Summary};
 use tidecode_sys::Generate;
 
-use super::refusals::Refusals;
+use super::refusals::{CallsRejected, Refusals};
 use super::schema::{REPAIRS_MAX, Schema};
 use super::turn::{TurnFollower, TurnObservation};
 use super::{Console, Halt, HaltReason, LineInput, Shared, Skin, Stop};
@@ -27,6 +28,10 @@ pub struct Runner<S> {
     files: Vec<(String, Vec<u8>)>,
     worktree: bool,
     refusals: Refusals,
+    fails_on_reject: bool,
+    has_rejected: bool,
+    /// What its turns have used so far.
+    spent: Option<(Usage, f64)>,
 }
 
 impl<S: Skin> Runner<S> {
@@ -41,6 +46,9 @@ impl<S: Skin> Runner<S> {
             files: Vec::new(),
             worktree: shared.worktree,
             refusals: Refusals::default(),
+            fails_on_reject: shared.fail_on_reject,
+            has_rejected: false,
+            spent: None,
         })
     }
 
@@ -57,11 +65,12 @@ impl<S: Skin> Runner<S> {
         Ok(())
     }
 
-    /// Connects, reports on the project's config, and has `choose` find or make the session.
+    /// Connects, reports on the project's config, and has `choose` find or make the session. It is told the mode that
+    /// `--trust` brings, of which the server knows nothing.
     pub async fn open(
         &mut self,
         global: &Global,
-        choose: impl AsyncFnOnce(&Client, &mut Console) -> Result<Summary>,
+        choose: impl AsyncFnOnce(&Client, &mut Console, Option<Mode>) -> Result<Summary>,
     ) -> Result<(Client, Summary)> {
         let console = &mut self.console;
         let trust = self.options.trust;
@@ -71,10 +80,14 @@ impl<S: Skin> Runner<S> {
         let open = async {
             let client = connect(global).await?;
             // Config that does not parse ends the run here, before it leaves an empty session behind.
-            for notice in client.trust(trust).await?.notices {
+            let report = client.trust(trust).await?;
+            for notice in report.notices {
                 console.notice(notice);
             }
-            let session = choose(&client, console).await?;
+            let session = choose(&client, console, trust.then_some(report.permission_mode)).await?;
+            if global.permission_mode.is_none() {
+                announce_mode(&session, console);
+            }
             if worktree {
                 console.notice(format_args!("session {} works in {}", session.id, session.directory.display()));
             }
@@ -87,17 +100,6 @@ impl<S: Skin> Runner<S> {
             Ok((client, session))
         };
         self.stop.guard(waiting("opening the session", open)).await
-    }
-
-    /// A mode outlasts the run that set it, which the user of a later run may not expect.
-    pub fn announce_inherited_mode(&mut self, session: &Summary) {
-        let name = match session.settings.mode.unwrap_or_default() {
-            Mode::Ask => return,
-            Mode::Auto => "auto",
-            Mode::Allow => "allow",
-            Mode::Plan => "plan",
-        };
-        self.console.notice(format_args!("this session keeps its permission mode, {name}"));
     }
 
     /// Has the model answer one prompt. Succeeds only if the turn completed and its answer fits the schema.
@@ -124,7 +126,7 @@ impl<S: Skin> Runner<S> {
     }
 
     async fn turn(&mut self, client: &Client, session: &SessionId, text: String) -> Result<String> {
-        let Self { skin, console, input, stop, options, refusals, .. } = self;
+        let Self { skin, console, input, stop, options, refusals, spent, .. } = self;
         if options.max_tokens == Some(0) {
             bail!("the run's token budget is used up; raise --max-tokens");
         }
@@ -139,20 +141,35 @@ impl<S: Skin> Runner<S> {
         turn.console.end_waiting();
         let followed = stop.guard(turn.follow(journal)).await;
         turn.console.end_waiting();
-        if let Err(error) = followed {
-            if error.is::<Halt>() && !matches!(stop.grace(turn.cancel()).await, Some(Ok(()))) {
-                turn.console.notice("the server did not confirm that the turn was cancelled");
-            }
-            return Err(error);
+        let is_halted = followed.as_ref().is_err_and(anyhow::Error::is::<Halt>);
+        if is_halted && !matches!(stop.grace(turn.cancel()).await, Some(Ok(()))) {
+            turn.console.notice("the server did not confirm that the turn was cancelled");
         }
         let TurnObservation { reply, usage, cost, end, .. } = turn.seen;
+        if usage != Usage::default() {
+            let (all_usage, all_cost) = spent.get_or_insert_default();
+            *all_usage += usage;
+            *all_cost += cost;
+        }
+        followed?;
         options.max_tokens = options.max_tokens.map(|left| left.saturating_sub(usage.total_tokens()));
         options.max_cost = options.max_cost.map(|left| left - cost);
         end.context("the turn did not end")??;
         Ok(reply)
     }
 
+    /// Reports what the run has spent and what was rejected, which `--fail-on-reject` makes a failure.
+    pub fn conclude(&mut self, result: Result<()>) -> Result<()> {
+        self.report_refusals();
+        if let Some((usage, cost)) = self.spent.filter(|_| !self.skin.is_json()) {
+            let price = if cost > 0.0 { format!("${cost:.4}, ") } else { String::new() };
+            self.console.status(format_args!("cost: {price}{} tokens", usage.total_tokens()));
+        }
+        result.and(if self.fails_on_reject && self.has_rejected { Err(CallsRejected.into()) } else { Ok(()) })
+    }
+
     pub fn report_refusals(&mut self) {
+        self.has_rejected |= !self.refusals.is_empty();
         std::mem::take(&mut self.refusals).report(&self.skin, &mut self.console);
     }
 
@@ -176,5 +193,20 @@ impl<S: Skin> Runner<S> {
         // The exit status no longer depends on whether this flush succeeds.
         self.stop.grace(self.console.flush()).await;
         code.into()
+    }
+}
+
+/// A mode outlasts the run that set it, and config or an earlier answer may set one. The user may not expect either.
+fn announce_mode(session: &Summary, console: &mut Console) {
+    let name = match session.settings.mode.unwrap_or_default() {
+        Mode::Ask => return,
+        Mode::Auto => "auto",
+        Mode::Allow => "allow",
+        Mode::Plan => "plan",
+    };
+    if session.usage == Usage::default() {
+        console.notice(format_args!("this session starts in permission mode {name}"));
+    } else {
+        console.notice(format_args!("this session keeps its permission mode, {name}"));
     }
 }

@@ -8,7 +8,7 @@ use tidecode_core::permission::{GrantScope, Mode};
 use tidecode_core::session::{Answer, Ask, CallId, Question, QuestionAnswer, Refuser, Scope, Subject};
 use tidecode_http::tidebreak::ApprovalFields;
 
-use crate::cli::headless::{Halt, HaltReason};
+use crate::cli::headless::{Halt, HaltReason, Offers};
 
 /// The version tag tells these lines from the journal's frames.
 #[derive(Serialize)]
@@ -25,6 +25,8 @@ pub enum DriverLine<'a> {
         call_id: &'a CallId,
         #[serde(flatten)]
         fields: ApprovalFields<'a>,
+        #[serde(flatten)]
+        offers: Box<Offers>,
     },
     PlanProposal {
         call_id: &'a CallId,
@@ -62,9 +64,11 @@ impl<'a> DriverLine<'a> {
             ..question.clone()
         };
         match subject {
-            Subject::Approval(approval) => {
-                Self::ApprovalRequest { call_id, fields: ApprovalFields::new(approval, directory) }
-            }
+            Subject::Approval(approval) => Self::ApprovalRequest {
+                call_id,
+                fields: ApprovalFields::new(approval, directory),
+                offers: Box::new(Offers::of(approval, directory)),
+            },
             Subject::Plan(plan) => Self::PlanProposal { call_id, title: &plan.title, plan: &plan.plan },
             Subject::Questions(asked) => {
                 Self::QuestionsAsked { call_id, questions: asked.iter().map(in_full).collect() }
@@ -97,7 +101,7 @@ struct Incoming {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Decision {
-    Approval { decision: ApprovalVerdict, grant: Option<GrantScope>, reason: Option<String> },
+    Approval { decision: ApprovalVerdict, grant: Option<GrantScope>, scope: Option<Scope>, reason: Option<String> },
     Plan { decision: PlanVerdict, permission_mode: Option<Mode>, feedback: Option<String> },
     Questions { answers: Vec<QuestionAnswer> },
 }
@@ -137,8 +141,8 @@ pub fn answer(line: &str, ask: &Ask) -> Result<Answer, String> {
         return Err(format!("the decision names the call {named}, but the pending one is {}", ask.call_id));
     }
     Ok(match decision {
-        Decision::Approval { decision: ApprovalVerdict::Approve, grant, .. } => {
-            Answer::Approve { scope: grant.map_or(Scope::Once, Scope::Grant) }
+        Decision::Approval { decision: ApprovalVerdict::Approve, grant, scope, .. } => {
+            Answer::Approve { scope: scope.or(grant.map(Scope::Grant)).unwrap_or_default() }
         }
         Decision::Plan { decision: PlanVerdict::Accept, permission_mode: mode, .. } => Answer::AcceptPlan { mode },
         Decision::Approval { decision: ApprovalVerdict::Reject, reason, .. }

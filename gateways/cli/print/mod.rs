@@ -10,9 +10,10 @@ use anyhow::Result;
 use clap::Args;
 use tidecode_client::Client;
 use tidecode_core::permission::Mode;
-use tidecode_core::session::{Failure, FailureKind, Settings};
+use tidecode_core::session::{Failure, FailureKind, PLAN_AGENT, Settings};
+use tidecode_tools::ask::NEED_A_PERSON;
 
-use super::headless::{self, Console, Runner, Shared};
+use super::headless::{Console, Runner, Shared};
 use super::output::Format;
 use super::{BadUsage, Global};
 use skin::PrintSkin;
@@ -32,10 +33,6 @@ pub struct Print {
     #[arg(long = "output-format", value_enum, value_name = "FORMAT")]
     print_format: Option<Format>,
 
-    /// Set the session's permission mode: ask, auto, allow or plan
-    #[arg(long, value_name = "MODE", value_parser = headless::named::<Mode>)]
-    permission_mode: Option<Mode>,
-
     #[command(flatten)]
     shared: Shared,
 }
@@ -46,7 +43,16 @@ impl Print {
         *self != Self::default()
     }
 
+    pub fn has_prompt(&self) -> bool {
+        self.prompt.is_some()
+    }
+
     pub async fn run(self, global: &Global) -> Result<ExitCode> {
+        if !self.has_prompt() {
+            return Err(BadUsage::error(
+                "these flags are for a single turn, which needs a prompt: add -p \"PROMPT\", or use `tidecode run`",
+            ));
+        }
         let is_flag = |text: &str| text.starts_with("--") && !text.contains(char::is_whitespace);
         let Some(prompt) = self.prompt.clone().filter(|text| !text.trim().is_empty() && !is_flag(text)) else {
             return Err(BadUsage::error("-p needs a prompt, as in: tidecode -p \"summarize README.md\""));
@@ -56,7 +62,7 @@ impl Print {
         let skin = PrintSkin::new(json, driven, self.shared.output_schema.is_none());
         let mut runner = Runner::new(skin, &self.shared)?;
         let result = self.turn(&mut runner, global, prompt).await;
-        runner.report_refusals();
+        let result = runner.conclude(result);
         if let Err(error) = &result {
             runner.skin.fail(error, &mut runner.console);
         }
@@ -65,15 +71,19 @@ impl Print {
 
     async fn turn(&self, runner: &mut Runner<PrintSkin>, global: &Global, prompt: String) -> Result<()> {
         runner.configure(&self.shared, global).await?;
-        let mode = Settings { mode: self.permission_mode, ..Settings::default() };
+        let mode = Settings { mode: global.permission_mode, ..Settings::default() };
         let pin = Settings { model: runner.options.model.clone(), ..Settings::default() };
-        let choose = async |client: &Client, console: &mut Console| {
+        let choose = async |client: &Client, console: &mut Console, trusted_mode| {
             Ok(match self.chat.as_deref() {
-                Some(id) if self.permission_mode.is_some() => client.update(&id.into(), &mode).await?,
+                Some(id) if mode.mode.is_some() => client.update(&id.into(), &mode).await?,
                 Some(id) => client.summary(&id.into()).await?,
                 None => {
                     let session = client
-                        .create_session(&Settings { mode: mode.mode, worktree: self.shared.worktree, ..pin.clone() })
+                        .create_session(&Settings {
+                            mode: mode.mode.or(trusted_mode),
+                            worktree: self.shared.worktree,
+                            ..pin.clone()
+                        })
                         .await?;
                     console.notice(format_args!("chat {}", session.id));
                     session
@@ -81,8 +91,12 @@ impl Print {
             })
         };
         let (client, session) = runner.open(global, choose).await?;
-        if self.permission_mode.is_none() {
-            runner.announce_inherited_mode(&session);
+        if !runner.skin.driven || tidecode_sys::terminal::is_stdin_null() {
+            let is_planning = session.settings.mode == Some(Mode::Plan)
+                || runner.options.agent.as_ref().or(session.settings.agent.as_ref()).is_some_and(|it| it == PLAN_AGENT);
+            // A plan is what such a run is for. It ends the run, with an exit code of its own.
+            let unanswerable = NEED_A_PERSON.into_iter().filter(|tool| !(is_planning && *tool == "plan_exit"));
+            runner.options.undeclared_tools = unanswerable.map(str::to_owned).collect();
         }
         runner.skin.directory = session.directory;
         let result = runner.prompt(&client, &session.id, prompt).await;

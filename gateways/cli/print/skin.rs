@@ -12,7 +12,7 @@ use crate::cli::headless::{self, Console, Halt, HaltReason, ProgressPrinter, Rep
 pub struct PrintSkin {
     pub directory: PathBuf,
     json: bool,
-    driven: bool,
+    pub driven: bool,
     /// `None` where stdout is for the final answer alone.
     prose: Option<ReplyPrinter>,
     progress: ProgressPrinter,
@@ -91,10 +91,10 @@ impl Skin for PrintSkin {
     }
 
     fn allow_flag(&self) -> &'static str {
-        "--permission-mode allow (auto runs commands only in a sandbox with exec.network off)"
+        "--permission-mode allow"
     }
 
-    fn edit_flag(&self) -> Option<&'static str> {
-        Some("--permission-mode auto (ordinary files of the project) or --permission-mode allow (everything)")
+    fn is_json(&self) -> bool {
+        self.json
     }
 }

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use tidecode_core::session::{AskId, CallId, Event, MessageId, SessionId};
 use tidecode_core::tool::Status;
 
-use crate::cli::headless::{self, Console};
+use crate::cli::headless::{self, Console, Offers};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
@@ -67,6 +67,8 @@ pub enum RunLine {
         id: AskId,
         permission: String,
         patterns: Vec<String>,
+        #[serde(flatten)]
+        offers: Offers,
     },
     /// The final answer, under `--output-schema`.
     Output {

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use tidecode_client::Client;
+use tidecode_core::permission::Mode;
 use tidecode_core::session::{Settings, Summary};
 use tidecode_sys::advice;
 use tidecode_tools::ask::NEED_A_PERSON;
@@ -99,7 +100,7 @@ impl RunCommand {
         let skin = RunSkin::new(self.format == Style::Json, answerer, self.shared.output_schema.is_none());
         let mut runner = Runner::new(skin, &self.shared)?;
         let result = self.converse(&mut runner, global).await;
-        runner.report_refusals();
+        let result = runner.conclude(result);
         match &result {
             Ok(()) => runner.skin.done(&mut runner.console),
             Err(error) => runner.skin.fail(error, &mut runner.console),
@@ -110,10 +111,12 @@ impl RunCommand {
     async fn converse(&self, runner: &mut Runner<RunSkin>, global: &Global) -> Result<()> {
         self.configure(runner, global).await?;
         let mut message = self.first_message(runner).await?;
-        let (client, session) =
-            runner.open(global, async |client, console| self.session(client, console).await).await?;
+        let (client, session) = runner
+            .open(global, async |client, console, trusted_mode| {
+                self.session(client, console, global.permission_mode, trusted_mode).await
+            })
+            .await?;
         runner.skin.begin(&session.id, &mut runner.console);
-        runner.announce_inherited_mode(&session);
         if !self.multi_turn {
             return runner.prompt(&client, &session.id, message.unwrap_or_default()).await;
         }
@@ -191,8 +194,15 @@ impl RunCommand {
         Ok(message)
     }
 
-    async fn session(&self, client: &Client, console: &mut Console) -> Result<Summary> {
-        let settings = Settings { title: self.title.clone(), worktree: self.shared.worktree, ..Settings::default() };
+    async fn session(
+        &self,
+        client: &Client,
+        console: &mut Console,
+        mode: Option<Mode>,
+        trusted_mode: Option<Mode>,
+    ) -> Result<Summary> {
+        let settings =
+            Settings { title: self.title.clone(), mode, worktree: self.shared.worktree, ..Settings::default() };
         let found = if let Some(id) = &self.session {
             Some(client.summary(&id.as_str().into()).await?)
         } else if let Some(name) = &self.resume {
@@ -207,9 +217,9 @@ impl RunCommand {
             None
         };
         Ok(match found {
-            Some(session) if self.title.is_none() => session,
+            Some(session) if self.title.is_none() && mode.is_none() => session,
             Some(session) => client.update(&session.id, &settings).await?,
-            None => client.create_session(&settings).await?,
+            None => client.create_session(&Settings { mode: mode.or(trusted_mode), ..settings }).await?,
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tidecode_core::permission::{Approval, ApprovalChoice};
+use tidecode_core::permission::{Approval, ApprovalChoice, OtherCall};
 use tidecode_core::reveal;
 use tidecode_core::session::{Answer, Question, QuestionAnswer, Scope, Subject};
 use tidecode_core::tool::{Change, Preview};
@@ -49,10 +49,15 @@ impl Dialogue {
         match subject {
             Subject::Approval(approval) => {
                 describe(approval, console);
-                let numbered: Vec<_> =
-                    (1..).zip(grants(approval)).map(|(number, grant)| format!("[{number}] {}", grant.covers)).collect();
-                if !numbered.is_empty() {
-                    console.status(format_args!("A number allows for this session: {}", numbered.join("; ")));
+                for OtherCall { approval, .. } in &approval.others {
+                    console.status("Later in the same reply:");
+                    describe(approval, console);
+                }
+                for (number, ApprovalChoice { lifetime, covers, .. }) in (1..).zip(numbered(approval)) {
+                    console.status(format_args!("  [{number}] {}: {covers}", lifetime.words()));
+                }
+                if approval.prefix.is_some() {
+                    console.status("  Or write `session PREFIX` or `project PREFIX`, for all commands that start so.");
                 }
             }
             Subject::Plan(plan) => console.status(format_args!("Plan: {}\n\n{}\n", plan.title, plan.plan)),
@@ -99,10 +104,10 @@ impl Dialogue {
             (Subject::Approval(approval), "a" | "always") if !approval.always.is_empty() => {
                 Some(Answer::Approve { scope: Scope::Always })
             }
-            (Subject::Approval(approval), number) => {
-                let grant =
-                    number.parse::<usize>().ok().and_then(|number| grants(approval).nth(number.checked_sub(1)?));
-                grant.map(|ApprovalChoice { scope, .. }| Answer::Approve { scope })
+            (Subject::Approval(approval), _) => {
+                let scope = wider_scope(approval, line);
+                let checked = scope.map(|scope| approval.new_rules(&scope).map(|_| Answer::Approve { scope }));
+                checked.and_then(|checked| checked.map_err(|fault| console.status(fault)).ok())
             }
         };
         self.is_waiting = answer.is_none();
@@ -118,6 +123,9 @@ impl Dialogue {
     fn ask(&self, subject: &Subject, console: &mut Console) {
         match subject {
             Subject::Approval(approval) if approval.always.is_empty() => console.prompt("Allow? [y]es, [N]o: "),
+            Subject::Approval(approval) if approval.always[0].is_for_all_projects() => {
+                console.prompt("Allow? [y]es, [a]lways and in all projects, [N]o: ")
+            }
             Subject::Approval(_) => console.prompt("Allow? [y]es, [a]lways for exactly this, [N]o: "),
             Subject::Plan(_) => {
                 console.prompt("Accept, and let edits run without asking? [y]es, [N]o, or say what to change: ")
@@ -157,7 +165,17 @@ impl Dialogue {
     }
 }
 
-fn grants(approval: &Approval) -> impl Iterator<Item = ApprovalChoice> {
+fn wider_scope(approval: &Approval, line: &str) -> Option<Scope> {
+    match line.split_once(' ') {
+        Some((lifetime @ ("session" | "project"), prefix)) => {
+            Some(Scope::Prefix { prefix: prefix.to_owned(), save: lifetime == "project" })
+        }
+        _ => Some(numbered(approval).nth(line.parse::<usize>().ok()?.checked_sub(1)?)?.scope),
+    }
+}
+
+/// "Always" has a letter.
+fn numbered(approval: &Approval) -> impl Iterator<Item = ApprovalChoice> {
     let directory = std::env::current_dir().unwrap_or_default();
     approval.choices(&directory).into_iter().filter(|choice| choice.scope != Scope::Always)
 }
@@ -165,6 +183,9 @@ fn grants(approval: &Approval) -> impl Iterator<Item = ApprovalChoice> {
 fn describe(approval: &Approval, console: &mut Console) {
     let patterns = reveal::line(&approval.patterns.join(", "));
     console.status(format_args!("Permission needed ({}): {patterns}", approval.permission));
+    if let Some(note) = &approval.note {
+        console.status(reveal::line(note));
+    }
     match &approval.preview {
         Preview::Command { command, cwd } => {
             console.status(format_args!("in {}", reveal::line(&cwd.to_string_lossy())));

@@ -9,7 +9,7 @@ use tidecode_core::session::{Answer, Ask, AskId, Refuser, Scope, SessionId, Subj
 
 use super::events::{EventPrinter, RunLine};
 use super::person::Dialogue;
-use crate::cli::headless::{Console, Halt, ProgressPrinter, ReplyPrinter, Skin};
+use crate::cli::headless::{Console, Halt, Offers, ProgressPrinter, ReplyPrinter, Skin};
 
 /// The prompts that may be sent ahead while an ask waits.
 const BACKLOG_MAX: usize = 1000;
@@ -33,7 +33,7 @@ pub enum Next {
 enum Incoming {
     Prompt { text: String },
     Exit,
-    PermissionReply { id: Option<AskId>, reply: Reply, message: Option<String> },
+    PermissionReply { id: Option<AskId>, reply: Reply, scope: Option<Scope>, message: Option<String> },
 }
 
 #[derive(Deserialize)]
@@ -109,14 +109,14 @@ impl RunSkin {
             Incoming::Prompt { text } if text.trim().is_empty() => return Err("the prompt has no text".into()),
             Incoming::Prompt { text } => Next::Prompt(text),
             Incoming::Exit => Next::Exit,
-            Incoming::PermissionReply { id, reply, message } => {
+            Incoming::PermissionReply { id, reply, scope, message } => {
                 let ask = waiting.ok_or("the reply was ignored: no permission request is pending")?;
                 if let Some(id) = id.filter(|id| *id != ask.id) {
                     return Err(format!("the reply to {id} was ignored: the pending request is {}", ask.id));
                 }
                 return Ok(Some(match reply {
-                    Reply::Once => Answer::Approve { scope: Scope::Once },
-                    Reply::Always => Answer::Approve { scope: Scope::Always },
+                    Reply::Once => Answer::Approve { scope: scope.unwrap_or(Scope::Once) },
+                    Reply::Always => Answer::Approve { scope: scope.unwrap_or(Scope::Always) },
                     Reply::Reject => Answer::Reject { reason: message, by: Refuser::Driver },
                 }));
             }
@@ -155,6 +155,7 @@ impl Skin for RunSkin {
                 id: ask.id.clone(),
                 permission: approval.permission.clone(),
                 patterns: approval.patterns.clone(),
+                offers: Offers::of(approval, &std::env::current_dir().unwrap_or_default()),
             }),
             _ => self.dialogue.open(&ask.subject, console),
         }
@@ -182,6 +183,10 @@ impl Skin for RunSkin {
 
     fn output(&mut self, value: &RawValue, console: &mut Console) {
         if self.json { console.json(&RunLine::Output { value: value.to_owned() }) } else { console.json(&value) }
+    }
+
+    fn is_json(&self) -> bool {
+        self.json
     }
 
     fn allow_flag(&self) -> &'static str {

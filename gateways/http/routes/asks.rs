@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use actix_web::web::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tidecode_core::permission::{ApprovalChoice, Rule};
 use tidecode_core::session::{Answer, Ask, AskId, MessageId, SessionId, Subject, Summary};
 use tidecode_store::SessionQuery;
 
@@ -25,6 +26,9 @@ pub fn routes(api: &mut Routes) {
     api.post("/question/{requestID}/reject", reject_question, "Decline to answer");
 
     api.post("/session/{id}/ask/{askID}", answer, "Settle an ask of any kind");
+    api.get("/session/{id}/ask/{askID}/choices", choices, "List the ways to approve that reach beyond the call");
+    api.get("/permission/saved", saved_rules, "List the rules that answers have saved for the project");
+    api.post("/permission/saved/remove", remove_saved_rule, "Remove one saved rule");
 }
 
 /// The sessions that wait for an answer. A subagent's ask is copied to its ancestors; only the root's is kept.
@@ -128,4 +132,22 @@ async fn answer(app: Api, path: Path<(SessionId, AskId)>, Body(answer): Body<Ans
     let (_, id) = path.into_inner();
     app.engine.answer(&id, answer).await?;
     Ok(Json(true))
+}
+
+async fn choices(app: Api, path: Path<(SessionId, AskId)>) -> ApiResult<Vec<ApprovalChoice>> {
+    let (session, id) = path.into_inner();
+    let summary = app.engine.summary(&session).await?;
+    match summary.asks.iter().find(|(_, ask)| ask.id == id).map(|(_, ask)| &ask.subject) {
+        Some(Subject::Approval(approval)) => Ok(Json(approval.choices(&summary.directory))),
+        _ => Err(ApiError::not_found(format!("no approval {id} is waiting"))),
+    }
+}
+
+async fn saved_rules(app: Api, RequestDirectory(directory): RequestDirectory) -> ApiResult<Vec<Rule>> {
+    Ok(Json(app.engine.saved_rules(&directory).await?))
+}
+
+async fn remove_saved_rule(app: Api, directory: RequestDirectory, Body(rule): Body<Rule>) -> ApiResult<Vec<Rule>> {
+    app.engine.remove_saved_rule(&directory.0, rule).await?;
+    saved_rules(app, directory).await
 }

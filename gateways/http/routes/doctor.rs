@@ -56,6 +56,7 @@ pub async fn doctor(app: Api, RequestDirectory(directory): RequestDirectory) -> 
     checks.extend(project.notices.iter().map(|notice| Check::warn("config", notice)));
     checks.extend(check_models(&app, &project).await);
     checks.push(check_commands(&app, &project).await);
+    checks.extend(check_auto(&app, &project).await);
     checks.extend(check_limits(&app, &project));
     let agents = project.agents(false).filter(|agent| !agent.hidden).map(|agent| &agent.name);
     checks.push(match project.agent(None, false) {
@@ -102,6 +103,16 @@ async fn check_commands(app: &Api, project: &Project) -> Check {
         Err(reason) if selected == ExecProvider::Off => Check::warn("commands", reason),
         checked => Check::new("commands", checked.map(|()| selected.name().to_owned())),
     }
+}
+
+async fn check_auto(app: &Api, project: &Project) -> Option<Check> {
+    if project.config.exec.provider == ExecProvider::Off {
+        return None;
+    }
+    Some(match app.engine.check_confinement(project).await {
+        Ok(()) => Check { name: "auto", status: Verdict::Ok, detail: "commands run confined, without asking".into() },
+        Err(cause) => Check::warn("auto", format!("commands ask, since they cannot be confined: {cause}")),
+    })
 }
 
 /// What keeps one user's commands from taking the whole machine.

@@ -96,6 +96,10 @@ async fn trust_report(
         notices: project.notices.clone(),
         trust_notice: project.trust_notice.clone(),
         fingerprint: project.fingerprint.clone(),
+        permission_mode: match project.config.permission_mode.filter(|_| query.assume) {
+            Some(mode) => mode,
+            None => app.engine.starting_mode(&directory).await?,
+        },
     }))
 }
 

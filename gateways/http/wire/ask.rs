@@ -154,8 +154,10 @@ impl PermissionReply {
 
     pub fn of(answer: &Answer) -> Self {
         match answer {
-            Answer::Approve { scope: Scope::Once } => Self::Once,
-            Answer::Approve { scope: Scope::Always | Scope::Grant(_) } => Self::Always,
+            Answer::Approve { scope: Scope::Once | Scope::Reply | Scope::Auto | Scope::Covered } => Self::Once,
+            Answer::Approve { scope: Scope::Always | Scope::Grant(_) | Scope::Save(_) | Scope::Prefix { .. } } => {
+                Self::Always
+            }
             Answer::AcceptPlan { .. } | Answer::Reply { .. } | Answer::Reject { .. } => Self::Reject,
         }
     }

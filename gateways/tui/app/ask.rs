@@ -1,19 +1,19 @@
 //! The panel for an approval, a plan, questions, or trusting the directory. Letters never answer it: they go to the draft.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use tidecode_api::trust::Trust;
 use tidecode_core::path::label;
-use tidecode_core::permission::{Approval, ApprovalChoice, Mode};
-use tidecode_core::reveal;
+use tidecode_core::permission::{Approval, ApprovalChoice, Lifetime, Mode};
 use tidecode_core::session::{Answer, Ask, Millis, Question, QuestionAnswer, Scope, SessionId, Subject};
-use tidecode_core::tool::{Change, FileDiff, Preview};
 
+use super::approval::{self, Row};
 use super::draft::edit_field;
 use super::facts::toggle;
 use super::{App, Overlay, Write, cycle};
 use crate::input::{CTRL, Code, Key, NONE, TerminalInput};
-use crate::text::{BAD, BOLD, FAINT, Line, PLAIN, diff, markdown, paragraphs};
+use crate::text::{BOLD, Line, PLAIN, markdown, paragraphs};
 
 /// The pause, after the panel appears and after each key that went elsewhere, before it takes a key.
 const PAUSE_MS: Millis = 600;
@@ -30,8 +30,10 @@ pub struct AskPanel {
     pub armed_at: Millis,
     /// `None` until an arrow key is pressed.
     moved_to: Option<usize>,
-    /// Which of an approval's lasting choices is on show.
-    lasting: usize,
+    /// Which choice is on show in each of an approval's rows.
+    shown: HashMap<usize, usize>,
+    /// Set while the field holds a command's prefix: whether that is to be saved for the project.
+    pub prefix_is_saved: Option<bool>,
     /// The reason, or the user's own answer, while it is being typed.
     pub field: Option<String>,
     ticked: Vec<String>,
@@ -77,11 +79,7 @@ impl AskPanel {
     pub fn title(&self) -> String {
         match self.subject() {
             None => "Trust this directory?".into(),
-            Some(Subject::Approval(approval)) => match &approval.preview {
-                Preview::Command { .. } => "Run this command?".into(),
-                Preview::Edit { .. } => "Make this edit?".into(),
-                Preview::Path { .. } | Preview::Arguments { .. } => format!("Allow {}?", approval.tool),
-            },
+            Some(Subject::Approval(approval)) => approval::title(approval),
             Some(Subject::Plan(plan)) => format!("Plan: {}", plan.title),
             Some(Subject::Questions(all)) => {
                 let header = self.question().map(|it| it.header.as_str()).filter(|header| !header.is_empty());
@@ -93,10 +91,33 @@ impl AskPanel {
 
     /// How many choices Left and Right go through on the selected row.
     pub fn alternatives(&self, directory: &Path) -> usize {
-        match self.subject() {
-            Some(Subject::Approval(approval)) if self.moved_to == Some(1) => approval.choices(directory).len(),
-            _ => 0,
-        }
+        self.selected_row(directory).map_or(0, |row| row.choices.len())
+    }
+
+    fn approval(&self) -> Option<&Approval> {
+        if let Subject::Approval(approval) = self.subject()? { Some(approval) } else { None }
+    }
+
+    fn selected_row(&self, directory: &Path) -> Option<Row> {
+        approval::rows(self.approval()?, directory).into_iter().nth(self.moved_to?.checked_sub(1)?)
+    }
+
+    /// If the selected row takes a prefix of the user's own: whether that is saved for the project.
+    pub fn takes_prefix(&self, directory: &Path) -> Option<bool> {
+        self.approval()?.prefix.as_ref()?;
+        let first = self.selected_row(directory)?.choices.swap_remove(0);
+        (!matches!(first.scope, Scope::Reply | Scope::Auto)).then_some(first.lifetime != Lifetime::Session)
+    }
+
+    fn approval_choices(&self, approval: &Approval, directory: &Path) -> Vec<PanelChoice> {
+        let approve = |scope| ChoiceEffect::Answer(Answer::Approve { scope });
+        let rows = (1..).zip(approval::rows(approval, directory)).map(|(at, mut row)| {
+            let ApprovalChoice { scope, lifetime, covers } =
+                row.choices.swap_remove(*self.shown.get(&at).unwrap_or(&0));
+            choice(row.label, format!("I{}: {covers}", &lifetime.words()[1..]), approve(scope))
+        });
+        let reject = choice("Reject", "And say why, if you like", ChoiceEffect::Write);
+        [choice("Allow", "This once", approve(Scope::Once))].into_iter().chain(rows).chain([reject]).collect()
     }
 
     pub fn body(&self) -> &[Line] {
@@ -111,7 +132,7 @@ impl AskPanel {
                 paragraphs(text, PLAIN, columns).into_iter().chain(files).collect()
             }
             Topic::Ask(ask) => match &ask.subject {
-                Subject::Approval(approval) => preview(&approval.preview, directory, columns),
+                Subject::Approval(approval) => approval::describe(approval, directory, columns),
                 Subject::Plan(plan) => markdown::render(&plan.plan, columns).into_iter().skip(1).collect(),
                 Subject::Questions(_) => paragraphs(self.question().map_or("", |it| &it.question), PLAIN, columns),
             },
@@ -125,7 +146,7 @@ impl AskPanel {
                 choice("Not now", "Go on without them", ChoiceEffect::Trust(false)),
                 choice("Trust", "Until what they allow or start changes", ChoiceEffect::Trust(true)),
             ],
-            Some(Subject::Approval(approval)) => approval_choices(approval, self.lasting, directory),
+            Some(Subject::Approval(approval)) => self.approval_choices(approval, directory),
             Some(Subject::Plan(_)) => vec![
                 choice("Accept", "Edit files without asking", accept(Mode::Auto)),
                 choice("Accept, and ask", "Ask before each edit", accept(Mode::Ask)),
@@ -157,6 +178,11 @@ impl AskPanel {
         options.chain(done).chain(own).chain(skip).chain([decline]).collect()
     }
 
+    fn close_field(&mut self) {
+        self.field = None;
+        self.prefix_is_saved = None;
+    }
+
     /// An empty field rejects without a reason, but never skips a question.
     fn submit_field(&mut self) -> Option<Answer> {
         let text = self.field.clone().filter(|text| !text.trim().is_empty());
@@ -179,45 +205,6 @@ impl AskPanel {
     }
 }
 
-/// The second row is the `lasting`th of the choices that outlast the call.
-fn approval_choices(approval: &Approval, lasting: usize, directory: &Path) -> Vec<PanelChoice> {
-    let approve = |scope| ChoiceEffect::Answer(Answer::Approve { scope });
-    let lasting =
-        approval.choices(directory).into_iter().nth(lasting).map(|ApprovalChoice { scope, covers }| match scope {
-            Scope::Always => choice("Always Allow", format!("In this project: {covers}"), approve(scope)),
-            _ => choice("Allow for Now", format!("In this session: {covers}"), approve(scope)),
-        });
-    let reject = choice("Reject", "And say why, if you like", ChoiceEffect::Write);
-    [choice("Allow", "This once", approve(Scope::Once))].into_iter().chain(lasting).chain([reject]).collect()
-}
-
-fn preview(preview: &Preview, directory: &Path, columns: usize) -> Vec<Line> {
-    match preview {
-        Preview::Command { command, cwd } => {
-            let place = format!("in {}", reveal::line(&cwd.to_string_lossy()));
-            let mut lines = if cwd == directory { Vec::new() } else { paragraphs(&place, FAINT, columns) };
-            // Not highlighted: a highlighter that misreads a quote would dim live code as a comment.
-            lines.extend(markdown::code_block("", &reveal::text(command), columns));
-            lines
-        }
-        Preview::Edit { files } => files.iter().flat_map(|file| file_preview(file, directory, columns)).collect(),
-        Preview::Path { path } => paragraphs(&reveal::line(&path.to_string_lossy()), BOLD, columns),
-        Preview::Arguments { arguments } => {
-            markdown::code_block("json", &reveal::text(&format!("{arguments:#}")), columns)
-        }
-    }
-}
-
-fn file_preview(file: &FileDiff, directory: &Path, columns: usize) -> Vec<Line> {
-    let mut heading = diff::heading(&reveal::line(&label(&file.path, directory)), file.additions, file.deletions);
-    if file.change == Change::Deleted {
-        heading.push("  deleted", BAD);
-    }
-    let mut lines = heading.chop(columns);
-    lines.extend(diff::render(&reveal::patch(&file.patch), columns));
-    lines
-}
-
 impl App {
     pub(super) fn sync_ask(&mut self) {
         let pending = self.open.iter().filter(|open| !open.is_loading()).flat_map(|open| &open.state.summary.asks);
@@ -235,7 +222,8 @@ impl App {
                 session: self.session_id(),
                 armed_at: self.pause_end(),
                 moved_to: None,
-                lasting: 0,
+                shown: HashMap::new(),
+                prefix_is_saved: None,
                 field: None,
                 ticked: Vec::new(),
                 answers: Vec::new(),
@@ -263,7 +251,7 @@ impl App {
         if is_replaced || was_paged || gone.field.is_some() {
             self.warn("That ask was settled elsewhere");
         }
-        if let Some(text) = gone.field {
+        if let Some(text) = gone.field.filter(|_| gone.prefix_is_saved.is_none()) {
             self.draft.insert(&text);
         }
         // An Enter that is on its way must not send the draft.
@@ -303,12 +291,23 @@ impl App {
         let is_completing = !self.suggestions().is_empty();
         let Some(asking) = &mut self.asking else { return false };
         let alternatives = asking.alternatives(&self.directory);
+        let takes_prefix = asking.takes_prefix(&self.directory);
         let mut answer = None;
         let answered_before = asking.answers.len();
         match (&mut asking.field, input) {
             (Some(_), TerminalInput::Key(Key(NONE, Code::Esc) | Key(CTRL, Code::Char('c')))) => {
-                asking.field = None;
+                asking.close_field();
                 self.ignore_repeats_of(Code::Esc);
+            }
+            (Some(prefix), TerminalInput::Key(Key(NONE, Code::Enter))) if let Some(save) = asking.prefix_is_saved => {
+                let scope = Scope::Prefix { prefix: prefix.clone(), save };
+                match asking.approval().map(|approval| approval.new_rules(&scope)) {
+                    Some(Err(fault)) => self.warn(format!("Not taken: {fault}")),
+                    _ => {
+                        asking.close_field();
+                        answer = Some(Answer::Approve { scope });
+                    }
+                }
             }
             (Some(_), TerminalInput::Key(Key(NONE, Code::Enter))) => answer = asking.submit_field(),
             (Some(field), input) => edit_field(field, input),
@@ -319,7 +318,12 @@ impl App {
                 asking.moved_to = Some(selected.map_or(0, |at| cycle(at, by, asking.choices(&self.directory).len())));
             }
             (None, TerminalInput::Key(Key(NONE, code @ (Code::Left | Code::Right)))) if alternatives > 1 => {
-                asking.lasting = cycle(asking.lasting, if *code == Code::Left { -1 } else { 1 }, alternatives);
+                let shown = asking.shown.entry(asking.moved_to.unwrap_or_default()).or_default();
+                *shown = cycle(*shown, if *code == Code::Left { -1 } else { 1 }, alternatives);
+            }
+            (None, TerminalInput::Key(Key(NONE, Code::Tab))) if takes_prefix.is_some() => {
+                asking.field = asking.approval().and_then(|approval| approval.prefix.clone());
+                asking.prefix_is_saved = takes_prefix;
             }
             (None, TerminalInput::Key(Key(NONE, Code::Enter))) => {
                 let Some(choice) = selected.and_then(|at| asking.choices(&self.directory).into_iter().nth(at)) else {

@@ -1,7 +1,7 @@
 //! What the user can ask for. One table serves the leader key, slash commands, the palette and help.
 
 use tidecode_core::model::ModelKey;
-use tidecode_core::permission::Mode;
+use tidecode_core::permission::{Mode, Rule};
 use tidecode_core::session::{Content, PromptKind, SessionId, Step, Summary};
 
 use super::picker::List;
@@ -21,6 +21,7 @@ pub enum UiAction {
     Agents,
     Modes,
     CycleMode,
+    Permissions,
     Compact,
     Context,
     Undo,
@@ -42,6 +43,7 @@ pub enum UiAction {
     Pick(List),
     UseAgent(String),
     UseMode(Mode),
+    RemoveRule(Rule),
     UseModel(ModelKey),
     /// Puts this at the start of the prompt.
     Begin(String),
@@ -66,7 +68,7 @@ const fn command(
     MenuCommand { names, key, about, action }
 }
 
-pub static COMMANDS: [MenuCommand; 27] = [
+pub static COMMANDS: [MenuCommand; 28] = [
     command(&["new", "clear"], Some('n'), "Start a new session", UiAction::New),
     command(&["sessions", "chats", "resume"], Some('o'), "Switch to another session", UiAction::Sessions),
     command(&["model", "connect", "models"], Some('m'), "Choose a provider and a model", UiAction::Connect),
@@ -92,6 +94,7 @@ pub static COMMANDS: [MenuCommand; 27] = [
     command(&["child"], Some('j'), "Go to a subagent's session", UiAction::Child),
     command(&["parent"], Some('k'), "Go to the parent session", UiAction::Parent),
     command(&["rename"], None, "Change the session's title", UiAction::Rename),
+    command(&["permissions"], None, "See and remove saved rules", UiAction::Permissions),
     command(&["help"], Some('?'), "List the keys and commands", UiAction::Help),
     command(&["quit", "exit"], Some('q'), "Quit", UiAction::Quit),
 ];
@@ -135,6 +138,8 @@ impl App {
             }
             UiAction::Agents => self.pick(List::Agents),
             UiAction::Modes => self.pick(List::Modes),
+            UiAction::Permissions => self.read(Read::SavedRules),
+            UiAction::RemoveRule(rule) => self.write(Write::RemoveRule(rule)),
             UiAction::CycleMode => self.cycle_mode(),
             UiAction::Compact if self.open.is_none() => self.tell("There is nothing to compact yet"),
             UiAction::Compact => self.send(Vec::new(), PromptKind::Compact),

@@ -2,6 +2,8 @@
 
 use tidecode_api::setup::ProviderRow;
 use tidecode_core::model::ModelKey;
+use tidecode_core::permission::Rule;
+use tidecode_core::reveal;
 use tidecode_core::session::{Activity, Summary};
 
 use super::App;
@@ -36,6 +38,12 @@ impl App {
             }
             List::Modes => {
                 MODES.iter().map(|(mode, name, about)| item(*name, about, UiAction::UseMode(*mode))).collect()
+            }
+            List::SavedRules(rules) => {
+                let row = |rule: &Rule| {
+                    item(reveal::line(&rule.to_string()), rule.lifetime().words(), UiAction::RemoveRule(rule.clone()))
+                };
+                rules.iter().map(row).collect()
             }
             List::ConfirmDelete(id, _) => vec![
                 item("Keep", "", UiAction::Sessions),

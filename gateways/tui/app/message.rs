@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use secrecy::SecretString;
 use tidecode_api::trust::Trust;
 use tidecode_core::model::ModelKey;
+use tidecode_core::permission::{Mode, Rule};
 use tidecode_core::session::{
     Answer, AskId, BlobId, Content, ContextReport, Hit, MessageId, Prompt, Record, Reference, SessionId, Settings,
     Summary,
@@ -43,6 +44,8 @@ pub enum UiMessage {
     Diffs(&'static str, Vec<DiffInfo>),
     Printed(BlobId, String),
     Context(SessionId, Box<ContextReport>),
+    SavedRules(Vec<Rule>),
+    StartingMode(Mode),
 
     Created(Result<Box<Summary>, String>),
     Unsent(Vec<Content>, String),
@@ -99,6 +102,8 @@ pub enum Read {
     /// The whole of a command's output.
     Printed(SessionId, BlobId),
     Context(SessionId),
+    SavedRules,
+    StartingMode,
 }
 
 /// Made one after another, in order.
@@ -115,6 +120,7 @@ pub enum Write {
     Redo(SessionId),
     RetryNow,
     Trust(Trust),
+    RemoveRule(Rule),
     StoreKey(String, SecretString),
     SaveDefaultModel(ModelKey),
 }

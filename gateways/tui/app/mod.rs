@@ -1,6 +1,7 @@
 //! All that the UI knows, and how each message changes it. There is no I/O and no clock here: `update` is told the time,
 //! and returns effects.
 
+mod approval;
 pub mod ask;
 pub mod commands;
 pub mod completion;
@@ -21,6 +22,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use tidecode_api::trust::Trust;
+use tidecode_core::permission::Mode;
 use tidecode_core::session::{AskId, Content, MessageId, Millis, Prompt, SessionId, Settings, Summary};
 
 use crate::input::{CTRL, Code, Key, TerminalInput};
@@ -63,6 +65,8 @@ pub struct App {
     pub open: Option<OpenSession>,
     /// The open session's, with the changes that are on their way to it.
     pub settings: Settings,
+    /// That of a new session, unless the user picks one.
+    starting_mode: Mode,
     /// Prompts that wait for their session to be created.
     unsent: Vec<Prompt>,
     /// Prompts that have been sent, and that their session's journal does not show yet.
@@ -206,6 +210,9 @@ impl App {
             UiMessage::Sizes(sizes) => self.completion.sizes = sizes,
             UiMessage::Diffs(title, diffs) => self.show_diffs(title, diffs),
             UiMessage::Context(id, report) => self.context_arrived(&id, &report),
+            UiMessage::SavedRules(rules) if rules.is_empty() => self.tell("No rule is saved"),
+            UiMessage::SavedRules(rules) => self.pick(picker::List::SavedRules(rules)),
+            UiMessage::StartingMode(mode) => self.starting_mode = mode,
             UiMessage::Printed(blob, text) => self.show_printed(&blob, text),
 
             UiMessage::Created(created) => self.created(created),
@@ -239,6 +246,7 @@ impl App {
         self.agents = agents;
         self.commands = commands;
         self.sessions = sessions;
+        self.starting_mode = trust.permission_mode;
         self.untrusted = (!trust.trusted && !trust.files.is_empty()).then(|| trust.clone());
         // The question about trust says the same.
         for notice in trust.notices.into_iter().filter(|notice| Some(notice) != trust.trust_notice.as_ref()) {

@@ -11,7 +11,7 @@ use super::{App, Read, Write, cycle};
 
 pub const MODES: [(Mode, &str, &str); 4] = [
     (Mode::Ask, "ask", "Ask before edits and commands"),
-    (Mode::Auto, "auto", "Edit the project's files without asking"),
+    (Mode::Auto, "auto", "Edit, and run commands in a sandbox, without asking"),
     (Mode::Plan, "plan", "Read and plan, and change nothing"),
     (Mode::Allow, "allow", "Ask nothing; only deny rules hold"),
 ];
@@ -38,7 +38,7 @@ impl App {
     }
 
     pub fn mode(&self) -> Mode {
-        self.settings.mode.unwrap_or_default()
+        self.settings.mode.or(self.open.is_none().then_some(self.starting_mode)).unwrap_or_default()
     }
 
     pub(super) fn use_mode(&mut self, mode: Mode) {

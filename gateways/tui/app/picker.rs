@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
+use tidecode_core::permission::Rule;
 use tidecode_core::session::{Hit, SessionId, Settings};
 
 use super::commands::UiAction;
@@ -26,6 +27,7 @@ pub enum List {
     Models(String),
     Agents,
     Modes,
+    SavedRules(Vec<Rule>),
     ConfirmDelete(SessionId, String),
     /// These two have no items: the text is the answer.
     Key(String),

@@ -78,6 +78,7 @@ impl App {
         let Settings { agent, model, effort, .. } = std::mem::take(&mut self.settings);
         let is_primary = |name: &String| self.primary_agents().any(|agent| agent.name == *name);
         self.settings = Settings { agent: agent.filter(is_primary), model, effort, ..Settings::default() };
+        self.read(Read::StartingMode);
         self.open = None;
     }
 

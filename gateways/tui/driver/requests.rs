@@ -30,7 +30,13 @@ struct ServerPaths {
 pub async fn read(client: &Client, read: Read) -> Option<UiMessage> {
     let is_wanted = matches!(
         read,
-        Read::Project | Read::Catalog | Read::Diffs(_) | Read::Search(_) | Read::Printed(..) | Read::Context(_)
+        Read::Project
+            | Read::Catalog
+            | Read::Diffs(_)
+            | Read::Search(_)
+            | Read::Printed(..)
+            | Read::Context(_)
+            | Read::SavedRules
     );
     try_read(client, read).await.map_or_else(|error| is_wanted.then(|| UiMessage::Failed(error.to_string())), Some)
 }
@@ -75,6 +81,8 @@ async fn try_read(client: &Client, read: Read) -> Result<UiMessage, Error> {
             let report = client.get(&Client::session_path(&id, "/context")).await?;
             UiMessage::Context(id, report)
         }
+        Read::StartingMode => UiMessage::StartingMode(client.trust(false).await?.permission_mode),
+        Read::SavedRules => UiMessage::SavedRules(client.saved_rules().await?),
         Read::Printed(id, blob) => {
             let path = Client::session_path(&id, format_args!("/printed/{}", escape(blob.as_str())));
             UiMessage::Printed(blob, String::from_utf8_lossy(&client.download(&path).await?).into_owned())
@@ -189,6 +197,10 @@ async fn try_write(client: &Client, write: Write) -> Result<Option<UiMessage>, E
                 client.accept_trust(&shown).await?;
             }
             Some(project(client).await?)
+        }
+        Write::RemoveRule(rule) => {
+            client.remove_saved_rule(&rule).await?;
+            Some(UiMessage::Done(format!("Removed `{rule}`")))
         }
         Write::StoreKey(provider, key) => {
             let path = format!("/setup/providers/{}/key", escape(&provider));

@@ -33,6 +33,7 @@ fn wording(picker: &Picker) -> (String, &'static str, Keys) {
         ),
         List::Agents => ("Agent".into(), "Type to search", CHOOSE),
         List::Modes => ("Permission mode".into(), "Type to search", CHOOSE),
+        List::SavedRules(_) => ("Saved rules".into(), "Type to search", &[("enter", "removes"), ("esc", "closes")]),
         List::ConfirmDelete(_, title) => (format!("Delete \"{title}\"?"), "", CHOOSE),
         List::Key(provider) => (format!("API key for {provider}"), "Paste it here", SAVE),
         List::Title(_) => ("Rename the session".into(), "Its new title", SAVE),

@@ -169,14 +169,21 @@ fn ask(app: &App, asking: &AskPanel, room: usize) -> (Vec<Line>, Option<usize>) 
     let stop = if matches!(asking.topic, Topic::Ask(_)) { &[("esc", "stops the turn")][..] } else { &[] };
     let (bottom, cursor, footer) = match &asking.field {
         Some(text) => {
-            let placeholder = if asking.question().is_some() { "Your answer" } else { "What should it do instead?" };
+            let (placeholder, verb) = match asking.prefix_is_saved {
+                Some(true) => ("The command's first words", "allows this prefix in the project"),
+                Some(false) => ("The command's first words", "allows this prefix in the session"),
+                None if asking.question().is_some() => ("Your answer", "answers"),
+                None => ("What should it do instead?", "rejects"),
+            };
             let (line, cursor) = field(text, placeholder, columns - 4);
-            let verb = if asking.question().is_some() { "answers" } else { "rejects" };
             (vec![line], Some(cursor), hints(&[("enter", verb), ("esc", "goes back")], columns))
         }
         None => {
             let footer = match selected {
                 _ if !is_armed => Line::of("takes keys after a pause", FAINT),
+                Some(_) if asking.takes_prefix(&app.directory).is_some() => {
+                    hints(&[("←→", "what it covers"), ("tab", "edits"), ("enter", "confirms")], columns)
+                }
                 Some(_) if asking.alternatives(&app.directory) > 1 => {
                     hints(&[("↑↓", "choose"), ("←→", "what it covers"), ("enter", "confirms")], columns)
                 }

@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 use super::{Tick, TurnEffect, refusals};
-use crate::permission::Mode;
+use crate::permission::{Approval, Mode};
 use crate::session::{
-    Answer, Ask, AskId, BUILD_AGENT, CallId, Event, PLAN_AGENT, Question, QuestionAnswer, Scope, SessionAction,
-    Settings, Subject, notes,
+    Answer, Ask, AskId, BUILD_AGENT, CallId, Event, PLAN_AGENT, Question, QuestionAnswer, Refuser, Scope,
+    SessionAction, Settings, Subject, notes,
 };
 use crate::tool::{Detail, Outcome};
 
@@ -56,38 +56,65 @@ impl Tick<'_> {
     }
 
     pub(super) fn answer(&mut self, id: &AskId, answer: Answer) {
-        let is_approval = |ask: &Ask| matches!(ask.subject, Subject::Approval(_));
-        let refuses_approval = self.state.ask(id).is_some_and(is_approval);
+        let Some(ask) = self.state.ask(id).cloned() else { return };
+        let is_running = self.work.calls.contains(&ask.call_id);
         self.apply_answer(id, answer.clone());
-        let (true, Answer::Reject { reason, by }) = (refuses_approval, &answer) else { return };
-        let session = Some(self.state.id().clone());
-        for other in self.ask_ids(|ask| is_approval(ask) && ask.id.session() == session) {
-            let Some(ask) = self.state.ask(&other).cloned() else { continue };
-            self.record_answer(&other, answer.clone());
-            let output = refusals::of_other_call(&ask.subject, *by, reason.as_deref());
-            self.complete(ask.call_id, Outcome::stopped(Detail::Rejected, output));
+        let (false, Subject::Approval(approval)) = (is_running, &ask.subject) else { return };
+        match &answer {
+            Answer::Approve { scope: Scope::Reply } => {
+                let was_shown = |ask: &Ask, waiting: &Approval| {
+                    approval.others.iter().any(|it| it.call_id == ask.call_id && it.approval.asks_the_same_as(waiting))
+                };
+                for other in self.waiting_approvals(was_shown) {
+                    self.apply_answer(&other.id, Answer::Approve { scope: Scope::Once });
+                }
+            }
+            Answer::Reject { reason, by } if *by != Refuser::Rules => {
+                for other in self.waiting_approvals(|_, _| true) {
+                    self.record_answer(&other.id, answer.clone());
+                    let output = refusals::of_other_call(&other.subject, *by, reason.as_deref());
+                    self.complete(other.call_id, Outcome::stopped(Detail::Rejected, output));
+                }
+            }
+            _ => {}
         }
+    }
+
+    /// Those of this session's own calls that have not started.
+    fn waiting_approvals(&self, chosen: impl Fn(&Ask, &Approval) -> bool) -> Vec<Ask> {
+        let is_waiting = |ask: &&Ask| {
+            ask.id.session().as_ref() == Some(self.state.id())
+                && !self.work.calls.contains(&ask.call_id)
+                && matches!(&ask.subject, Subject::Approval(approval) if chosen(ask, approval))
+        };
+        self.state.summary.asks.iter().map(|(_, ask)| ask).filter(is_waiting).cloned().collect()
     }
 
     fn apply_answer(&mut self, id: &AskId, answer: Answer) {
         let Some(ask) = self.state.ask(id).cloned() else { return };
         let planner = self.state.turn.as_ref().is_some_and(|turn| turn.agent == PLAN_AGENT);
         self.record_answer(id, answer.clone());
+        if let (Subject::Approval(approval), Answer::Approve { scope }) = (&ask.subject, &answer) {
+            if *scope == Scope::Auto {
+                self.emit(Event::SessionUpdated {
+                    settings: Settings { mode: Some(Mode::Auto), ..Settings::default() },
+                });
+            }
+            let saved = approval.new_rules(scope).unwrap_or_default().saved;
+            if !saved.is_empty() {
+                self.effect(TurnEffect::Remember(saved));
+            }
+            // The denies are checked again, against config as it is now.
+            self.discard_turn_config();
+        }
         let outcome = match (ask.subject, answer) {
-            (Subject::Questions(_), answer) if self.work.calls.contains(&ask.call_id) => {
+            (Subject::Questions(_) | Subject::Approval(_), answer) if self.work.calls.contains(&ask.call_id) => {
                 return self.effect(TurnEffect::AnswerCall { id: ask.call_id, answer });
             }
             (subject, Answer::Reject { reason, by }) => {
                 Outcome::stopped(Detail::Rejected, refusals::of_ask(&subject, by, reason.as_deref()))
             }
-            (Subject::Approval(approval), answer) => {
-                if answer == (Answer::Approve { scope: Scope::Always }) {
-                    self.effect(TurnEffect::Remember(approval.always));
-                }
-                // The denies are checked again, against config as it is now.
-                self.discard_turn_config();
-                return;
-            }
+            (Subject::Approval(_), _) => return,
             (Subject::Questions(questions), Answer::Reply { answers }) => {
                 Outcome::completed(replies(&questions, &answers))
             }

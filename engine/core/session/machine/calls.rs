@@ -113,9 +113,9 @@ impl Tick<'_> {
             }
             CallUpdate::StopTurn(failure) => self.stop(failure),
             CallUpdate::SubagentAnswered(ask, answer) => self.record_answer(&ask, answer),
-            CallUpdate::CloseQuestions => self.drop_asks(|ask| ask.call_id == call_id),
+            CallUpdate::CloseAsk => self.drop_asks(|ask| ask.call_id == call_id),
             _ if self.work.stopping.is_some() => {}
-            CallUpdate::Questions(questions) => self.raise(call_id, Subject::Questions(questions)),
+            CallUpdate::AskWhileRunning(subject) => self.raise(call_id, subject),
             CallUpdate::SubagentAsks(asks) => self.relay_asks(&call_id, asks),
             CallUpdate::Cleared => self.emit(Event::ToolCallRunning { call_id }),
             CallUpdate::Ask(approval) => self.raise(call_id, Subject::Approval(approval)),

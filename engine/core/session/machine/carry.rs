@@ -131,7 +131,7 @@ fn lasting_steps<'a>(newest_first: impl Iterator<Item = (usize, ModelMessage<'a>
         let is_done = outcome.status == Status::Completed;
         match call.kind() {
             _ if outcome.detail == Some(Detail::Rejected) => {
-                !matches!(call.answer, Some(Answer::Reject { by: Refuser::Nobody, .. }))
+                !matches!(call.answer, Some(Answer::Reject { by: Refuser::Nobody | Refuser::Rules, .. }))
             }
             ToolKind::Question => is_done,
             ToolKind::Skill => is_done && latest.insert((&call.tool, Some(&outcome.title))),

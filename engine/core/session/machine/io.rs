@@ -13,7 +13,7 @@ use crate::permission::{Approval, Rule};
 use crate::preamble::PreambleFacts;
 use crate::session::{
     Answer, Ask, AskId, CallId, Command, Content, Failure, MessageId, Millis, PathChange, ProcessId, Publication,
-    Question, RecipeChange, Record, SessionAction, SessionId, SizeLimits, State, Wholes,
+    RecipeChange, Record, SessionAction, SessionId, SizeLimits, State, Subject, Wholes,
 };
 use crate::tool::{Outcome, Progress, Spec, Traits};
 
@@ -105,10 +105,10 @@ pub enum CallUpdate {
     Ask(Box<Approval>),
     Action(SessionAction),
     Progress(Progress),
-    /// The call goes on running while these wait, and gets their answer by `TurnEffect::AnswerCall`.
-    Questions(Vec<Question>),
+    /// The call goes on running while this waits, and gets its answer by `TurnEffect::AnswerCall`.
+    AskWhileRunning(Subject),
     /// The call waits for no answer any more.
-    CloseQuestions,
+    CloseAsk,
     SubagentStarted(SessionId),
     /// Every ask that waits in the subagent now.
     SubagentAsks(Vec<Ask>),
@@ -158,7 +158,7 @@ pub enum TurnEffect {
         id: CallId,
         resources: Resources,
     },
-    /// Hand a running call the answer to its questions.
+    /// Hand a running call the answer to its ask.
     AnswerCall {
         id: CallId,
         answer: Answer,

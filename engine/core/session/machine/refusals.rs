@@ -6,6 +6,9 @@ const OTHERS_WORK: &str = "Other calls still work.";
 
 pub(super) fn of_ask(subject: &Subject, by: Refuser, reason: Option<&str>) -> String {
     let (lead, advice) = match (subject, name(by)) {
+        (Subject::Approval(_), _) if by == Refuser::Rules => {
+            ("Not run: the rules changed while this call waited".into(), OTHERS_WORK)
+        }
         (Subject::Approval(_), Some(who)) => (format!("{who} rejected this call, so it did not run"), OTHERS_WORK),
         (Subject::Approval(_), None) => (
             "Not run: this call needs approval, and nobody can give it".into(),
@@ -33,7 +36,7 @@ fn name(by: Refuser) -> Option<&'static str> {
     match by {
         Refuser::User => Some("The user"),
         Refuser::Driver => Some("The program that drives this session"),
-        Refuser::Nobody => None,
+        Refuser::Nobody | Refuser::Rules => None,
     }
 }
 

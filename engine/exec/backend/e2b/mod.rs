@@ -9,16 +9,23 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::future::{LocalBoxFuture, join_all};
+use reqwest::Url;
 use secrecy::SecretString;
 use tidecode_core::session::SessionId;
 use tidecode_provider::KeyLookup;
+use tidecode_sys::sandbox::PROBE_PASSED;
 use tidecode_sys::sync::lock;
 
+use super::confinement::Bait;
 use super::{Backend, BackendSettings, CommandRequest, Started, blocking, not_run};
 use crate::{CallControl, Capture, CommandEnd, CommandOutput};
 use api::{ProcessEvent, RemoteSandbox};
 use mirror::{Mirror, MirrorScope, WORKSPACE};
 
+/// A firewall may take the connection and then drop it, so only an answer counts.
+const PROBE_SCRIPT: &str = r#"(: > "$1") 2> /dev/null
+timeout 3 bash -c 'exec 3<> "/dev/tcp/$0/$1" && printf "HEAD / HTTP/1.0\r\n\r\n" >&3 && read -n 1 <&3' "$2" "$3" 2> /dev/null &&
+    echo it has a network || echo "$4""#;
 const NOTES_MAX: usize = 20;
 
 /// Each session's sandbox, while no command is using it.
@@ -63,6 +70,19 @@ impl E2b {
             Some(known) if known.0.renew(&self.site.config).await? => Ok(known),
             _ => Ok((RemoteSandbox::create(&self.site.config, self.key().await?).await?, Mirror::default())),
         }
+    }
+
+    /// In a sandbox of its own. The one host that it tries is the service's, which is sure to be up.
+    async fn probe(&self) -> Result<(), String> {
+        let bait = Bait::new(&self.site.paths.data).map_err(|error| error.to_string())?;
+        let service = Url::parse(&self.site.config.e2b_api_url).map_err(|error| error.to_string())?;
+        let host = service.host_str().unwrap_or_default();
+        let port = service.port_or_known_default().unwrap_or_default().to_string();
+        let sandbox = RemoteSandbox::create(&self.site.config, self.key().await?).await?;
+        let printed =
+            sandbox.script(PROBE_SCRIPT, "/", &[&bait.file().to_string_lossy(), host, &port, PROBE_PASSED]).await;
+        sandbox.delete().await;
+        bait.judge(printed.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
     }
 
     async fn run(
@@ -128,6 +148,11 @@ impl Backend for E2b {
 
     fn check(&self) -> LocalBoxFuture<'_, Result<(), String>> {
         Box::pin(async { self.key().await.map(drop) })
+    }
+
+    fn confines(&self) -> LocalBoxFuture<'_, Result<(), String>> {
+        let name = format!("{} {}", self.site.config.e2b_api_url, self.site.config.e2b_template);
+        Box::pin(self.site.sandboxes.probes.once(name, async || self.probe().await))
     }
 
     fn start<'a>(

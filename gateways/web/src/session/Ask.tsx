@@ -1,7 +1,7 @@
 // Approvals, plans and questions, as a session and the inbox show them.
 
-import { createSignal, For, type JSX, Show } from "solid-js";
-import { api, isRefusal, type Schema, type Summary } from "../api/client";
+import { createResource, createSignal, For, type JSX, Show } from "solid-js";
+import { api, body, isRefusal, type Schema, type Summary } from "../api/client";
 import { Form, type Option, Select } from "../shell/controls";
 import { notify } from "../state/notices";
 import { refresh } from "../state/sessions";
@@ -24,16 +24,16 @@ const LINES_IN_SIGHT = 10;
 /** Drawn once: an ask does not change while it waits. */
 export function Ask(props: { session: Summary; ask: Schema["Ask"] }) {
   const { id, subject } = props.ask;
-  const answer: Answering["answer"] = async (body) => {
+  const answer: Answering["answer"] = async (given) => {
     const path = { id: props.session.id, askID: id };
-    await api.POST("/session/{id}/ask/{askID}", { params: { path }, body }).catch((error) => {
+    await api.POST("/session/{id}/ask/{askID}", { params: { path }, body: given }).catch((error) => {
       if (!isRefusal(error, 404)) throw error;
       notify("That had already been answered.");
     });
     await refresh();
   };
   if ("approval" in subject)
-    return <Approval approval={subject.approval} directory={props.session.directory} id={id} answer={answer} />;
+    return <Approval approval={subject.approval} session={props.session} id={id} answer={answer} />;
   if ("plan" in subject) return <Plan plan={subject.plan} id={id} answer={answer} />;
   return (
     <Card title={subject.questions.length === 1 ? "A question for you" : "Questions for you"}>
@@ -75,26 +75,20 @@ function Command(props: { text: string }) {
   );
 }
 
-function Approval(props: Answering & { approval: Schema["Approval"]; directory: string }) {
-  const { preview, tool, grants, always, patterns, permission } = props.approval;
-  const covered = (rules: Schema["Rule"][]) =>
-    reveal(
-      rules
-        .map((rule) => (rule.pattern === "*" ? `any ${rule.permission}` : relative(rule.pattern, props.directory)))
-        .join(", "),
-    );
-  const scopes: [Schema["Scope"], string][] = [["once", "This time only"]];
-  for (const { rung, rules } of grants) scopes.push([{ grant: rung }, `This session: ${covered(rules)}`]);
-  if (always.length > 0) scopes.push(["always", `Always in this project: ${covered(always)}`]);
-  const [scope, setScope] = createSignal("0");
-  const titles = {
-    command: "Run this command?",
-    edit: "Make this edit?",
-    path: `Let ${tool} use this path?`,
-    arguments: `Call ${tool}?`,
-  };
+type Approval = Schema["Approval"];
+
+const LIFETIMES: Record<Schema["Lifetime"], string> = {
+  reply: "This reply",
+  session: "This session",
+  project: "Always in this project",
+  all_projects: "Always, in all projects",
+};
+
+function Call(props: { approval: Approval; directory: string }) {
+  const { preview, note, patterns, permission } = props.approval;
   return (
-    <Card title={titles[preview.kind]}>
+    <>
+      <Show when={note}>{(text) => <p>{reveal(text())}</p>}</Show>
       {preview.kind === "command" && <Command text={preview.command} />}
       {preview.kind === "command" && preview.cwd !== props.directory && <p class="muted">In {reveal(preview.cwd)}</p>}
       {preview.kind === "edit" && (
@@ -107,17 +101,61 @@ function Approval(props: Answering & { approval: Schema["Approval"]; directory: 
       <Show when={permission === "external_directory"}>
         <p class="muted">Outside the project: {reveal(patterns.join(", "))}</p>
       </Show>
+    </>
+  );
+}
+
+function approvalTitle({ preview, tool, permission, is_unconfined }: Approval): string {
+  if (permission === "network") return "Allow this host?";
+  if (is_unconfined) return "Run this command outside the sandbox?";
+  const titles = {
+    command: "Run this command?",
+    edit: "Make this edit?",
+    path: `Let ${tool} use this path?`,
+    arguments: `Call ${tool}?`,
+  };
+  return titles[preview.kind];
+}
+
+function Approval(props: Answering & { approval: Approval; session: Summary }) {
+  const { others, prefix } = props.approval;
+  const path = { id: props.session.id, askID: props.id };
+  // An ask that has just been settled has none.
+  const [choices] = createResource(() =>
+    body(api.GET("/session/{id}/ask/{askID}/choices", { params: { path } })).catch(() => []),
+  );
+  const options = (): Option[] => [
+    ["once", "This time only"],
+    ...(choices() ?? []).map(({ lifetime, covers }, at): Option => [String(at), `${LIFETIMES[lifetime]}: ${covers}`]),
+    ...(prefix ? (["session", "project"] as const) : []).map((key): Option => [key, `${LIFETIMES[key]}: a prefix…`]),
+  ];
+  const [chosen, setChosen] = createSignal("once");
+  const isOwnPrefix = () => ["session", "project"].includes(chosen());
+  const approve = (field: (name: string) => string) => {
+    const own = { prefix: { prefix: field("prefix"), save: chosen() === "project" } };
+    const scope = isOwnPrefix() ? own : (choices()?.[Number(chosen())]?.scope ?? "once");
+    return props.answer({ type: "approve", scope });
+  };
+  return (
+    <Card title={approvalTitle(props.approval)}>
+      <Call approval={props.approval} directory={props.session.directory} />
+      <For each={others}>
+        {(other) => (
+          <>
+            <p class="muted">Later in the same reply:</p>
+            <Call approval={other.approval} directory={props.session.directory} />
+          </>
+        )}
+      </For>
       <div class="choices">
-        <Form class="row" submit={() => props.answer({ type: "approve", scope: scopes[Number(scope())]?.[0] })}>
+        <Form class="row" submit={approve}>
           <button type="submit" class="primary" data-target={props.id}>
             Allow
           </button>
-          <Select
-            label="How long to allow it"
-            value={scope()}
-            options={scopes.map(([, label], at): Option => [String(at), label])}
-            onChange={setScope}
-          />
+          <Select label="How long to allow it" value={chosen()} options={options()} onChange={setChosen} />
+          <Show when={isOwnPrefix()}>
+            <input name="prefix" aria-label="Commands that start with" value={prefix ?? ""} autocomplete="off" />
+          </Show>
         </Form>
         <Rejection id={props.id} answer={props.answer} hint="Reason (optional)" />
       </div>

@@ -23,12 +23,13 @@ export function Pickers(props: PickerProps) {
   const [agents] = fetched(
     () => props.directory ?? "",
     async (directory) => {
-      const [all, config] = await Promise.all([
+      const [all, config, trust] = await Promise.all([
         body(api.GET("/agent", within(directory))),
         body(api.GET("/config", within(directory))),
+        body(api.GET("/project/trust", within(directory))),
       ]);
       const names = all.filter((agent) => !agent.hidden && agent.mode !== "subagent").map((agent) => agent.name);
-      return { names, usual: (config as { default_agent?: string }).default_agent ?? "build" };
+      return { names, mode: trust.permission_mode, usual: (config as { default_agent?: string }).default_agent ?? "build" };
     },
   );
   const model = () => props.settings.model && `${props.settings.model.provider}::${props.settings.model.model}`;
@@ -51,7 +52,7 @@ export function Pickers(props: PickerProps) {
       />
       <Select
         label="Permission mode"
-        value={props.settings.mode ?? "ask"}
+        value={props.settings.mode ?? (props.directory ? undefined : agents()?.mode) ?? "ask"}
         options={MODES}
         onChange={(mode) => props.onSettings({ mode: mode as Schema["Mode"] })}
       />

@@ -8,6 +8,7 @@ import { McpServers } from "./McpServers";
 import { Models } from "./Models";
 import { Providers } from "./Providers";
 import { Setting } from "./rows";
+import { SavedRules } from "./SavedRules";
 import { Exec, Search } from "./Services";
 
 const PAGES: Record<string, [title: string, page: () => JSX.Element]> = {
@@ -16,6 +17,7 @@ const PAGES: Record<string, [title: string, page: () => JSX.Element]> = {
   mcp: ["MCP", McpServers],
   search: ["Search", Search],
   exec: ["Exec", Exec],
+  rules: ["Rules", SavedRules],
   theme: ["Theme", Theme],
 };
 

@@ -1,6 +1,6 @@
 //! Which addresses are on the public internet, by IANA's registries of special-purpose addresses.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 const SPECIAL_V4: [([u8; 4], u32); 14] = [
     ([0, 0, 0, 0], 8),       // this host
@@ -18,6 +18,18 @@ const SPECIAL_V4: [([u8; 4], u32); 14] = [
     ([203, 0, 113, 0], 24),  // documentation
     ([224, 0, 0, 0], 3),     // multicast, reserved and broadcast
 ];
+
+/// The host's addresses, if every one of them may be reached. This is the guard against SSRF. Each of `private_hosts`
+/// is a `HOST` or `HOST:PORT` that may be reached although it is not public.
+pub async fn resolve(host: &str, port: u16, private_hosts: &[String]) -> Result<Vec<SocketAddr>, String> {
+    let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
+    let addresses: Vec<_> = found.map_err(|error| format!("cannot find {host}: {error}"))?.collect();
+    let listed = |name: &str| private_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(name));
+    if addresses.iter().all(|address| is_public(address.ip())) || listed(host) || listed(&format!("{host}:{port}")) {
+        return Ok(addresses);
+    }
+    Err(format!("{host} is not a public address. The user can list it in the config key webfetch.private_hosts."))
+}
 
 pub fn is_public(address: IpAddr) -> bool {
     match address {
