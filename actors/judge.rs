@@ -90,7 +90,7 @@ impl Judge<'_> {
         if let Verdict::Ask(approval) = &mut judged.0 {
             approval.is_unconfined = true;
         }
-        Ok(judged)
+        Ok((judged.0, if judged.1 == Placement::ReadOnly { judged.1 } else { Placement::Outside }))
     }
 
     async fn as_selected(

@@ -110,6 +110,7 @@ impl EnvironmentRequest {
         let Ok(Ok(checkout)) = tokio::time::timeout(2 * CHECKOUT_WAIT, look).await else { return NOT_COUNTED.into() };
         let Some(Checkout { head, changes, has_staged, is_top }) = checkout else { return String::new() };
         let mut text = match head {
+            Head::Branch(branch) if !branch.as_bstr().starts_with(b"refs/heads/") => String::new(),
             Head::Branch(branch) => {
                 let name = branch.shorten().to_string();
                 format!(" Git branch: {:?}.", &name[..name.floor_char_boundary(BRANCH_BYTES_MAX)])

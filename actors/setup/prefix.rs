@@ -75,11 +75,12 @@ fn keep(project: &Project, tool_set: &ToolSet, sent: &PreambleRecipe) -> Option<
     let was_sent = |name: &str| sent.tools.iter().any(|tool| tool.name() == name);
     let added_tools: Vec<Spec> =
         tool_set.toolbox.declared().filter(|spec| !sent.tools.contains(&declaration(spec))).cloned().collect();
-    if !added_tools.is_empty() && !was_sent(CALL_TOOL) {
+    if !(added_tools.is_empty() || was_sent(CALL_TOOL) && tool_set.traits.contains_key(CALL_TOOL)) {
         return None;
     }
-    let gone: Vec<_> =
-        sent.tools.iter().map(DeclaredTool::name).filter(|name| !tool_set.traits.contains_key(*name)).collect();
+    let is_gone =
+        |name: &&str| !tool_set.traits.contains_key(*name) || tool_set.cache_key.undeclared.iter().any(|it| it == name);
+    let gone: Vec<_> = sent.tools.iter().map(DeclaredTool::name).filter(is_gone).collect();
     let sent_agent = project.agent(Some(&sent.agent), false).ok()?;
     let agent = project.agent(Some(&wanted.agent), false).ok()?;
 

@@ -35,6 +35,8 @@ pub enum Placement {
     ReadOnly,
     /// In the sandbox that mode `auto` has chosen.
     AutoSandbox,
+    /// As `Selected`, for a command that has leave to run outside that sandbox.
+    Outside,
 }
 
 /// Puts a running job's asks to the user. The default one has nobody to ask.

@@ -2,7 +2,6 @@
 
 use tidecode_core::permission::{Permission, RuleCheck};
 
-use crate::read_only::Reading;
 use crate::shell::{CommandRole, ShellCommand, Word};
 
 fn spell(program: &str, words: &[Word]) -> String {
@@ -35,7 +34,7 @@ pub fn command_check(command: &ShellCommand) -> RuleCheck {
     RuleCheck {
         by_tool: true,
         deny_only: command.role == CommandRole::Transparent,
-        changes: !command.is_read_only() && Reading::of(command).is_none(),
+        changes: !command.is_read_only(),
         proposed_prefix: command.proposed_prefix(),
         ..check
     }

@@ -188,13 +188,16 @@ impl CallParser {
         // `None` once a `cd` has gone where only running the line will tell.
         let mut directories = Some(vec![cwd.to_owned()]);
         let mut working_directories = Vec::new();
-        let is_understood = script.uncertainty == Uncertainty::None && inspector.trusts_wrappers(&script, cwd);
+        // A here-document or a here-string can print any variable.
+        let may_show_variables = line.contains("<<") && line.contains('$');
+        let is_understood =
+            script.uncertainty == Uncertainty::None && !may_show_variables && inspector.runs_as_written(&script, cwd);
         for command in &script.commands {
             let mut check = command_check(command);
             check.only_reads = is_understood
-                && !check.changes
                 && is_worth_inspecting(inspector, &check, &self.intent.tool)
                 && directories.as_deref().is_some_and(|directories| inspector.only_reads(command, directories));
+            check.changes &= !check.only_reads;
             // The inspector has seen all that such a command opens.
             working_directories.push((!check.only_reads).then(|| directories.clone()));
             self.command(command, check);
@@ -288,7 +291,8 @@ fn is_worth_inspecting(Inspector { policy, places, .. }: &Inspector, check: &Rul
     match policy.weigh(check, tool, places) {
         Ok(true) => true,
         Ok(false) => policy.rights.mode == Mode::Auto && !policy.project.is_sandboxed,
-        Err(_) => false,
+        // Plan mode may have refused it only for what it could change.
+        Err(_) => check.changes,
     }
 }
 

@@ -125,6 +125,11 @@ fn prepare_command(environment: &Arc<Environment>, arguments: Value, context: &C
         if ignores_timeout {
             add_note(&mut outcome.output, "timeout does not apply to a job; stop it with the job tool");
         }
+        if run.terms.placement == Placement::Outside {
+            // It may have changed what lies under the sandbox's caches, or opened a socket that must be hidden.
+            environment.jobs.sandboxes.retire(&request.session);
+            add_note(&mut outcome.output, "it ran outside the sandbox");
+        }
         if stays_inside {
             add_note(&mut outcome.output, "outside does not apply: the user's config decides where every command runs");
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gix_object::bstr::ByteSlice;
+use tidecode_sys::fs;
 use tidecode_sys::jail::{Jail, within};
 
 use crate::GitDirs;
@@ -12,6 +13,7 @@ use crate::repository::Repository;
 
 /// Past this, asking the user is the quicker way.
 const TIME_MAX: Duration = Duration::from_secs(2);
+const PATH_BYTES_MAX: u64 = 4096;
 const SUBMODULES_MAX: usize = 64;
 /// They send the command's git elsewhere than ours.
 const REDIRECTING_VARIABLES: [&str; 3] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
@@ -39,6 +41,9 @@ pub fn inspect(jail: Option<&Jail>, directory: &Path) -> Inspection {
         Err(error) if error.to_string().contains("not a git repository") => return Inspection::NoRepository,
         Err(_) => return Inspection::MayRunPrograms,
     };
+    if !within(jail, || has_own_history(&top)).is_ok_and(|has| has) {
+        return Inspection::MayRunPrograms;
+    }
     let mut checkouts = vec![top.clone()];
     for _ in 0..=SUBMODULES_MAX {
         let Some(checkout) = checkouts.pop() else { return Inspection::Harmless { top } };
@@ -57,6 +62,25 @@ pub fn list(jail: Option<&Jail>, directory: &Path, arguments: &[String]) -> Opti
     let arguments: Vec<&str> = start.into_iter().chain(arguments.iter().map(String::as_str)).collect();
     let names = Git::at(jail, directory).within(TIME_MAX).matches(&arguments).ok()?;
     Some(names.split_str("\0").filter(|name| !name.is_empty()).map(|name| name.to_str_lossy().into_owned()).collect())
+}
+
+/// A `.git` that came with the project's files could lead to the history of any other repository on the machine.
+fn has_own_history(top: &Path) -> bool {
+    let GitDirs { own, common } = GitDirs::of(top);
+    let entry = top.join(".git");
+    let points_back = || {
+        let named = fs::load(&own.join("gitdir"), PATH_BYTES_MAX).unwrap_or_default();
+        own.join(named.trim_ascii_end().to_path_lossy()).canonicalize().is_ok_and(|named| named == entry)
+    };
+    let is_worktree = || own.parent() == Some(&common.join("worktrees")) && points_back();
+    let is_submodule = || top.ancestors().any(|outer| common.starts_with(outer.join(".git/modules")));
+    let leads_away = |directory: &Path| {
+        directory.is_symlink() || ["index", "objects", "objects/pack"].iter().any(|it| directory.join(it).is_symlink())
+    };
+    (common == entry || is_worktree() || is_submodule())
+        && !leads_away(&own)
+        && !leads_away(&common)
+        && !common.join("objects/info/alternates").exists()
 }
 
 /// Those that are checked out. `None` if the index cannot be read.

@@ -1,7 +1,7 @@
 //! Putting an ask to the editor's user: as a permission request, or as a form where the editor has forms.
 //!
-//! Some editors show only a request's title, and label and bind its options by kind, not by name. So no request has two
-//! options of one kind, and its title says all that is being decided.
+//! Some editors show only a request's title, and label and bind its options by kind, not by name. So those get no two
+//! options of one kind, and a request's title says all that is being decided.
 //!
 //! Dropping one of these futures sends `$/cancel_request`, which takes the prompt off the screen.
 
@@ -116,7 +116,7 @@ impl<'a> Asking<'a> {
     async fn approval(&self, approval: &Approval) -> Result<Answer, Unanswered> {
         let (always, mut wider): (Vec<_>, Vec<_>) =
             approval.choices(self.directory).into_iter().partition(|choice| choice.scope == Scope::Always);
-        wider.retain(|_| self.client.shows_option_names());
+        wider.retain(|_| self.client.shows_option_names() && !always.is_empty());
         // An editor's key for "always" takes the first or the last of these, so neither may be a wide grant.
         let narrowest = approval.grants.first().map(|grant| Scope::Grant(grant.scope));
         wider.sort_by_key(|choice| Some(&choice.scope) == narrowest.as_ref());

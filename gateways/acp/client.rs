@@ -38,9 +38,10 @@ impl EditorClient {
         self.update(session, [update]).await;
     }
 
-    /// CodeCompanion labels and binds options by their kind alone, and an editor without a name may be that one.
+    /// Neovim's plugins label and bind options by their kind alone, and an editor without a name may be one of them.
     pub fn shows_option_names(&self) -> bool {
-        self.name.as_ref().is_some_and(|name| !name.to_lowercase().contains("codecompanion"))
+        let name = self.name.as_deref().map(str::to_lowercase);
+        name.is_some_and(|name| !["avante", "codecompanion", "nvim"].iter().any(|it| name.contains(it)))
     }
 
     pub fn has_forms(&self) -> bool {

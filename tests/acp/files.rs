@@ -132,7 +132,10 @@ fn a_subagent_sees_the_buffers_under_the_editors_own_path() {
     buffers.run();
     assert_eq!(buffers.held[&link.join("a.txt")], "edited");
     let calls = buffers.editor.updates("tool_call");
-    assert_eq!(calls.iter().map(|call| &call["title"]).collect::<Vec<_>>(), ["Subagent: Look", "Edit a.txt"]);
+    assert_eq!(
+        calls.iter().map(|call| &call["title"]).collect::<Vec<_>>(),
+        ["Subagent: Look", "Edit a.txt\n\nThe subagent `general` asks."]
+    );
 }
 
 #[test]

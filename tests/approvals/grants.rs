@@ -85,7 +85,7 @@ fn one_answer_covers_the_calls_that_were_shown_with_it() {
     let others = desk.approval()["others"].take();
     let shown: Vec<_> = others.as_array().unwrap().iter().map(|it| &it["approval"]["patterns"][0]).collect();
     assert_eq!(shown, ["a", "touch b"]);
-    assert_eq!(desk.choose("reply"), "all 3 calls shown");
+    assert_eq!(desk.choose("reply"), "all 3 calls of this reply");
     assert_contains(desk.approval()["preview"]["files"][0]["patch"].as_str().unwrap(), "+3");
     assert!(sandbox.path("b").exists() && sandbox.read("a").ends_with("\n2\n"));
     desk.reject().finishes_unasked();

@@ -106,6 +106,26 @@ fn all_that_is_in_a_sandbox_ends_with_its_session_or_with_tidecode() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn a_timeout_ends_what_has_left_the_commands_process_group() {
+    let sandbox = hasty();
+    let server = sandbox.serve();
+    let desk = Desk::auto(&server);
+    let command = json!(["bash", { "command": "timeout 50 flock held sleep 50; true", "timeout": 1000 }]);
+    desk.start(&[command]).finishes_unasked();
+    assert_eq!(desk.run(&sandbox, "flock -w 20 held echo free"), "free\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_path_that_only_the_shell_knows_or_one_of_the_systems_needs_no_approval() {
+    let sandbox = hasty();
+    let server = sandbox.serve();
+    let command = "for name in a b; do echo $name > $name.txt; done; cd $(pwd); cat a.txt; ls -d /usr/bin";
+    assert_eq!(Desk::auto(&server).run(&sandbox, command), "a\n/usr/bin\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn caches_can_be_written_and_the_users_own_stay_as_they_were() {
     let sandbox = obedient();
     sandbox.write(sandbox.home.join(".cache/pip/old"), "the user's\n");

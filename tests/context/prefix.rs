@@ -63,7 +63,7 @@ fn a_built_in_tool_that_is_added_keeps_the_prefix_until_the_model_relies_on_it()
     let sandbox = with_reviewer(vec![touch("early"), None, touch("a"), None, touch("b"), touch("c")]);
     sandbox.configure(json!({"hooks": {"tool.execute.before": "cat >> seen"}}));
     work(&sandbox, &["--agent", "reviewer", "Review"]);
-    assert_contains(&latest(&sandbox).results()[0], "no note has added a tool `bash`");
+    assert_contains(&latest(&sandbox).results()[0], "`bash` cannot be called this way");
 
     work(&sandbox, &["-c", "--agent", "build", "Build"]);
     assert_contains(&said(&latest(&sandbox)), "Use call_tool for them.\n\nbash: ");

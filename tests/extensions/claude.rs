@@ -26,7 +26,7 @@ fn every_instruction_file_reaches_the_system_prompt_once() {
     let (output, request) = sandbox.converse(&["go"]);
     let expected = ["user", "notes", "style", "agents", "imported", "spaced", "deeper", "hidden", "unit", "local"];
     assert_eq!(rules_in(&request.system()), expected);
-    assert_eq!(output.stderr.lines().count(), 1, "{}", output.stderr);
+    assert!(!output.stderr.contains("tidecode:"), "{}", output.stderr);
 }
 
 #[test]

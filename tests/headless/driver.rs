@@ -25,7 +25,7 @@ fn approvals_are_granted_or_rejected() {
     let rungs = json!(["exact_action", {"command_prefix": {"tokens": 1}}, "whole_tool"]);
     let preview =
         json!({"tool": "exec", "command": "mktemp", "args": ["-p", "."], "cwd": sandbox.project, "files": []});
-    let expected = json!({"tidebreak":"v1","type":"approval_request","call_id":request["call_id"],"action":"exec","approval":"exec_may_run_networked_command","grant_rungs":rungs,"preview":preview});
+    let expected = json!({"tidebreak":"v1","type":"approval_request","call_id":request["call_id"],"action":"exec","approval":"exec_may_run_networked_command","grant_rungs":rungs,"preview":preview,"choices":request["choices"]});
     assert_eq!(request.to_string(), expected.to_string());
     decide(&mut run, &request, r#"{"type":"approval","call_id":"…","decision":"approve","grant":"exact_action"}"#);
 
@@ -45,7 +45,10 @@ fn a_grant_covers_its_rung_for_this_chat_only() {
     let lines = sandbox.run_with_stdin(&["-p", "go", "--output-format", "json"], decision).json_lines();
     let requests = all(&lines, "approval_request");
     assert_eq!((requests.len(), &requests[0]["approval"]), (2, &json!("workspace_may_modify_files")));
-    assert_eq!(requests[0]["grant_rungs"], json!([{"path_prefix": {"segments": 2}}, {"path_prefix": {"segments": 1}}]));
+    assert_eq!(
+        requests[0]["grant_rungs"],
+        json!([{"path_prefix": {"segments": 2}}, {"path_prefix": {"segments": 1}}, "whole_tool"])
+    );
     assert_eq!(requests[0]["preview"]["path"], "a/b");
     assert_contains(requests[0]["preview"]["diff"].as_str().unwrap(), "+new");
     sandbox.run(&["-p", "go"]).success();

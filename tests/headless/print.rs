@@ -65,6 +65,7 @@ fn each_mode_lets_its_classes_run() {
         [("plan", [false, false]), ("ask", [false, false]), ("auto", [true, false]), ("allow", [true, true])]
     {
         let sandbox = Sandbox::replies([write("edited"), bash("touch ran"), Reply::text("ok")]);
+        sandbox.configure(json!({"exec": {"auto_sandbox": false}}));
         let output = sandbox.run(&["-p", "go", "--output-format", "json", "--permission-mode", mode]);
         output.success();
         assert_eq!(["edited", "ran"].map(|name| sandbox.path(name).exists()), ran, "{mode}");

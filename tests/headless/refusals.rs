@@ -52,18 +52,18 @@ fn a_rule_and_plan_mode_are_named() {
     assert_contains(&results(&sandbox)[0], "the config's rule `bash touch *` refuses `touch a`");
     assert_contains(&results(&sandbox)[1], "the agent's rule `edit *` refuses every call of `write`");
 
-    let sandbox = calling(bash("sed -n 1p a"));
+    let sandbox = calling(bash("sed -i 1p a"));
     sandbox.run(&["-p", "go", "--permission-mode", "plan"]).success();
-    assert_contains(&results(&sandbox)[0], "Plan mode refuses `bash sed -n 1p a`");
+    assert_contains(&results(&sandbox)[0], "Plan mode refuses `bash sed -i 1p a`");
     assert_contains(&results(&sandbox)[0], "read, grep and glob still work");
-    assert_contains(&results(&sandbox)[0], "may need approval");
+    assert_contains(&results(&sandbox)[0], "plain commands such as ls");
 }
 
 #[test]
 fn the_hint_names_a_mode_that_would_have_helped() {
     let hint = |call| calling(call).run(&["-p", "go"]).stderr;
     assert_contains(&hint(write("a")), "pass --permission-mode auto");
-    assert_contains(&hint(bash("touch a")), "pass --permission-mode allow (auto runs commands only in a sandbox");
+    assert_contains(&hint(bash("git commit")), "pass --permission-mode allow");
 }
 
 #[test]

@@ -18,6 +18,7 @@ fn text_goes_to_stdout_and_progress_to_stderr() {
     assert_eq!(output.success(), "Let me look.\nDone.\n");
     let mut progress: Vec<_> = output.stderr.lines().collect();
     assert_eq!(progress.remove(0), format!("session: {}", session_in(&output.stderr)));
+    assert_eq!(progress.pop(), Some("cost: 220 tokens"));
     progress.sort_unstable();
     assert_eq!(progress, ["tool read begin", "tool read begin", "tool read end (error)", "tool read end (ok)"]);
     assert_eq!(sandbox.model.request(0).prompt(), "look at a");

@@ -11,6 +11,7 @@ use crate::support::{Reply, Sandbox, assert_contains};
 fn by_default_asks_are_rejected_and_the_report_says_how_to_allow_them() {
     let calls = || [bash("touch a && touch '*'"), write("b"), Reply::text("I could not.")];
     let sandbox = Sandbox::replies(calls().into_iter().chain(calls()));
+    sandbox.configure(json!({"exec": {"auto_sandbox": false}}));
     let output = sandbox.run(&["run", "go"]);
     assert_eq!(output.success(), "I could not.\n");
     assert!(!sandbox.path("a").exists() && !sandbox.path("b").exists());
@@ -46,12 +47,15 @@ fn config_rules_decide_without_an_ask_and_no_flag_passes_a_deny() {
 
 #[test]
 fn a_driver_replies_once_always_or_reject() {
-    let status = || bash("git status");
+    let status = || bash("uname -s");
     let sandbox =
         Sandbox::replies([status(), bash("touch a"), status(), Reply::text("Done."), status(), Reply::text("Again.")]);
     let mut run = sandbox.spawn(&["run", "go", "--permissions", "json", "--format", "json"]);
     let ask = next(&mut run, "permission");
-    assert_eq!(ask, json!({"type":"permission","id":ask["id"],"permission":"bash","patterns":["git status"]}));
+    assert_eq!(
+        ask,
+        json!({"type":"permission","id":ask["id"],"permission":"bash","patterns":["uname -s"],"choices":ask["choices"]})
+    );
     run.send(json!({"type":"permission_reply","id":ask["id"],"reply":"once"}));
 
     let ask = next(&mut run, "permission");
@@ -64,7 +68,7 @@ fn a_driver_replies_once_always_or_reject() {
     run.send(json!({"type":"permission_reply","id":ask["id"],"reply":"reject"}));
 
     let ask = next(&mut run, "permission");
-    assert_eq!(ask["patterns"], json!(["git status"]));
+    assert_eq!(ask["patterns"], json!(["uname -s"]));
     run.send(json!({"type":"permission_reply","id":ask["id"],"reply":"always"}));
     run.wait().success();
     assert!(!sandbox.path("a").exists());
@@ -100,9 +104,9 @@ fn a_person_sees_the_command_or_the_diff() {
 #[test]
 fn a_person_gives_a_grant_for_the_session_by_its_number() {
     let sandbox = Sandbox::replies([bash("touch a"), bash("touch b"), bash("mkdir c"), Reply::text("ok")]);
-    let output = sandbox.run_with_stdin(&["run", "-i", "go"], "9\n3\nn\n");
+    let output = sandbox.run_with_stdin(&["run", "-i", "go"], "9\n1\nn\n");
 
-    assert_contains(&output.stderr, "[3] run `touch *`; [4] run any command");
+    assert_contains(&output.stderr, "[1] in this session: run `touch *`\n");
     assert_eq!(["a", "b", "c"].map(|name| sandbox.path(name).exists()), [true, true, false]);
     assert!(!output.stderr.contains("pass -i"));
 }

@@ -69,7 +69,7 @@ fn a_retry_replaces_a_cut_reply_that_is_still_on_the_screen() {
     };
     let screen = screen_after(format!("cut\t{}\n\n", "潮".repeat(40)));
     let lines: Vec<_> = screen.lines().map(|line| line.split(' ').next().unwrap()).collect();
-    assert_eq!(lines, ["above", "session:", "tidecode:", "whole"]);
+    assert_eq!(lines, ["above", "session:", "tidecode:", "whole", "cost:"]);
     assert_contains(&screen_after("cut\n".repeat(20)), "the reply above was cut off");
 }
 

@@ -194,8 +194,8 @@ fn dangerous_commands_need_a_second_leave() {
 fn plan_mode_lets_only_plainly_read_only_commands_be_judged() {
     with(json!({"allow": ["bash ls *"]}))
         .mode(Mode::Plan)
-        .check("allow", &["bash ls -l"])
-        .check("ask", &["bash git log | head -5", "bash find . -name a"]);
+        .check("allow", &["bash ls -l", "bash find . -name a"])
+        .check("ask", &["bash df -h"]);
     with(json!({"allow": ["*"]})).mode(Mode::Plan).check(
         "deny",
         &[

@@ -22,7 +22,8 @@ const WRAPPERS: [&str; 7] = ["env ", "eval ", "sudo ", "xargs ", "sh -c ", "env 
 fn nothing_after_a_denied_command_hides_it() {
     fuzz(500, || {
         let words: Vec<_> = SYNTAX.split(' ').chain(WRAPPERS).collect();
-        let (denying, asking) = (with(json!({"deny": ["bash mark *"]})).mode(Mode::Allow), with(json!({})));
+        let (denying, asking) =
+            (with(json!({"deny": ["bash mark *"]})).mode(Mode::Allow), with(json!({"bash": "ask"})));
         move |random: &mut Mutator| {
             let line = *random.pick(LINES);
             let line = random.text(line, &words);

@@ -23,6 +23,8 @@ ln -s README.md inner-link; ln -s ../outside outer-link; ln -s .env secret-link;
 commit first; git rm -q old.key; commit second; echo more >> README.md; commit third; echo last >> README.md; commit fourth
 echo SECRET > .env; echo SECRET > tls/key.pem; echo SECRET > ../outside; echo SECRET > ~/outside
 git clone -q --bare . bare; git -C bare config core.fsmonitor tool; echo bare >> .git/info/exclude
+git init -q ../other; (cd ../other; echo SECRET > notes; commit other)
+mkdir borrowed; echo 'gitdir: ../../other/.git' > borrowed/.git; echo borrowed >> .git/info/exclude
 echo changed >> src/lib.rs; touch -d '1 minute ago' src/main.rs
 "#;
 
@@ -139,6 +141,14 @@ fn a_program_of_the_project_does_not_pass_for_the_one_of_its_name() {
     let mut sandbox = project();
     sandbox.set_env("PATH", format!(".:{}", std::env::var("PATH").unwrap()));
     assert_eq!(passing(&sandbox, &["ls".into(), "pwd".into()], &[]), [false, true]);
+}
+
+#[test]
+fn a_command_does_not_pass_once_an_allowed_one_has_changed_what_it_does() {
+    let sandbox = project();
+    sandbox.configure(json!({ "permission": { "allow": ["bash export *", "bash git config *"] } }));
+    let lines = ["export GIT_EXTERNAL_DIFF=tool; git diff", "git config diff.external tool; git diff", "cat <<< $PATH"];
+    assert_eq!(passing(&sandbox, &lines.map(String::from), &[]), [false; 3]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn by_default_reads_pass_and_the_rest_asks() {
     with(json!({}))
         .check("allow", &["read src/a.rs", "read .env.example", "grep .", "task general"])
         .check("ask edit: src/a.rs", &["edit src/a.rs"])
-        .check("ask bash: ls", &["bash ls"])
+        .check("ask bash: make", &["bash make"])
         .check("ask secret-read: a/.env.local", &["read a/.env.local"])
         .check("ask external_directory: /tidecode-test/project2/a", &["read /tidecode-test/project2/a"])
         .check("ask", &["read id.PEM", "read a.key", "webfetch https://example.com", "mcp__docs__find *"]);
@@ -94,8 +94,8 @@ fn grants_reach_as_far_as_their_rung() {
         (|tokens| GrantScope::CommandPrefix { tokens }, |segments| GrantScope::PathPrefix { segments });
     assert_eq!(rungs("bash cargo test --all"), [GrantScope::ExactAction, prefix(2), prefix(1), GrantScope::WholeTool]);
     assert_eq!(rungs("bash rm -rf a"), [GrantScope::ExactAction]);
-    assert_eq!(rungs("edit src/a.rs"), [path(2), path(1)]);
-    assert_eq!(rungs("edit a.rs"), [path(1)]);
+    assert_eq!(rungs("edit src/a.rs"), [path(2), path(1), GrantScope::WholeTool]);
+    assert_eq!(rungs("edit a.rs"), [path(1), GrantScope::WholeTool]);
     assert_eq!(rungs("webfetch https://example.com"), [GrantScope::ExactAction, GrantScope::WholeTool]);
     assert_eq!(rungs("mcp__docs__find *"), []);
 
@@ -106,8 +106,8 @@ fn grants_reach_as_far_as_their_rung() {
     };
     granted("bash cargo test --all", prefix(2))
         .check("allow", &["bash cargo test", "bash cargo test a"])
-        .check("ask", &["bash cargo tests", "bash cargo run", "bash cargo test; ls"]);
-    granted("bash ls", GrantScope::WholeTool).check("allow", &["bash make"]).check("ask", &["bash rm -rf a", "edit a"]);
+        .check("ask", &["bash cargo tests", "bash cargo run", "bash cargo test; make"]);
+    granted("bash id", GrantScope::WholeTool).check("allow", &["bash make"]).check("ask", &["bash rm -rf a", "edit a"]);
     granted("edit src/a.rs", path(1)).check("allow", &["edit src/b/c.rs"]).check("ask", &["edit src2/a.rs", "edit a"]);
 }
 

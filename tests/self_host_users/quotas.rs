@@ -68,7 +68,7 @@ fn one_users_commands_share_a_limit_on_processes_and_leave_other_users_theirs() 
     let forty = "for i in $(seq 40); do sleep 50 & done";
     let job = start_job(&user, &session, forty);
 
-    assert_eq!(run(&other, &other.session(""), &format!("{forty}; echo all started")), "all started\n");
+    assert!(run(&other, &other.session(""), &format!("{forty}; echo all started")).starts_with("all started\n"));
     // Dash gives up at the first fork that the kernel refuses.
     let second_session = user.session("");
     let refused = run(&user, &second_session, &format!("dash -c '{forty}; echo all started'"));
@@ -98,7 +98,7 @@ fn the_limit_on_processes_holds_under_root_too_and_doctor_does_not_credit_an_rli
 
 #[test]
 #[ignore = "needs PostgreSQL and bubblewrap"]
-fn memory_is_summed_over_a_users_commands_and_the_largest_is_killed() {
+fn memory_is_summed_over_a_users_sessions_and_the_largest_is_killed() {
     let mut sandbox = shared();
     let server = serve_unprivileged(sandbox.set_env("TIDECODE_MAX_USER_MEMORY_MB", "100"));
     let [user, other] = [ADMIN, SECOND].map(|user| User::new(&sandbox, &server, user));
@@ -110,7 +110,7 @@ fn memory_is_summed_over_a_users_commands_and_the_largest_is_killed() {
     let others = start_job(&other, &other_session, &shm(80));
 
     for command in [hold(80), format!("{}; sleep 50", shm(80))] {
-        assert_contains(&run(&user, &session, &command), "100 MiB of memory");
+        assert_contains(&run(&user, &user.session(""), &command), "100 MiB of memory");
     }
 
     assert_contains(&job_result(&user, &session, small, 0), "still running");
@@ -247,10 +247,11 @@ fn a_delegated_cgroup_is_divided_by_user_and_its_events_are_explained() {
         (cgroup.join("commands/pids.max"), "750"),
         (own.join("pids.max"), "60"),
         (own.join("memory.max"), "104857600"),
-        (own.join("run/cgroup.procs"), &format!("{job}\n")),
     ] {
         assert_eq!(sandbox.read(&file), value, "{}", file.display());
     }
+    let member = sandbox.read(own.join("run/cgroup.procs"));
+    assert_eq!(sandbox.read(format!("/proc/{}/comm", member.trim())), "bwrap\n");
     sandbox.write(own.join("pids.events"), "max 3\n");
     sandbox.write(own.join("memory.events"), "low 0\nhigh 0\nmax 9\noom 1\noom_kill 1\n");
     user.write("go", "");

@@ -100,7 +100,7 @@ fn what_a_summary_replaced_is_whole_for_readers_and_again_for_the_model_after_an
 
 #[test]
 fn a_large_prompt_that_waits_through_a_crash_reaches_the_model_whole() {
-    let sandbox = Sandbox::replies([bash("true"), Reply::text("one"), Reply::text("two")]);
+    let sandbox = Sandbox::replies([bash("touch a"), Reply::text("one"), Reply::text("two")]);
     let mut server = sandbox.serve();
     let session = server.create_session();
     server.prompt_async(&session, &large("RUNNING"));

@@ -59,7 +59,12 @@ fn a_second_enter_neither_answers_the_next_ask_nor_sends_the_draft() {
     let sandbox = two_commands();
     let pty = open(&sandbox);
     pty.enter("go").armed().send("draft").sees("› draft").armed().send(DOWN).sees("❯ Allow");
-    pty.send(ENTER.repeat(5)).sees("│ │ touch second").send("!").sees("› draft!").lacks("↳");
+    pty.send(ENTER.repeat(5))
+        .loses("Later in the same reply")
+        .sees("│ │ touch second")
+        .send("!")
+        .sees("› draft!")
+        .lacks("↳");
     assert_eq!(made(&sandbox), [true, false]);
 }
 
@@ -83,7 +88,7 @@ fn a_second_escape_after_closing_something_leaves_the_turn_running() {
     let pty = open(&sandbox);
     pty.enter("go").armed().send(ctrl('t')).sees("esc closes").send(ESC.repeat(3)).armed();
     pty.send([UP, ENTER].concat()).sees("instead?").send(ESC.repeat(3)).loses("instead?").armed().send(ENTER);
-    pty.sees("│ │ touch second");
+    pty.loses("Later in the same reply").sees("│ │ touch second");
     assert_eq!(made(&sandbox), [true, false]);
 }
 

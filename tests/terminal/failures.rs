@@ -35,8 +35,10 @@ fn wide_letters_at_a_wrap_or_a_cut_keep_the_columns() {
 #[test]
 fn escape_codes_cannot_drive_the_terminal() {
     let codes = "\x1b]0;owned\x07\x1b]52;c;b3duZWQ=\x07\x1b[?1049l\u{9b}2J\x1bP+q\x1b\\\x1bc";
-    let sandbox =
-        Sandbox::replies([bash(&format!("cat codes # {codes}")), Reply::text(format!("{codes}\n\n`{codes}` over"))]);
+    let sandbox = Sandbox::replies([
+        bash(&format!("cat codes; touch a # {codes}")),
+        Reply::text(format!("{codes}\n\n`{codes}` over")),
+    ]);
     sandbox.write("codes", format!("\x1b[31mred\x1b[0m\n10%\r100%\n{codes}"));
     let pty = open(&sandbox);
     pty.send("go ").paste(codes).send(ENTER).armed().sees("␛]0;owned␇").sees(r"\u{1b}]0;owned\u{7}").send(ENTER);

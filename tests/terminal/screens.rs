@@ -68,6 +68,7 @@ fn edits_and_commands() {
         json!({ "file_path": "sum.py", "edits": [{ "old_string": "a - b", "new_string": "a * b" }, { "old_string": "*", "new_string": "+" }] }),
     );
     let sandbox = Sandbox::replies([read, edit, bash("seq 40"), Reply::text("Fixed.")]);
+    sandbox.configure(json!({ "exec": { "auto_sandbox": false } }));
     sandbox.write("sum.py", "def add(a, b):\n    return a - b\n");
     let pty = small(&sandbox);
     check(&sandbox, pty.enter("Fix add").armed(), "approve-edit-small");

@@ -197,7 +197,7 @@ fn wrong_arguments_get_the_schema_and_a_wrong_name_a_short_error() {
     assert_contains(&agent.call("call_tool", json!({})), "`name` must be");
     let error_for = |name| agent.call("call_tool", dispatch(name, json!({ "command": "touch made" })));
     assert_contains(&error_for("mcp__big__nothing"), "There is no MCP tool `mcp__big__nothing`. Search for one");
-    assert_contains(&error_for("bash"), "no note has added a tool `bash`");
+    assert_contains(&error_for("bash"), "`bash` cannot be called this way");
     let error = agent.call("nothing", json!({}));
     assert!(error.contains("mcp_find") && !error.contains("mcp__"), "{error}");
     assert!(!agent.path("call.json").exists() && !agent.path("made").exists());

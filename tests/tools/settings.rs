@@ -33,7 +33,7 @@ fn table(base: &str, site: &str) -> Vec<(&'static str, Value, String)> {
         ("todowrite", json!({ "todos": [{ "content": "Measure", "status": "pending" }] }), "The list is saved.".into()),
         ("task", json!({ "description": "Look", "prompt": CHILD_PROMPT }), "The child's report.".into()),
         ("question", json!({ "questions": [question] }), "Which port? Whitby".into()),
-        ("call_tool", json!({ "name": "gauge" }), "no note has added a tool `gauge`".into()),
+        ("call_tool", json!({ "name": "gauge" }), "`gauge` cannot be called this way".into()),
         ("plan_enter", json!({}), "Plan mode".into()),
         ("plan_exit", json!({ "title": "Tides", "plan": PLAN }), "accepted".into()),
     ]

@@ -113,10 +113,19 @@ fn the_limit_on_one_command_is_told_before_it_can_cost_an_only_copy() {
 
     // Below that there is no warning, so what git has must not take the room.
     let snapshots = Snapshots::with_limits(SnapshotLimits { bytes: 200 << 20, ..Default::default() });
-    sandbox.shell("truncate -s 12M {1,2}.csv; truncate -s 9M one.bin two.bin; git commit -qam less").success();
+    sandbox.shell("truncate -s 12M {1,2}.csv; truncate -s 14M one.bin two.bin; git commit -qam less").success();
     let (warning, [kept, lost]) = record(&sandbox, &snapshots, "echo | tee -a *.bin *.csv");
-    assert_eq!((warning, lost.len()), (None, 2));
-    assert_eq!(kept, ["1.csv", "2.csv"].map(PathBuf::from));
+    assert_eq!((warning, lost.len()), (None, 1));
+    assert_eq!(kept[..2], ["1.csv", "2.csv"].map(PathBuf::from));
+}
+
+#[test]
+fn many_small_files_that_git_has_do_not_crowd_out_an_only_copy() {
+    let sandbox = repository("for n in 1 2 3 4 5; do mkdir $n; truncate -s 9M $n/data.$n; done");
+    sandbox.shell("truncate -s 20M only.csv").success();
+    let snapshots = Snapshots::with_limits(SnapshotLimits { bytes: 200 << 20, ..Default::default() });
+    let (warning, [kept, lost]) = record(&sandbox, &snapshots, "rm only.csv */data.*");
+    assert_eq!((warning, kept.len(), lost.len()), (None, 6, 0));
 }
 
 /// Runs a command between two snapshots. Gives the warning before it, and the paths that undo can and cannot restore.

@@ -56,7 +56,7 @@ impl Tool for CallTool {
         let name = Dispatch::tool_in(&given).ok_or_else(|| invalid("`name` must be a tool's full name"))?;
         if !is_mcp_name(name) && self.servers.iter().flat_map(|it| &it.tools).all(|tool| tool.own_name() != name) {
             let cause = Dispatch::arguments_in(&given).err();
-            let unknown = || format!("no note has added a tool `{name}`. Call the tools of your list directly.");
+            let unknown = || format!("`{name}` cannot be called this way. If it is in your list, call it directly.");
             return Err(format!("Not run: {}", cause.unwrap_or_else(unknown)));
         }
         let mut tools = self.servers.iter().flat_map(|server| &server.tools);

@@ -57,7 +57,11 @@ impl Approval {
         };
         let mut choices = Vec::new();
         if !self.others.is_empty() {
-            choices.push(choice(Scope::Reply, Lifetime::Reply, &format!("all {} calls shown", self.others.len() + 1)));
+            choices.push(choice(
+                Scope::Reply,
+                Lifetime::Reply,
+                &format!("all {} calls of this reply", self.others.len() + 1),
+            ));
         }
         let (proposed, rest): (Vec<_>, Vec<_>) = self.grants.iter().partition(|it| Some(it.scope) == self.proposed);
         let for_session = |grant: &&Grant| of_rules(Scope::Grant(grant.scope), Lifetime::Session, &grant.rules);

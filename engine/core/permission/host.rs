@@ -1,7 +1,7 @@
 //! Which hosts a sandboxed command may connect to.
 
+use core::net::{IpAddr, Ipv6Addr};
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr};
 
 use serde::Deserialize;
 use serde_json::json;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::check::{Fit, covers};
 use super::{
     Action, Clearance, HostPattern, Mode, Need, ParsedCall, Permission, Places, ReadFilter, Rights, Rule, RuleCheck,
-    RuleSet, Verdict, approval, fixed_start, is_in_packages, is_secret_path,
+    RuleSet, Uncertainty, Verdict, approval, fixed_start, is_in_packages, is_secret_path,
 };
 
 /// Mode `auto` still asks before an edit under one of these names: they decide what runs.
@@ -23,6 +23,9 @@ pub const GUARDED_NAMES: &[&str] = &[
     "tinycode.json",
     "tinycode.jsonc",
 ];
+
+/// What is installed on the machine. A confined command may name it, since it cannot change it.
+const SYSTEM_DIRECTORIES: [&str; 7] = ["/bin", "/etc", "/lib", "/opt", "/proc", "/sys", "/usr"];
 
 /// What a project's config says about permissions.
 #[derive(Clone, Debug, Default)]
@@ -143,13 +146,14 @@ impl Policy {
         let default = if check.permission.is_harmless() || check.only_reads { Action::Allow } else { Action::Ask };
         let action = self.last_match(rights, check, tool, places)?.map_or(default, |rule| rule.action);
         // A grant for a directory does not reach what decides which programs run, unless it names that.
+        let is_config = |path: &Path| places.config.is_absolute() && path.starts_with(&places.config);
         let needs_naming = || {
-            let inside = check.path.as_deref().and_then(|path| path.strip_prefix(&places.root).ok());
-            check.permission == Permission::Edit && inside.is_some_and(is_guarded)
+            let is_sensitive = |path: &Path| is_config(path) || is_guarded(below_project(rights, path, places));
+            check.permission == Permission::Edit && check.path.as_deref().is_some_and(is_sensitive)
         };
         let names_guarded = |rule: &Rule| {
             let pattern = Path::new(&rule.pattern);
-            is_guarded(pattern.strip_prefix(&places.root).unwrap_or(pattern))
+            is_config(pattern) || is_guarded(below_project(rights, pattern, places))
         };
         let allows = |rule: &Rule| {
             rule.action == Action::Allow
@@ -223,8 +227,19 @@ impl Policy {
     /// Mode `auto` lets a confined command run, unless a rule asks for that very command.
     fn passes_confined(&self, rights: &Rights, check: &RuleCheck, tool: &str, places: &Places) -> bool {
         let is_singled_out = |rule: Option<&Rule>| rule.is_some_and(|rule| rule.pattern != "*");
+        let is_of_system =
+            |path: &Path| SYSTEM_DIRECTORIES.iter().any(|it| path.starts_with(it)) && !path.starts_with(&places.home);
+        // The sandbox bounds what a path that only the shell knows can lead to.
+        let is_bounded = match check.permission {
+            Permission::Bash => true,
+            Permission::Edit | Permission::Read => check.uncertainty == Uncertainty::Hidden,
+            Permission::ExternalDirectory => {
+                check.uncertainty == Uncertainty::Hidden || check.path.as_deref().is_some_and(is_of_system)
+            }
+            _ => false,
+        };
         rights.mode == Mode::Auto
-            && check.permission == Permission::Bash
+            && is_bounded
             && self.project.is_confined
             && !self.last_match(rights, check, tool, places).is_ok_and(is_singled_out)
     }
@@ -243,6 +258,11 @@ impl ParsedCall {
 /// Whether a path from the project's top has one of [`GUARDED_NAMES`] in it.
 pub(super) fn is_guarded(relative: &Path) -> bool {
     relative.iter().any(|name| GUARDED_NAMES.iter().any(|guarded| name.eq_ignore_ascii_case(guarded)))
+}
+
+/// The part of a path after the project or an added directory, or all of it.
+fn below_project<'a>(rights: &Rights, path: &'a Path, places: &Places) -> &'a Path {
+    iter::once(&places.root).chain(&rights.extra_dirs).find_map(|base| path.strip_prefix(base).ok()).unwrap_or(path)
 }
 
 fn is_added(rights: &Rights, path: &Path) -> bool {

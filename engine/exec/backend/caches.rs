@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use tidecode_core::tool::hash;
 
 use super::BackendSettings;
+use super::mounts::Mounts;
 
 /// The variable that moves each cache, and its usual place in the home directory.
 const CACHES: [(&str, &str); 9] = [
@@ -36,7 +37,7 @@ pub struct Caches {
 
 impl Caches {
     /// Blocks.
-    pub fn plan(site: &BackendSettings, may_overlay: bool) -> io::Result<Self> {
+    pub fn plan(site: &BackendSettings, mounts: &Mounts, may_overlay: bool) -> io::Result<Self> {
         let private = site.paths.data.join("caches").join(hash(site.root.as_os_str().as_encoded_bytes()));
         fs::create_dir_all(&private)?;
         let mut caches = Self { overlaid: Vec::new(), private: private.canonicalize()?, moved: Vec::new() };
@@ -54,13 +55,15 @@ impl Caches {
                 _ => caches.moved.push((variable, own)),
             }
         }
-        caches.copy_cargo_settings()?;
+        // A command may have put anything in the copy's place, which must not keep the next from starting.
+        let _ = caches.copy_cargo_settings(mounts);
         Ok(caches)
     }
 
-    fn copy_cargo_settings(&self) -> io::Result<()> {
+    fn copy_cargo_settings(&self, mounts: &Mounts) -> io::Result<()> {
         let Some((name, own)) = self.moved.iter().find(|(name, _)| *name == "CARGO_HOME") else { return Ok(()) };
-        for file in CARGO_SETTINGS.iter().filter(|file| own.join(file).is_file()) {
+        let is_shown = |file: &&&str| own.join(file).canonicalize().is_ok_and(|it| it.is_file() && !mounts.hides(&it));
+        for file in CARGO_SETTINGS.iter().filter(is_shown) {
             // A command may have put a symlink in the way, so each step replaces what is there and follows nothing.
             let home = self.private.join(name);
             if !home.is_symlink() {

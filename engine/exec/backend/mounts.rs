@@ -90,6 +90,11 @@ pub fn private_paths(site: &BackendSettings) -> Vec<PathBuf> {
 }
 
 impl Mounts {
+    pub fn hides(&self, path: &Path) -> bool {
+        let mut above = path.ancestors().filter_map(|it| self.paths.get(it));
+        above.any(|access| matches!(access, MountAccess::HiddenDir | MountAccess::HiddenFile))
+    }
+
     pub fn hidden_files(&self) -> Vec<PathBuf> {
         let hidden = self.paths.iter().filter(|(_, access)| **access == MountAccess::HiddenFile);
         hidden.map(|(path, _)| path.clone()).collect()

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
 use tidecode_sys::sandbox;
+use tidecode_workspace::worktree;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -25,8 +26,10 @@ const PROGRAM: &str = "/usr/bin/sandbox-exec";
 const BASE: &str = r#"(version 1)
 (deny default)
 (allow process-exec process-fork file-read* sysctl-read ipc-posix-sem ipc-posix-shm pseudo-tty user-preference-read)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(deny process-info*)
 (allow signal process-info* (target same-sandbox))
-(allow file-write* file-ioctl (literal "/dev/null") (literal "/dev/ptmx") (regex #"^/dev/(fd/|ttys)[0-9]+$"))
+(allow file-write* file-ioctl (literal "/dev/null") (literal "/dev/ptmx") (regex #"^/dev/fd/[0-9]+$"))
 (allow mach-lookup
   (global-name "com.apple.bsd.dirhelper")
   (global-name "com.apple.cfprefsd.agent")
@@ -56,9 +59,10 @@ fn arguments<'a>(paths: impl Iterator<Item = (&'a Path, MountAccess)>, network: 
             // If it could be renamed, what is hidden below it would escape its rule.
             MountAccess::Write => writeln!(
                 profile,
-                "(allow file-read* file-write* {below})\n(deny file-write-unlink (literal (param \"P{number}\")))"
+                "(allow file-read* file-read-data file-write* file-link {below})\n\
+                 (deny file-write-unlink (literal (param \"P{number}\")))"
             ),
-            MountAccess::Read => writeln!(profile, "(deny file-write* {below})"),
+            MountAccess::Read => writeln!(profile, "(allow file-read-data {below})\n(deny file-write* {below})"),
             MountAccess::HiddenFile | MountAccess::HiddenDir => {
                 writeln!(profile, "(deny file-read-data file-write* file-link {below})")
             }
@@ -95,7 +99,7 @@ impl Seatbelt {
         self.check().await?;
         let mounts = Mounts::plan(&self.site, request, run).await?;
         let site = self.site.clone();
-        let caches = blocking(move || Caches::plan(&site, false)).await?;
+        let (caches, mounts) = blocking(move || Ok((Caches::plan(&site, &mounts, false)?, mounts))).await?;
         let gate = Arc::<crate::network::Gate>::default();
         gate.set_rules(run.terms.policy.clone(), &self.site.private_hosts);
         let mut command = request.local.clone().with_env(caches.variables(&caches.private));
@@ -112,7 +116,11 @@ impl Seatbelt {
         }
         // These lie in the data directory, which is hidden.
         let own: [&PathBuf; 2] = [&mounts.temporary, &caches.private];
-        let paths = mounts.paths.iter().map(|(path, access)| (path.as_path(), *access));
+        // The checkout around a worktree has files that the rules hide only under the worktree's own names.
+        let outer = worktree::containing(&self.site.root).and_then(|top| top.ancestors().nth(3));
+        let outer = outer.map(|outer| (outer, MountAccess::HiddenDir));
+        let git = mounts.git.as_deref().map(|git| (git, MountAccess::Read));
+        let paths = outer.into_iter().chain(git).chain(mounts.paths.iter().map(|(path, access)| (&**path, *access)));
         let paths = paths.chain(own.map(|path| (path.as_path(), MountAccess::Write)));
         command.argv = [arguments(paths, &network), command.argv].concat();
 
@@ -160,9 +168,7 @@ mod tests {
         let profile = words[4].to_str().unwrap();
         assert_eq!(words[1], *format!("-DP0={odd}"));
         assert!(!profile.contains("allow default"));
-        assert!(
-            profile.find("file-write* (subpath (param \"P0").unwrap() < profile.find("deny file-read-data").unwrap()
-        );
+        assert!(profile.find("file-link (subpath (param \"P0").unwrap() < profile.find("deny file-read-data").unwrap());
         assert_eq!(profile.matches("network-outbound").count(), 1);
         assert!(profile.contains("(remote ip \"localhost:7\")"));
         assert_eq!(profile.matches('(').count(), profile.matches(')').count());

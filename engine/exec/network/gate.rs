@@ -5,11 +5,13 @@ use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tidecode_core::permission::{Destination, HostRuling, Policy};
 use tidecode_core::session::{Answer, Subject};
 use tidecode_sys::sync::lock;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::timeout;
 
 use super::address::{is_public, resolve};
 use crate::CallControl;
@@ -17,6 +19,8 @@ use crate::CallControl;
 /// A command cannot wear the user out with one host after another.
 const ASKS_PER_CALL_MAX: usize = 16;
 const NOTES_MAX: usize = 8;
+/// How long a job's connection waits for the next call, during which the user can be asked.
+const UNATTENDED_MAX: Duration = Duration::from_secs(30);
 
 type HostRequest = (Destination, oneshot::Sender<bool>);
 
@@ -25,6 +29,8 @@ type HostRequest = (Destination, oneshot::Sender<bool>);
 pub struct Gate {
     state: Mutex<GateState>,
     is_asking: AtomicBool,
+    /// Leads to the call that is running. Between calls, nobody can be asked.
+    attendant: watch::Sender<Option<mpsc::UnboundedSender<HostRequest>>>,
 }
 
 #[derive(Default)]
@@ -32,8 +38,6 @@ struct GateState {
     /// That of the latest command.
     policy: Option<Policy>,
     private_hosts: Vec<String>,
-    /// Leads to the call that is running. Between calls, nobody can be asked.
-    attendant: Option<mpsc::UnboundedSender<HostRequest>>,
     /// Why connections were refused since the last call ended.
     notes: BTreeSet<String>,
 }
@@ -88,7 +92,9 @@ impl Gate {
 
     async fn ask(&self, destination: &Destination) -> bool {
         let (reply, answer) = oneshot::channel();
-        let attendant = lock(&self.state).attendant.clone();
+        let mut attendants = self.attendant.subscribe();
+        let attendant = timeout(UNATTENDED_MAX, attendants.wait_for(Option::is_some)).await;
+        let attendant = attendant.ok().and_then(|found| found.ok()?.clone());
         attendant.is_some_and(|attendant| attendant.send((destination.clone(), reply)).is_ok())
             && answer.await == Ok(true)
     }
@@ -96,7 +102,7 @@ impl Gate {
     /// Does a call's `work`, and meanwhile asks the user about hosts. Also gives the notes for the model.
     pub async fn attend<T>(&self, line: &str, run: &CallControl, work: impl Future<Output = T>) -> (T, Vec<String>) {
         let (attendant, mut requests) = mpsc::unbounded_channel();
-        lock(&self.state).attendant = Some(attendant);
+        self.attendant.send_replace(Some(attendant));
         let mut work = pin!(work);
         let mut done = None;
         let mut answers = HashMap::new();
@@ -127,9 +133,8 @@ impl Gate {
             }
             let _ = reply.send(answers.get(&destination) == Some(&true));
         };
-        let mut state = lock(&self.state);
-        state.attendant = None;
-        notes.extend(std::mem::take(&mut state.notes));
+        self.attendant.send_replace(None);
+        notes.extend(std::mem::take(&mut lock(&self.state).notes));
         (result, notes)
     }
 }

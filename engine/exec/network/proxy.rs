@@ -20,6 +20,7 @@ const HEAD_BYTES_MAX: usize = 64 * 1024;
 const HEADERS_MAX: usize = 128;
 /// Of one sandbox. Further ones wait.
 const CONNECTIONS_MAX: usize = 256;
+const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Out of descriptors, accepting again at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -36,6 +37,9 @@ pub fn variables(port: u16, direct: &str) -> Vec<(String, String)> {
         named.iter().flat_map(|(name, value)| [name.to_lowercase(), name.to_uppercase()].map(|it| (it, value)));
     let mut variables: Vec<_> = both_cases.map(|(name, value)| (name, (*value).to_owned())).collect();
     variables.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
+    // A look for a newer version would ask the user about a host that the work does not need.
+    variables.push(("npm_config_update_notifier".into(), "false".into()));
+    variables.push(("PIP_DISABLE_PIP_VERSION_CHECK".into(), "1".into()));
     // Java reads no such variable.
     let properties =
         ["http", "https"].map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
@@ -80,7 +84,7 @@ struct ProxyRequest {
 }
 
 async fn serve_client(mut client: TcpStream, gate: Arc<Gate>) -> io::Result<()> {
-    let (head, rest) = read_head(&mut client, Vec::new()).await?;
+    let (head, rest) = timeout(HEAD_TIMEOUT, read_head(&mut client, Vec::new())).await??;
     let Some(ProxyRequest { destination, head }) = parse(&head) else {
         return refuse(client, "400 Bad Request", "this proxy takes CONNECT, and requests for http:// addresses").await;
     };

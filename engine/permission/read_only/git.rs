@@ -22,7 +22,7 @@ const fn syntax(flags: &'static str, valued: &'static str, long: &'static [&'sta
 }
 
 const HISTORY: Syntax = syntax("0bipsuw", "GSUn", &[SUMMARIES, DIFFS, REVISIONS, LAYOUTS]);
-const SUBCOMMANDS: [(&str, Syntax); 15] = [
+const SUBCOMMANDS: [(&str, Syntax); 18] = [
     ("blame", syntax("elnsw", "L", &["date= line-porcelain porcelain"])),
     ("branch", syntax("arv", "", &["all list no-color remotes show-current verbose"])),
     ("describe", syntax("", "", &["abbrev? always long tags"])),
@@ -37,7 +37,10 @@ const SUBCOMMANDS: [(&str, Syntax); 15] = [
     ("rev-parse", syntax("q", "", &["abbrev-ref git-dir is-inside-work-tree short? show-prefix show-toplevel verify"])),
     ("shortlog", syntax("ens", "", &[REVISIONS])),
     ("show", HISTORY),
+    ("stash", syntax("", "", &[])),
     ("status", syntax("ablnosuz", "", &["branch ignored? porcelain? short untracked-files?"])),
+    ("tag", syntax("l", "", &["list"])),
+    ("worktree", syntax("", "", &["porcelain"])),
 ];
 
 pub struct GitCommand<'a> {
@@ -63,9 +66,10 @@ impl<'a> GitCommand<'a> {
         let (subcommand, syntax) = SUBCOMMANDS.iter().find(|(name, _)| *name == subcommand.text)?;
         let mut arguments = syntax.read(rest)?;
         arguments.late_values.clear();
-        let takes_operands = match *subcommand {
-            "branch" => arguments.has(&["--list"]),
-            "remote" => false,
+        let has_harmless_operands = match *subcommand {
+            "branch" | "tag" => arguments.operands.is_empty() || arguments.has(&["-l", "--list"]),
+            "remote" => arguments.operands.is_empty(),
+            "stash" | "worktree" => rest.first().is_some_and(|it| it.text == "list") && arguments.operands.len() == 1,
             _ => true,
         };
         // Git takes the value of `-U` only in the same word.
@@ -73,7 +77,7 @@ impl<'a> GitCommand<'a> {
             rest.iter().all(|word| word.is_literal() && !(word.text.starts_with('-') && word.text.ends_with('U')));
         // `%G?` and its like run gpg.
         let checks_signatures = arguments.values(&["--format", "--pretty"]).iter().any(|format| format.contains('G'));
-        (is_understood && !checks_signatures && (takes_operands || arguments.operands.is_empty())).then_some(Self {
+        (is_understood && !checks_signatures && has_harmless_operands).then_some(Self {
             directory,
             subcommand,
             arguments,
@@ -99,10 +103,11 @@ impl<'a> GitCommand<'a> {
         let list = |first: &[&str]| git_reading::list(jail, directory, &self.dry_run(first, directory)?);
         let names = match (*subcommand, &arguments.operands[..]) {
             ("blame", operands) => return Some(operands.iter().map(|word| directory.join(&word.text)).collect()),
-            ("show", [only]) if let Some((_, name)) = only.text.split_once(':') => {
+            ("show", [only]) if let Some((revision, name)) = only.text.split_once(':') => {
                 let base = if name.starts_with("./") || name.starts_with("../") { directory } else { top };
                 // `:0:NAME` and `HEAD@{10:00}:NAME` are not followed.
-                return (!name.contains(':') && !name.starts_with('/')).then(|| vec![base.join(name)]);
+                let is_plain = !revision.contains('{') && !name.contains(':') && !name.starts_with('/');
+                return is_plain.then(|| vec![base.join(name)]);
             }
             ("grep", _) => list(&["-l", "-z", "--full-name", "--no-color"])?,
             ("diff", _) if has_patch => list(&["--name-status", "-z", "--no-relative"])?,

@@ -21,7 +21,11 @@ pub use programs::Reading;
 use programs::{Depth, NameFilter};
 
 /// Other wrappers can change what a program does, as `exec -a` changes which command git runs.
-const HARMLESS_WRAPPERS: [&str; 5] = ["bash", "nice", "sh", "time", "timeout"];
+/// `sh` may be a shell that reads a line otherwise than bash.
+const HARMLESS_WRAPPERS: [&str; 4] = ["bash", "nice", "time", "timeout"];
+/// They can change what the line's other commands do. The empty name is that of an assignment alone.
+const SETTERS: [&str; 11] =
+    ["", "declare", "export", "local", "printf", "read", "readonly", "set", "shopt", "typeset", "unset"];
 
 /// Checks a command's words against the disk and the rules. Blocks.
 pub struct Inspector<'a> {
@@ -31,10 +35,18 @@ pub struct Inspector<'a> {
 }
 
 impl Inspector<'_> {
-    /// Whether the line's wrappers leave its commands as they are written.
-    pub fn trusts_wrappers(&self, script: &Script, cwd: &Path) -> bool {
-        let mut wrappers = script.commands.iter().filter(|command| command.role == CommandRole::Transparent);
-        wrappers.all(|it| HARMLESS_WRAPPERS.contains(&it.program()) && !self.is_shadowed(it.program(), cwd))
+    /// Whether nothing in the line changes what its commands do.
+    pub fn runs_as_written(&self, script: &Script, cwd: &Path) -> bool {
+        script.commands.iter().all(|command| {
+            let program = command.program();
+            let subcommand = command.git_arguments().and_then(<[Word]>::first);
+            match command.role {
+                CommandRole::Transparent if !program.is_empty() => {
+                    HARMLESS_WRAPPERS.contains(&program) && !self.is_shadowed(program, cwd)
+                }
+                _ => !SETTERS.contains(&program) && subcommand.is_none_or(|word| word.text != "config"),
+            }
+        })
     }
 
     /// `directories` are all those in which it may run.
@@ -145,10 +157,12 @@ fn named_by(word: &Word, directory: &Path) -> Option<Vec<PathBuf>> {
     }
     // In older shells `.*` matches `..`.
     let matches_parent = word.text.split('/').any(|part| part.starts_with('.') && part.contains(['*', '?']));
-    if matches_parent || word.text.contains(['[', '{', '\\']) || word.text.contains("**") {
+    let is_deep = word.text.replace('?', "*").contains("***") || word.text.contains("**");
+    if matches_parent || is_deep || word.text.contains(['[', '{', '\\']) {
         return None;
     }
-    let paths = expand(directory, &word.text);
+    // The shell's `?` matches a character, and ours a byte.
+    let paths = expand(directory, &word.text.replace('?', "*").replace("**", "*"));
     let is_option = |path: &PathBuf| path.strip_prefix(directory).is_ok_and(|it| it.to_string_lossy().starts_with('-'));
     (!paths.iter().any(is_option)).then_some(paths)
 }

@@ -43,7 +43,7 @@ const fn syntax(flags: &'static str, valued: &'static str, long: &'static [&'sta
 }
 
 const GREP: Syntax = syntax(
-    "EFGHIPabchilLnoqrsvwxzZ",
+    "0EFGHIPabchilLnoqrsvwxzZ",
     "ABCem",
     &["after-context= before-context= color? colour? context= count exclude= exclude-dir= extended-regexp \
        files-with-matches files-without-match fixed-strings ignore-case include= invert-match line-number max-count= \

@@ -83,7 +83,7 @@ pub fn simple_words(line: &str) -> Option<Vec<String>> {
 pub enum GitUse {
     /// It runs git, and by its words it only reads.
     Reads,
-    /// It changes the repository.
+    /// It changes the repository, and runs nothing else that needs confining.
     Writes,
     Other,
 }
@@ -94,7 +94,8 @@ pub fn git_use(line: &str) -> GitUse {
     }
     let Script { commands, .. } = Script::parse(line, "~");
     let mut plain = commands.iter().filter(|command| command.role != CommandRole::Transparent);
-    if commands.iter().any(ShellCommand::writes_to_git) {
+    let is_git_or_reads = |command: &ShellCommand| command.program() == "git" || Reading::of(command).is_some();
+    if commands.iter().any(ShellCommand::writes_to_git) && plain.clone().all(is_git_or_reads) {
         GitUse::Writes
     } else if commands.iter().any(|it| it.program() == "git") && plain.all(|it| Reading::of(it).is_some()) {
         GitUse::Reads

@@ -10,9 +10,11 @@ const READ_ONLY_GIT: &[&str] = &["blame", "diff", "log", "ls-files", "rev-parse"
 const WRITING_GIT: &str =
     "add am checkout cherry-pick commit fetch merge mv pull push rebase reset restore revert rm submodule switch";
 /// What these do lies all in their arguments.
-const OPEN_ENDED: &str = "awk cat chmod chown cp curl dd find ln mv nc rm rsync scp sed ssh tar tee wget";
-const INTERPRETERS: &str = "bash java node npx perl php python python3 ruby sh uvx zsh";
-const WITH_SUBCOMMANDS: &str = "apt apt-get brew bun bundle cargo deno docker dotnet git go gradle just kubectl make mvn npm pip pnpm podman poetry uv yarn";
+const OPEN_ENDED: &str = "awk cat chmod chown cp curl dd eval export find ln mv mysql nc psql rm rsync scp sed sqlite3 \
+    ssh tar tee wget";
+const INTERPRETERS: &str = "bash bunx java node npx perl php python python3 ruby sh source tsx uvx zsh";
+const WITH_SUBCOMMANDS: &str = "apt apt-get brew bun bundle cargo deno docker dotnet git go gradle helm just kubectl \
+    make mvn npm pip pipx pnpm podman poetry systemctl terraform uv yarn";
 /// Subcommands that are followed by what to run.
 const RUNNERS: &str = "compose dlx exec pip run";
 const DESTRUCTIVE: &[&str] =
@@ -62,7 +64,9 @@ impl ShellCommand {
             _ if self.start > 0 || self.role != CommandRole::Plain || is_among(OPEN_ENDED, program) => 0,
             "-m" if program == "python" => 3 + usize::from(words.get(2) == Some(&"pip")),
             second if is_among(WITH_SUBCOMMANDS, program) && is_among(RUNNERS, second) => 3,
-            _ if program == "gh" => 3,
+            "config" if program == "git" => 0,
+            _ if self.program() == "." => 2,
+            _ if is_among("aws az gcloud gh", program) => 3,
             "" if is_among("gradle just make mvn yarn", program) && self.words.len() == 1 => 1,
             _ if is_among(INTERPRETERS, program) || is_among(WITH_SUBCOMMANDS, program) => 2,
             _ => 1,

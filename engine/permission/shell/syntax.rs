@@ -215,6 +215,11 @@ impl<'a> ScriptReader<'a> {
     fn word(&mut self, source: &str) -> Option<Word> {
         let word = Word::read(source, self.home);
         self.hidden_if(word.as_ref().is_none_or(Word::hides_a_subscript));
+        // Before a redirection, `{NAME}` sets that variable.
+        let name = source.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
+        if name.is_some_and(|name| !name.is_empty() && name.chars().all(is_name_char)) {
+            self.raise_uncertainty(Uncertainty::Unsure);
+        }
         word
     }
 
@@ -232,6 +237,8 @@ impl<'a> ScriptReader<'a> {
             return words;
         }
         let target = words.remove(0);
+        // To a POSIX shell, `&>` ends a command, and these words start the next.
+        self.hidden_if(operator.starts_with("&>") && !words.is_empty());
         let descriptor = operator.ends_with('&') && target.text.chars().all(|c| c.is_ascii_digit() || c == '-');
         let pipe = target.source.starts_with(['<', '>']);
         if operator != "<<<" && !descriptor && !pipe {

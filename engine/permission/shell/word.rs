@@ -52,6 +52,7 @@ impl Word {
                     word.text.push_str(home);
                     after = tail;
                 }
+                (Some(_), '$') if after.starts_with(['"', ' ', ')', '|']) => word.push_quoted(c),
                 (_, '$' | '`') => return Some(word.computed_from(rest)),
                 (Some(_), _) => word.push_quoted(c),
                 (None, '<' | '>') if after.starts_with('(') => return Some(word.computed_from(rest)),

@@ -188,7 +188,6 @@ impl QuotaLaunch {
             process: process::identify(pid).ok_or_else(|| io::Error::other("its process cannot be found in /proc"))?,
             tmp,
             peak_processes: Default::default(),
-            has_low_autogroup: Default::default(),
             notes: Mutex::default(),
         });
         lock(&quota.commands).push(Arc::downgrade(&command));
@@ -196,7 +195,7 @@ impl QuotaLaunch {
         for watchdog in &quota.watchdogs {
             watchdog.unpark();
         }
-        Ok(Meter { quota, command, hits_before })
+        Ok(Meter { notes: command.listen(), quota, command, hits_before })
     }
 }
 
@@ -213,7 +212,7 @@ impl Quota {
 
     /// Tells the command's user and the operator that a limit was met.
     fn report(&self, command: &TrackedCommand, note: String) {
-        if command.note(note.clone()) {
+        if command.note(&note) {
             tracing::warn!(user = self.user, "a command was told: {note}");
         }
     }

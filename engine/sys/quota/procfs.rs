@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 
 pub struct ProcessStatus {
     pub pid: u32,
+    pub leads_a_session: bool,
     pub threads: u64,
     /// Counts a shared page once for each process that has it.
     pub resident_bytes: u64,
@@ -42,9 +43,10 @@ impl ProcessTable {
             let status = fs::read(entry.path().join("status")).ok()?;
             let status = String::from_utf8_lossy(&status);
             let resident_bytes = size(&status, "VmRSS:") + size(&status, "VmSwap:");
+            let leads_a_session = field(&status, "NSsid:") == Some(u64::from(pid));
             Some((
                 field(&status, "PPid:")? as u32,
-                ProcessStatus { pid, threads: field(&status, "Threads:")?, resident_bytes },
+                ProcessStatus { pid, leads_a_session, threads: field(&status, "Threads:")?, resident_bytes },
             ))
         };
         let mut children = HashMap::<_, Vec<_>>::new();
@@ -68,10 +70,14 @@ impl ProcessTable {
 
 /// The bytes in a sandbox's `/dev/shm`.
 pub fn shm_bytes(sandbox: &[ProcessStatus]) -> u64 {
-    // Until init has started the command, it may still see the machine's own.
-    let [init, _, ..] = sandbox else { return 0 };
-    let shm = rustix::fs::statvfs(format!("/proc/{}/root/dev/shm", init.pid));
-    shm.map_or(0, |shm| (shm.f_blocks - shm.f_bfree) * shm.f_frsize)
+    let Some(init) = sandbox.first() else { return 0 };
+    let shm = format!("/proc/{}/root/dev/shm", init.pid);
+    // While the sandbox is being built, its init still sees the machine's own.
+    let machines = fs::metadata("/dev/shm").ok().map(|about| about.dev());
+    if !fs::metadata(&shm).is_ok_and(|about| Some(about.dev()) != machines) {
+        return 0;
+    }
+    rustix::fs::statvfs(shm).map_or(0, |shm| (shm.f_blocks - shm.f_bfree) * shm.f_frsize)
 }
 
 /// The memory that ending a sandbox would free: shared pages count once, and cached files not at all. Slow.

@@ -93,9 +93,7 @@ impl Quota {
         if let Err(error) = tree::remove(directory).or_else(|_| tree::remove(directory)) {
             tracing::warn!(user = self.user, "cannot empty {}: {error}", directory.display());
         }
-        if commands.is_empty() {
-            tracing::warn!(user = self.user, "{} was emptied: the user's /tmp is over its limit", directory.display());
-            let _ = fs::write(emptied_mark(directory), "");
-        }
+        tracing::warn!(user = self.user, "{} was emptied: the user's /tmp is over its limit", directory.display());
+        let _ = fs::write(emptied_mark(directory), "");
     }
 }

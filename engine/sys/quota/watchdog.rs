@@ -56,8 +56,10 @@ pub(super) fn poll_processes(users: &[Arc<Quota>]) -> bool {
     for user in users {
         let mut sandboxes = Vec::new();
         for command in user.commands() {
-            lower_autogroup(&command);
             let processes = table.get_or_insert_with(ProcessTable::read).take_sandbox(command.process.pid);
+            for process in processes.iter().filter(|process| process.leads_a_session) {
+                lower_autogroup(process.pid);
+            }
             sandboxes.push((command, processes));
         }
         check_processes(user, &sandboxes);
@@ -100,11 +102,9 @@ fn check_memory(user: &Quota, sandboxes: &[CommandProcesses]) {
 
 /// Where the scheduler groups tasks by session, a task's niceness only counts within its group. The kernel takes ten
 /// changes of a group's niceness a second, so this is tried until it works.
-fn lower_autogroup(command: &TrackedCommand) {
-    let pid = command.process.pid;
-    let leader = rustix::process::Pid::from_raw(pid.cast_signed());
-    // git shares the node's session.
-    if !command.has_low_autogroup.load(Relaxed) && rustix::process::getsid(leader).ok() == leader {
-        command.has_low_autogroup.store(std::fs::write(format!("/proc/{pid}/autogroup"), NICENESS).is_ok(), Relaxed);
+fn lower_autogroup(pid: u32) {
+    let file = format!("/proc/{pid}/autogroup");
+    if std::fs::read_to_string(&file).is_ok_and(|group| group.trim_end().ends_with(" nice 0")) {
+        let _ = std::fs::write(file, NICENESS);
     }
 }

@@ -1,7 +1,7 @@
 //! The first process of a sandbox. No process inside can kill it, and all of them end when it exits.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::net::{AddressFamily, SocketType};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, test_kill_process_group, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpgid, getsid, kill_process_group, test_kill_process_group, wait};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
@@ -115,13 +115,13 @@ impl Helper {
         let (mut signals, mut replies) = channel.split();
         let relay_signals = async {
             while let Ok(number) = signals.read_u8().await {
-                let _ = kill_process_group(pid, Signal::from_named_raw(number.into()).unwrap_or(Signal::KILL));
+                signal_session(pid, Signal::from_named_raw(number.into()).unwrap_or(Signal::KILL));
             }
         };
         let follow = async {
             replies.write_all(&wire::reply(wire::STARTED, pid.as_raw_pid())).await?;
             let status = exited.await.map_err(io::Error::other)?;
-            let lives = || test_kill_process_group(pid).is_ok();
+            let lives = || test_kill_process_group(pid).is_ok() || session_members(pid).next().is_some();
             let kind = if lives() { wire::EXITED_LEAVING_OTHERS } else { wire::EXITED };
             replies.write_all(&wire::reply(kind, status)).await?;
             while lives() {
@@ -135,8 +135,23 @@ impl Helper {
             () = relay_signals => false,
         };
         if !has_ended {
-            let _ = kill_process_group(pid, Signal::KILL);
+            signal_session(pid, Signal::KILL);
         }
         Ok(())
+    }
+}
+
+/// Programs such as `timeout` leave the command's process group, but not its session.
+fn session_members(leader: Pid) -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    // This process's own session lies outside the sandbox, where it has no number.
+    pids.filter(move |&pid| !pid.is_init() && getsid(Some(pid)) == Ok(leader))
+}
+
+fn signal_session(leader: Pid, signal: Signal) {
+    let groups = session_members(leader).filter_map(|pid| getpgid(Some(pid)).ok());
+    for group in groups.chain([leader]).collect::<HashSet<_>>() {
+        let _ = kill_process_group(group, signal);
     }
 }

@@ -119,18 +119,18 @@ impl Snapshots {
     /// What undo will not cover of a call with this baseline, unless the session has been told already.
     pub fn warning(&self, baseline: Option<&Baseline>, top: &Path, session: &SessionId) -> Option<String> {
         let top = top.display();
-        let (count, warning) = match baseline.map(|baseline| &baseline.0) {
+        let (extent, warning) = match baseline.map(|baseline| &baseline.0) {
             Some(Kind::Paths { .. }) => return None,
             Some(Kind::Project(Project { tree: Some(_), uncovered, tracker, .. })) => {
                 uncovered.describe(tracker.copies.reserve())?
             }
             Some(Kind::Project(_)) => {
                 let most = self.limits.files;
-                (usize::MAX, format!("commands: {top} cannot be read, or has more than {most} files"))
+                (warned::Extent::ALL, format!("commands: {top} cannot be read, or has more than {most} files"))
             }
-            None => (usize::MAX, format!("commands: {top} is not in a git repository")),
+            None => (warned::Extent::ALL, format!("commands: {top} is not in a git repository")),
         };
-        self.warned.raise(session, count).then(|| format!("undo does not cover {warning}"))
+        self.warned.raise(session, extent).then(|| format!("undo does not cover {warning}"))
     }
 
     /// What a call has changed since its baseline, which was taken at the time `began`.

@@ -38,9 +38,11 @@ pub fn record(tracker: &Tracker, comparison: Comparison, began: SystemTime, move
         differences.truncate(PATHS_MAX);
         changes.note_lost(&tracker.top);
     }
-    let mut loader = Loader { tracker, objects: Objects::default(), room: tracker.copies.reserve(), is_full: false };
-    let mut loaded: Vec<_> = differences.into_iter().map(|difference| loader.load(difference)).collect();
-    if loader.is_full {
+    // An only copy has room apart, so that it neither crowds out source nor is crowded out by what git has.
+    let mut loaders = [(); 2].map(|()| Loader::new(tracker));
+    let mut loaded: Vec<_> =
+        differences.into_iter().map(|it| loaders[usize::from(was_only_copy(&it))].load(it)).collect();
+    if loaders.iter().any(|loader| loader.is_full) {
         let most = tracker.copies.reserve() >> 20;
         changes.warning.get_or_insert(format!("the command changed over {most} MiB; undo covers the smaller files"));
     }
@@ -64,12 +66,15 @@ fn source_first<'a>(top: &Path, differences: Vec<Difference<'a>>) -> Vec<Differe
     let size = |it: &Difference| it.before.or(it.after).map_or(0, |side| side.stamp().size);
     let bulks = bulks(top, differences.iter().map(|it| (it.path.as_path(), size(it))));
     let mut ranked: Vec<_> = bulks.into_iter().zip(differences).collect();
-    let was_only_copy = |it: &Difference| match it.before {
-        Some(Side::File(file, _)) => file.status != GitStatus::Clean,
-        before => before.is_some(),
-    };
     ranked.sort_by_key(|(bulk, it)| (!was_only_copy(it) && *bulk > SOURCE_BULK_MAX, *bulk, size(it)));
     ranked.into_iter().map(|(_, difference)| difference).collect()
+}
+
+fn was_only_copy(difference: &Difference) -> bool {
+    match difference.before {
+        Some(Side::File(file, _)) => file.status != GitStatus::Clean,
+        before => before.is_some(),
+    }
 }
 
 struct Loader<'a> {
@@ -80,7 +85,11 @@ struct Loader<'a> {
     is_full: bool,
 }
 
-impl Loader<'_> {
+impl<'t> Loader<'t> {
+    fn new(tracker: &'t Tracker) -> Self {
+        Self { tracker, objects: Objects::default(), room: tracker.copies.reserve(), is_full: false }
+    }
+
     fn load<'a>(&mut self, difference: Difference<'a>) -> Loaded<'a> {
         let before = difference.before.map(|side| self.item(&difference.path, side));
         let after = difference.after.map(|side| self.item(&difference.path, side));

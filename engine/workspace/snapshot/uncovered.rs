@@ -3,6 +3,7 @@
 use super::FILE_BYTES_MAX;
 use super::record::PATHS_MAX;
 use super::tree::{GitStatus, SavedContent, TreeNode, Unwatched};
+use super::warned::Extent;
 
 const EXAMPLES_MAX: usize = 3;
 
@@ -32,7 +33,7 @@ impl Uncovered {
     }
 
     /// How many gaps there are, and what they are. `command_bytes_max` is what is kept of one command.
-    pub fn describe(&self, command_bytes_max: u64) -> Option<(usize, String)> {
+    pub fn describe(&self, command_bytes_max: u64) -> Option<(Extent, String)> {
         let Self { count, examples, copied_files, copied_bytes } = self;
         let mut gaps = Vec::new();
         if *count > 0 {
@@ -50,7 +51,7 @@ impl Uncovered {
                 copied_bytes >> 20,
             ));
         }
-        (!gaps.is_empty()).then(|| (count + usize::from(may_exceed), gaps.join("; nor ")))
+        (!gaps.is_empty()).then(|| (Extent { paths: *count, may_exceed }, gaps.join("; nor ")))
     }
 }
 

@@ -8,21 +8,35 @@ use tidecode_sys::sync::lock;
 
 const SESSIONS_MAX: usize = 10_000;
 
-/// How many uncovered paths each session has been told of.
+/// How much undo does not cover.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    pub paths: usize,
+    /// One command could change more than is recorded.
+    pub may_exceed: bool,
+}
+
+impl Extent {
+    pub const ALL: Self = Self { paths: usize::MAX, may_exceed: true };
+}
+
+/// What each session has been told of.
 #[derive(Default)]
-pub struct Warned(Mutex<HashMap<SessionId, usize>>);
+pub struct Warned(Mutex<HashMap<SessionId, Extent>>);
 
 impl Warned {
-    /// False if the session has been told of as many already.
-    pub fn raise(&self, session: &SessionId, count: usize) -> bool {
+    /// False if the session has been told of as much already.
+    pub fn raise(&self, session: &SessionId, extent: Extent) -> bool {
         let mut warned = lock(&self.0);
-        if warned.get(session).is_some_and(|told| *told >= count) {
+        let told = warned.get(session).copied().unwrap_or_default();
+        if told.paths >= extent.paths && told.may_exceed >= extent.may_exceed {
             return false;
         }
         if warned.len() >= SESSIONS_MAX {
             warned.clear();
         }
-        warned.insert(session.clone(), count);
+        let all = Extent { paths: told.paths.max(extent.paths), may_exceed: told.may_exceed || extent.may_exceed };
+        warned.insert(session.clone(), all);
         true
     }
 }

@@ -67,14 +67,14 @@ impl ProgressPrinter {
             }
             Event::ToolCallRunning { call_id } if self.terminal => self.announce(call_id, console),
             Event::ToolCallRunning { call_id } => {
-                // Each line is marked, so that none passes for one of the log's own.
-                if let Some(command) = self.calls.get(call_id).and_then(|call| call.command.as_ref()) {
-                    console.status(format_args!("  $ {}", reveal::text(command).replace('\n', "\n  > ")));
+                if let Some(call) = self.calls.get_mut(call_id) {
+                    call.log_command(console);
                 }
             }
             Event::ToolCallCompleted { call_id, outcome } if self.terminal => self.conclude(call_id, outcome, console),
             Event::ToolCallCompleted { call_id, outcome } => {
-                if let Some(call) = self.calls.remove(call_id) {
+                if let Some(mut call) = self.calls.remove(call_id) {
+                    call.log_command(console);
                     match outcome.detail {
                         Some(Detail::Command { exit_code: Some(code), .. }) => {
                             console.status(format_args!("  exit code {code}"))
@@ -127,6 +127,13 @@ impl ProgressPrinter {
 }
 
 impl OpenCall {
+    /// Once. Each line is marked, so that none passes for one of the log's own.
+    fn log_command(&mut self, console: &mut Console) {
+        if let Some(command) = self.command.take() {
+            console.status(format_args!("  $ {}", reveal::text(&command).replace('\n', "\n  > ")));
+        }
+    }
+
     fn end_line(&self, status: Status) -> String {
         format!("tool {} end ({})", self.tool, if status == Status::Completed { "ok" } else { "error" })
     }

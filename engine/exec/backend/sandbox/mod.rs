@@ -15,6 +15,7 @@ use tidecode_core::permission::{Destination, HostRuling, Policy, ReadFilter};
 use tidecode_core::session::SessionId;
 use tidecode_sys::jail::ISOLATION;
 use tidecode_sys::process::ProcessCommand;
+use tidecode_sys::quota::Meter;
 use tidecode_sys::sandbox::{self, Link};
 use tokio::time::timeout;
 
@@ -64,6 +65,7 @@ impl Bubblewrap {
     }
 
     async fn open(&self, session: &SessionId, layout: Layout, gate: &Arc<Gate>) -> Result<Arc<Instance>, String> {
+        self.site.sandboxes.retire(session);
         let lacks_overlays = &self.site.sandboxes.lacks_overlays;
         let mut may_overlay = !lacks_overlays.load(Ordering::Relaxed);
         let mut layout = Some(layout);
@@ -82,7 +84,7 @@ impl Bubblewrap {
             let namespaces = ISOLATION.into_iter().chain(planned.has_network.then_some("--share-net")).map(Into::into);
             match Link::start(command([program, namespaces.collect(), view.options.clone()].concat())).await {
                 Ok(started) => break (view, launch, planned, started),
-                Err(_) if view.has_overlays => may_overlay = false,
+                Err(_) if view.layers.is_some() => may_overlay = false,
                 Err(error) => return Err(format!("the sandbox did not start: {error}")),
             }
             layout = Some(planned);
@@ -91,7 +93,7 @@ impl Bubblewrap {
 
         let jail = self.site.jail();
         let tmp = jail.as_ref().map(|jail| jail.tmp_of(session));
-        let meter = launch.map(|launch| launch.started(bubblewrap.pid(), tmp)).transpose();
+        let meter = launch.map(|launch| launch.started(bubblewrap.pid(), tmp).map(Meter::without_notes)).transpose();
         let listen = (!layout.has_network).then(|| Forwarders::listen(&link, (Ipv4Addr::LOCALHOST, 0).into()));
         let listener = OptionFuture::from(listen).await.transpose().map_err(|error| error.to_string())?;
         let instance = Arc::new(Instance {
@@ -100,6 +102,7 @@ impl Bubblewrap {
             link: Arc::new(link),
             variables: view.variables,
             forwarders: Default::default(),
+            _layers: view.layers,
             layout,
         });
         let proxy = listener.map(|listener| serve_proxy(listener, Arc::clone(gate)));
@@ -171,7 +174,7 @@ impl Backend for Bubblewrap {
     fn advice(&self) -> String {
         let writable = match self.site.jail() {
             Some(_) => "$HOME and /tmp can be written",
-            None => "the project and /tmp can be written, and .git is read-only",
+            None => "the project and its own /tmp can be written, and .git is read-only",
         };
         let network = if self.site.config.network { "" } else { " Only allowed hosts can be reached." };
         format!(" It runs in a sandbox: only {writable}.{network}")

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
@@ -58,6 +59,7 @@ pub(super) struct Instance {
     pub proxy: Option<u16>,
     pub meter: Option<Meter>,
     pub forwarders: tokio::sync::Mutex<Forwarders>,
+    pub _layers: Option<File>,
 }
 
 impl std::ops::Deref for Sandboxes {
@@ -76,6 +78,13 @@ impl Sandboxes {
 
     pub fn end_session(&self, session: &SessionId) {
         lock(&self.sessions).remove(session);
+    }
+
+    /// The session's sandboxes end as soon as nothing runs in them.
+    pub fn retire(&self, session: &SessionId) {
+        for instance in self.of_session(session) {
+            instance.link.retire();
+        }
     }
 
     /// Oldest first.
@@ -98,8 +107,7 @@ impl Sandboxes {
         let mut others: Vec<_> =
             sessions.iter().filter(|(id, it)| it.jail == jail && *id != session).map(|it| it.1).collect();
         others.sort_by_key(|other| std::cmp::Reverse(other.used));
-        let earlier = others.into_iter().skip(IDLE_MAX - 1).chain(sessions.get(session));
-        for instance in earlier.flat_map(|it| &it.running) {
+        for instance in others.into_iter().skip(IDLE_MAX - 1).flat_map(|it| &it.running) {
             instance.link.retire();
         }
         let ended = CancellationToken::new();

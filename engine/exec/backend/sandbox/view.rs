@@ -1,8 +1,10 @@
 //! Bubblewrap's options for what a sandbox shows: this machine's files read-only, and only the project writable.
 
 use std::ffi::OsString;
+use std::fs::{self, File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::time::{Duration, Instant};
 
 use tidecode_core::session::SessionId;
 use tidecode_core::tool::hash;
@@ -20,13 +22,16 @@ const EMPTIED: [&str; 2] = ["/run", "/var/tmp"];
 /// NixOS keeps its programs here.
 const KEPT: &str = "/run/current-system";
 const PRIVATE_CACHES: &str = "/run/tidecode/caches";
+/// How long an idle sandbox is given to end, so that the next one gets what it has put in the caches.
+const ENDING_MAX: Duration = Duration::from_millis(100);
 
 /// The options, and the variables that commands need with them.
 #[derive(Default)]
 pub struct View {
     pub options: Vec<OsString>,
     pub variables: Vec<(OsString, OsString)>,
-    pub has_overlays: bool,
+    /// The lock on the directories that take the overlays' changes, if there are any.
+    pub layers: Option<File>,
 }
 
 impl View {
@@ -82,7 +87,7 @@ impl View {
         if let Some(home) = &home {
             view.add("--ro-bind", &[home, home]);
         }
-        view.add_caches(site, session, may_overlay)?;
+        view.add_caches(&Caches::plan(site, mounts, may_overlay)?, &overlays_dir(&site.paths.data, session))?;
 
         // The checkout around a worktree has files that the rules hide only under the worktree's own names.
         let outer = worktree::containing(&site.root).and_then(|top| top.ancestors().nth(3));
@@ -103,12 +108,8 @@ impl View {
         for (path, access) in mounts.paths.iter().filter(|(path, _)| is_shown(path)) {
             view.mount(path, *access, (!is_writable(path)).then_some(&blank));
         }
-        let is_hidden = |path: &Path| {
-            let hidden = [MountAccess::HiddenDir, MountAccess::HiddenFile];
-            path.ancestors().filter_map(|it| mounts.paths.get(it)).any(|access| hidden.contains(access))
-        };
         let is_open = |socket: &PathBuf| {
-            is_shown(socket) && !is_hidden(socket) && !is_writable(socket) && !socket.starts_with("/dev")
+            is_shown(socket) && !mounts.hides(socket) && !is_writable(socket) && !socket.starts_with("/dev")
         };
         for socket in host_sockets().into_iter().filter(is_open).filter(|_| !site.config.network) {
             view.mount(&socket, MountAccess::HiddenFile, None);
@@ -116,20 +117,39 @@ impl View {
         Ok(view)
     }
 
-    fn add_caches(&mut self, site: &BackendSettings, session: &SessionId, may_overlay: bool) -> io::Result<()> {
-        let caches = Caches::plan(site, may_overlay)?;
+    fn add_caches(&mut self, caches: &Caches, overlays: &Path) -> io::Result<()> {
         self.add("--bind", &[&caches.private, PRIVATE_CACHES.as_ref()]);
         self.variables = caches.variables(PRIVATE_CACHES.as_ref());
+        if caches.overlaid.is_empty() {
+            return Ok(());
+        }
+        let (layers, lock) = claim_layers(overlays)?;
+        self.layers = Some(lock);
         for own in &caches.overlaid {
-            let layer = overlays_dir(&site.paths.data, session).join(hash(own.as_os_str().as_encoded_bytes()));
-            let changes = layer.join("changes");
+            let layer = layers.join(hash(own.as_os_str().as_encoded_bytes()));
+            let [changes, work] = ["changes", "work"].map(|name| layer.join(name));
             fs::create_dir_all(&changes)?;
-            // An earlier sandbox of the session may still be using its own.
-            let work = tempfile::tempdir_in(&layer)?.keep();
+            fs::create_dir_all(&work)?;
             self.add("--overlay-src", &[own]);
             self.add("--overlay", &[&changes, &work, own]);
-            self.has_overlays = true;
         }
         Ok(())
+    }
+}
+
+/// Two overlays must never write to one directory, and an earlier sandbox of the session may still be running.
+fn claim_layers(overlays: &Path) -> io::Result<(PathBuf, File)> {
+    let deadline = Instant::now() + ENDING_MAX;
+    let mut number = 0;
+    loop {
+        let layers = overlays.join(number.to_string());
+        fs::create_dir_all(&layers)?;
+        let lock = File::open(&layers)?;
+        match lock.try_lock() {
+            Ok(()) => return Ok((layers, lock)),
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(ENDING_MAX / 20),
+            Err(TryLockError::WouldBlock) => number += 1,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
     }
 }

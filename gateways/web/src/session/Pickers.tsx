@@ -29,7 +29,11 @@ export function Pickers(props: PickerProps) {
         body(api.GET("/project/trust", within(directory))),
       ]);
       const names = all.filter((agent) => !agent.hidden && agent.mode !== "subagent").map((agent) => agent.name);
-      return { names, mode: trust.permission_mode, usual: (config as { default_agent?: string }).default_agent ?? "build" };
+      return {
+        names,
+        mode: trust.permission_mode,
+        usual: (config as { default_agent?: string }).default_agent ?? "build",
+      };
     },
   );
   const model = () => props.settings.model && `${props.settings.model.provider}::${props.settings.model.model}`;

@@ -7,8 +7,11 @@ import { reveal } from "../text/reveal";
 import { Setting } from "./rows";
 
 export function SavedRules() {
-  const [rules, { mutate }] = fetched(once, () => body(api.GET("/permission/saved")));
-  const remove = async (rule: Schema["Rule"]) => mutate(await body(api.POST("/permission/saved/remove", { body: rule })));
+  const [rules, refetch] = fetched(once, () => body(api.GET("/permission/saved")));
+  const remove = async (rule: Schema["Rule"]) => {
+    await body(api.POST("/permission/saved/remove", { body: rule }));
+    await refetch();
+  };
   const name = (rule: Schema["Rule"]) => reveal(`${rule.permission} ${rule.pattern}`);
   return (
     <div class="list">
