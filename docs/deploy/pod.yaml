@@ -1,4 +1,5 @@
 # What a pod needs for the sandbox. Merge it into your own; ../deployment.md has the node's variables and volumes.
+# It needs Kubernetes 1.33, containerd 2 and Linux 6.3.
 apiVersion: v1
 kind: Pod
 metadata:

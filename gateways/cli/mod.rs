@@ -39,7 +39,6 @@ mod web;
 mod workspace;
 
 use std::ffi::OsString;
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -183,7 +182,7 @@ fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
         }
         Err(error) if matches!(error.kind(), ErrorKind::InvalidSubcommand | ErrorKind::UnknownArgument) => error,
         // The terminal UI has some of the same flags.
-        Ok(cli) if cli.print.is_wanted() && !cli.print.has_prompt() && std::io::stdin().is_terminal() => {
+        Ok(cli) if cli.print.is_wanted() && !cli.print.has_prompt() => {
             return Ok(as_tui(after(&["tidecode", "tui"])).unwrap_or(cli));
         }
         parsed => return parsed,

@@ -110,9 +110,10 @@ fn a_timeout_ends_what_has_left_the_commands_process_group() {
     let sandbox = hasty();
     let server = sandbox.serve();
     let desk = Desk::auto(&server);
-    let command = json!(["bash", { "command": "timeout 50 flock held sleep 50; true", "timeout": 1000 }]);
+    let command = json!(["bash", { "command": "timeout 4700 sleep 4700; true", "timeout": 1000 }]);
     desk.start(&[command]).finishes_unasked();
-    assert_eq!(desk.run(&sandbox, "flock -w 20 held echo free"), "free\n");
+    let wait = "while grep -qsa 'sleep.470[0]' /proc/*/cmdline; do sleep 0.05; done; echo gone";
+    assert_eq!(desk.run(&sandbox, wait), "gone\n");
 }
 
 #[test]

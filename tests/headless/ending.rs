@@ -37,7 +37,7 @@ fn usage_errors_exit_with_2_and_store_nothing() {
         (&["-p", " "], "needs a prompt"),
         (&["-p", "go", "--permission-mode", "yolo"], "`allow`"),
         (&["-p", "go", "--nonsense"], "--nonsense"),
-        (&["--chat", "ses_1"], "needs a prompt"),
+        (&["--add-dir", "."], "needs a prompt"),
     ];
     for (args, complaint) in mistakes {
         let output = sandbox.run(args);

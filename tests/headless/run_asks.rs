@@ -19,7 +19,8 @@ fn by_default_asks_are_rejected_and_the_report_says_how_to_allow_them() {
     assert_contains(&output.stderr, "2 calls were rejected:\n  bash: touch a, touch '*'\n  edit: b\n");
     assert_contains(&output.stderr, "--dangerously-skip-permissions");
 
-    sandbox.configure(serde_json::from_str(output.stderr.split_once("your config: ").unwrap().1).unwrap());
+    let (_, config) = output.stderr.lines().find_map(|line| line.split_once("your config: ")).unwrap();
+    sandbox.configure(serde_json::from_str(config).unwrap());
     assert!(!sandbox.run(&["run", "go"]).stderr.contains("rejected"));
     assert!(sandbox.path("*").exists() && sandbox.path("b").exists());
 }

@@ -48,7 +48,7 @@ test("a whole conversation: create, prompt, stream, approve, abort, fork, histor
   assert.equal(session.directory, box.project);
   assert.deepEqual((await until("session.created")).at(-1).properties.info, session);
 
-  await box.model.reply({ reasoning: "A file is needed." }, { call: ["bash", { command: "echo hello > a.txt" }] });
+  await box.model.reply({ reasoning: "A file is needed." }, { call: ["bash", { command: "echo hello | tee a.txt" }] });
   await box.model.reply({ text: "It is " }, { text: "written." });
   await client.session.promptAsync({ sessionID, parts: parts("Write a greeting") });
   const request = (await until("permission.asked")).at(-1).properties;

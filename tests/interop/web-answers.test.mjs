@@ -126,3 +126,24 @@ test("an approval dims no code, and spells out what cannot be seen", async (t) =
   await card(page, "windows.txt").waitFor();
   assert.deepEqual(await page.locator(".ask .added").allTextContents(), ["+one", "+two", "+end"]);
 });
+
+test("an approval saves an edited prefix, which the settings list and remove", async (t) => {
+  const { box, model, page, api } = await openApp(t);
+  await model.reply(bash("mkdir -p one"));
+  await model.reply(bash("mkdir -p two"));
+  await model.reply({ text: "Done." });
+  await say(page, "Go");
+  const ask = card(page, "mkdir -p one");
+  await ask.getByLabel("How long to allow it").selectOption({ label: "Always in this project: a prefix…" });
+  await ask.getByLabel("Commands that start with").fill("mkdir -p");
+  await button(ask, "Allow").click();
+  await shows(page, "Done.");
+  assert.ok(existsSync(join(box.project, "two")));
+
+  await link(page, "Settings").click();
+  await link(page, "Rules").click();
+  await shows(page, "bash mkdir -p *");
+  await button(page, "Remove").click();
+  await shows(page, "No rule is saved");
+  assert.deepEqual(await api("GET", "/permission/saved"), []);
+});

@@ -69,6 +69,7 @@ fn edits_and_commands() {
     );
     let sandbox = Sandbox::replies([read, edit, bash("seq 40"), Reply::text("Fixed.")]);
     sandbox.configure(json!({ "exec": { "auto_sandbox": false } }));
+    sandbox.shell("git init -q").success();
     sandbox.write("sum.py", "def add(a, b):\n    return a - b\n");
     let pty = small(&sandbox);
     check(&sandbox, pty.enter("Fix add").armed(), "approve-edit-small");
